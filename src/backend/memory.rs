@@ -1,0 +1,176 @@
+//! Buffers and matrices on a device.
+
+use anyhow::Result;
+use bytemuck::Pod;
+use half::bf16;
+use serde::{Deserialize, Serialize};
+
+use crate::data::{Array, padded};
+
+/// No node, row or slot.
+pub const NONE: u32 = u32::MAX;
+
+pub trait Element: Pod + Send + Sync {}
+impl<T: Pod + Send + Sync> Element for T {}
+
+/// A device's memory. It stands apart from its operations so that a run can be sized with none.
+pub trait Memory: Sized {
+    type Buffer<T: Element>;
+
+    /// The type of activations, and of the weights that products read.
+    fn precision(&self) -> Precision;
+
+    /// Contents unspecified. `len` may be 0.
+    fn allocate<T: Element>(&mut self, len: usize) -> Result<Self::Buffer<T>>;
+    /// Sets every byte. Queued, and can be recorded.
+    fn fill_bytes<T: Element>(&mut self, buffer: &mut Self::Buffer<T>, byte: u8);
+    /// Between buffers of one length. Queued, and can be recorded.
+    fn copy<T: Element>(&mut self, from: &Self::Buffer<T>, to: &mut Self::Buffer<T>);
+    /// Overwrites elements from `start` on, after all queued work.
+    fn write<T: Element>(
+        &mut self,
+        buffer: &mut Self::Buffer<T>,
+        start: usize,
+        values: &[T],
+    ) -> Result<()>;
+    /// The first `len` elements, after all queued work.
+    fn read<T: Element>(&mut self, buffer: &Self::Buffer<T>, len: usize) -> Result<Vec<T>>;
+
+    /// A buffer that is never written. A back end that can read host memory makes no copy.
+    fn share<T: Element>(&mut self, values: &Array<T>) -> Result<Self::Buffer<T>> {
+        self.upload(values)
+    }
+
+    fn upload<T: Element>(&mut self, values: &[T]) -> Result<Self::Buffer<T>> {
+        let mut buffer = self.allocate(values.len())?;
+        self.write(&mut buffer, 0, values)?;
+        Ok(buffer)
+    }
+
+    fn filled<T: Element>(&mut self, len: usize, byte: u8) -> Result<Self::Buffer<T>> {
+        let mut buffer = self.allocate(len)?;
+        self.fill_bytes(&mut buffer, byte);
+        Ok(buffer)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Precision {
+    F32,
+    Bf16,
+}
+
+pub enum Values<M: Memory> {
+    F32(M::Buffer<f32>),
+    Bf16(M::Buffer<bf16>),
+}
+
+/// Row-major, with each row padded to [`Matrix::stride`].
+pub struct Matrix<M: Memory> {
+    pub values: Values<M>,
+    /// The capacity; how many are live is up to the operation.
+    pub rows: usize,
+    pub width: usize,
+}
+
+impl<M: Memory> Matrix<M> {
+    /// In the device's precision, contents unspecified.
+    pub fn new(memory: &mut M, rows: usize, width: usize) -> Result<Self> {
+        let precision = memory.precision();
+        Self::with_precision(memory, rows, width, precision)
+    }
+
+    pub fn with_precision(
+        memory: &mut M,
+        rows: usize,
+        width: usize,
+        precision: Precision,
+    ) -> Result<Self> {
+        let len = rows.saturating_mul(padded(width));
+        let values = match precision {
+            Precision::F32 => Values::F32(memory.allocate(len)?),
+            Precision::Bf16 => Values::Bf16(memory.allocate(len)?),
+        };
+        Ok(Matrix { values, rows, width })
+    }
+
+    pub fn stride(&self) -> usize {
+        padded(self.width)
+    }
+
+    pub fn fill_bytes(&mut self, memory: &mut M, byte: u8) {
+        match &mut self.values {
+            Values::F32(buffer) => memory.fill_bytes(buffer, byte),
+            Values::Bf16(buffer) => memory.fill_bytes(buffer, byte),
+        }
+    }
+
+    /// Overwrites padded rows from `first_row` on, rounding once.
+    pub fn write(&mut self, memory: &mut M, first_row: usize, values: &[f32]) -> Result<()> {
+        let start = first_row * self.stride();
+        match &mut self.values {
+            Values::F32(buffer) => memory.write(buffer, start, values),
+            Values::Bf16(buffer) => memory.write(buffer, start, &round_to_bf16(values)),
+        }
+    }
+
+    /// The first `rows` rows, padded.
+    pub fn read(&self, memory: &mut M, rows: usize) -> Result<Vec<f32>> {
+        let len = rows * self.stride();
+        match &self.values {
+            Values::F32(buffer) => memory.read(buffer, len),
+            Values::Bf16(buffer) => {
+                Ok(memory.read(buffer, len)?.into_iter().map(bf16::to_f32).collect())
+            }
+        }
+    }
+}
+
+pub fn round_to_bf16(values: &[f32]) -> Vec<bf16> {
+    values.iter().copied().map(bf16::from_f32).collect()
+}
+
+/// The number of finished steps. It lives on the device because a recording freezes arguments;
+/// the batch, β and Adam's bias correction all follow from it.
+pub struct Clock<M: Memory> {
+    /// One element.
+    pub step: M::Buffer<u32>,
+}
+
+impl<M: Memory> Clock<M> {
+    pub fn new(memory: &mut M, step: u32) -> Result<Self> {
+        Ok(Clock { step: memory.upload(&[step])? })
+    }
+}
+
+/// The live rows of an operation: row r, below `counts[level]`, is node `nodes[r]`.
+pub struct Rows<'a, M: Memory> {
+    /// Distinct.
+    pub nodes: &'a M::Buffer<u32>,
+    pub counts: &'a M::Buffer<u32>,
+    pub level: usize,
+    /// A bound on the live count, which is at least 1.
+    pub capacity: usize,
+}
+
+/// Derived `Clone` and `Copy` would ask the same of the device.
+macro_rules! copy_for_any_memory {
+    ($($name:ident),*) => {$(
+        impl<M: Memory> Clone for $name<'_, M> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+        impl<M: Memory> Copy for $name<'_, M> {}
+    )*};
+}
+pub(super) use copy_for_any_memory;
+copy_for_any_memory!(Rows, Source);
+
+/// A matrix to read rows from.
+pub struct Source<'a, M: Memory> {
+    pub matrix: &'a Matrix<M>,
+    /// Whether it has a row for every node of the graph, or one for each row of the step.
+    pub by_node: bool,
+}

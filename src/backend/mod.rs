@@ -1,0 +1,79 @@
+//! The fused operations that a device provides, and the buffers that they fill.
+//!
+//! Rules for every operation:
+//! - It touches live rows only. Rows past the live count hold garbage, NaN included.
+//! - It writes zeros to the padding columns of its outputs, and may rely on them in its inputs.
+//! - It sums in float32, in an order that the data's shape alone fixes. A row's result does not
+//!   depend on which other rows are in the call.
+//! - It may only be queued. A failure surfaces in the next `read` or `synchronize`.
+//! - Scratch memory is the back end's own, and grows on first use; a replay allocates nothing.
+
+pub mod cpu;
+#[cfg(feature = "cuda")]
+pub mod cuda;
+mod dense;
+mod memory;
+mod moving_average;
+mod sampling;
+mod sparse;
+
+pub use dense::*;
+pub use memory::*;
+pub use moving_average::*;
+pub use sampling::*;
+pub use sparse::*;
+
+use anyhow::Result;
+
+pub trait Backend: Memory {
+    /// A sequence of operations that can run again without the host.
+    type Recording;
+
+    /// Records what `work` queues without running it. Gives `None`, and does not call `work`, if
+    /// this back end runs operations directly.
+    fn record(&mut self, work: impl FnOnce(&mut Self)) -> Result<Option<Self::Recording>>;
+
+    /// # Safety
+    /// Every buffer that the recorded operations named must still be alive.
+    unsafe fn replay(&mut self, recording: &Self::Recording);
+
+    /// Waits for all queued work.
+    fn synchronize(&mut self) -> Result<()>;
+
+    /// Adds one to the step number.
+    fn advance_clock(&mut self, clock: &mut Clock<Self>);
+
+    fn select_batch(&mut self, op: SelectBatch<Self>);
+    fn sample_neighbor(&mut self, op: SampleNeighbor<Self>);
+    fn sample_layer(&mut self, op: SampleLayer<Self>);
+    fn transpose(&mut self, op: Transpose<Self>);
+    fn root_scales(&mut self, op: RootScales<Self>);
+
+    fn aggregate(&mut self, op: Aggregate<Self>);
+    fn aggregate_backward(&mut self, op: AggregateBackward<Self>);
+    fn sum_history(&mut self, op: SumHistory<Self>);
+    fn scatter(&mut self, op: Scatter<Self>);
+
+    /// Sets `found[r]` to the slot of row r's node, or to [`NONE`] if it has no live entry.
+    fn moving_average_lookup(&mut self, op: &mut MovingAverageStep<Self>);
+    /// Sets `previous_mass[r]` to the found slot's mass times [`Beta::decay`], or to 0 on a miss.
+    fn moving_average_decay(&mut self, op: &mut MovingAverageStep<Self>);
+    /// Gives each row its slot for this step, which retires the node's old slot and the slot's old
+    /// node: writes `slot_of`, `owner`, `stamp`, and `mass = (1 − β) previous_mass + β`.
+    fn moving_average_invalidate(&mut self, op: &mut MovingAverageStep<Self>);
+    /// All that must precede a blend. A back end may fuse it.
+    fn moving_average(&mut self, op: &mut MovingAverageStep<Self>) {
+        self.moving_average_lookup(op);
+        self.moving_average_decay(op);
+        self.moving_average_invalidate(op);
+    }
+
+    fn dropout(&mut self, op: Dropout<Self>);
+    fn gemm(&mut self, op: Gemm<Self>);
+    fn gemm_input_gradient(&mut self, op: GemmInputGradient<Self>);
+    fn gemm_weight_gradient(&mut self, op: GemmWeightGradient<Self>);
+    fn layer_norm(&mut self, op: LayerNorm<Self>);
+    fn layer_norm_backward(&mut self, op: LayerNormBackward<Self>);
+    fn loss(&mut self, op: Loss<Self>);
+    fn adam(&mut self, op: Adam<Self>);
+}

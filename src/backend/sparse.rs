@@ -1,0 +1,84 @@
+//! Operands of aggregation and of its backward pass.
+
+use super::{Blend, Edges, Gate, Mask, Matrix, Memory, Propagation, Rows, Scales, Source};
+
+/// What a layer does with a node's own row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OwnRow {
+    /// GCN: the aggregate includes `P_uu h_u`.
+    Added,
+    /// GraphSAGE: the output is `[h_u, z_u]`, each half padded, so its width is twice the source's stride.
+    Beside,
+    /// The neighbours' sum alone.
+    Omitted,
+}
+
+/// The edges to sum over.
+pub enum Neighbors<'a, M: Memory> {
+    /// Every edge of each row's node, with the graph's scales. The source is `by_node`.
+    All,
+    /// A block's. If `by_node`, as in [`super::Block::by_node`], so is the source.
+    Sampled { edges: &'a Edges<M>, scales: &'a Scales<M>, by_node: bool },
+}
+
+/// For each row r: `sum = row_scale[r] · Σ column_scale[c] · h[c]` over its edges, then
+/// `z = sum + P_uu h[r]` if the own row is added, then the estimator, then dropout on the whole
+/// output row.
+pub struct Aggregate<'a, M: Memory> {
+    pub graph: &'a Propagation<M>,
+    /// `rows.nodes` also names the nodes of a block's columns.
+    pub rows: Rows<'a, M>,
+    pub neighbors: Neighbors<'a, M>,
+    pub source: Source<'a, M>,
+    pub own_row: OwnRow,
+    pub estimate: Estimate<'a, M>,
+    pub mask: Option<Mask<'a, M>>,
+    pub output: &'a mut Matrix<M>,
+}
+
+pub enum Estimate<'a, M: Memory> {
+    Plain,
+    /// A control variate: `sum = offset[r] + row_scale[r] · Σ column_scale[c] · (h[c] − baseline[c])`.
+    /// Only with sampled neighbours, and a source that is not `by_node`.
+    Control {
+        baseline: Source<'a, M>,
+        /// Float32 in every precision.
+        offset: &'a mut Matrix<M>,
+        /// Whether `sum` replaces `offset[r]`, for CVD's second pass.
+        accumulate: bool,
+    },
+    /// Only with sampled neighbours.
+    MovingAverage(Blend<'a, M>),
+}
+
+/// For each source c: `column_scale[c] · Σ row_scale[r] · g[r]` over its transposed edges, where g
+/// is the aggregate's part of `gradient`. If c is a destination, adds its own row's gradient:
+/// `P_uu g[c]`, or the first half of `gradient[c]`. Then the gate.
+pub struct AggregateBackward<'a, M: Memory> {
+    pub graph: &'a Propagation<M>,
+    pub destinations: Rows<'a, M>,
+    pub sources: Rows<'a, M>,
+    pub transposed: &'a Edges<M>,
+    /// The forward block's: `row` is over destinations.
+    pub scales: &'a Scales<M>,
+    pub own_row: OwnRow,
+    pub gradient: &'a Matrix<M>,
+    pub gate: Option<Gate<'a, M>>,
+    pub output: &'a mut Matrix<M>,
+}
+
+/// The exact neighbour sum of a history that has a row for every node: an [`Aggregate`] over
+/// [`Neighbors::All`] with the own row omitted, whose output is float32 in every precision.
+pub struct SumHistory<'a, M: Memory> {
+    pub graph: &'a Propagation<M>,
+    pub rows: Rows<'a, M>,
+    pub history: &'a Matrix<M>,
+    pub output: &'a mut Matrix<M>,
+}
+
+/// `table[nodes[r]] = source[r]`.
+pub struct Scatter<'a, M: Memory> {
+    pub rows: Rows<'a, M>,
+    pub source: &'a Matrix<M>,
+    pub table: &'a mut Matrix<M>,
+}

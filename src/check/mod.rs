@@ -1,0 +1,1 @@
+//! Cases for every operation, shared by `doctor`, the tests and the benchmarks.
