@@ -1,1 +1,130 @@
-//! The CUDA back end.
+//! The CUDA back end. Each operation's file checks shapes and launches its kernels in `kernels/`.
+
+mod device;
+mod driver;
+mod kernels;
+mod launch;
+mod memory;
+mod recording;
+
+mod adam;
+mod aggregate;
+mod clock;
+mod dropout;
+mod gemm;
+mod layer_norm;
+mod loss;
+mod moving_average;
+mod root_scales;
+mod sample_layer;
+mod sample_neighbor;
+mod scatter;
+mod select_batch;
+mod transpose;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use self::device::Connection;
+pub use self::device::{Device, architectures, devices};
+use self::driver::Checked;
+#[doc(hidden)]
+pub use self::driver::load_driver;
+use self::launch::Function;
+pub use self::memory::Buffer;
+pub use self::recording::Recording;
+use super::*;
+
+pub struct Cuda {
+    precision: Precision,
+    /// In the order of [`kernels::ENTRIES`].
+    functions: Vec<Function>,
+    scratch: HashMap<&'static str, Arc<Buffer<u8>>>,
+    /// `Some` while recording: the scratch that the recording names so far.
+    recorded_scratch: Option<Vec<Arc<Buffer<u8>>>>,
+    uses_graphs: bool,
+    /// The first failure of queued work.
+    failure: Option<String>,
+    connection: Arc<Connection>,
+}
+
+// Training runs on a thread of a pool.
+const _: fn(Cuda, Recording, Buffer<f32>) -> Box<dyn Send> = |a, b, c| Box::new((a, b, c));
+
+impl Cuda {
+    pub fn open(ordinal: usize, precision: Precision) -> Result<Self> {
+        let connection = Arc::new(Connection::open(ordinal)?);
+        Ok(Cuda {
+            precision,
+            functions: Function::load_all(&connection)?,
+            scratch: HashMap::new(),
+            recorded_scratch: None,
+            uses_graphs: std::env::var_os("VRGNN_CUDA_GRAPHS").is_none_or(|value| value != "0"),
+            failure: None,
+            connection,
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.connection.device.name
+    }
+
+    /// In bytes.
+    pub fn free_memory(&self) -> Result<u64> {
+        self.connection.enter()?;
+        Ok(cust::memory::mem_get_info().checked()?.0 as u64)
+    }
+}
+
+/// Implements each operation by the function of its name in the module given.
+macro_rules! delegate {
+    ($($module:ident::$operation:ident($operands:ty);)*) => {$(
+        fn $operation(&mut self, op: $operands) {
+            $module::$operation(self, op);
+        }
+    )*};
+}
+
+impl Backend for Cuda {
+    type Recording = Recording;
+
+    fn record(&mut self, work: impl FnOnce(&mut Self)) -> Result<Option<Recording>> {
+        self.uses_graphs.then(|| recording::record(self, work)).transpose()
+    }
+
+    unsafe fn replay(&mut self, recording: &Recording) {
+        // SAFETY: the caller's promise is the one that this needs.
+        unsafe { recording::replay(self, recording) }
+    }
+
+    fn synchronize(&mut self) -> Result<()> {
+        self.finish()
+    }
+
+    delegate! {
+        clock::advance_clock(&mut Clock<Self>);
+        select_batch::select_batch(SelectBatch<Self>);
+        sample_neighbor::sample_neighbor(SampleNeighbor<Self>);
+        sample_layer::sample_layer(SampleLayer<Self>);
+        transpose::transpose(Transpose<Self>);
+        root_scales::root_scales(RootScales<Self>);
+        aggregate::aggregate(Aggregate<Self>);
+        aggregate::aggregate_backward(AggregateBackward<Self>);
+        aggregate::sum_history(SumHistory<Self>);
+        scatter::scatter(Scatter<Self>);
+        moving_average::moving_average_lookup(&mut MovingAverageStep<Self>);
+        moving_average::moving_average_decay(&mut MovingAverageStep<Self>);
+        moving_average::moving_average_invalidate(&mut MovingAverageStep<Self>);
+        moving_average::moving_average(&mut MovingAverageStep<Self>);
+        dropout::dropout(Dropout<Self>);
+        gemm::gemm(Gemm<Self>);
+        gemm::gemm_input_gradient(GemmInputGradient<Self>);
+        gemm::gemm_weight_gradient(GemmWeightGradient<Self>);
+        layer_norm::layer_norm(LayerNorm<Self>);
+        layer_norm::layer_norm_backward(LayerNormBackward<Self>);
+        loss::loss(Loss<Self>);
+        adam::adam(Adam<Self>);
+    }
+}

@@ -1,0 +1,97 @@
+//! Compiles `kernels/*.cu` into one image, and mirrors their declarations in Rust.
+//!
+//! Without `nvcc` the image holds no code: the binary trains on the CPU, and on the emulator.
+
+#[path = "build/mirror.rs"]
+mod mirror;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+/// Machine code is built for these. The last one's PTX serves later chips.
+const ARCHITECTURES: [u32; 2] = [80, 90];
+
+fn main() {
+    println!("cargo::rerun-if-changed=build");
+    if env::var_os("CARGO_FEATURE_CUDA").is_none() {
+        return;
+    }
+    println!("cargo::rerun-if-changed=kernels");
+    let out = PathBuf::from(env::var_os("OUT_DIR").unwrap());
+    let sources =
+        [files("kernels/common", "cuh"), files("kernels", "cuh"), files("kernels", "cu")].concat();
+    let mut mirror = mirror::Mirror::default();
+    sources.iter().for_each(|path| mirror.read(path));
+    fs::write(out.join("kernels.rs"), mirror.rust()).unwrap();
+
+    let includes = sources.iter().map(|path| format!("#include \"{}\"\n", path.display()));
+    let unit = out.join("kernels.cu");
+    fs::write(&unit, includes.collect::<String>() + &mirror.assertions()).unwrap();
+
+    let image = out.join("kernels.fatbin");
+    let strict = variable("VRGNN_REQUIRE_NVCC").is_some_and(|value| value == "1");
+    let architectures = match find_nvcc() {
+        Ok((nvcc, architectures)) => {
+            compile(&nvcc, &architectures, strict, &unit, &image);
+            architectures.iter().map(|number| format!("sm_{number}")).collect()
+        }
+        Err(reason) => {
+            assert!(!strict, "VRGNN_REQUIRE_NVCC is set, but {reason}");
+            println!("cargo::warning={reason}, so this build trains on the CPU only");
+            // Long enough for a driver to read a header from, and to refuse.
+            fs::write(&image, [0; 64]).unwrap();
+            Vec::new()
+        }
+    };
+    println!("cargo::rustc-env=VRGNN_CUDA_ARCHITECTURES={}", architectures.join(" "));
+}
+
+fn variable(name: &str) -> Option<String> {
+    println!("cargo::rerun-if-env-changed={name}");
+    env::var(name).ok()
+}
+
+fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(folder).unwrap().map(|e| e.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|found| found == extension));
+    paths.sort();
+    paths
+}
+
+/// The compiler, and those of [`ARCHITECTURES`] that it knows.
+fn find_nvcc() -> Result<(PathBuf, Vec<u32>), String> {
+    variable("PATH");
+    let toolkit = variable("CUDA_HOME").unwrap_or("/usr/local/cuda".into());
+    for nvcc in [PathBuf::from("nvcc"), Path::new(&toolkit).join("bin/nvcc")] {
+        let Ok(output) = Command::new(&nvcc).arg("--list-gpu-arch").output() else { continue };
+        let listed = String::from_utf8_lossy(&output.stdout);
+        let known = |number: &u32| listed.lines().any(|line| line == format!("compute_{number}"));
+        let architectures: Vec<_> = ARCHITECTURES.into_iter().filter(known).collect();
+        return match architectures.is_empty() {
+            true => Err(format!("{} knows neither sm_80 nor sm_90", nvcc.display())),
+            false => Ok((nvcc, architectures)),
+        };
+    }
+    Err(format!("nvcc is neither on PATH nor in {toolkit}/bin"))
+}
+
+fn compile(nvcc: &Path, architectures: &[u32], strict: bool, unit: &Path, image: &Path) {
+    let mut command = Command::new(nvcc);
+    // No fast math: the samplers must divide and round as the CPU does.
+    command.args(["--fatbin", "-std=c++17", "-O3", "--threads=0", "-I."]);
+    for number in architectures {
+        command.arg(format!("-gencode=arch=compute_{number},code=sm_{number}"));
+    }
+    let newest = architectures[architectures.len() - 1];
+    command.arg(format!("-gencode=arch=compute_{newest},code=compute_{newest}"));
+    if strict {
+        command.arg("-Werror=all-warnings");
+    }
+    let status = command.arg("-o").arg(image).arg(unit).status().unwrap();
+    assert!(
+        status.success(),
+        "nvcc failed on the kernels. They need CUDA 11.8 or later; \
+         `--no-default-features` builds for the CPU alone"
+    );
+}

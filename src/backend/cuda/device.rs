@@ -1,0 +1,154 @@
+//! Finding devices, and the context and streams that everything on one device shares.
+
+use std::ptr;
+use std::sync::Mutex;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use cust::context::{Context, CurrentContext};
+use cust::device::DeviceAttribute;
+use cust::memory::DeviceBuffer;
+use cust::module::Module;
+use cust::sys;
+use serde::Serialize;
+
+use super::driver::{self, Checked};
+
+const IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin"));
+
+/// The chips that the embedded kernels were compiled for; empty if the build found no `nvcc`.
+pub fn architectures() -> &'static str {
+    env!("VRGNN_CUDA_ARCHITECTURES")
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Device {
+    pub ordinal: usize,
+    pub name: String,
+    pub memory_bytes: u64,
+    /// Major and minor.
+    pub compute_capability: [u32; 2],
+    pub multiprocessors: u32,
+}
+
+/// The devices that the driver offers, by ordinal. It is an error if there are none.
+pub fn devices() -> Result<Vec<Device>> {
+    driver::initialize()?;
+    let count = cust::device::Device::num_devices().checked()?;
+    ensure!(count > 0, "no CUDA device: check `nvidia-smi` and CUDA_VISIBLE_DEVICES");
+    (0..count).map(describe).collect()
+}
+
+fn describe(ordinal: u32) -> Result<Device> {
+    let device = cust::device::Device::get_device(ordinal).checked()?;
+    let attribute = |which| device.get_attribute(which).checked().map(|value| value as u32);
+    Ok(Device {
+        ordinal: ordinal as usize,
+        name: device.name().checked()?,
+        memory_bytes: device.total_memory().checked()? as u64,
+        compute_capability: [
+            attribute(DeviceAttribute::ComputeCapabilityMajor)?,
+            attribute(DeviceAttribute::ComputeCapabilityMinor)?,
+        ],
+        multiprocessors: attribute(DeviceAttribute::MultiprocessorCount)?,
+    })
+}
+
+pub struct Stream(pub sys::CUstream);
+
+impl Stream {
+    /// `cust`'s streams wait on the default stream, which a capture forbids.
+    fn new() -> Result<Self> {
+        let mut raw = ptr::null_mut();
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        // SAFETY: `raw` is a place for the handle.
+        unsafe { sys::cuStreamCreate(&mut raw, flags) }.checked()?;
+        Ok(Stream(raw))
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        // SAFETY: the stream lives until this is dropped.
+        unsafe { sys::cuStreamSynchronize(self.0) }.checked()
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // SAFETY: the handle is not used again.
+        unsafe { sys::cuStreamDestroy_v2(self.0) };
+    }
+}
+
+/// An open device. Every buffer and recording holds it, so it is the last to go.
+pub struct Connection {
+    pub device: Device,
+    pub module: Module,
+    /// All operations go through this, in order.
+    pub stream: Stream,
+    /// For set-up that must happen at once, even while `stream` is being recorded.
+    pub side_stream: Stream,
+    /// `Some` while `stream` is being recorded. Freeing memory waits for the device, which would
+    /// break the capture, so it waits here.
+    pub unfreed: Mutex<Option<Vec<DeviceBuffer<u8>>>>,
+    /// Last, because the fields above are released through it.
+    context: Context,
+}
+
+// SAFETY: the driver's handles may be used from any thread on which their context is current, and
+// every use follows `enter`.
+unsafe impl Send for Connection {}
+// SAFETY: as above; the driver serialises calls itself.
+unsafe impl Sync for Connection {}
+
+impl Connection {
+    pub fn open(ordinal: usize) -> Result<Self> {
+        let devices = devices()?;
+        let Some(device) = devices.get(ordinal).cloned() else {
+            bail!("no CUDA device {ordinal}: choose one from cuda:0 to cuda:{}", devices.len() - 1);
+        };
+        let (name, [major, minor]) = (&device.name, device.compute_capability);
+        ensure!(
+            major >= 8,
+            "{name} is sm_{major}{minor}, and the kernels need sm_80 (Ampere) or later: use --device cpu"
+        );
+        let context = cust::device::Device::get_device(ordinal as u32)
+            .and_then(Context::new)
+            .checked()
+            .with_context(|| {
+                format!("cannot open {name}: see in `nvidia-smi` what else uses it")
+            })?;
+        let module = match Module::from_fatbin(IMAGE, &[]).checked() {
+            Ok(module) => module,
+            Err(_) if architectures().is_empty() => {
+                bail!("this vrgnn was built without CUDA kernels: build it again with nvcc on PATH")
+            }
+            Err(error) => {
+                let version = cust::CudaApiVersion::get().checked()?;
+                return Err(error.context(format!(
+                    "the driver (CUDA {}.{}) cannot load the kernels: update it, or build with an nvcc no newer than it",
+                    version.major(),
+                    version.minor()
+                )));
+            }
+        };
+        let (stream, side_stream) = (Stream::new()?, Stream::new()?);
+        Ok(Connection { device, module, stream, side_stream, unfreed: Mutex::new(None), context })
+    }
+
+    /// Makes the device current on this thread.
+    pub fn enter(&self) -> Result<()> {
+        CurrentContext::set_current(&self.context).checked()
+    }
+
+    /// Waits for all queued work.
+    pub fn wait(&self) -> Result<()> {
+        self.enter()?;
+        self.stream.wait().with_context(|| format!("{} failed", self.device.name))
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        // Nobody is left to hear of a failure.
+        let _ = self.wait();
+    }
+}

@@ -1,0 +1,151 @@
+//! The one place where a kernel is launched.
+
+use std::marker::PhantomData;
+use std::ptr;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use cust::sys;
+use cust::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+
+use super::Cuda;
+use super::device::Connection;
+use super::driver::Checked;
+use super::kernels::ENTRIES;
+use crate::backend::Precision;
+
+/// An entry point of the image.
+pub struct Entry {
+    pub name: &'static str,
+    pub threads: u32,
+    pub shared_bytes: u32,
+}
+
+/// A kernel that takes an `A`: its places in [`ENTRIES`], which differ if it is typed.
+#[derive(Clone, Copy)]
+pub struct Kernel<A> {
+    in_f32: usize,
+    in_bf16: usize,
+    arguments: PhantomData<A>,
+}
+
+impl<A> Kernel<A> {
+    pub const fn new(in_f32: usize, in_bf16: usize) -> Self {
+        Kernel { in_f32, in_bf16, arguments: PhantomData }
+    }
+}
+
+/// The most that a launch can keep busy. The grid is this, or what the device holds at once if
+/// that is less.
+#[derive(Clone, Copy)]
+pub enum Work {
+    Threads(usize),
+    #[allow(dead_code)]
+    Warps(usize),
+    Blocks(usize),
+}
+
+/// An [`Entry`] on a device.
+pub struct Function {
+    handle: sys::CUfunction,
+    resident_blocks: usize,
+}
+
+// SAFETY: a function handle may be used from any thread on which its context is current.
+unsafe impl Send for Function {}
+
+impl Function {
+    /// The driver loads code on first use, which had better not be inside a recording or a timing.
+    pub fn load_all(connection: &Connection) -> Result<Vec<Self>> {
+        let load = |entry: &Entry| {
+            Self::load(connection, entry)
+                .with_context(|| format!("cannot load kernel {}", entry.name))
+        };
+        ENTRIES.iter().map(load).collect()
+    }
+
+    fn load(connection: &Connection, entry: &Entry) -> Result<Self> {
+        let handle = connection.module.get_function(entry.name).checked()?.to_raw();
+        let (threads, shared) = (entry.threads as i32, entry.shared_bytes);
+        let mut blocks = 0;
+        // SAFETY: the handle is of a loaded module, and `blocks` is a place for the answer.
+        unsafe {
+            let limit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            sys::cuFuncSetAttribute(handle, limit, shared as i32).checked()?;
+            sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                &mut blocks,
+                handle,
+                threads,
+                shared as usize,
+            )
+            .checked()?;
+        }
+        ensure!(blocks > 0, "one block needs more than a multiprocessor has");
+        let resident_blocks = blocks as usize * connection.device.multiprocessors as usize;
+        Ok(Function { handle, resident_blocks })
+    }
+}
+
+impl Cuda {
+    /// Queues the kernel, in the device's precision if it is typed. The launcher that calls this
+    /// has checked that the buffers are as large as the kernel takes them to be.
+    pub(super) fn launch<A>(&mut self, kernel: Kernel<A>, work: Work, mut arguments: A) {
+        let index = match self.precision {
+            Precision::F32 => kernel.in_f32,
+            Precision::Bf16 => kernel.in_bf16,
+        };
+        let Entry { name, threads, shared_bytes } = ENTRIES[index];
+        let Function { handle, resident_blocks } = self.functions[index];
+        let blocks = match work {
+            Work::Threads(count) => count.div_ceil(threads as usize),
+            Work::Warps(count) => count.div_ceil(threads as usize / 32),
+            Work::Blocks(count) => count,
+        };
+        let grid = blocks.clamp(1, resident_blocks) as u32;
+        let mut parameters = [(&raw mut arguments).cast()];
+        // SAFETY: `A` mirrors the kernel's one parameter, and the driver copies it before it returns.
+        self.queue(name, |stream| unsafe {
+            let (parameters, extra) = (parameters.as_mut_ptr(), ptr::null_mut());
+            sys::cuLaunchKernel(
+                handle,
+                grid,
+                1,
+                1,
+                threads,
+                1,
+                1,
+                shared_bytes,
+                stream,
+                parameters,
+                extra,
+            )
+        });
+    }
+
+    /// Makes a call that adds to the stream, unless an earlier one has failed.
+    pub(super) fn queue(&mut self, name: &str, call: impl FnOnce(sys::CUstream) -> sys::CUresult) {
+        if self.failure.is_none() {
+            let connection = &self.connection;
+            if let Err(error) =
+                connection.enter().and_then(|()| call(connection.stream.0).checked())
+            {
+                self.fail(error.context(format!("cannot queue {name} on {}", self.name())));
+            }
+        }
+    }
+
+    /// Work has been lost, so every later wait reports this.
+    pub(super) fn fail(&mut self, error: anyhow::Error) {
+        self.failure.get_or_insert_with(|| format!("{error:#}"));
+    }
+
+    pub(super) fn ensure_intact(&self) -> Result<()> {
+        self.failure.as_ref().map_or(Ok(()), |failure| Err(anyhow!("{failure}")))
+    }
+
+    pub(super) fn finish(&mut self) -> Result<()> {
+        if let Err(error) = self.connection.wait() {
+            self.fail(error);
+        }
+        self.ensure_intact()
+    }
+}

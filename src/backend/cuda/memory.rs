@@ -1,0 +1,217 @@
+//! Device memory: buffers, the addresses that kernels get, and scratch.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use cust::memory::DeviceBuffer;
+use cust::sys;
+
+use super::Cuda;
+use super::device::Connection;
+use super::driver::Checked;
+use crate::backend::{Element, Memory, Precision};
+
+/// A kernel's `const T*`. The default is null.
+#[repr(transparent)]
+#[derive(Clone, Copy, Default)]
+pub struct Ptr<T>(u64, PhantomData<T>);
+
+/// A kernel's `T*`. The default is null.
+#[repr(transparent)]
+#[derive(Clone, Copy, Default)]
+pub struct PtrMut<T>(u64, PhantomData<T>);
+
+impl<T> Ptr<T> {
+    pub fn cast<U>(self) -> Ptr<U> {
+        Ptr(self.0, PhantomData)
+    }
+}
+
+impl<T> PtrMut<T> {
+    pub fn cast<U>(self) -> PtrMut<U> {
+        PtrMut(self.0, PhantomData)
+    }
+}
+
+impl<T> From<PtrMut<T>> for Ptr<T> {
+    fn from(pointer: PtrMut<T>) -> Self {
+        Ptr(pointer.0, PhantomData)
+    }
+}
+
+pub struct Buffer<T> {
+    /// `None` only while it is dropped.
+    bytes: Option<DeviceBuffer<u8>>,
+    len: usize,
+    connection: Arc<Connection>,
+    element: PhantomData<T>,
+}
+
+impl<T> Buffer<T> {
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The address of element `start`, where `len` elements must exist.
+    fn address(&self, start: usize, len: usize) -> u64 {
+        assert!(start + len <= self.len, "elements {start}+{len} of a buffer of {}", self.len);
+        let base = self.bytes.as_ref().map_or(0, |bytes| bytes.as_device_ptr().as_raw());
+        base + (start * size_of::<T>()) as u64
+    }
+
+    /// Null if the buffer is empty.
+    pub(super) fn ptr(&self) -> Ptr<T> {
+        self.range(0, 0)
+    }
+
+    pub(super) fn ptr_mut(&mut self) -> PtrMut<T> {
+        self.range_mut(0, 0)
+    }
+
+    /// For a kernel that reads `len` elements from `start` on.
+    pub(super) fn range(&self, start: usize, len: usize) -> Ptr<T> {
+        Ptr(self.address(start, len), PhantomData)
+    }
+
+    pub(super) fn range_mut(&mut self, start: usize, len: usize) -> PtrMut<T> {
+        PtrMut(self.address(start, len), PhantomData)
+    }
+}
+
+impl<T> Drop for Buffer<T> {
+    fn drop(&mut self) {
+        match &mut *self.connection.unfreed.lock().unwrap() {
+            Some(unfreed) => unfreed.extend(self.bytes.take()),
+            None => {
+                // Queued work may still use the memory. A failure shows again at the next wait.
+                let _ = self.connection.wait();
+                self.bytes = None;
+            }
+        }
+    }
+}
+
+impl Memory for Cuda {
+    type Buffer<T: Element> = Buffer<T>;
+
+    fn precision(&self) -> Precision {
+        self.precision
+    }
+
+    fn allocate<T: Element>(&mut self, len: usize) -> Result<Buffer<T>> {
+        self.connection.enter()?;
+        let size = len.saturating_mul(size_of::<T>());
+        // SAFETY: the host reads these bytes only as plain data, for which any value is valid.
+        let bytes = unsafe { DeviceBuffer::uninitialized(size) }.checked().with_context(|| {
+            format!(
+                "cannot allocate {size} bytes on {}: use a smaller batch or model, or --device cpu",
+                self.name()
+            )
+        })?;
+        let connection = self.connection.clone();
+        Ok(Buffer { bytes: Some(bytes), len, connection, element: PhantomData })
+    }
+
+    fn fill_bytes<T: Element>(&mut self, buffer: &mut Buffer<T>, byte: u8) {
+        let (to, size) = (buffer.address(0, 0), buffer.len * size_of::<T>());
+        if size > 0 {
+            // SAFETY: the range is the buffer, which outlives queued work.
+            self.queue("fill", |stream| unsafe { sys::cuMemsetD8Async(to, byte, size, stream) });
+        }
+    }
+
+    fn copy<T: Element>(&mut self, from: &Buffer<T>, to: &mut Buffer<T>) {
+        assert_eq!(from.len, to.len);
+        let (size, from, to) = (from.len * size_of::<T>(), from.address(0, 0), to.address(0, 0));
+        if size > 0 {
+            // SAFETY: the ranges are two distinct buffers, which outlive queued work.
+            self.queue("copy", |stream| unsafe {
+                sys::cuMemcpyDtoDAsync_v2(to, from, size, stream)
+            });
+        }
+    }
+
+    fn write<T: Element>(
+        &mut self,
+        buffer: &mut Buffer<T>,
+        start: usize,
+        values: &[T],
+    ) -> Result<()> {
+        let (to, size) = (buffer.address(start, values.len()), size_of_val(values));
+        // SAFETY: `address` checked the range, and `transfer` waits while `values` is borrowed.
+        self.transfer(size, |stream| unsafe {
+            sys::cuMemcpyHtoDAsync_v2(to, values.as_ptr().cast(), size, stream)
+        })
+    }
+
+    fn read<T: Element>(&mut self, buffer: &Buffer<T>, len: usize) -> Result<Vec<T>> {
+        let (from, size) = (buffer.address(0, len), len * size_of::<T>());
+        let mut values: Vec<T> = bytemuck::zeroed_vec(len);
+        // SAFETY: `address` checked the range, and `transfer` waits while `values` is borrowed.
+        self.transfer(size, |stream| unsafe {
+            sys::cuMemcpyDtoHAsync_v2(values.as_mut_ptr().cast(), from, size, stream)
+        })?;
+        Ok(values)
+    }
+}
+
+impl Cuda {
+    fn transfer(
+        &mut self,
+        size: usize,
+        call: impl FnOnce(sys::CUstream) -> sys::CUresult,
+    ) -> Result<()> {
+        assert!(self.recorded_scratch.is_none(), "the host's memory cannot be part of a recording");
+        if size > 0 {
+            self.queue("transfer", call);
+        }
+        self.finish()
+    }
+
+    /// At least `len` elements that are valid until the next call with this name, contents
+    /// unspecified. Scratch grows by replacement, and a recording keeps alive what it was given.
+    pub(super) fn scratch<T: Element>(&mut self, name: &'static str, len: usize) -> PtrMut<T> {
+        self.named_scratch(name, len * size_of::<T>(), false).cast()
+    }
+
+    /// Scratch that is zero at first, and that each operation must leave zero.
+    pub(super) fn zeroed_scratch<T: Element>(
+        &mut self,
+        name: &'static str,
+        len: usize,
+    ) -> PtrMut<T> {
+        self.named_scratch(name, len * size_of::<T>(), true).cast()
+    }
+
+    fn named_scratch(&mut self, name: &'static str, size: usize, zeroed: bool) -> PtrMut<u8> {
+        if self.scratch.get(name).is_none_or(|buffer| buffer.len < size) {
+            self.scratch.remove(name);
+            match self.allocate_scratch(size, zeroed) {
+                Ok(buffer) => self.scratch.insert(name, Arc::new(buffer)),
+                Err(error) => {
+                    // Nothing is launched after a failure, so no kernel sees this null.
+                    self.fail(error);
+                    return PtrMut::default();
+                }
+            };
+        }
+        let buffer = &self.scratch[name];
+        if let Some(recorded) = &mut self.recorded_scratch {
+            recorded.push(buffer.clone());
+        }
+        PtrMut(buffer.address(0, size), PhantomData)
+    }
+
+    fn allocate_scratch(&mut self, size: usize, zeroed: bool) -> Result<Buffer<u8>> {
+        let buffer = self.allocate(size)?;
+        if zeroed && size > 0 {
+            let stream = &self.connection.side_stream;
+            // SAFETY: the range is the buffer, and nothing else knows of it until the wait is over.
+            unsafe { sys::cuMemsetD8Async(buffer.address(0, size), 0, size, stream.0) }
+                .checked()?;
+            stream.wait()?;
+        }
+        Ok(buffer)
+    }
+}
