@@ -1,7 +1,11 @@
 //! A data set as the trainer sees it. Whatever builds one has checked every invariant stated here,
 //! because kernels index with these values.
 
-use super::Array;
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Array, IdLookup, ImportOptions, Texts};
 
 /// Rows of every matrix are padded with zeros to a multiple of eight, for 16-byte loads.
 pub const fn padded(width: usize) -> usize {
@@ -13,10 +17,101 @@ pub struct Dataset {
     pub graph: Graph,
     pub features: Features,
     pub labels: Labels,
-    /// The user's own name for each class, or for each column of a multi-label task.
+    /// The user's own name for each class, or for each column of a multi-label task. Empty if no
+    /// node has a label, as in a graph that is only there to be predicted on.
     pub class_names: Vec<String>,
     /// At least one.
     pub splits: Vec<Split>,
+    /// The user's own id for each node. `None` stands for 0, 1, 2 and so on.
+    pub ids: Option<Texts>,
+    /// One for each feature, where the source names them.
+    pub feature_names: Option<Vec<String>>,
+    /// The score that the data set is known by, where its name or layout settles that.
+    pub metric: Option<Metric>,
+    /// A digest of the graph, features, labels, splits, ids and names.
+    pub fingerprint: String,
+    pub provenance: Provenance,
+}
+
+impl Dataset {
+    /// A data set in memory, whose classes are named by their numbers.
+    ///
+    /// # Panics
+    /// If the parts break an invariant of this module.
+    pub fn new(
+        graph: Graph,
+        features: Features,
+        labels: Labels,
+        classes: usize,
+        split: Split,
+    ) -> Self {
+        let mut dataset = Dataset {
+            graph,
+            features,
+            labels,
+            class_names: numbered(classes),
+            splits: vec![split],
+            ids: None,
+            feature_names: None,
+            metric: None,
+            fingerprint: String::new(),
+            provenance: Provenance::default(),
+        };
+        super::validate::validate(&dataset).expect("the parts make no data set");
+        dataset.fingerprint =
+            super::contents::fingerprint(&dataset, &super::contents::checksums(&dataset));
+        dataset
+    }
+
+    pub fn node_id(&self, node: u32) -> Cow<'_, str> {
+        node_id(self.ids.as_ref(), node as usize)
+    }
+
+    /// The inverse of [`Dataset::node_id`]. It takes a pass over the ids, so keep it.
+    pub fn id_lookup(&self) -> IdLookup {
+        IdLookup::new(self.ids.as_ref(), self.graph.nodes())
+    }
+}
+
+/// The names "0", "1" and so on.
+pub(super) fn numbered(count: usize) -> Vec<String> {
+    (0..count).map(|number| number.to_string()).collect()
+}
+
+pub(super) fn node_id(ids: Option<&Texts>, node: usize) -> Cow<'_, str> {
+    ids.map_or_else(|| node.to_string().into(), |ids| ids.get(node))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Metric {
+    Accuracy,
+    MicroF1,
+    RocAuc,
+}
+
+/// How a data set came to be.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Provenance {
+    /// Unless these say `directed`, the graph is symmetric.
+    pub options: ImportOptions,
+    pub dropped: Dropped,
+    /// What import took, left and assumed, a sentence each.
+    pub notes: Vec<String>,
+    /// The heading that the ids had in the node table.
+    pub id_column: Option<String>,
+}
+
+/// How the stored edges differ from the listed ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Dropped {
+    pub self_loops: u64,
+    /// Edges that had been listed before, in the same direction.
+    pub repeated_edges: u64,
+    /// Edges with an end that is no node.
+    pub dangling_edges: u64,
+    /// Edges listed one way only, whose reverse was added.
+    pub mirrored_edges: u64,
 }
 
 /// For each node, the nodes that it receives from: ascending, distinct, and never itself.
@@ -51,6 +146,15 @@ pub struct Features {
 }
 
 impl Features {
+    /// From unpadded rows of `width` values, one after another.
+    pub fn from_rows(rows: &[f32], width: usize) -> Self {
+        let mut values = vec![0.0; rows.len() / width * padded(width)];
+        for (padded_row, row) in values.chunks_mut(padded(width)).zip(rows.chunks(width)) {
+            padded_row[..width].copy_from_slice(row);
+        }
+        Features { values: values.into(), width }
+    }
+
     pub fn row(&self, node: u32) -> &[f32] {
         &self.values[node as usize * padded(self.width)..][..self.width]
     }
@@ -64,10 +168,36 @@ pub enum Labels {
     Multi(Array<i8>),
 }
 
-/// Disjoint lists of distinct, labelled nodes. `val` and `test` may be empty.
+impl Labels {
+    /// Whether anything is known of this node, in a task with this many classes.
+    pub fn is_known(&self, node: usize, classes: usize) -> bool {
+        match self {
+            Labels::Single(labels) => labels[node] >= 0,
+            Labels::Multi(labels) => {
+                labels[node * classes..][..classes].iter().any(|&entry| entry >= 0)
+            }
+        }
+    }
+}
+
+/// Disjoint lists of distinct, labelled nodes. Any may be empty, so training has to check `train`.
 #[derive(Clone)]
 pub struct Split {
     pub train: Array<u32>,
     pub val: Array<u32>,
     pub test: Array<u32>,
+}
+
+impl Split {
+    pub const PARTS: [&str; 3] = ["train", "val", "test"];
+
+    pub fn parts(&self) -> [&[u32]; 3] {
+        [&self.train, &self.val, &self.test]
+    }
+}
+
+impl From<[Vec<u32>; 3]> for Split {
+    fn from([train, val, test]: [Vec<u32>; 3]) -> Self {
+        Split { train: train.into(), val: val.into(), test: test.into() }
+    }
 }

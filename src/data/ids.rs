@@ -1,0 +1,202 @@
+//! The user's own names for nodes and classes, and the way back from a name to its number.
+
+use std::borrow::Cow;
+use std::hash::{BuildHasher, Hasher};
+
+use super::Array;
+
+/// Strings, end to end.
+#[derive(Clone)]
+pub struct Texts {
+    /// One more than there are strings; ascending, from 0 to the number of bytes.
+    pub offsets: Array<u64>,
+    pub bytes: Array<u8>,
+}
+
+impl Texts {
+    pub fn get(&self, index: usize) -> Cow<'_, str> {
+        String::from_utf8_lossy(slice(&self.offsets, &self.bytes, index))
+    }
+}
+
+fn slice<'a>(offsets: &[u64], bytes: &'a [u8], index: usize) -> &'a [u8] {
+    &bytes[offsets[index] as usize..offsets[index + 1] as usize]
+}
+
+/// Numbers distinct strings in the order in which they come.
+pub struct Interner {
+    offsets: Vec<u64>,
+    bytes: Vec<u8>,
+    /// Open addressing, at most half full: a hash's top half, then the number plus one; 0 if free.
+    slots: Vec<u64>,
+    hasher: foldhash::fast::RandomState,
+}
+
+impl Default for Interner {
+    fn default() -> Self {
+        Interner {
+            offsets: vec![0],
+            bytes: Vec::new(),
+            slots: vec![0; 16],
+            hasher: Default::default(),
+        }
+    }
+}
+
+impl Interner {
+    pub fn count(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    pub fn get(&self, number: usize) -> &[u8] {
+        slice(&self.offsets, &self.bytes, number)
+    }
+
+    /// The string's number, and whether it is new. The caller keeps the count below `u32::MAX`.
+    pub fn insert(&mut self, text: &[u8]) -> (u32, bool) {
+        let tag = self.tag(text);
+        let slot = match self.probe(text, tag) {
+            Ok(number) => return (number, false),
+            Err(slot) => slot,
+        };
+        self.bytes.extend_from_slice(text);
+        self.offsets.push(self.bytes.len() as u64);
+        self.slots[slot] = u64::from(tag) << 32 | self.count() as u64;
+        if self.count() * 2 > self.slots.len() {
+            self.grow();
+        }
+        (self.count() as u32 - 1, true)
+    }
+
+    pub fn find(&self, text: &[u8]) -> Option<u32> {
+        self.probe(text, self.tag(text)).ok()
+    }
+
+    /// Finding one string takes three dependent cache misses. Here each of the three is made for a
+    /// whole group in a loop of its own, where the processor overlaps them.
+    fn find_group(&self, texts: &[&[u8]], numbers: &mut [u32]) {
+        let (mut tags, mut ahead) = ([0; IdLookup::GROUP], [0; IdLookup::GROUP]);
+        tags.iter_mut().zip(texts).for_each(|(tag, text)| *tag = self.tag(text));
+        ahead.iter_mut().zip(tags).for_each(|(slot, tag)| *slot = self.slots[self.home(tag)]);
+        ahead
+            .iter_mut()
+            .for_each(|slot| *slot = self.offsets[(*slot as u32).saturating_sub(1) as usize]);
+        std::hint::black_box(
+            ahead.iter().fold(0, |sum, &start| sum ^ self.bytes.get(start as usize).unwrap_or(&0)),
+        );
+        for ((number, text), tag) in numbers.iter_mut().zip(texts).zip(tags) {
+            *number = self.probe(text, tag).unwrap_or(IdLookup::UNKNOWN);
+        }
+    }
+
+    fn tag(&self, text: &[u8]) -> u32 {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(text);
+        // The multiplication spreads ids that differ only in a counter over the top bits too.
+        (hasher.finish().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32) as u32
+    }
+
+    fn home(&self, tag: u32) -> usize {
+        ((u128::from(tag) * self.slots.len() as u128) >> 32) as usize
+    }
+
+    /// The string's number, or else the free slot where it belongs.
+    fn probe(&self, text: &[u8], tag: u32) -> Result<u32, usize> {
+        let mut at = self.home(tag);
+        loop {
+            match self.slots[at] {
+                0 => return Err(at),
+                slot if (slot >> 32) as u32 == tag
+                    && self.get(slot as u32 as usize - 1) == text =>
+                {
+                    return Ok(slot as u32 - 1);
+                }
+                _ => at = (at + 1) & (self.slots.len() - 1),
+            }
+        }
+    }
+
+    fn grow(&mut self) {
+        let size = self.slots.len() * 2;
+        for slot in
+            std::mem::replace(&mut self.slots, vec![0; size]).into_iter().filter(|&slot| slot != 0)
+        {
+            let mut at = self.home((slot >> 32) as u32);
+            while self.slots[at] != 0 {
+                at = (at + 1) & (size - 1);
+            }
+            self.slots[at] = slot;
+        }
+    }
+}
+
+/// Finds nodes by the user's ids.
+pub enum IdLookup {
+    /// This many nodes, known by their row.
+    Rows(usize),
+    Named(Interner),
+}
+
+impl IdLookup {
+    /// What [`IdLookup::find_all`] gives for an id that is no node's.
+    pub const UNKNOWN: u32 = u32::MAX;
+    const GROUP: usize = 64;
+
+    pub(super) fn new(ids: Option<&Texts>, nodes: usize) -> Self {
+        let Some(ids) = ids else { return IdLookup::Rows(nodes) };
+        let mut interner = Interner::default();
+        (0..nodes).for_each(|node| _ = interner.insert(slice(&ids.offsets, &ids.bytes, node)));
+        IdLookup::Named(interner)
+    }
+
+    pub fn nodes(&self) -> usize {
+        match self {
+            IdLookup::Rows(nodes) => *nodes,
+            IdLookup::Named(interner) => interner.count(),
+        }
+    }
+
+    pub fn find(&self, id: impl AsRef<[u8]>) -> Option<u32> {
+        match self {
+            IdLookup::Rows(nodes) => row_number(id.as_ref()).filter(|&row| (row as usize) < *nodes),
+            IdLookup::Named(interner) => interner.find(id.as_ref()),
+        }
+    }
+
+    pub fn find_all(&self, ids: &[&[u8]], nodes: &mut [u32]) {
+        for (ids, nodes) in ids.chunks(Self::GROUP).zip(nodes.chunks_mut(Self::GROUP)) {
+            match self {
+                IdLookup::Named(interner) => interner.find_group(ids, nodes),
+                IdLookup::Rows(_) => {
+                    nodes
+                        .iter_mut()
+                        .zip(ids)
+                        .for_each(|(node, id)| *node = self.find(id).unwrap_or(Self::UNKNOWN));
+                }
+            }
+        }
+    }
+
+    /// The ids to store: none, if they only count the rows.
+    pub fn into_texts(self) -> Option<Texts> {
+        let IdLookup::Named(interner) = self else { return None };
+        let counts_rows =
+            (0..interner.count()).all(|node| interner.get(node) == node.to_string().as_bytes());
+        (!counts_rows)
+            .then(|| Texts { offsets: interner.offsets.into(), bytes: interner.bytes.into() })
+    }
+}
+
+/// A row's number as programs write it: `7`, `7.0` or `7.0e+00`, but not `007`, which is a name.
+fn row_number(text: &[u8]) -> Option<u32> {
+    match text {
+        [] | [b'0', b'0'..=b'9', ..] => None,
+        _ if text.iter().all(u8::is_ascii_digit) => text.iter().try_fold(0u32, |number, digit| {
+            number.checked_mul(10)?.checked_add(u32::from(digit - b'0'))
+        }),
+        _ => {
+            let number: f64 = str::from_utf8(text).ok()?.parse().ok()?;
+            (f64::from(number as u32) == number).then_some(number as u32)
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Checks the invariants that `dataset.rs` states, since kernels index with these values.
+
+use anyhow::{Result, bail, ensure};
+use rayon::prelude::*;
+
+use super::contents::{FEATURES, ID_OFFSETS, LABELS, NEIGHBORS, OFFSETS};
+use super::{Dataset, Graph, Labels, Split, padded};
+
+pub fn validate(dataset: &Dataset) -> Result<()> {
+    let Dataset { graph, features, class_names, .. } = dataset;
+    ensure!(
+        delimits(&graph.offsets, graph.neighbors.len()),
+        "{OFFSETS} does not ascend from 0 to the number of edges"
+    );
+    let nodes = graph.nodes();
+    ensure!((1..u32::MAX as usize).contains(&nodes), "{OFFSETS} stands for {nodes} nodes");
+    if let Some(node) =
+        (0..nodes as u32).into_par_iter().find_first(|&node| !has_sound_neighbors(graph, node))
+    {
+        bail!(
+            "in {NEIGHBORS}, the neighbours of node {node} are not other nodes in ascending order"
+        );
+    }
+
+    ensure!(
+        (1..=features.values.len()).contains(&features.width)
+            && nodes.checked_mul(padded(features.width)) == Some(features.values.len()),
+        "{FEATURES} does not have {nodes} rows of {} features",
+        features.width
+    );
+    let named = dataset.feature_names.as_ref().map_or(features.width, Vec::len);
+    ensure!(named == features.width, "there are {named} names for {} features", features.width);
+
+    let classes = class_names.len();
+    let sound = match &dataset.labels {
+        Labels::Single(labels) => {
+            labels.len() == nodes
+                && labels.par_iter().all(|&label| (-1..classes as i64).contains(&label.into()))
+        }
+        Labels::Multi(labels) => {
+            let in_range = |entries: &[i8]| {
+                entries.iter().fold(true, |all, entry| all & (-1..=1).contains(entry))
+            };
+            classes > 0
+                && nodes.checked_mul(classes) == Some(labels.len())
+                && labels.par_chunks(1 << 16).all(in_range)
+        }
+    };
+    ensure!(sound, "{LABELS} does not give each of {nodes} nodes a label within {classes} classes");
+
+    if let Some(ids) = &dataset.ids {
+        let sound = ids.offsets.len() == nodes + 1 && delimits(&ids.offsets, ids.bytes.len());
+        ensure!(sound, "{ID_OFFSETS} does not mark out one id for each of {nodes} nodes");
+    }
+    ensure!(!dataset.splits.is_empty(), "there is no split");
+    dataset.splits.iter().try_for_each(|split| validate_split(dataset, split))
+}
+
+fn delimits(offsets: &[u64], length: usize) -> bool {
+    offsets.first() == Some(&0)
+        && offsets.last() == Some(&(length as u64))
+        && offsets.par_windows(2).all(|pair| pair[0] <= pair[1])
+}
+
+fn has_sound_neighbors(graph: &Graph, node: u32) -> bool {
+    let neighbors = graph.neighbors_of(node);
+    // Without early exits, so that the loop is vectorised.
+    let ascending =
+        neighbors.windows(2).fold(true, |all, pair| all & (pair[0] < pair[1]) & (pair[0] != node));
+    ascending
+        && neighbors.last().is_none_or(|&last| last != node && (last as usize) < graph.nodes())
+}
+
+/// Its messages are also what users read about a faulty split in their own files.
+pub fn validate_split(dataset: &Dataset, split: &Split) -> Result<()> {
+    let mut seen: Vec<Option<std::num::NonZeroU8>> = vec![None; dataset.graph.nodes()];
+    for (mark, (part, nodes)) in (1..).zip(Split::PARTS.into_iter().zip(split.parts())) {
+        for &node in nodes {
+            let Some(seen) = seen.get_mut(node as usize) else {
+                bail!("the {part} split holds node {node}, which does not exist");
+            };
+            let id = || dataset.node_id(node);
+            match std::mem::replace(seen, std::num::NonZeroU8::new(mark))
+                .map(|mark| Split::PARTS[mark.get() as usize - 1])
+            {
+                Some(other) if other == part => {
+                    bail!("node {} is twice in the {part} split; list it once", id())
+                }
+                Some(other) => bail!(
+                    "node {} is in both the {other} and the {part} split; keep it in one",
+                    id()
+                ),
+                None => ensure!(
+                    dataset.labels.is_known(node as usize, dataset.class_names.len()),
+                    "node {} is in the {part} split but has no label; label it, or take it out of the split",
+                    id()
+                ),
+            }
+        }
+    }
+    Ok(())
+}

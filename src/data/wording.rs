@@ -1,0 +1,36 @@
+//! Numbers, sizes and lists as messages give them.
+
+use std::fmt::Display;
+
+use indicatif::HumanCount;
+
+/// "1 node", "1,200 nodes", "3 classes".
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    let ending = match count {
+        1 => "",
+        _ if noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{} {noun}{ending}", HumanCount(count))
+}
+
+/// Text from a file, in backticks: cut short, and with no character that a terminal would obey.
+pub fn quoted(text: impl AsRef<[u8]>) -> String {
+    const SHOWN: usize = 60;
+    let text = String::from_utf8_lossy(text.as_ref());
+    let visible =
+        |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    let shown: String = text.chars().take(SHOWN).map(visible).collect();
+    format!("`{shown}{}`", if text.chars().nth(SHOWN).is_some() { "…" } else { "" })
+}
+
+/// The first few items and the last, with commas between.
+pub fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
+    const SHOWN: usize = 12;
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    match items.last() {
+        Some(last) if items.len() > SHOWN => format!("{}, … {last}", items[..SHOWN - 1].join(", ")),
+        _ => items.join(", "),
+    }
+}
