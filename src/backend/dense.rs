@@ -167,6 +167,9 @@ pub struct Loss<'a, M: Memory> {
     /// Float32 in every precision.
     pub logits: &'a Matrix<M>,
     pub targets: &'a Targets<M>,
+    /// Makes the mean a weighted one, `Σ w · loss / Σ w`. A row's w is element `label`, and a
+    /// multi-label entry's is element `2 · class + label`. All are positive.
+    pub class_weights: Option<&'a M::Buffer<f32>>,
     pub clock: &'a Clock<M>,
     /// The loss goes to element `step mod steps_per_epoch`.
     pub losses: &'a mut M::Buffer<f32>,

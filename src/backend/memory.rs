@@ -1,5 +1,7 @@
 //! Buffers and matrices on a device.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use bytemuck::Pod;
 use half::bf16;
@@ -39,6 +41,15 @@ pub trait Memory: Sized {
     /// A buffer that is never written. A back end that can read host memory makes no copy.
     fn share<T: Element>(&mut self, values: &Array<T>) -> Result<Self::Buffer<T>> {
         self.upload(values)
+    }
+
+    /// As `read`, with no copy where the back end can avoid one.
+    fn inspect<'a, T: Element>(
+        &mut self,
+        buffer: &'a Self::Buffer<T>,
+        len: usize,
+    ) -> Result<Cow<'a, [T]>> {
+        self.read(buffer, len).map(Cow::Owned)
     }
 
     fn upload<T: Element>(&mut self, values: &[T]) -> Result<Self::Buffer<T>> {

@@ -1,1 +1,165 @@
-//! The CPU back end.
+//! The CPU back end: the threads of the current `rayon` pool, and vector instructions chosen at run
+//! time. Threads only ever split work whose results are independent, so their number changes no bit.
+
+mod adam;
+mod aggregate;
+mod buffer;
+mod dropout;
+mod elementwise;
+mod frontier;
+mod gemm;
+mod history;
+mod instructions;
+mod layer_norm;
+mod loss;
+mod micro_kernel;
+mod moving_average;
+mod sample_layer;
+mod sample_neighbor;
+mod transpose;
+mod view;
+mod workers;
+
+use std::borrow::Cow;
+use std::convert::Infallible;
+
+use anyhow::Result;
+
+pub use buffer::Buffer;
+pub use instructions::Instructions;
+
+use super::*;
+use crate::data::Array;
+use buffer::Scratch;
+use workers::Workers;
+
+pub struct Cpu {
+    precision: Precision,
+    workers: Workers,
+    /// Packed weights or partial sums, for the length of one operation.
+    scratch: Scratch,
+}
+
+impl Cpu {
+    pub fn new(precision: Precision) -> Self {
+        Self::with_instructions(precision, Instructions::best())
+    }
+
+    /// # Panics
+    /// If this processor lacks the instructions.
+    pub fn with_instructions(precision: Precision, instructions: Instructions) -> Self {
+        Cpu { precision, workers: Workers::new(instructions), scratch: Scratch::default() }
+    }
+}
+
+impl Memory for Cpu {
+    type Buffer<T: Element> = Buffer<T>;
+
+    fn precision(&self) -> Precision {
+        self.precision
+    }
+
+    fn allocate<T: Element>(&mut self, len: usize) -> Result<Buffer<T>> {
+        Buffer::zeroed(len)
+    }
+
+    fn fill_bytes<T: Element>(&mut self, buffer: &mut Buffer<T>, byte: u8) {
+        bytemuck::cast_slice_mut::<T, u8>(buffer).fill(byte);
+    }
+
+    fn copy<T: Element>(&mut self, from: &Buffer<T>, to: &mut Buffer<T>) {
+        to.copy_from_slice(from);
+    }
+
+    fn write<T: Element>(
+        &mut self,
+        buffer: &mut Buffer<T>,
+        start: usize,
+        values: &[T],
+    ) -> Result<()> {
+        buffer[start..][..values.len()].copy_from_slice(values);
+        Ok(())
+    }
+
+    fn read<T: Element>(&mut self, buffer: &Buffer<T>, len: usize) -> Result<Vec<T>> {
+        Ok(buffer[..len].to_vec())
+    }
+
+    fn inspect<'a, T: Element>(
+        &mut self,
+        buffer: &'a Buffer<T>,
+        len: usize,
+    ) -> Result<Cow<'a, [T]>> {
+        Ok(Cow::Borrowed(&buffer[..len]))
+    }
+
+    fn share<T: Element>(&mut self, values: &Array<T>) -> Result<Buffer<T>> {
+        Ok(Buffer::shared(values))
+    }
+}
+
+/// Forwards each operation to the function of its name in the module given.
+macro_rules! operations {
+    ($($module:ident::$name:ident($operands:ty);)*) => {$(
+        fn $name(&mut self, op: $operands) {
+            $module::$name(self, op);
+        }
+    )*};
+}
+
+impl Backend for Cpu {
+    type Recording = Infallible;
+
+    fn record(&mut self, _work: impl FnOnce(&mut Self)) -> Result<Option<Infallible>> {
+        Ok(None)
+    }
+
+    unsafe fn replay(&mut self, recording: &Infallible) {
+        match *recording {}
+    }
+
+    fn synchronize(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn advance_clock(&mut self, clock: &mut Clock<Self>) {
+        clock.step[0] += 1;
+    }
+
+    operations! {
+        frontier::select_batch(SelectBatch<Self>);
+        frontier::root_scales(RootScales<Self>);
+        sample_neighbor::sample_neighbor(SampleNeighbor<Self>);
+        sample_layer::sample_layer(SampleLayer<Self>);
+        transpose::transpose(Transpose<Self>);
+        aggregate::aggregate(Aggregate<Self>);
+        aggregate::aggregate_backward(AggregateBackward<Self>);
+        history::sum_history(SumHistory<Self>);
+        history::scatter(Scatter<Self>);
+        moving_average::moving_average_lookup(&mut MovingAverageStep<Self>);
+        moving_average::moving_average_decay(&mut MovingAverageStep<Self>);
+        moving_average::moving_average_invalidate(&mut MovingAverageStep<Self>);
+        dropout::dropout(Dropout<Self>);
+        gemm::gemm(Gemm<Self>);
+        gemm::gemm_input_gradient(GemmInputGradient<Self>);
+        gemm::gemm_weight_gradient(GemmWeightGradient<Self>);
+        layer_norm::layer_norm(LayerNorm<Self>);
+        layer_norm::layer_norm_backward(LayerNormBackward<Self>);
+        loss::loss(Loss<Self>);
+        adam::adam(Adam<Self>);
+    }
+}
+
+impl<'a> Rows<'a, Cpu> {
+    /// The node of each live row.
+    fn live(self) -> &'a [u32] {
+        &self.nodes[..self.counts[self.level] as usize]
+    }
+}
+
+impl Edges<Cpu> {
+    #[inline(always)]
+    fn of_row(&self, row: usize) -> &[u32] {
+        &self.columns[self.offsets[row] as usize..self.offsets[row + 1] as usize]
+    }
+}

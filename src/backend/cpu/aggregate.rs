@@ -1,0 +1,242 @@
+//! Aggregation and its backward pass. A task owns whole rows, and sums each row's edges four at a
+//! time, in chunks that are added in order.
+
+use super::Cpu;
+use super::dropout::StepMask;
+use super::elementwise::{RowGate, map, update};
+use super::instructions::prefetch;
+use super::moving_average::RowBlend;
+use super::view::{Cells, Stored, View, ViewMut};
+use super::workers::{TASK_ROWS, scratch_rows};
+use crate::backend::{
+    Aggregate, AggregateBackward, Edges, Estimate, Neighbors, OwnRow, Propagation, Source,
+};
+
+/// Chunks keep the rounding error of a hub's sum near that of an ordinary row.
+const CHUNK_EDGES: usize = 256;
+/// How many edges ahead a source row is requested from memory.
+const AHEAD: usize = 8;
+
+/// The rows that a list of edges sums.
+#[derive(Clone, Copy)]
+struct Gather<'a> {
+    source: View<'a>,
+    first_column: usize,
+    /// Each column's row of the source, if that is not the column itself.
+    source_rows: Option<&'a [u32]>,
+    scales: &'a [f32],
+}
+
+impl<'a> Gather<'a> {
+    fn new(source: Source<'a, Cpu>, column_nodes: Option<&'a [u32]>, scales: &'a [f32]) -> Self {
+        let source_rows = column_nodes.filter(|_| source.by_node);
+        Gather { source: View::new(source.matrix), first_column: 0, source_rows, scales }
+    }
+
+    #[inline(always)]
+    fn source_row(self, column: u32) -> usize {
+        self.source_rows.map_or(column, |rows| rows[column as usize]) as usize
+    }
+
+    /// Sets `sum` to the weighted sum over `columns`. `next` are the columns summed after them.
+    #[inline(always)]
+    fn sum(self, columns: &[u32], next: &[u32], sum: &mut [f32], partial: &mut [f32]) {
+        sum.fill(0.0);
+        for start in (0..columns.len()).step_by(CHUNK_EDGES) {
+            let chunk = &columns[start..columns.len().min(start + CHUNK_EDGES)];
+            let next = if start + chunk.len() < columns.len() {
+                &columns[start + chunk.len()..]
+            } else {
+                next
+            };
+            let target = if start == 0 { &mut *sum } else { &mut *partial };
+            match self.source.cells {
+                Cells::F32(cells) => self.add(cells, chunk, next, target),
+                Cells::Bf16(cells) => self.add(cells, chunk, next, target),
+            }
+            if start > 0 {
+                update(sum, partial, |sum, partial| sum + partial);
+            }
+            if start + chunk.len() < columns.len() {
+                partial.fill(0.0);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add<T: Stored>(self, cells: &[T], columns: &[u32], next: &[u32], sum: &mut [f32]) {
+        let len = sum.len();
+        let (quads, rest) = columns.as_chunks::<4>();
+        for (index, quad) in quads.iter().enumerate() {
+            let (a, a_scale) = self.term(cells, quad[0], len);
+            let (b, b_scale) = self.term(cells, quad[1], len);
+            let (c, c_scale) = self.term(cells, quad[2], len);
+            let (d, d_scale) = self.term(cells, quad[3], len);
+            for edge in 4 * index..4 * index + 4 {
+                self.request(columns, next, edge + AHEAD);
+            }
+            for ((((sum, a), b), c), d) in sum.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+                *sum += (a.widen() * a_scale + b.widen() * b_scale)
+                    + (c.widen() * c_scale + d.widen() * d_scale);
+            }
+        }
+        for (index, &column) in rest.iter().enumerate() {
+            let (values, scale) = self.term(cells, column, len);
+            self.request(columns, next, 4 * quads.len() + index + AHEAD);
+            for (sum, value) in sum.iter_mut().zip(values) {
+                *sum += value.widen() * scale;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn term<T>(self, cells: &[T], column: u32, len: usize) -> (&[T], f32) {
+        let start = self.source_row(column) * self.source.stride + self.first_column;
+        (&cells[start..][..len], self.scales[column as usize])
+    }
+
+    #[inline(always)]
+    fn request(self, columns: &[u32], next: &[u32], edge: usize) {
+        if let Some(&column) = columns.get(edge).or_else(|| next.get(edge - columns.len())) {
+            self.source.prefetch(self.source_row(column), self.first_column);
+            prefetch(self.scales.as_ptr().wrapping_add(column as usize));
+        }
+    }
+}
+
+/// A block's edges for one row, and for all the live rows after it.
+#[inline(always)]
+fn row_and_rest(edges: &Edges<Cpu>, row: usize, live_rows: usize) -> (&[u32], &[u32]) {
+    let rest = edges.offsets[row + 1] as usize..edges.offsets[live_rows] as usize;
+    (edges.of_row(row), &edges.columns[rest])
+}
+
+#[inline(always)]
+fn own_weight(graph: &Propagation<Cpu>, node: u32) -> f32 {
+    graph.scales.row[node as usize] * graph.scales.column[node as usize]
+}
+
+enum RowEstimate<'a> {
+    Plain,
+    Control { baseline: Gather<'a>, offset: ViewMut<'a>, accumulate: bool },
+    MovingAverage(RowBlend<'a>),
+}
+
+pub fn aggregate(cpu: &mut Cpu, op: Aggregate<Cpu>) {
+    let (graph, nodes, mask) = (op.graph, op.rows.live(), op.mask.map(StepMask::new));
+    let (column_nodes, column_scales) = match op.neighbors {
+        Neighbors::Sampled { scales, by_node: false, .. } => {
+            (Some(&**op.rows.nodes), &scales.column)
+        }
+        _ => (None, &graph.scales.column),
+    };
+    let gather = Gather::new(op.source, column_nodes, column_scales);
+    let estimate = match op.estimate {
+        Estimate::Plain => RowEstimate::Plain,
+        Estimate::Control { baseline, offset, accumulate } => RowEstimate::Control {
+            baseline: Gather::new(baseline, column_nodes, column_scales),
+            offset: ViewMut::new(offset),
+            accumulate,
+        },
+        Estimate::MovingAverage(blend) => RowEstimate::MovingAverage(RowBlend::new(blend)),
+    };
+    let (source, output, stride) = (gather.source, ViewMut::new(op.output), gather.source.stride);
+    let own_index = |row: usize| if op.source.by_node { nodes[row] as usize } else { row };
+    cpu.workers.run(
+        nodes.len(),
+        TASK_ROWS,
+        4 * stride,
+        #[inline(always)]
+        |rows, scratch| {
+            let (whole, scratch) = scratch.split_at_mut(2 * stride);
+            let [other, partial] = scratch_rows(scratch, stride);
+            for row in rows {
+                let (own, sum) = whole.split_at_mut(stride);
+                let (node, next_row) = (nodes[row], (row + 1).min(nodes.len() - 1));
+                let ((columns, next), row_scale) = match op.neighbors {
+                    Neighbors::All => {
+                        let lists =
+                            [node, nodes[next_row]].map(|node| graph.edges.of_row(node as usize));
+                        (lists.into(), graph.scales.row[node as usize])
+                    }
+                    Neighbors::Sampled { edges, scales, .. } => {
+                        (row_and_rest(edges, row, nodes.len()), scales.row[row])
+                    }
+                };
+                if op.own_row != OwnRow::Omitted {
+                    source.prefetch(own_index(next_row), 0);
+                }
+
+                gather.sum(columns, next, sum, partial);
+                if let RowEstimate::Control { baseline, offset, accumulate } = &estimate {
+                    baseline.sum(columns, next, other, partial);
+                    update(sum, other, |sum, baseline| sum - baseline);
+                    // SAFETY: each row belongs to one task.
+                    unsafe { offset.load(row, other) };
+                    update(sum, other, |sum, offset| offset + row_scale * sum);
+                    if *accumulate {
+                        // SAFETY: as above.
+                        unsafe { offset.store(row, 0, sum) };
+                    }
+                } else {
+                    map(sum, |sum| row_scale * sum);
+                }
+
+                if op.own_row != OwnRow::Omitted {
+                    source.load(own_index(row), 0, own);
+                }
+                if op.own_row == OwnRow::Added {
+                    let weight = own_weight(graph, node);
+                    update(sum, own, |sum, own| sum + weight * own);
+                }
+                if let RowEstimate::MovingAverage(blend) = &estimate {
+                    // SAFETY: each row belongs to one task.
+                    unsafe { blend.apply(row, node, sum, [other, partial]) };
+                }
+                let values = if op.own_row == OwnRow::Beside { &mut *whole } else { sum };
+                if let Some(mask) = mask {
+                    mask.apply(node, 0, values);
+                }
+                // SAFETY: each row belongs to one task.
+                unsafe { output.store(row, 0, values) };
+            }
+        },
+    );
+}
+
+pub fn aggregate_backward(cpu: &mut Cpu, op: AggregateBackward<Cpu>) {
+    let (destinations, sources) = (op.destinations.live(), op.sources.live().len());
+    let (gradient, output) = (View::new(op.gradient), ViewMut::new(op.output));
+    let first_column = if op.own_row == OwnRow::Beside { output.stride } else { 0 };
+    let gather =
+        Gather { source: gradient, first_column, source_rows: None, scales: &op.scales.row };
+    let gate = op.gate.map(|gate| RowGate::new(gate, 1.0));
+    cpu.workers.run(
+        sources,
+        TASK_ROWS,
+        2 * output.stride,
+        #[inline(always)]
+        |rows, scratch| {
+            let [sum, other] = scratch_rows(scratch, output.stride);
+            for row in rows {
+                let (columns, next) = row_and_rest(op.transposed, row, sources);
+                gather.sum(columns, next, sum, other);
+                let scale = op.scales.column[row];
+                match destinations.get(row).filter(|_| op.own_row != OwnRow::Omitted) {
+                    None => map(sum, |sum| scale * sum),
+                    Some(&node) => {
+                        let added = op.own_row == OwnRow::Added;
+                        let weight = if added { own_weight(op.graph, node) } else { 1.0 };
+                        gradient.load(row, 0, other);
+                        update(sum, other, |sum, own| scale * sum + weight * own);
+                    }
+                }
+                if let Some(gate) = gate {
+                    gate.apply(row, sum, other);
+                }
+                // SAFETY: each row belongs to one task.
+                unsafe { output.store(row, 0, sum) };
+            }
+        },
+    );
+}

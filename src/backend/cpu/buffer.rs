@@ -1,0 +1,100 @@
+//! Host memory: aligned to cache lines, or borrowed from a data set.
+
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+
+use anyhow::{Result, anyhow};
+
+use crate::backend::Element;
+use crate::data::Array;
+
+const CACHE_LINE: usize = 64;
+
+pub struct Buffer<T> {
+    /// Points into `owner`, so that indexing costs no branch.
+    values: NonNull<[T]>,
+    owner: Owner<T>,
+}
+
+enum Owner<T> {
+    Heap { _words: Vec<u64> },
+    Dataset { _array: Array<T> },
+}
+
+// SAFETY: `values` points into memory that `owner` keeps alive, and is borrowed by the usual rules.
+unsafe impl<T: Element> Send for Buffer<T> {}
+// SAFETY: as above.
+unsafe impl<T: Element> Sync for Buffer<T> {}
+
+impl<T: Element> Buffer<T> {
+    /// Aligned by hand, because the allocator clears over-aligned memory eagerly, while most of a
+    /// buffer that is sized for the worst case is never touched.
+    pub(super) fn zeroed(len: usize) -> Result<Self> {
+        let bytes = len.saturating_mul(size_of::<T>());
+        let mut words: Vec<u64> =
+            bytemuck::allocation::try_zeroed_vec(bytes / 8 + 1 + CACHE_LINE / 8)
+                .map_err(|()| anyhow!("the system refused {bytes} bytes of memory"))?;
+        let skip = words.as_ptr().align_offset(CACHE_LINE);
+        let aligned = &mut bytemuck::cast_slice_mut::<u64, u8>(&mut words[skip..])[..bytes];
+        prefer_huge_pages(aligned);
+        let values = NonNull::from(bytemuck::cast_slice_mut::<u8, T>(aligned));
+        Ok(Buffer { values, owner: Owner::Heap { _words: words } })
+    }
+
+    pub(super) fn shared(array: &Array<T>) -> Self {
+        Buffer { values: NonNull::from(&**array), owner: Owner::Dataset { _array: array.clone() } }
+    }
+}
+
+/// Rows are gathered at random, which with small pages misses the TLB on every row.
+fn prefer_huge_pages(memory: &mut [u8]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let skip = memory.as_ptr().align_offset(HUGE_PAGE).min(memory.len());
+    let pages = memory[skip..].as_chunks_mut::<HUGE_PAGE>().0;
+    #[cfg(target_os = "linux")]
+    if !pages.is_empty() {
+        // SAFETY: the range is ours, and this advice changes no contents.
+        unsafe {
+            libc::madvise(pages.as_mut_ptr().cast(), size_of_val(pages), libc::MADV_HUGEPAGE)
+        };
+    }
+    let _ = pages;
+}
+
+impl<T> Deref for Buffer<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        // SAFETY: `owner` keeps the values alive and in place.
+        unsafe { self.values.as_ref() }
+    }
+}
+
+impl<T> DerefMut for Buffer<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        assert!(matches!(self.owner, Owner::Heap { .. }), "a shared buffer is never written");
+        // SAFETY: the values are on our own heap block, and `self` is borrowed exclusively.
+        unsafe { self.values.as_mut() }
+    }
+}
+
+/// Working memory that grows to the largest request, so that later steps allocate nothing.
+#[derive(Default)]
+pub(super) struct Scratch(Vec<Line>);
+
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+struct Line([f32; 16]);
+
+impl Scratch {
+    /// Contents unspecified.
+    pub fn take(&mut self, len: usize) -> &mut [f32] {
+        let lines = len.div_ceil(16);
+        if self.0.len() < lines {
+            self.0 = bytemuck::zeroed_vec(lines);
+        }
+        &mut bytemuck::cast_slice_mut(&mut self.0)[..len]
+    }
+}

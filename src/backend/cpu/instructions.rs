@@ -1,0 +1,91 @@
+//! The choice of vector instructions, made at run time so that one binary suits every processor.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Instructions {
+    /// What every processor of the target has: SSE2 or NEON.
+    Baseline,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    /// AVX-512 with the bf16 dot product.
+    #[cfg(target_arch = "x86_64")]
+    Avx512Bf16,
+}
+
+impl Instructions {
+    /// Those that this processor has, the best last.
+    pub fn available() -> Vec<Self> {
+        #[cfg(target_arch = "x86_64")]
+        let further = {
+            use std::arch::is_x86_feature_detected as has;
+            [
+                (Self::Avx2, has!("avx2") && has!("fma") && has!("bmi2")),
+                (Self::Avx512, has!("avx512bw") && has!("avx512dq") && has!("avx512vl")),
+                (Self::Avx512Bf16, has!("avx512bf16")),
+            ]
+        };
+        #[cfg(not(target_arch = "x86_64"))]
+        let further: [(Self, bool); 0] = [];
+        let present = further.into_iter().map_while(|(set, present)| present.then_some(set));
+        std::iter::once(Self::Baseline).chain(present).collect()
+    }
+
+    pub fn best() -> Self {
+        Self::available().pop().unwrap_or(Self::Baseline)
+    }
+
+    /// Runs `work` as compiled for these instructions, which reach only the code that is inlined
+    /// into it: mark the closure and what it calls `#[inline(always)]`.
+    ///
+    /// # Safety
+    /// The processor must have them.
+    #[inline(always)]
+    pub(super) unsafe fn vectorized(self, work: impl FnOnce()) {
+        #[cfg(target_arch = "x86_64")]
+        #[target_feature(enable = "avx2,fma,bmi2")]
+        fn avx2(work: impl FnOnce()) {
+            work();
+        }
+        #[cfg(target_arch = "x86_64")]
+        #[target_feature(enable = "avx512bw,avx512dq,avx512vl,bmi2")]
+        fn avx512(work: impl FnOnce()) {
+            work();
+        }
+        match self {
+            Self::Baseline => work(),
+            // SAFETY: the caller vouches for the instructions.
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => unsafe { avx2(work) },
+            // SAFETY: as above.
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 | Self::Avx512Bf16 => unsafe { avx512(work) },
+        }
+    }
+}
+
+impl std::fmt::Display for Instructions {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Baseline if cfg!(target_arch = "aarch64") => "NEON",
+            Self::Baseline => "baseline instructions",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => "AVX2",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => "AVX-512",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512Bf16 => "AVX-512 with bf16",
+        })
+    }
+}
+
+/// Asks for the cache line at this address, which need not be valid.
+#[inline(always)]
+pub(super) fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 processor has the instruction.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    let _ = address;
+}

@@ -1,0 +1,69 @@
+//! Neighbour sampling by Floyd's algorithm: k draws a row, whatever its degree.
+
+use super::Cpu;
+use super::frontier::{TASK_ROWS, count_edges, grow, mark};
+use super::instructions::prefetch;
+use super::workers::Disjoint;
+use crate::backend::{Hop, SampleNeighbor};
+use crate::random::Key;
+
+pub fn sample_neighbor(cpu: &mut Cpu, op: SampleNeighbor<Cpu>) {
+    let Hop { graph, hop, key, clock, frontier, block } = op.hop;
+    let (key, fanout, nodes) =
+        (key.at(clock.step[0]), op.fanout as usize, frontier.rows(hop).live());
+    let neighbors = |row: usize| graph.edges.of_row(nodes[row] as usize);
+    let edges = count_edges(&mut cpu.workers, &mut block.edges, nodes.len(), |row| {
+        neighbors(row).len().min(fanout)
+    });
+
+    let offsets = &*block.edges.offsets;
+    let (columns, scales) =
+        (Disjoint::new(&mut block.edges.columns), Disjoint::new(&mut block.scales.row));
+    cpu.workers.run(nodes.len(), TASK_ROWS, 0, |rows, _| {
+        // SAFETY: each row belongs to one task, and with it its edges.
+        let kept = |row: usize| unsafe {
+            columns.part(offsets[row] as usize, (offsets[row + 1] - offsets[row]) as usize)
+        };
+        // Drawing for all rows before reading any neighbour lets the cache misses overlap.
+        for row in rows.clone() {
+            let (neighbors, node) = (neighbors(row), nodes[row]);
+            let mut scale = graph.scales.row[node as usize];
+            if neighbors.len() > fanout {
+                draw_positions(key.at(node), neighbors, kept(row));
+                scale *= neighbors.len() as f32 / fanout as f32;
+            } else {
+                prefetch(neighbors.as_ptr());
+            }
+            // SAFETY: as above.
+            unsafe { scales.part(row, 1)[0] = scale };
+        }
+        for row in rows {
+            let neighbors = neighbors(row);
+            if neighbors.len() > fanout {
+                kept(row).iter_mut().for_each(|edge| *edge = neighbors[*edge as usize]);
+            } else {
+                kept(row).copy_from_slice(neighbors);
+            }
+        }
+    });
+
+    if block.by_node {
+        frontier.counts[hop + 1] = frontier.counts[hop];
+        return;
+    }
+    let columns = &mut block.edges.columns[..edges];
+    let marks = &mut *frontier.marks;
+    columns.iter().for_each(|&node| mark(marks, node));
+    grow(frontier, hop, graph, &mut block.scales.column);
+    columns.iter_mut().for_each(|column| *column = frontier.position[*column as usize]);
+}
+
+fn draw_positions(key: Key, neighbors: &[u32], positions: &mut [u32]) {
+    let first = neighbors.len() - positions.len();
+    for draw in 0..positions.len() {
+        let last = (first + draw) as u32;
+        let position = key.at(draw as u32).below(u64::from(last) + 1) as u32;
+        positions[draw] = if positions[..draw].contains(&position) { last } else { position };
+        prefetch(&neighbors[positions[draw] as usize]);
+    }
+}

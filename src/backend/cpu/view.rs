@@ -1,0 +1,145 @@
+//! Matrices as rows of float32, whatever they are stored in. Choosing the type for each row, and
+//! not for each operation, keeps one copy of every operation's code.
+
+use half::bf16;
+
+use super::Cpu;
+use super::instructions::prefetch;
+use super::workers::Disjoint;
+use crate::backend::{Matrix, Values};
+
+/// A stored number. The conversions are written out so that they vectorise.
+pub trait Stored: Copy {
+    fn widen(self) -> f32;
+    fn round(value: f32) -> Self;
+}
+
+impl Stored for f32 {
+    #[inline(always)]
+    fn widen(self) -> f32 {
+        self
+    }
+
+    #[inline(always)]
+    fn round(value: f32) -> f32 {
+        value
+    }
+}
+
+impl Stored for bf16 {
+    #[inline(always)]
+    fn widen(self) -> f32 {
+        f32::from_bits(u32::from(self.to_bits()) << 16)
+    }
+
+    #[inline(always)]
+    fn round(value: f32) -> bf16 {
+        let bits = value.to_bits();
+        let nearest_even = bits.wrapping_add(0x7FFF + (bits >> 16 & 1)) >> 16;
+        bf16::from_bits(if value.is_nan() { 0x7FC0 } else { nearest_even as u16 })
+    }
+}
+
+#[inline(always)]
+pub fn convert<From: Stored, To: Stored>(from: &[From], to: &mut [To]) {
+    for (to, from) in to.iter_mut().zip(from) {
+        *to = To::round(from.widen());
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Cells<'a> {
+    F32(&'a [f32]),
+    Bf16(&'a [bf16]),
+}
+
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub cells: Cells<'a>,
+    pub stride: usize,
+}
+
+impl<'a> View<'a> {
+    pub fn new(matrix: &'a Matrix<Cpu>) -> Self {
+        let cells = match &matrix.values {
+            Values::F32(values) => Cells::F32(values),
+            Values::Bf16(values) => Cells::Bf16(values),
+        };
+        View { cells, stride: matrix.stride() }
+    }
+
+    /// Fills `values` from this place on.
+    #[inline(always)]
+    pub fn load(self, row: usize, first_column: usize, values: &mut [f32]) {
+        let start = row * self.stride + first_column;
+        match self.cells {
+            Cells::F32(cells) => convert(&cells[start..][..values.len()], values),
+            Cells::Bf16(cells) => convert(&cells[start..][..values.len()], values),
+        }
+    }
+
+    /// Asks for a row from this column on; the hardware's own prefetcher follows a long one.
+    #[inline(always)]
+    pub fn prefetch(self, row: usize, first_column: usize) {
+        const MOST_BYTES: usize = 1024;
+        let (cells, size) = match self.cells {
+            Cells::F32(cells) => (cells.as_ptr().cast::<u8>(), 4),
+            Cells::Bf16(cells) => (cells.as_ptr().cast::<u8>(), 2),
+        };
+        let start = cells.wrapping_add(size * (row * self.stride + first_column));
+        let bytes = MOST_BYTES.min(size * (self.stride - first_column));
+        let lines = (start.addr() % 64 + bytes).div_ceil(64);
+        (0..lines).for_each(|line| prefetch(start.wrapping_add(64 * line)));
+    }
+}
+
+pub enum CellsMut<'a> {
+    F32(Disjoint<'a, f32>),
+    Bf16(Disjoint<'a, bf16>),
+}
+
+/// A matrix of which several tasks each write their own rows.
+pub struct ViewMut<'a> {
+    pub cells: CellsMut<'a>,
+    pub stride: usize,
+}
+
+impl<'a> ViewMut<'a> {
+    pub fn new(matrix: &'a mut Matrix<Cpu>) -> Self {
+        let stride = matrix.stride();
+        let cells = match &mut matrix.values {
+            Values::F32(values) => CellsMut::F32(Disjoint::new(values)),
+            Values::Bf16(values) => CellsMut::Bf16(Disjoint::new(values)),
+        };
+        ViewMut { cells, stride }
+    }
+
+    /// # Safety
+    /// No other task may use this row.
+    #[inline(always)]
+    pub unsafe fn load(&self, row: usize, values: &mut [f32]) {
+        let (start, len) = (row * self.stride, values.len());
+        // SAFETY: the caller owns the row.
+        unsafe {
+            match &self.cells {
+                CellsMut::F32(cells) => convert(cells.part(start, len), values),
+                CellsMut::Bf16(cells) => convert(cells.part(start, len), values),
+            }
+        }
+    }
+
+    /// # Safety
+    /// No other task may use this row.
+    #[inline(always)]
+    pub unsafe fn store(&self, row: usize, first_column: usize, values: &[f32]) {
+        assert!(first_column + values.len() <= self.stride);
+        let start = row * self.stride + first_column;
+        // SAFETY: the caller owns the row, and the values end within it.
+        unsafe {
+            match &self.cells {
+                CellsMut::F32(cells) => convert(values, cells.part(start, values.len())),
+                CellsMut::Bf16(cells) => convert(values, cells.part(start, values.len())),
+            }
+        }
+    }
+}
