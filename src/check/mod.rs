@@ -1,1 +1,208 @@
-//! Cases for every operation, shared by `doctor`, the tests and the benchmarks.
+//! Cases for every operation of [`Backend`], for `doctor`, the tests and the benchmarks.
+//!
+//! A case is host data made from a seed and a shape. It loads onto any back end, launches any
+//! number of times, and reads back named outputs. Whatever an operation must not read is NaN or an
+//! invalid index, and reading back fails if it wrote past its live rows or left padding unset.
+
+pub mod adam;
+pub mod aggregate;
+pub mod aggregate_backward;
+pub mod clock;
+pub mod dropout;
+pub mod gemm;
+pub mod layer_norm;
+pub mod loss;
+pub mod moving_average;
+mod operands;
+mod output;
+pub mod root_scales;
+pub mod sample;
+pub mod scatter;
+mod sparse;
+pub mod transpose;
+
+pub use operands::*;
+pub use output::*;
+pub use sparse::*;
+
+use anyhow::{Context, Result};
+
+use crate::backend::{Backend, Precision};
+
+/// An operation's name, and its cases on the shapes most likely to break it.
+#[derive(Clone, Copy)]
+pub struct Operation {
+    pub name: &'static str,
+    cases: fn(&mut Random) -> Vec<Case>,
+}
+
+macro_rules! operations {
+    ($($name:ident: $family:ident($shapes:expr)),* $(,)?) => {
+        pub const OPERATIONS: &[Operation] = &[$(Operation {
+            name: stringify!($name),
+            cases: |random| {
+                $shapes.into_iter().map(|shape| $family::Case::new(shape, random).into()).collect()
+            },
+        }),*];
+    };
+}
+
+operations! {
+    advance_clock: clock(clock::shapes()),
+    select_batch: sample(sample::batch_shapes()),
+    sample_neighbor: sample(sample::neighbor_shapes()),
+    sample_layer: sample(sample::layer_shapes()),
+    transpose: transpose(transpose::shapes()),
+    root_scales: root_scales(root_scales::shapes()),
+    aggregate: aggregate(aggregate::shapes()),
+    aggregate_backward: aggregate_backward(aggregate_backward::shapes()),
+    sum_history: aggregate(aggregate::history_shapes()),
+    scatter: scatter(scatter::shapes()),
+    moving_average_lookup: moving_average(moving_average::shapes(moving_average::Stage::Lookup)),
+    moving_average_decay: moving_average(moving_average::shapes(moving_average::Stage::Decay)),
+    moving_average_invalidate:
+        moving_average(moving_average::shapes(moving_average::Stage::Invalidate)),
+    moving_average: moving_average(moving_average::shapes(moving_average::Stage::Fused)),
+    dropout: dropout(dropout::shapes()),
+    gemm: gemm(gemm::forward_shapes()),
+    gemm_input_gradient: gemm(gemm::input_gradient_shapes()),
+    gemm_weight_gradient: gemm(gemm::weight_gradient_shapes()),
+    layer_norm: layer_norm(layer_norm::forward_shapes()),
+    layer_norm_backward: layer_norm(layer_norm::backward_shapes()),
+    loss: loss(loss::shapes()),
+    adam: adam(adam::shapes()),
+}
+
+impl Operation {
+    pub fn cases(&self, seed: u64, precision: Precision) -> Vec<Case> {
+        (self.cases)(&mut Random::new(seed, precision))
+    }
+}
+
+macro_rules! families {
+    ($($variant:ident($family:ident)),* $(,)?) => {
+        pub enum Case {
+            $($variant(Box<$family::Case>)),*
+        }
+
+        $(impl From<$family::Case> for Case {
+            fn from(case: $family::Case) -> Self {
+                Case::$variant(Box::new(case))
+            }
+        })*
+
+        impl Case {
+            /// The back end must have the precision that the case was made for.
+            pub fn load<'a, B: Backend + 'a>(&'a self, backend: &mut B) -> Result<Loaded<'a, B>> {
+                match self {
+                    $(Case::$variant(case) => case.load(backend)),*
+                }
+            }
+
+            pub fn shape(&self) -> &dyn std::fmt::Debug {
+                match self {
+                    $(Case::$variant(case) => &case.shape),*
+                }
+            }
+        }
+    };
+}
+
+families! {
+    Adam(adam),
+    Aggregate(aggregate),
+    AggregateBackward(aggregate_backward),
+    Clock(clock),
+    Dropout(dropout),
+    Gemm(gemm),
+    LayerNorm(layer_norm),
+    Loss(loss),
+    MovingAverage(moving_average),
+    RootScales(root_scales),
+    Sample(sample),
+    Scatter(scatter),
+    Transpose(transpose),
+}
+
+impl Case {
+    /// Loads, launches once, and reads back.
+    pub fn run<B: Backend>(&self, backend: &mut B) -> Result<Vec<Output>> {
+        let mut loaded = self.load(backend)?;
+        loaded.launch(backend);
+        loaded.read(backend)
+    }
+
+    /// Holds one back end to another.
+    pub fn compare(&self, tested: &mut impl Backend, trusted: &mut impl Backend) -> Result<()> {
+        let mut compare = || {
+            let expected = self.run(trusted).context("the reference back end failed")?;
+            let actual = self.run(tested)?;
+            actual
+                .iter()
+                .zip(&expected)
+                .try_for_each(|(actual, peer)| actual.check_against_peer(peer))
+        };
+        compare().with_context(|| format!("{:?}", self.shape()))
+    }
+}
+
+/// A case with its operands on a device.
+pub type Loaded<'a, B> = Box<dyn Launch<B> + 'a>;
+
+pub trait Launch<B> {
+    /// Queues the operation. Every launch does the same work, but one that updates its operands in
+    /// place gives the expected outputs only the first time.
+    fn launch(&mut self, backend: &mut B);
+    fn read(&self, backend: &mut B) -> Result<Vec<Output>>;
+}
+
+/// `written` holds the buffers that `launch` fills and `read` reads; `launch` owns the others.
+fn loaded<'a, B, W: 'a>(
+    written: W,
+    launch: impl FnMut(&mut B, &mut W) + 'a,
+    read: impl Fn(&mut B, &W) -> Result<Vec<Output>> + 'a,
+) -> Result<Loaded<'a, B>> {
+    Ok(Box::new(Parts { written, launch, read }))
+}
+
+struct Parts<W, L, R> {
+    written: W,
+    launch: L,
+    read: R,
+}
+
+impl<B, W, L, R> Launch<B> for Parts<W, L, R>
+where
+    L: FnMut(&mut B, &mut W),
+    R: Fn(&mut B, &W) -> Result<Vec<Output>>,
+{
+    fn launch(&mut self, backend: &mut B) {
+        (self.launch)(backend, &mut self.written);
+    }
+
+    fn read(&self, backend: &mut B) -> Result<Vec<Output>> {
+        (self.read)(backend, &self.written)
+    }
+}
+
+/// Rows and widths for an operation that works row by row: widths on either side of every vector
+/// and warp size, one live row, full and part-filled buffers, and more rows than one pass of a grid.
+const ROW_SHAPES: [(Size, usize); 12] = [
+    (Size::new(1, 1), 1),
+    (Size::new(1, 40), 41),
+    (Size::new(37, 37), 3),
+    (Size::new(70, 200), 47),
+    (Size::new(129, 130), 100),
+    (Size::new(64, 64), 128),
+    (Size::new(19, 33), 256),
+    (Size::new(17, 17), 512),
+    (Size::new(21, 32), 602),
+    (Size::new(9, 11), 1433),
+    (Size::new(5, 6), 2100),
+    (Size::new(1100, 1500), 16),
+];
+
+/// Element `index` of `options` repeated without end, to spread variants over shapes.
+fn cycle<T: Copy>(options: &[T], index: usize) -> T {
+    options[index % options.len()]
+}

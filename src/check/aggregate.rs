@@ -1,0 +1,277 @@
+//! Cases for `aggregate`, with each estimator, and for `sum_history`.
+
+use anyhow::Result;
+
+use super::moving_average::{Averages, Schedule};
+use super::{
+    Degrees, Loaded, Masking, Output, ROW_SHAPES, Random, Size, Sparse, Step, Table, Tolerance,
+    cycle, loaded, output_precision, poisoned_matrix,
+};
+use crate::backend::{
+    Aggregate, Backend, Blend, BlendPass, Estimate, Matrix, Memory, MovingAverage, Neighbors,
+    OwnRow, Precision, Source, SumHistory,
+};
+use crate::data::padded;
+
+/// How an edge leads to a row of the source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// Every edge of the graph; the source is by node.
+    Graph,
+    /// A block whose columns are rows of the step, as the source's rows are.
+    Rows,
+    /// The same block, over a source that is by node.
+    RowsToNodes,
+    /// A block whose columns are node ids.
+    Nodes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pass {
+    Average,
+    Recall,
+    Correct,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Estimator {
+    Plain,
+    /// `sum_history`, and not `aggregate`.
+    History,
+    Control {
+        baseline_by_node: bool,
+        accumulate: bool,
+    },
+    Blend {
+        pass: Pass,
+        debias: bool,
+        schedule: Schedule,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    pub rows: Size,
+    pub sources: Size,
+    pub graph_nodes: usize,
+    pub width: usize,
+    pub degrees: Degrees,
+    pub route: Route,
+    pub own_row: OwnRow,
+    pub estimator: Estimator,
+    pub dropout: f32,
+    /// Takes the plain mean of a source of ones, which a sum in bf16 gets badly wrong.
+    pub ones: bool,
+}
+
+const WITH_HUBS: Shape = Shape {
+    rows: Size::new(23, 30),
+    sources: Size::new(1150, 1200),
+    graph_nodes: 1300,
+    width: 11,
+    degrees: Degrees::HUBS,
+    route: Route::Graph,
+    own_row: OwnRow::Omitted,
+    estimator: Estimator::Plain,
+    dropout: 0.0,
+    ones: false,
+};
+
+const GIANT_HUB: Shape = Shape {
+    rows: Size::new(2, 3),
+    sources: Size::full(100_001),
+    graph_nodes: 100_001,
+    width: 3,
+    degrees: Degrees::NONE.with_hubs(&[100_000]),
+    ones: true,
+    ..WITH_HUBS
+};
+
+/// Every width, with a row past one chunk; then no edges, and hubs in every row.
+fn sizes() -> impl Iterator<Item = Shape> {
+    let degrees = Degrees::typical(4).with_hubs(&[300]);
+    let widths = ROW_SHAPES.map(|(rows, width)| {
+        let sources = Size::new(rows.live + 310, rows.capacity + 310);
+        Shape { rows, sources, graph_nodes: sources.capacity + 50, width, degrees, ..WITH_HUBS }
+    });
+    let others = [Degrees::NONE, Degrees::typical(20), Degrees::typical(500)];
+    widths.into_iter().chain(others.map(|degrees| Shape { degrees, ..WITH_HUBS }))
+}
+
+pub fn history_shapes() -> Vec<Shape> {
+    let shapes = sizes().chain([WITH_HUBS, GIANT_HUB]);
+    shapes.map(|shape| Shape { estimator: Estimator::History, ..shape }).collect()
+}
+
+pub fn shapes() -> Vec<Shape> {
+    let blocks = [Route::Rows, Route::RowsToNodes, Route::Nodes];
+    let mut variants = vec![(Route::Graph, Estimator::Plain)];
+    variants.extend(blocks.map(|route| (route, Estimator::Plain)));
+    for i in 0..4 {
+        let estimator = Estimator::Control { baseline_by_node: i < 2, accumulate: i % 2 == 0 };
+        variants.push((Route::Rows, estimator));
+    }
+    for i in 0..12 {
+        let pass = [Pass::Average, Pass::Recall, Pass::Correct][i / 4];
+        let schedule = Schedule::hostile(i % 2 + 2 * cycle(&[0, 1, 2, 3, 0], i / 2));
+        variants.push((cycle(&blocks, i), Estimator::Blend { pass, debias: i % 4 < 2, schedule }));
+    }
+    let own_rows = [OwnRow::Added, OwnRow::Beside, OwnRow::Omitted];
+    let vary = |shape, variant: usize, turn: usize| {
+        let (route, estimator) = cycle(&variants, variant);
+        let dropout = cycle(&[0.0, 0.3], variant + turn);
+        Shape { route, estimator, own_row: cycle(&own_rows, turn), dropout, ..shape }
+    };
+
+    let mut shapes = vec![GIANT_HUB, Shape { route: Route::Rows, ..GIANT_HUB }];
+    for variant in 0..variants.len() {
+        shapes.extend((0..3).map(|turn| vary(WITH_HUBS, variant, turn)));
+    }
+    for (i, shape) in sizes().enumerate() {
+        // One variant of each estimator.
+        let chosen = [i % 4, 4 + i % 4, 8 + i * 5 % 12];
+        shapes.extend((0..3).map(|k| vary(shape, chosen[k], i + k)));
+    }
+    shapes
+}
+
+pub struct Case {
+    pub shape: Shape,
+    pub step: Step,
+    pub graph: Sparse,
+    /// Without edges on [`Route::Graph`], and without column scales on [`Route::Nodes`].
+    pub block: Sparse,
+    pub source: Table,
+    pub mask: Option<Masking>,
+    pub baseline: Option<Table>,
+    /// The control variate's offset, or SCSC's saved aggregate; float32. Empty for `Recall`.
+    pub by_row: Table,
+    pub averages: Option<Averages>,
+}
+
+impl Case {
+    pub fn new(shape: Shape, random: &mut Random) -> Self {
+        let Shape { rows, sources, graph_nodes, width, degrees, route, estimator, .. } = shape;
+        let mut step = Step::new(&[rows, sources], graph_nodes, random);
+        let (graph_degrees, block_degrees) = match route {
+            Route::Graph => (degrees, Degrees::NONE),
+            _ => (Degrees::typical(1), degrees),
+        };
+        let mut graph = Sparse::graph(graph_nodes, graph_degrees, &step.nodes[..rows.live], random);
+        let columns = if route == Route::Nodes { graph_nodes } else { sources.live };
+        let mut block = Sparse::block(rows.live, columns, block_degrees, random);
+        if route == Route::Nodes {
+            block.column_scales.clear();
+        }
+        let table_rows = |by_node| if by_node { Size::full(graph_nodes) } else { sources };
+        let mut source = random.table(table_rows(route != Route::Rows), width);
+        if shape.ones {
+            source = Table::from_fn(source.precision, source.rows, width, |_, _| 1.0);
+            for Sparse { rows, row_scales, column_scales } in [&mut graph, &mut block] {
+                *row_scales = rows.iter().map(|row| 1.0 / row.len().max(1) as f32).collect();
+                column_scales.fill(1.0);
+            }
+        }
+        let (mut baseline, mut averages, mut given_rows) = (None, None, rows);
+        match estimator {
+            Estimator::Plain | Estimator::History => given_rows = Size::full(0),
+            Estimator::Control { baseline_by_node, .. } => {
+                baseline = Some(random.table(table_rows(baseline_by_node), width));
+            }
+            Estimator::Blend { pass, schedule, .. } => {
+                step.number = schedule.step;
+                averages = Some(Averages::new(schedule, &step, graph_nodes, width, random));
+                given_rows.live = if pass == Pass::Correct { rows.live } else { 0 };
+            }
+        }
+        let by_row = random.table_in(Precision::F32, given_rows, width);
+        let mask = random.masking(shape.dropout);
+        Case { shape, step, graph, block, source, mask, baseline, by_row, averages }
+    }
+
+    pub(super) fn load<'a, B: Backend + 'a>(&'a self, backend: &mut B) -> Result<Loaded<'a, B>> {
+        let Shape { rows, sources, width, route, own_row, estimator, .. } = self.shape;
+        let step = self.step.load(backend)?;
+        let graph = self.graph.load_graph(backend)?;
+        let edges = self.block.load_edges(backend, rows)?;
+        let by_node = route == Route::Nodes;
+        let columns = if by_node { Size::full(0) } else { sources };
+        let scales = self.block.load_scales(backend, rows, columns)?;
+        let source = self.source.load(backend)?;
+        let baseline = self.baseline.as_ref().map(|table| table.load(backend)).transpose()?;
+        let mut state = None;
+        if let Some(averages) = &self.averages {
+            let state = state.insert(averages.load(backend, rows)?);
+            backend.moving_average(&mut averages.operands(&step, state));
+        }
+        let is_history = matches!(estimator, Estimator::History);
+        let precision = output_precision(backend, is_history);
+        let output_width = if own_row == OwnRow::Beside { 2 * padded(width) } else { width };
+        let output = poisoned_matrix(backend, precision, rows, output_width)?;
+        let written = Written { output, by_row: self.by_row.load(backend)?, state };
+
+        let launch = move |backend: &mut B, written: &mut Written<B>| {
+            let Written { output, by_row, state } = written;
+            let (graph, rows) = (&graph, step.rows(0));
+            let estimate = match (estimator, &baseline, state) {
+                (Estimator::History, ..) => {
+                    return backend.sum_history(SumHistory {
+                        graph,
+                        rows,
+                        history: &source,
+                        output,
+                    });
+                }
+                (Estimator::Control { baseline_by_node, accumulate }, Some(matrix), _) => {
+                    let baseline = Source { matrix, by_node: baseline_by_node };
+                    Estimate::Control { baseline, offset: by_row, accumulate }
+                }
+                (Estimator::Blend { pass, debias, schedule }, _, Some(state)) => {
+                    let pass = match pass {
+                        Pass::Average => BlendPass::Average,
+                        Pass::Recall => BlendPass::Recall(by_row),
+                        Pass::Correct => BlendPass::Correct(by_row),
+                    };
+                    let (beta, clock) = (schedule.beta, &step.clock);
+                    Estimate::MovingAverage(Blend { state, beta, debias, clock, pass })
+                }
+                _ => Estimate::Plain,
+            };
+            let neighbors = match route {
+                Route::Graph => Neighbors::All,
+                _ => Neighbors::Sampled { edges: &edges, scales: &scales, by_node },
+            };
+            let source = Source { matrix: &source, by_node: route != Route::Rows };
+            let mask = step.mask(self.mask);
+            let op = Aggregate { graph, rows, neighbors, source, own_row, estimate, mask, output };
+            backend.aggregate(op);
+        };
+        loaded(written, launch, |backend, written| self.read(backend, written))
+    }
+
+    fn read<M: Memory>(&self, memory: &mut M, written: &Written<M>) -> Result<Vec<Output>> {
+        let Written { output, by_row, state } = written;
+        let Shape { rows, width, estimator, dropout, .. } = self.shape;
+        let terms = self.graph.longest_row().max(self.block.longest_row());
+        let within = |gain: f32| Tolerance::of_sum(terms, 2.0 * gain);
+        let masked = within(1.0 / (1.0 - dropout));
+        let mut outputs =
+            vec![Output::side_by_side(memory, "output", output, rows.live, width, masked)?];
+        if let Estimator::Control { .. } | Estimator::Blend { pass: Pass::Recall, .. } = estimator {
+            outputs.push(Output::matrix(memory, "by row", by_row, rows.live, within(1.0))?);
+        }
+        if let (Estimator::Blend { debias, schedule, .. }, Some(state)) = (estimator, state) {
+            // Without bias correction the mean is y divided by a mass that can be as small as β.
+            let gain = if debias { 1.0 } else { 1.0 / schedule.beta.at(schedule.step) };
+            let mean = &state.mean;
+            outputs.push(Output::matrix(memory, "mean", mean, mean.rows, within(gain))?);
+        }
+        Ok(outputs)
+    }
+}
+
+struct Written<M: Memory> {
+    output: Matrix<M>,
+    by_row: Matrix<M>,
+    state: Option<MovingAverage<M>>,
+}
