@@ -1,0 +1,83 @@
+// Keeps min(fanout, degree) neighbours of each row, by Floyd's algorithm.
+//
+// After a scan of the rows' sizes a thread owns one kept edge, so a hub that keeps everything
+// spreads over the grid. An edge costs one random read of the graph, and two of `position` if it is
+// relabelled. Nothing is summed in floating point.
+
+#include "common/frontier.cuh"
+
+inline namespace mirrored {
+
+struct SampleNeighborArgs {
+    Hop hop;
+    u32 fanout;
+    // Whether the columns stay node ids, and the frontier as it is.
+    bool by_node;
+    // Over the rows.
+    Prefix kept;
+};
+
+} // namespace mirrored
+
+namespace {
+
+DEVICE void count_draws(const SampleNeighborArgs& args) {
+    const Hop& hop = args.hop;
+    scan(args.kept, hop.frontier.counts[0], [&](u32 row) {
+        const u32 node = hop.frontier.nodes[row], degree = edges_of(hop.graph, node).degree;
+        const float factor = degree > args.fanout ? float(degree) / float(args.fanout) : 1.0f;
+        hop.block_scales.row[row] = hop.graph_scales.row[node] * factor;
+        return min(degree, args.fanout);
+    });
+}
+
+// What one draw of Floyd's algorithm takes, without the results of the draws before it. Draw i
+// proposes a position up to `spare + i`, and falls back on that bound if the proposal is taken. It
+// is taken if an earlier draw proposed it too, or if it is the bound of one that fell back.
+DEVICE u32 floyd_position(Key key, u32 spare, u32 draw) {
+    const auto propose = [&](u32 i) { return u32(key.at(i).below(spare + i + 1)); };
+    const u32 own = propose(draw);
+    for (u32 i = draw, proposal = own;; proposal = propose(i)) {
+        for (u32 earlier = 0; earlier < i; ++earlier)
+            if (propose(earlier) == proposal) return spare + draw;
+        if (proposal < spare || proposal == spare + i) return own;
+        i = proposal - spare;
+    }
+}
+
+DEVICE void draw_edges(const SampleNeighborArgs& args) {
+    const Hop& hop = args.hop;
+    const Key key = step_key(hop);
+    const u32 rows = hop.frontier.counts[0];
+    const u64 edges = start_of(args.kept, rows);
+    for (u64 edge = thread_in_grid(); edge < edges; edge += threads_in_grid()) {
+        const u32 row = item_at(args.kept, rows, edge), node = hop.frontier.nodes[row];
+        const EdgeList list = edges_of(hop.graph, node);
+        u32 place = u32(edge - start_of(args.kept, row));
+        if (list.degree > args.fanout)
+            place = floyd_position(key.at(node), list.degree - args.fanout, place);
+        const u32 neighbor = list.columns[place];
+        hop.block.columns[edge] = neighbor;
+        if (!args.by_node && hop.frontier.position[neighbor] == NONE) mark(hop.frontier, neighbor);
+    }
+    for (u32 row = thread_in_grid(); row <= rows; row += threads_in_grid())
+        hop.block.offsets[row] = start_of(args.kept, row);
+    if (args.by_node && thread_in_grid() == 0) hop.frontier.counts[1] = rows;
+}
+
+// Runs once the frontier has grown.
+DEVICE void relabel_edges(const SampleNeighborArgs& args) {
+    const Hop& hop = args.hop;
+    const u32 sources = hop.frontier.counts[1];
+    const u64 edges = hop.block.offsets[hop.frontier.counts[0]];
+    for (u64 edge = thread_in_grid(); edge < edges; edge += threads_in_grid())
+        hop.block.columns[edge] = hop.frontier.position[hop.block.columns[edge]];
+    for (u32 source = thread_in_grid(); source < sources; source += threads_in_grid())
+        hop.block_scales.column[source] = hop.graph_scales.column[hop.frontier.nodes[source]];
+}
+
+} // namespace
+
+KERNEL(sample_neighbor_count, SampleNeighborArgs, TILE, 4, count_draws)
+KERNEL(sample_neighbor_draw, SampleNeighborArgs, TILE, 6, draw_edges)
+KERNEL(sample_neighbor_relabel, SampleNeighborArgs, TILE, 4, relabel_edges)
