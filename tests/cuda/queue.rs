@@ -1,0 +1,65 @@
+//! Buffers, the order of queued work, and recordings.
+
+use vrgnn::backend::{Backend, Clock, Memory, Precision};
+
+use crate::emulator;
+
+#[test]
+fn transfers_follow_queued_work() {
+    let mut cuda = emulator::open(Precision::F32);
+    let mut first = cuda.filled::<u32>(4, 1).unwrap();
+    let mut second = cuda.allocate::<u32>(4).unwrap();
+    cuda.copy(&first, &mut second);
+    cuda.write(&mut first, 1, &[7, 8]).unwrap();
+    assert_eq!(cuda.read(&first, 4).unwrap(), [0x0101_0101, 7, 8, 0x0101_0101]);
+    assert_eq!(cuda.read(&second, 4).unwrap(), [0x0101_0101; 4]);
+}
+
+#[test]
+fn a_buffer_outlives_the_work_queued_on_it() {
+    let mut cuda = emulator::open(Precision::F32);
+    let mut kept = cuda.allocate::<u8>(3).unwrap();
+    let dropped = cuda.filled::<u8>(3, 9).unwrap();
+    cuda.copy(&dropped, &mut kept);
+    drop(dropped);
+    assert_eq!(cuda.read(&kept, 3).unwrap(), [9; 3]);
+}
+
+#[test]
+fn empty_buffers_work() {
+    let mut cuda = emulator::open(Precision::F32);
+    let from = cuda.filled::<f32>(0, 0).unwrap();
+    let mut to = cuda.upload::<f32>(&[]).unwrap();
+    cuda.copy(&from, &mut to);
+    assert!(cuda.read(&to, 0).unwrap().is_empty());
+}
+
+#[test]
+fn a_failed_allocation_names_its_cause_and_harms_nothing() {
+    let mut cuda = emulator::open(Precision::F32);
+    let error = cuda.allocate::<u64>(1 << 40).err().unwrap();
+    assert!(format!("{error:#}").contains("out of memory"), "{error:#}");
+    let buffer = cuda.upload(&[5u8]).unwrap();
+    assert_eq!(cuda.read(&buffer, 1).unwrap(), [5]);
+}
+
+#[test]
+fn a_recording_runs_only_when_replayed_and_on_any_thread() {
+    let mut cuda = emulator::open(Precision::F32);
+    let mut clock = Clock::new(&mut cuda, 10).unwrap();
+    let unused = cuda.filled::<u8>(1, 0).unwrap();
+    let recording = cuda.record(|cuda| {
+        cuda.advance_clock(&mut clock);
+        drop(unused);
+    });
+    let recording = recording.unwrap().unwrap();
+    assert_eq!(cuda.read(&clock.step, 1).unwrap(), [10]);
+    let replays = std::thread::spawn(move || {
+        for _ in 0..3 {
+            // SAFETY: the clock is alive.
+            unsafe { cuda.replay(&recording) };
+        }
+        cuda.read(&clock.step, 1).unwrap()
+    });
+    assert_eq!(replays.join().unwrap(), [13]);
+}

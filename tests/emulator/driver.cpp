@@ -1,0 +1,325 @@
+// The driver's functions that src/backend/cuda/driver.rs forwards to.
+//
+// Work on a stream runs only when it is waited for, so a missing wait shows. What a real driver
+// refuses is refused with the same code. These variables describe the pretended machine:
+//   VRGNN_EMULATOR_DEVICES       how many devices it has (1)
+//   VRGNN_EMULATOR_CAPABILITY    their compute capability (80)
+//   VRGNN_EMULATOR_SMS           their multiprocessors (2)
+//   VRGNN_EMULATOR_MEMORY        their bytes (8 GiB)
+//   VRGNN_EMULATOR_REFUSE_IMAGE  1 if they cannot load the kernels
+// VRGNN_EMULATOR_TRACE names a file that receives the name of each call that queues, waits or
+// allocates.
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "emulator.h"
+
+using namespace emulator;
+
+namespace {
+
+enum Result : u32 {
+    SUCCESS = 0,
+    INVALID_VALUE = 1,
+    OUT_OF_MEMORY = 2,
+    NO_DEVICE = 100,
+    INVALID_DEVICE = 101,
+    INVALID_IMAGE = 200,
+    INVALID_CONTEXT = 201,
+    INVALID_HANDLE = 400,
+    ILLEGAL_STATE = 401,
+    NOT_FOUND = 500,
+    CAPTURE_UNSUPPORTED = 900,
+    CAPTURE_INVALIDATED = 901,
+};
+
+// The least that any supported chip gives a block on request, and what all give unasked.
+constexpr int MOST_SHARED_BYTES = 99 << 10, DEFAULT_SHARED_BYTES = 48 << 10;
+constexpr u32 NON_BLOCKING = 1, RELAXED_CAPTURE = 2, MAX_DYNAMIC_SHARED = 8;
+constexpr u32 MULTIPROCESSORS = 16, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76;
+
+using Work = std::vector<std::function<void()>>;
+
+struct Stream {
+    Work queued, captured;
+    bool capturing = false, invalidated = false;
+};
+
+struct Function {
+    const Kernel* kernel;
+    u32 shared_limit = DEFAULT_SHARED_BYTES;
+};
+
+using Module = std::map<std::string, Function>;
+
+Module& image() {
+    static Module kernels;
+    return kernels;
+}
+
+std::mutex memory_lock;
+std::map<char*, size_t> allocations;
+size_t allocated_bytes = 0;
+
+size_t total_bytes() { return setting("VRGNN_EMULATOR_MEMORY", 8ull << 30); }
+int device_count() { return setting("VRGNN_EMULATOR_DEVICES", 1); }
+
+bool is_allocated(const char* start, size_t bytes) {
+    std::lock_guard lock(memory_lock);
+    auto after = allocations.upper_bound(const_cast<char*>(start));
+    if (after == allocations.begin()) return false;
+    --after;
+    return start + bytes <= after->first + after->second;
+}
+
+void trace(const char* call, const char* detail = "") {
+    static const char* path = std::getenv("VRGNN_EMULATOR_TRACE");
+    static FILE* file = path ? std::fopen(path, "w") : nullptr;
+    if (!file) return;
+    std::fprintf(file, "%s %s\n", call, detail);
+    std::fflush(file);
+}
+
+Result enqueue(Stream* stream, std::function<void()> work) {
+    if (!host.has_context) return INVALID_CONTEXT;
+    if (!stream) return INVALID_HANDLE;
+    if (stream->invalidated) return CAPTURE_INVALIDATED;
+    (stream->capturing ? stream->captured : stream->queued).push_back(std::move(work));
+    return SUCCESS;
+}
+
+// For calls that a capture cannot hold. Making one spoils the capture.
+bool spoils_capture(Stream* stream) { return stream && (stream->invalidated = stream->capturing); }
+
+Result copy_with_host(void* to, const void* from, const char* device, size_t bytes,
+                      Stream* stream) {
+    if (spoils_capture(stream)) return CAPTURE_UNSUPPORTED;
+    if (!is_allocated(device, bytes)) return INVALID_VALUE;
+    return enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+}
+
+template <typename T, typename Value>
+Result give(T* place, Value value) {
+    *place = value;
+    return SUCCESS;
+}
+
+template <typename T, typename Value>
+Result give_in_context(T* place, Value value) {
+    return host.has_context ? give(place, value) : INVALID_CONTEXT;
+}
+
+template <typename T>
+Result destroy(T* object) {
+    if (!host.has_context) return INVALID_CONTEXT;
+    delete object;
+    return SUCCESS;
+}
+
+} // namespace
+
+Kernel::Kernel(const char* name, void (*call)(const void*), size_t argument_bytes, u32 most_threads)
+    : name(name), call(call), argument_bytes(argument_bytes), most_threads(most_threads) {
+    image()[name] = {this};
+}
+
+u64 emulator::setting(const char* name, u64 otherwise) {
+    const char* text = std::getenv(name);
+    return text ? std::stoull(text) : otherwise;
+}
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+Result cuInit(u32) {
+    report_crashes();
+    return device_count() > 0 ? SUCCESS : NO_DEVICE;
+}
+
+Result cuDriverGetVersion(int* version) { return give(version, 13000); }
+
+Result cuGetErrorString(u32 code, const char** text) {
+    static const std::map<u32, const char*> texts = {
+        {INVALID_VALUE, "invalid argument"},
+        {OUT_OF_MEMORY, "out of memory"},
+        {NO_DEVICE, "no CUDA-capable device is detected"},
+        {INVALID_CONTEXT, "invalid device context"},
+        {CAPTURE_UNSUPPORTED, "operation not permitted when stream is capturing"},
+    };
+    *text = texts.count(code) ? texts.at(code) : nullptr;
+    return *text ? SUCCESS : INVALID_VALUE;
+}
+
+Result cuDeviceGetCount(int* count) { return give(count, device_count()); }
+
+Result cuDeviceGet(int* device, int ordinal) {
+    return 0 <= ordinal && ordinal < device_count() ? give(device, ordinal) : INVALID_DEVICE;
+}
+
+Result cuDeviceGetName(char* name, int len, int) {
+    std::snprintf(name, len, "vrgnn emulator");
+    return SUCCESS;
+}
+
+Result cuDeviceGetAttribute(int* value, u32 attribute, int) {
+    const int capability = setting("VRGNN_EMULATOR_CAPABILITY", 80);
+    if (attribute == MULTIPROCESSORS) return give(value, setting("VRGNN_EMULATOR_SMS", 2));
+    if (attribute == CAPABILITY_MAJOR) return give(value, capability / 10);
+    return attribute == CAPABILITY_MINOR ? give(value, capability % 10) : INVALID_VALUE;
+}
+
+Result cuDeviceTotalMem_v2(size_t* bytes, int) { return give(bytes, total_bytes()); }
+
+Result cuDevicePrimaryCtxRetain(void** context, int) { return give(context, &allocations); }
+
+Result cuDevicePrimaryCtxRelease_v2(int) { return SUCCESS; }
+
+Result cuCtxSetCurrent(void* context) { return give(&host.has_context, context != nullptr); }
+
+Result cuModuleLoadDataEx(Module** module, const void*, u32, void*, void*) {
+    if (setting("VRGNN_EMULATOR_REFUSE_IMAGE", 0)) return INVALID_IMAGE;
+    return give_in_context(module, new Module(image()));
+}
+
+Result cuModuleUnload(Module* module) { return destroy(module); }
+
+Result cuModuleGetFunction(Function** function, Module* module, const char* name) {
+    return module->count(name) ? give_in_context(function, &module->at(name)) : NOT_FOUND;
+}
+
+Result cuFuncSetAttribute(Function* function, u32 attribute, int value) {
+    if (attribute != MAX_DYNAMIC_SHARED || value > MOST_SHARED_BYTES) return INVALID_VALUE;
+    return give_in_context(&function->shared_limit, value);
+}
+
+Result cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Function* function, u32 threads,
+                                                   size_t shared) {
+    const bool fits = threads <= function->kernel->most_threads && shared <= function->shared_limit;
+    return give_in_context(blocks, fits ? 2 : 0);
+}
+
+Result cuMemGetInfo_v2(size_t* free, size_t* total) {
+    std::lock_guard lock(memory_lock);
+    *total = total_bytes();
+    return give_in_context(free, *total - allocated_bytes);
+}
+
+Result cuMemAlloc_v2(char** address, size_t bytes) {
+    trace(__func__);
+    std::lock_guard lock(memory_lock);
+    if (!host.has_context) return INVALID_CONTEXT;
+    if (host.forbids_allocation) return CAPTURE_UNSUPPORTED;
+    if (bytes == 0) return INVALID_VALUE;
+    if (bytes > total_bytes() - allocated_bytes) return OUT_OF_MEMORY;
+    *address = map_guarded(bytes);
+    allocations[*address] = bytes;
+    allocated_bytes += bytes;
+    return SUCCESS;
+}
+
+// Its caller cannot report a failure, so this ends the process instead.
+Result cuMemFree_v2(char* address) {
+    trace(__func__);
+    std::lock_guard lock(memory_lock);
+    if (!host.has_context || host.captures || !allocations.count(address))
+        fault("cuMemFree outside a context, inside a capture, or of an unknown address");
+    retire_guarded(address, allocations[address]);
+    allocated_bytes -= allocations[address];
+    allocations.erase(address);
+    return SUCCESS;
+}
+
+Result cuMemsetD8Async(char* to, unsigned char byte, size_t bytes, Stream* stream) {
+    trace(__func__);
+    if (!is_allocated(to, bytes)) return INVALID_VALUE;
+    return enqueue(stream, [=] { std::memset(to, byte, bytes); });
+}
+
+Result cuMemcpyHtoDAsync_v2(char* to, const void* from, size_t bytes, Stream* stream) {
+    trace(__func__);
+    return copy_with_host(to, from, to, bytes, stream);
+}
+
+Result cuMemcpyDtoHAsync_v2(void* to, const char* from, size_t bytes, Stream* stream) {
+    trace(__func__);
+    return copy_with_host(to, from, from, bytes, stream);
+}
+
+Result cuMemcpyDtoDAsync_v2(char* to, const char* from, size_t bytes, Stream* stream) {
+    trace(__func__);
+    if (!is_allocated(to, bytes) || !is_allocated(from, bytes)) return INVALID_VALUE;
+    return enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+}
+
+// A blocking stream is tied to the default stream, which is not emulated.
+Result cuStreamCreate(Stream** stream, u32 flags) {
+    return flags == NON_BLOCKING ? give_in_context(stream, new Stream) : INVALID_VALUE;
+}
+
+Result cuStreamDestroy_v2(Stream* stream) { return destroy(stream); }
+
+Result cuStreamSynchronize(Stream* stream) {
+    trace(__func__);
+    if (!host.has_context) return INVALID_CONTEXT;
+    if (spoils_capture(stream)) return CAPTURE_UNSUPPORTED;
+    for (const auto& work : stream->queued) work();
+    stream->queued.clear();
+    return SUCCESS;
+}
+
+Result cuStreamBeginCapture_v2(Stream* stream, u32 mode) {
+    trace(__func__);
+    if (!host.has_context) return INVALID_CONTEXT;
+    if (stream->capturing) return ILLEGAL_STATE;
+    stream->capturing = host.captures = true;
+    host.forbids_allocation = mode != RELAXED_CAPTURE;
+    return SUCCESS;
+}
+
+Result cuStreamEndCapture(Stream* stream, Work** graph) {
+    trace(__func__);
+    if (!stream->capturing) return ILLEGAL_STATE;
+    *graph = stream->invalidated ? nullptr : new Work(stream->captured);
+    stream->captured.clear();
+    stream->capturing = stream->invalidated = host.captures = host.forbids_allocation = false;
+    return *graph ? SUCCESS : CAPTURE_INVALIDATED;
+}
+
+Result cuGraphInstantiateWithFlags(Work** executable, Work* graph, u64) {
+    return give_in_context(executable, new Work(*graph));
+}
+
+Result cuGraphLaunch(Work* executable, Stream* stream) {
+    trace(__func__);
+    if (spoils_capture(stream)) return CAPTURE_UNSUPPORTED;
+    return enqueue(stream, [nodes = *executable] {
+        for (const auto& work : nodes) work();
+    });
+}
+
+Result cuGraphDestroy(Work* graph) { return destroy(graph); }
+
+Result cuGraphExecDestroy(Work* executable) { return destroy(executable); }
+
+Result cuLaunchKernel(Function* function, u32 blocks, u32 grid_y, u32 grid_z, u32 threads,
+                      u32 block_y, u32 block_z, u32 shared_bytes, Stream* stream,
+                      const char** parameters, void** extra) {
+    const Kernel* kernel = function->kernel;
+    trace(__func__, kernel->name);
+    const bool one_dimension = grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1;
+    const bool fits = threads <= kernel->most_threads && threads <= 1024 && blocks < 1u << 31 &&
+                      shared_bytes <= function->shared_limit && kernel->argument_bytes <= 4096;
+    if (!one_dimension || !fits || blocks == 0 || threads == 0 || extra) return INVALID_VALUE;
+    const std::vector<char> arguments(parameters[0], parameters[0] + kernel->argument_bytes);
+    return enqueue(stream,
+                   [=] { run_grid(*kernel, blocks, threads, shared_bytes, arguments.data()); });
+}
+}
+#pragma GCC visibility pop
