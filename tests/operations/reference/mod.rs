@@ -1,0 +1,44 @@
+//! What each case must read back, computed in float64 from the operations' contracts.
+
+mod dense;
+mod moving_average;
+mod sampling;
+mod sparse;
+
+use vrgnn::check::{Case, Masking, Step, Table};
+
+use crate::draws::dropout_factor;
+use crate::functions::{Row, widen};
+
+/// The values of each output, in the case's order.
+pub fn expected(case: &Case) -> Vec<Row> {
+    match case {
+        Case::Adam(case) => dense::adam(case),
+        Case::Aggregate(case) => sparse::aggregate(case),
+        Case::AggregateBackward(case) => sparse::aggregate_backward(case),
+        Case::Clock(case) => vec![vec![case.shape.into()], vec![f64::from(case.shape) + 1.0]],
+        Case::Dropout(case) => dense::dropout(case),
+        Case::Gemm(case) => dense::gemm(case),
+        Case::LayerNorm(case) => dense::layer_norm(case),
+        Case::Loss(case) => dense::loss(case),
+        Case::MovingAverage(case) => moving_average::bookkeeping(case),
+        Case::RootScales(case) => sampling::root_scales(case),
+        Case::Sample(case) => sampling::sample(case),
+        Case::Scatter(case) => sparse::scatter(case),
+        Case::Transpose(case) => sampling::transpose(case),
+    }
+}
+
+fn rows_of(table: &Table) -> Vec<Row> {
+    (0..table.rows.live).map(|r| widen(table.row(r))).collect()
+}
+
+/// Row r of the step through the mask, where the row starts at `first_column` of the output.
+fn masked(mut row: Row, mask: Option<Masking>, step: &Step, r: usize, first_column: usize) -> Row {
+    if let Some(Masking { key, rate }) = mask {
+        for (j, value) in row.iter_mut().enumerate() {
+            *value *= dropout_factor(key.at(step.number), rate, step.nodes[r], first_column + j);
+        }
+    }
+    row
+}
