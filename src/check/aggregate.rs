@@ -124,6 +124,17 @@ pub fn shapes() -> Vec<Shape> {
     };
 
     let mut shapes = vec![GIANT_HUB, Shape { route: Route::Rows, ..GIANT_HUB }];
+    // Hubs past each length at which a back end may slice their columns more finely.
+    let degrees = Degrees::NONE.with_hubs(&[64, 65, 512, 513, 1025, 2049, 4097]);
+    let (sources, graph_nodes) = (Size::full(4300), 4300);
+    shapes.push(vary(Shape { sources, graph_nodes, width: 300, degrees, ..WITH_HUBS }, 1, 0));
+    // Bag-of-words features can be wider than a whole grid.
+    let (rows, sources, degrees) = (Size::full(2), Size::full(6), Degrees::NONE.with_hubs(&[4]));
+    shapes.push(vary(
+        Shape { rows, sources, graph_nodes: 9, width: 20_003, degrees, ..WITH_HUBS },
+        3,
+        1,
+    ));
     for variant in 0..variants.len() {
         shapes.extend((0..3).map(|turn| vary(WITH_HUBS, variant, turn)));
     }

@@ -21,6 +21,12 @@ pub fn shapes() -> Vec<Shape> {
         (Size::full(37), Size::full(37), Degrees::typical(30)),
         (Size::new(70, 200), Size::new(1500, 2000), Degrees::HUBS),
         (Size::new(2600, 2700), Size::full(3000), popular),
+        // Long lists that span more than 2¹⁵ destinations.
+        (
+            Size::full(34_000),
+            Size::full(34_100),
+            Degrees::NONE.with_popular(&[256, 257, 3000, 34_000]),
+        ),
         // Sources that need more than 16 bits.
         (Size::full(300), Size::new(70_000, 70_001), Degrees::typical(8).with_popular(&[300])),
     ]

@@ -26,11 +26,6 @@ pub fn kept_neighbors(key: Key, node: u32, neighbors: &[u32], fanout: usize) -> 
     kept
 }
 
-/// `P_uv²` in fixed point with 40 fractional bits, rounded up.
-pub fn squared_weight(row_scale: f32, column_scale: f32) -> u64 {
-    (f64::from((row_scale * column_scale).powi(2)) * 2f64.powi(40)).ceil() as u64
-}
-
 /// Priority sampling: the chosen candidates, each with its `1 / π`.
 pub fn chosen_by_priority(
     key: Key,

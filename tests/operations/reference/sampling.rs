@@ -6,7 +6,7 @@ use vrgnn::backend::NONE;
 use vrgnn::check::sample::Sampler;
 use vrgnn::check::{root_scales, sample, transpose};
 
-use crate::draws::{chosen_by_priority, kept_neighbors, sources_of, squared_weight};
+use crate::draws::{chosen_by_priority, kept_neighbors, sources_of};
 use crate::functions::{Row, widen};
 
 fn numbers(integers: &[u32]) -> Row {
@@ -25,6 +25,11 @@ fn positions(nodes: &[u32], graph_nodes: usize) -> Vec<u32> {
     let mut position = vec![NONE; graph_nodes];
     (0..).zip(nodes).for_each(|(row, &node)| position[node as usize] = row);
     position
+}
+
+/// `P_uv²` in fixed point with 40 fractional bits, rounded up.
+fn squared_weight(row_scale: f32, column_scale: f32) -> u64 {
+    (f64::from((row_scale * column_scale).powi(2)) * 2f64.powi(40)).ceil() as u64
 }
 
 pub fn sample(case: &sample::Case) -> Vec<Row> {
