@@ -102,10 +102,10 @@ DEVICE Float8 sum_edges(const Gather& gather, const Table& source, const Table& 
         // Repeating the last edge spares these loads a condition; its value is then taken as zero.
 #pragma unroll
         for (u32 i = 0; i < IN_FLIGHT; ++i) columns[i] = edges[min(done + i, count - 1) * step];
-#pragma unroll
-        for (u32 i = 0; i < IN_FLIGHT; ++i) weights[i] = gather.scales.column[columns[i]];
         load_units(source, columns, live, column, values);
         if constexpr (CONTROL) load_units(baseline, columns, live, column, baselines);
+#pragma unroll
+        for (u32 i = 0; i < IN_FLIGHT; ++i) weights[i] = gather.scales.column[columns[i]];
 #pragma unroll
         for (u32 i = 0; i < IN_FLIGHT; ++i) {
             Float8 value = unpack(values[i]);
@@ -126,7 +126,7 @@ DEVICE void gather_rows(const Gather& gather, const Table& source, const Table& 
     const u64 slices = gather.hub_slices.tiles ? start_of(gather.hub_slices, rows) : 0;
     for (u64 slice = blockIdx.x; slice < slices; slice += gridDim.x) {
         const u32 row = item_at_for_warp(gather.hub_slices, rows, slice);
-        const auto [node, row_scale, list] = head_of(gather, row);
+        const EdgeList list = head_of(gather, row).list;
         const u32 units = slice_units(gather, list.degree), groups = TILE / units;
         const u32 group = threadIdx.x / units, part = u32(slice - start_of(gather.hub_slices, row));
         const u32 column = 8 * (part * units + threadIdx.x % units);
@@ -140,8 +140,11 @@ DEVICE void gather_rows(const Gather& gather, const Table& source, const Table& 
             for (u32 other = threadIdx.x + units; other < TILE; other += units)
                 add(sum, partials[other]);
         __syncthreads();
-        scale(sum, row_scale);
-        if (group == 0 && has_column) finish(row, node, column, sum);
+        if (group > 0 || !has_column) continue;
+        // Loaded again, because the loop over the edges has no register to spare.
+        const RowHead head = head_of(gather, row);
+        scale(sum, head.scale);
+        finish(row, head.node, column, sum);
     }
 
     for_each_unit(rows, gather.stride, [&](u32 row, u32 column) {
