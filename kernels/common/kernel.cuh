@@ -41,10 +41,10 @@ constexpr u32 NONE = 0xFFFFFFFFu;
     DEFINE_KERNEL(name##_f32, float, Args, threads, resident, __VA_ARGS__)                         \
     DEFINE_KERNEL(name##_bf16, bf16, Args, threads, resident, __VA_ARGS__)
 
-// An entry point whose blocks get `bytes` (a mirrored constant) of dynamic shared memory.
-#define KERNEL_WITH_SHARED(name, Args, threads, resident, bytes, ...)                              \
+// The same, for blocks that get `bytes` (a mirrored constant) of dynamic shared memory.
+#define TYPED_KERNEL_WITH_SHARED(name, Args, threads, resident, bytes, ...)                        \
     static_assert(bytes <= 99 * 1024, "sm_86 and sm_89 give a block no more");                     \
-    KERNEL(name, Args, threads, resident, __VA_ARGS__)
+    TYPED_KERNEL(name, Args, threads, resident, __VA_ARGS__)
 
 template <typename Integer>
 DEVICE constexpr Integer div_ceil(Integer value, u32 divisor) {

@@ -28,6 +28,14 @@ DEVICE Number warp_sum(Number x) {
     return x;
 }
 
+// As warp_sum, where the power of two `lanes` is known only at run time. The whole warp calls it.
+DEVICE float group_sum(float x, u32 lanes) {
+#pragma unroll
+    for (u32 distance = WARP / 2; distance > 0; distance /= 2)
+        if (distance < lanes) x += __shfl_xor_sync(ALL_LANES, x, distance);
+    return x;
+}
+
 template <u32 LANES = WARP>
 DEVICE float warp_max(float x) {
 #pragma unroll

@@ -50,6 +50,8 @@ inline int __ffsll(u64 x) { return __builtin_ffsll(x); }
 inline int __clz(u32 x) { return x ? __builtin_clz(x) : 32; }
 inline u64 __umul64hi(u64 a, u64 b) { return (static_cast<unsigned __int128>(a) * b) >> 64; }
 inline float __fmul_rn(float a, float b) { return a * b; }
+inline float __frcp_rn(float x) { return 1.0f / x; }
+inline float rsqrtf(float x) { return 1.0 / std::sqrt(double(x)); }
 inline float __fadd_rn(float a, float b) { return a + b; }
 
 // The product is exact in double. Unlike the C library's function, this is inlined on every chip.

@@ -1,16 +1,100 @@
 //! Launches `kernels/gemm.cu`.
 
 use super::Cuda;
-use crate::backend::*;
+use super::kernels::*;
+use super::launch::{Kernel, Work};
+use super::sum_partials::Partials;
+use crate::backend::{Gemm, GemmInputGradient, GemmWeightGradient, Linear, Precision, Weights};
 
-pub fn gemm(cuda: &mut Cuda, _op: Gemm<Cuda>) {
-    cuda.fail(anyhow::anyhow!("gemm has no kernel"));
+/// The tiles that a weight gradient's splits come to, at most: one wave on an H100, whose 132
+/// multiprocessors hold two each. It is a constant so that the sums are the same on every device.
+const WEIGHT_GRADIENT_TILES: usize = 264;
+
+pub fn gemm(cuda: &mut Cuda, op: Gemm<Cuda>) {
+    let (rows, inputs, outputs) = (op.rows.capacity, op.input.stride(), op.output.stride());
+    let output_is_f32 = op.output.holds(Precision::F32);
+    let arguments = GemmArgs {
+        rows: op.rows.into(),
+        input: op.input.input(cuda.precision, rows),
+        weight: weight(cuda, op.weights, op.linear, outputs, inputs),
+        bias: op.weights.vector(op.linear.bias, outputs),
+        activation: op.activation.into(),
+        mask: op.mask.into(),
+        output: op.output.output(if output_is_f32 { Precision::F32 } else { cuda.precision }, rows),
+        output_is_f32,
+    };
+    launch_by_rows(cuda, [GEMM_SMALL, GEMM_LARGE], rows, outputs, arguments);
 }
 
-pub fn gemm_input_gradient(cuda: &mut Cuda, _op: GemmInputGradient<Cuda>) {
-    cuda.fail(anyhow::anyhow!("gemm_input_gradient has no kernel"));
+pub fn gemm_input_gradient(cuda: &mut Cuda, op: GemmInputGradient<Cuda>) {
+    let (rows, inputs, outputs) = (op.rows.capacity, op.output.stride(), op.gradient.stride());
+    assert!(op.gate.is_none_or(|gate| gate.output.stride() == inputs));
+    let arguments = GemmInputGradientArgs {
+        rows: op.rows.into(),
+        gradient: op.gradient.input(cuda.precision, rows),
+        weight: weight(cuda, op.weights, op.linear, outputs, inputs),
+        mask: op.mask.into(),
+        gate: Gate::new(op.gate, cuda.precision, rows),
+        output: op.output.output(cuda.precision, rows),
+    };
+    let kernels = [GEMM_INPUT_GRADIENT_SMALL, GEMM_INPUT_GRADIENT_LARGE];
+    launch_by_rows(cuda, kernels, rows, inputs, arguments);
 }
 
-pub fn gemm_weight_gradient(cuda: &mut Cuda, _op: GemmWeightGradient<Cuda>) {
-    cuda.fail(anyhow::anyhow!("gemm_weight_gradient has no kernel"));
+pub fn gemm_weight_gradient(cuda: &mut Cuda, op: GemmWeightGradient<Cuda>) {
+    let (rows, inputs, outputs) = (op.rows.capacity, op.input.stride(), op.gradient.stride());
+    let (kernel, size) = match inputs.min(outputs) > SMALL_TILE as usize {
+        true => (GEMM_WEIGHT_GRADIENT_LARGE, LARGE_TILE),
+        false => (GEMM_WEIGHT_GRADIENT_SMALL, SMALL_TILE),
+    };
+    let tiles = tiles(outputs, inputs, size);
+    let most_splits = (WEIGHT_GRADIENT_TILES / tiles).max(1);
+    let partials =
+        Partials::new(cuda, [outputs * inputs, outputs], rows, GEMM_SPLIT_ROWS, most_splits);
+    let arguments = GemmWeightGradientArgs {
+        rows: op.rows.into(),
+        gradient: op.gradient.input(cuda.precision, rows),
+        input: op.input.input(cuda.precision, rows),
+        splits: partials.splits as u32,
+        partials: partials.values,
+    };
+    cuda.launch(kernel, Work::Blocks(partials.splits * tiles), arguments);
+    partials.sum(cuda, op.gradients, [op.linear.weight, op.linear.bias]);
+}
+
+fn tiles(rows: usize, columns: usize, size: u32) -> usize {
+    rows.div_ceil(size as usize) * columns.div_ceil(size as usize)
+}
+
+/// Takes large tiles if the output fills their width and has enough of them to occupy most of the
+/// device. Both sizes give the same bits.
+fn launch_by_rows<A>(
+    cuda: &mut Cuda,
+    [small, large]: [Kernel<A>; 2],
+    rows: usize,
+    columns: usize,
+    arguments: A,
+) {
+    let large_tiles = tiles(rows, columns, LARGE_TILE);
+    let multiprocessors = cuda.connection.device.multiprocessors as usize;
+    match columns > SMALL_TILE as usize && 4 * large_tiles >= 3 * multiprocessors {
+        true => cuda.launch(large, Work::Blocks(large_tiles), arguments),
+        false => cuda.launch(small, Work::Blocks(tiles(rows, columns, SMALL_TILE)), arguments),
+    }
+}
+
+/// The matrix that products read: the shadow in bf16.
+fn weight(
+    cuda: &Cuda,
+    weights: &Weights<Cuda>,
+    linear: Linear,
+    outputs: usize,
+    inputs: usize,
+) -> MatrixIn {
+    assert!(linear.weight.is_multiple_of(8));
+    let values = match cuda.precision {
+        Precision::F32 => weights.master.range(linear.weight, outputs * inputs).cast(),
+        Precision::Bf16 => weights.shadow.range(linear.weight, outputs * inputs).cast(),
+    };
+    MatrixIn { values, stride: inputs as u32, width: inputs as u32 }
 }

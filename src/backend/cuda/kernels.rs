@@ -2,7 +2,8 @@
 //! from `kernels/`; and the conversions to them from the operands that most operations share.
 
 use super::Cuda;
-use crate::backend::{self, Matrix, Precision, Values};
+use super::memory::Ptr;
+use crate::backend::{self, Matrix, Precision, Values, Weights};
 
 // The kernels use some of these only among themselves.
 #[allow(dead_code)]
@@ -43,6 +44,14 @@ impl Matrix<Cuda> {
     }
 }
 
+impl Weights<Cuda> {
+    /// A bias or a norm's parameter, which is float32 in every precision.
+    pub(super) fn vector(&self, start: usize, len: usize) -> Ptr<f32> {
+        assert!(start.is_multiple_of(8));
+        self.master.range(start, len)
+    }
+}
+
 impl backend::Source<'_, Cuda> {
     /// For a kernel that reads the source rows of up to `rows` rows of the step.
     pub(super) fn input(self, precision: Precision, rows: usize) -> Source {
@@ -79,7 +88,6 @@ impl From<Option<backend::Activation>> for Activation {
 }
 
 impl Gate {
-    #[allow(dead_code)]
     pub fn new(gate: Option<backend::Gate<Cuda>>, precision: Precision, rows: usize) -> Self {
         gate.map_or(Gate::default(), |gate| Gate {
             activation: Some(gate.activation).into(),

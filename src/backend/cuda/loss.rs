@@ -1,8 +1,36 @@
 //! Launches `kernels/loss.cu`.
 
 use super::Cuda;
-use crate::backend::*;
+use super::kernels::{LOSS, LOSS_LANES, LOSS_WEIGHT, LossArgs};
+use super::launch::Work;
+use super::memory::{Ptr, PtrMut};
+use crate::backend::{Loss, Precision, Targets};
 
-pub fn loss(cuda: &mut Cuda, _op: Loss<Cuda>) {
-    cuda.fail(anyhow::anyhow!("loss has no kernel"));
+pub fn loss(cuda: &mut Cuda, op: Loss<Cuda>) {
+    assert_eq!(op.gradient.stride(), op.logits.stride());
+    let (rows, width) = (op.rows.capacity, op.logits.width);
+    let (classes, flags, weights) = match op.targets {
+        Targets::Single(classes) => (classes.ptr(), Ptr::default(), width),
+        Targets::Multi(flags) => (Ptr::default(), flags.ptr(), 2 * width),
+    };
+    let weighs = op.class_weights.is_some() || matches!(op.targets, Targets::Multi(_));
+    let arguments = LossArgs {
+        rows: op.rows.into(),
+        logits: op.logits.input(Precision::F32, rows),
+        classes,
+        flags,
+        class_weights: op.class_weights.map_or(Ptr::default(), |all| all.range(0, weights)),
+        total_weight: if weighs { cuda.scratch("loss weight", 1) } else { PtrMut::default() },
+        row_terms: cuda.scratch("loss terms", rows),
+        arrivals: cuda.zeroed_scratch("loss arrivals", 1),
+        step: op.clock.step.range(0, 1),
+        steps_per_epoch: op.steps_per_epoch,
+        losses: op.losses.range_mut(0, op.steps_per_epoch as usize),
+        gradient: op.gradient.output(cuda.precision, rows),
+    };
+    let work = Work::Threads(rows * LOSS_LANES as usize);
+    if weighs {
+        cuda.launch(LOSS_WEIGHT, work, arguments);
+    }
+    cuda.launch(LOSS, work, arguments);
 }

@@ -23,6 +23,7 @@ mod sample_layer;
 mod sample_neighbor;
 mod scatter;
 mod select_batch;
+mod sum_partials;
 mod transpose;
 
 use std::collections::HashMap;

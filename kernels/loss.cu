@@ -1,0 +1,162 @@
+// Softmax and sigmoid cross-entropy, Σ w · loss / Σ w over the rows, with the logits' gradient.
+//
+// Eight lanes own a row. Each row's term goes to scratch, and the block that ends last adds the
+// terms in an order that their number alone fixes.
+
+#include "common/matrix.cuh"
+#include "common/warp.cuh"
+
+inline namespace mirrored {
+
+constexpr u32 LOSS_THREADS = 256;
+constexpr u32 LOSS_LANES = 8;
+
+struct LossArgs {
+    Rows rows;
+    MatrixIn logits;
+    // One of these is null. A node has a class, or a flag for each class that is negative if
+    // unknown.
+    const i32* classes;
+    const i8* flags;
+    // All are 1 if this is null.
+    const float* class_weights;
+    // Σ w, which `loss_weight` writes. If null, it is the number of rows.
+    float* total_weight;
+    float* row_terms;
+    u32* arrivals;
+    const u32* step;
+    u32 steps_per_epoch;
+    float* losses;
+    MatrixOut gradient;
+};
+
+} // namespace mirrored
+
+namespace {
+
+// Writes the sum over the rows of `term(row, node)`, on which a row's lanes agree.
+template <typename Term>
+DEVICE void sum_row_terms(const LossArgs& args, float* total, Term term) {
+    __shared__ double of_warps[LOSS_THREADS / WARP];
+    const u32 rows = *args.rows.count;
+    for (u32 row = thread_in_grid() / LOSS_LANES; row < rows;
+         row += threads_in_grid() / LOSS_LANES) {
+        const float value = term(row, args.rows.nodes[row]);
+        if (threadIdx.x % LOSS_LANES == 0) args.row_terms[row] = value;
+    }
+    if (!arrives_last(args.arrivals, gridDim.x)) return;
+
+    double sum = 0.0;
+#pragma unroll 8
+    for (u32 row = threadIdx.x; row < rows; row += LOSS_THREADS)
+        sum += __ldcg(args.row_terms + row);
+    sum = warp_sum(sum);
+    if (lane_index() == 0) of_warps[warp_in_block()] = sum;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        for (u32 warp = 1; warp < LOSS_THREADS / WARP; ++warp) sum += of_warps[warp];
+        *total = float(sum);
+    }
+}
+
+// Calls `visit(column)` for this lane's units of a row.
+template <typename Visit>
+DEVICE void for_each_class_unit(const LossArgs& args, Visit visit) {
+    for (u32 column = threadIdx.x % LOSS_LANES * 8; column < args.logits.stride;
+         column += LOSS_LANES * 8)
+        visit(column);
+}
+
+DEVICE float class_weight(const LossArgs& args, u32 index) {
+    return args.class_weights ? args.class_weights[index] : 1.0f;
+}
+
+// Padding is unknown.
+DEVICE i32 flag_of(const LossArgs& args, u32 node, u32 column) {
+    return column < args.logits.width ? args.flags[u64(node) * args.logits.width + column] : -1;
+}
+
+DEVICE void sum_loss_weights(const LossArgs& args) {
+    sum_row_terms(args, args.total_weight, [&](u32, u32 node) {
+        if (args.classes) return class_weight(args, args.classes[node]);
+        float sum = 0.0f;
+        for (u32 column = threadIdx.x % LOSS_LANES; column < args.logits.width;
+             column += LOSS_LANES) {
+            const i32 flag = flag_of(args, node, column);
+            if (flag >= 0) sum += class_weight(args, 2 * column + flag);
+        }
+        return warp_sum<LOSS_LANES>(sum);
+    });
+}
+
+template <typename T>
+DEVICE float softmax_row(const LossArgs& args, u32 row, u32 node, float share) {
+    const u32 label = args.classes[node];
+    const float weight = share * class_weight(args, label);
+    const float* logits = row_of<float>(args.logits, row);
+    const auto load = [&](u32 column) {
+        Float8 x = load8(logits + column);
+#pragma unroll
+        for (u32 i = 0; i < 8; ++i) x[i] = column + i < args.logits.width ? x[i] : -INFINITY;
+        return x;
+    };
+
+    float largest = -INFINITY, sum = 0.0f;
+    for_each_class_unit(args, [&](u32 column) {
+        const Float8 x = load(column);
+#pragma unroll
+        for (u32 i = 0; i < 8; ++i) largest = fmaxf(largest, x[i]);
+    });
+    largest = warp_max<LOSS_LANES>(largest);
+    for_each_class_unit(args, [&](u32 column) {
+        const Float8 x = load(column);
+#pragma unroll
+        for (u32 i = 0; i < 8; ++i) sum += expf(x[i] - largest);
+    });
+    sum = warp_sum<LOSS_LANES>(sum);
+    const float per_sum = __frcp_rn(sum);
+    for_each_class_unit(args, [&](u32 column) {
+        Float8 x = load(column);
+#pragma unroll
+        for (u32 i = 0; i < 8; ++i)
+            x[i] = weight * (expf(x[i] - largest) * per_sum - float(column + i == label));
+        store8(row_of<T>(args.gradient, row) + column, x);
+    });
+    return weight * (largest - logits[label] + logf(sum));
+}
+
+template <typename T>
+DEVICE float sigmoid_row(const LossArgs& args, u32 row, u32 node, float share) {
+    float sum = 0.0f;
+    for_each_class_unit(args, [&](u32 column) {
+        const Float8 logits = load8(row_of<float>(args.logits, row) + column);
+        Float8 gradient{};
+#pragma unroll
+        for (u32 i = 0; i < 8; ++i) {
+            const i32 flag = flag_of(args, node, column + i);
+            if (flag < 0) continue;
+            const float weight = share * class_weight(args, 2 * (column + i) + flag);
+            const float x = logits[i], power = expf(-fabsf(x));
+            gradient[i] =
+                weight * ((x >= 0.0f ? 1.0f : power) * __frcp_rn(1.0f + power) - float(flag));
+            sum += weight * (fmaxf(x, 0.0f) - x * float(flag) + log1pf(power));
+        }
+        store8(row_of<T>(args.gradient, row) + column, gradient);
+    });
+    return warp_sum<LOSS_LANES>(sum);
+}
+
+template <typename T>
+DEVICE void cross_entropy(const LossArgs& args) {
+    const float total_weight = args.total_weight ? *args.total_weight : float(*args.rows.count);
+    const float share = total_weight > 0.0f ? __frcp_rn(total_weight) : 0.0f;
+    sum_row_terms(args, args.losses + *args.step % args.steps_per_epoch, [&](u32 row, u32 node) {
+        return args.classes ? softmax_row<T>(args, row, node, share)
+                            : sigmoid_row<T>(args, row, node, share);
+    });
+}
+
+} // namespace
+
+KERNEL(loss_weight, LossArgs, LOSS_THREADS, 4, sum_loss_weights)
+TYPED_KERNEL(loss, LossArgs, LOSS_THREADS, 3, cross_entropy<T>)
