@@ -51,6 +51,13 @@ struct Slice {
     // The xor spreads a column of eight chunks over all banks.
     static DEVICE u32 offset(u32 row, u32 chunk) { return (row * CHUNKS + (chunk ^ row % 8)) * 16; }
 
+    // The offset of (row ^ rows, chunk ^ chunks), given that of (row, chunk), where `row` and
+    // `rows` share no bit. With constants it costs one xor at most; nvcc does not find this by
+    // itself.
+    static DEVICE u32 moved(u32 offset, u32 rows, u32 chunks) {
+        return (offset ^ (chunks ^ rows % 8) * 16) + rows * CHUNKS * 16;
+    }
+
     static DEVICE void start_copy(SharedAddress to, const Window<T>& from, u32 index) {
         constexpr u32 ROWS_AT_ONCE = TILE_THREADS / CHUNKS;
         const u32 own_row = threadIdx.x / CHUNKS, chunk = threadIdx.x % CHUNKS;
@@ -60,7 +67,7 @@ struct Slice {
         const T* source = from.first + u64(row) * from.stride + column;
 #pragma unroll
         for (u32 i = 0; i < ROWS; i += ROWS_AT_ONCE) {
-            copy_async(to + offset(own_row + i, chunk), source, i < rows_left);
+            copy_async(to + moved(offset(own_row, chunk), i, 0), source, i < rows_left);
             source += u64(ROWS_AT_ONCE) * from.stride;
         }
     }
@@ -122,14 +129,17 @@ struct Tile {
 
 // In bf16, on tensor cores. Each warp owns a quarter of the tile.
 
-// Loads 16 indices by 16 depths: one left fragment of `multiply_add`, or two right ones.
+// Loads 16 indices by 16 depths: one left fragment of `multiply_add`, or two right ones. They are
+// the warp's fragment number `i` from `first_index` on, at depth 16 `step`.
 template <typename Slice, bool IS_LEFT>
-DEVICE void load_fragment(u32 (&to)[4], SharedAddress slice, u32 first_index, u32 first_depth) {
+DEVICE void load_fragment(u32 (&to)[4], SharedAddress slice, u32 first_index, u32 i, u32 step) {
     const u32 matrix = lane_index() / 8, row = lane_index() % 8;
     const u32 index = first_index + 8 * (IS_LEFT ? matrix % 2 : matrix / 2);
-    const u32 depth = first_depth + 8 * (IS_LEFT ? matrix / 2 : matrix % 2);
-    load_matrices<Slice::DOWN>(to, slice + (Slice::DOWN ? Slice::offset(depth + row, index / 8)
-                                                        : Slice::offset(index + row, depth / 8)));
+    const u32 depth = 8 * (IS_LEFT ? matrix / 2 : matrix % 2);
+    const u32 offset = Slice::DOWN
+                           ? Slice::moved(Slice::offset(depth + row, index / 8), 16 * step, 2 * i)
+                           : Slice::moved(Slice::offset(index + row, depth / 8), 16 * i, 2 * step);
+    load_matrices<Slice::DOWN>(to, slice + offset);
 }
 
 template <bool SUM_LEFT, u32 SIZE, Depth LEFT, Depth RIGHT>
@@ -138,6 +148,10 @@ DEVICE void multiply(const Tile<bf16, SIZE, LEFT, RIGHT>& tile) {
     constexpr u32 FRAGMENTS = SIZE / 32, STEPS = Tile::Left::DEEP / 16, ONES = 0x3F803F80u;
     const u32 warp_row = warp_in_block() / 2, warp_column = warp_in_block() % 2;
     const u32 first_row = warp_row * SIZE / 2, first_column = warp_column * SIZE / 2;
+    // Two warps hold the same left fragments. One numbers them i ^ 1, so that each can sum its even
+    // ones without a branch.
+    static_assert(!SUM_LEFT || LEFT == Depth::Down);
+    const u32 swap = SUM_LEFT ? warp_column : 0;
     float sums[FRAGMENTS][2 * FRAGMENTS][4] = {}, left_sums[FRAGMENTS / 2][4] = {};
 
     // Two sets of fragments, so that one loads while the other is multiplied.
@@ -146,10 +160,10 @@ DEVICE void multiply(const Tile<bf16, SIZE, LEFT, RIGHT>& tile) {
         const SharedAddress slices = shared_address(dynamic_shared()) + stage * Tile::STAGE_BYTES;
 #pragma unroll
         for (u32 i = 0; i < FRAGMENTS; ++i) {
-            load_fragment<typename Tile::Left, true>(left[step % 2][i], slices, first_row + 16 * i,
-                                                     16 * step);
+            load_fragment<typename Tile::Left, true>(left[step % 2][i], slices,
+                                                     first_row + 16 * swap, i, step);
             load_fragment<typename Tile::Right, false>(
-                right[step % 2][i], slices + Tile::Left::BYTES, first_column + 16 * i, 16 * step);
+                right[step % 2][i], slices + Tile::Left::BYTES, first_column, i, step);
         }
     };
 
@@ -173,9 +187,7 @@ DEVICE void multiply(const Tile<bf16, SIZE, LEFT, RIGHT>& tile) {
 #pragma unroll
                 for (u32 j = 0; j < 2 * FRAGMENTS; ++j)
                     multiply_add(sums[i][j], a[i], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
-                // The two warps that hold these rows take every other fragment.
-                if (SUM_LEFT && i % 2 == warp_column)
-                    multiply_add(left_sums[i / 2], a[i], ONES, ONES);
+                if (SUM_LEFT && i % 2 == 0) multiply_add(left_sums[i / 2], a[i], ONES, ONES);
             }
         }
     }
@@ -185,12 +197,12 @@ DEVICE void multiply(const Tile<bf16, SIZE, LEFT, RIGHT>& tile) {
     for (u32 i = 0; i < FRAGMENTS; ++i) {
 #pragma unroll
         for (u32 half = 0; half < 2; ++half) {
-            float* row = Tile::sums(first_row + 16 * i + 8 * half + lane_index() / 4);
+            float* row = Tile::sums(first_row + 16 * (i ^ swap) + 8 * half + lane_index() / 4);
             float2* pairs = reinterpret_cast<float2*>(row + first_column) + lane_index() % 4;
 #pragma unroll
             for (u32 j = 0; j < 2 * FRAGMENTS; ++j)
                 pairs[4 * j] = {sums[i][j][2 * half], sums[i][j][2 * half + 1]};
-            if (SUM_LEFT && i % 2 == warp_column && lane_index() % 4 == 0)
+            if (SUM_LEFT && i % 2 == 0 && lane_index() % 4 == 0)
                 row[SIZE] = left_sums[i / 2][2 * half];
         }
     }
