@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{Array, IdLookup, ImportOptions, Texts};
@@ -61,6 +62,22 @@ impl Dataset {
         dataset.fingerprint =
             super::contents::fingerprint(&dataset, &super::contents::checksums(&dataset));
         dataset
+    }
+
+    /// The stored split that `--split` names.
+    pub fn split(&self, index: usize) -> Result<&Split> {
+        let last = self.splits.len() - 1;
+        self.splits
+            .get(index)
+            .with_context(|| format!("there is no split {index}; give --split from 0 to {last}"))
+    }
+
+    pub fn default_metric(&self) -> Metric {
+        self.metric.unwrap_or(if self.labels.is_multi() {
+            Metric::MicroF1
+        } else {
+            Metric::Accuracy
+        })
     }
 
     pub fn node_id(&self, node: u32) -> Cow<'_, str> {
@@ -169,6 +186,10 @@ pub enum Labels {
 }
 
 impl Labels {
+    pub fn is_multi(&self) -> bool {
+        matches!(self, Labels::Multi(_))
+    }
+
     /// Whether anything is known of this node, in a task with this many classes.
     pub fn is_known(&self, node: usize, classes: usize) -> bool {
         match self {

@@ -5,6 +5,8 @@
 //! asked for. A community has a class, which shows faintly in its members' features. Ids are a
 //! shuffle of the ranks. Every draw is keyed by its node, so threads cannot change a byte.
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
@@ -12,8 +14,8 @@ use rayon::prelude::*;
 use super::contents::LABELS;
 use super::dataset::numbered;
 use super::graph::{self, Edge};
-use super::workspace::{Workspace, pieces};
-use super::{Dataset, Features, Labels, Metric, Provenance, Split, contents, padded};
+use super::workspace::{Workspace, ensure_room, pieces};
+use super::{Dataset, Features, Labels, Metric, Provenance, Split, contents, padded, store};
 use crate::random::{Key, Purpose};
 
 /// The share of a node's links that aim at its own community.
@@ -94,6 +96,14 @@ pub fn demo() -> Dataset {
     let mut dataset = generate().expect("nothing is written to disk");
     dataset.fingerprint = contents::fingerprint(&dataset, &contents::checksums(&dataset));
     dataset
+}
+
+/// Generates a store at `out`, unless the disk is too small for it.
+pub fn generate_store(plan: &Plan, seed: u64, out: &Path, force: bool) -> Result<Dataset> {
+    store::create(out, force, |workspace| {
+        ensure_room(&workspace.folder, plan.disk_bytes(), "at this --scale the graph")?;
+        generate(plan, seed, workspace)
+    })
 }
 
 /// The fingerprint is left for the store to fill in.

@@ -1,19 +1,34 @@
 //! Data sets: the memory-mapped store, and the ways into and out of it.
 
 mod array;
+mod cache;
 mod contents;
 mod dataset;
+mod describe;
 mod element;
+mod export;
 pub mod generate;
 mod graph;
 mod ids;
+mod import;
+pub mod limits;
+pub mod npy;
+mod npz;
 mod options;
+mod source;
+mod staging;
+pub mod store;
+mod table;
 mod validate;
 mod wording;
 pub mod workspace;
 
 pub use array::Array;
 pub use dataset::{Dataset, Dropped, Features, Graph, Labels, Metric, Provenance, Split, padded};
+pub use describe::{Description, describe};
+pub use element::write_npy;
+pub use export::export;
 pub use generate::demo;
 pub use ids::{IdLookup, Texts};
 pub use options::ImportOptions;
+pub use source::{Observer, Source, open};

@@ -97,6 +97,12 @@ pub(super) enum Buffer<T> {
     File(MmapMut),
 }
 
+impl<T> Default for Buffer<T> {
+    fn default() -> Self {
+        Buffer::Memory(Vec::new())
+    }
+}
+
 impl<T: Pod> Buffer<T> {
     pub fn into_array(self) -> Result<Array<T>> {
         match self {

@@ -1,0 +1,31 @@
+//! `vrgnn export`: from any data set to NumPy arrays.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::DataArgs;
+use crate::cli::Output;
+
+/// Write a data set as .npy arrays with PyG's names, as the trainer sees it
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  vrgnn export demo --out arrays")]
+pub struct Export {
+    /// The folder to write
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Which of several stored splits to write, from 0
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    split: usize,
+    /// Replace an earlier export
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    data: DataArgs,
+}
+
+pub fn run(Export { out, split, force, data }: Export, output: Output) -> Result<()> {
+    let dataset = data.open()?;
+    vrgnn::data::export(&dataset, split, &out, force)?;
+    super::report(&dataset, split, &out, output)
+}

@@ -1,0 +1,40 @@
+//! `vrgnn generate`: a synthetic store with the size of a well-known graph.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use vrgnn::data::generate::{Shape, generate_store};
+
+use crate::cli::Output;
+
+/// Generate a learnable power-law graph with the size of a well-known one
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  vrgnn generate reddit --scale 0.1 --out small-reddit")]
+pub struct Generate {
+    /// The graph whose nodes, edges, features, classes and split to match in number
+    #[arg(ignore_case = true)]
+    shape: Shape,
+    /// Multiplies nodes, edges and splits
+    #[arg(long, value_name = "X", default_value_t = 1.0, value_parser = positive, allow_negative_numbers = true)]
+    scale: f64,
+    /// One seed gives one graph, on any machine
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// The folder to write
+    #[arg(long, value_name = "STORE")]
+    out: PathBuf,
+    /// Replace the store if it exists
+    #[arg(long)]
+    force: bool,
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|&scale: &f64| scale > 0.0 && scale.is_finite())
+        .ok_or("give a number above 0")
+}
+
+pub fn run(Generate { shape, scale, seed, out, force }: Generate, output: Output) -> Result<()> {
+    super::report(&generate_store(&shape.plan(scale)?, seed, &out, force)?, 0, &out, output)
+}

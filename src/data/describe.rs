@@ -1,0 +1,176 @@
+//! What `vrgnn info` says about a data set.
+
+use std::fmt;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use indicatif::HumanCount;
+use serde::Serialize;
+
+use super::wording::{counted, listed, quoted};
+use super::{Dataset, Dropped, Graph, Labels, Metric};
+
+#[derive(Serialize)]
+pub struct Description {
+    pub nodes: usize,
+    /// Stored directed entries: twice the undirected count.
+    pub edges: usize,
+    pub directed: bool,
+    pub features: usize,
+    pub classes: usize,
+    pub multi_label: bool,
+    pub labelled: usize,
+    pub train: usize,
+    pub val: usize,
+    pub test: usize,
+    /// How many splits are stored.
+    pub splits: usize,
+    /// The one that a run uses unless told otherwise.
+    pub metric: Metric,
+    pub degree: Degrees,
+    pub class_names: Vec<String>,
+    /// How many nodes have each class.
+    pub class_sizes: Vec<usize>,
+    pub feature_names: Option<Vec<String>>,
+    pub dropped: Dropped,
+    pub notes: Vec<String>,
+    pub fingerprint: String,
+}
+
+#[derive(Serialize)]
+pub struct Degrees {
+    pub mean: f64,
+    pub median: usize,
+    pub max: usize,
+    /// Nodes that receive from no other.
+    pub isolated: usize,
+}
+
+/// Describes the data set with the stored split of this number.
+pub fn describe(dataset: &Dataset, split: usize) -> Result<Description> {
+    let [train, val, test] = dataset.split(split)?.parts().map(<[u32]>::len);
+    let (nodes, classes) = (dataset.graph.nodes(), dataset.class_names.len());
+    let mut class_sizes = vec![0; classes];
+    match &dataset.labels {
+        Labels::Single(labels) => labels
+            .iter()
+            .filter(|&&label| label >= 0)
+            .for_each(|&label| class_sizes[label as usize] += 1),
+        Labels::Multi(labels) => labels.chunks(classes).for_each(|row| {
+            class_sizes
+                .iter_mut()
+                .zip(row)
+                .for_each(|(size, &entry)| *size += usize::from(entry == 1));
+        }),
+    }
+    Ok(Description {
+        nodes,
+        edges: dataset.graph.neighbors.len(),
+        directed: dataset.provenance.options.is_directed(),
+        features: dataset.features.width,
+        classes,
+        multi_label: dataset.labels.is_multi(),
+        labelled: (0..nodes).filter(|&node| dataset.labels.is_known(node, classes)).count(),
+        train,
+        val,
+        test,
+        splits: dataset.splits.len(),
+        metric: dataset.default_metric(),
+        degree: degrees(&dataset.graph),
+        class_names: dataset.class_names.clone(),
+        class_sizes,
+        feature_names: dataset.feature_names.clone(),
+        dropped: dataset.provenance.dropped,
+        notes: dataset.provenance.notes.clone(),
+        fingerprint: dataset.fingerprint.clone(),
+    })
+}
+
+fn degrees(graph: &Graph) -> Degrees {
+    let max = graph.degrees().max().unwrap_or(0);
+    let mut histogram = vec![0; max + 1];
+    graph.degrees().for_each(|degree| histogram[degree] += 1);
+    let mut seen = 0;
+    let median = histogram.iter().position(|count| {
+        seen += count;
+        2 * seen > graph.nodes()
+    });
+    let mean = graph.neighbors.len() as f64 / graph.nodes() as f64;
+    Degrees { mean, median: median.unwrap_or(0), max, isolated: histogram[0] }
+}
+
+impl Description {
+    /// The sizes in one line.
+    pub fn summary(&self) -> String {
+        let (nodes, features) = (counted(self.nodes, "node"), counted(self.features, "feature"));
+        format!(
+            "{nodes}, {}, {features}, {}; {}",
+            self.edge_count(),
+            counted(self.classes, "class"),
+            self.split_sizes()
+        )
+    }
+
+    fn edge_count(&self) -> String {
+        if self.directed {
+            counted(self.edges, "directed edge")
+        } else {
+            counted(self.edges / 2, "undirected edge")
+        }
+    }
+
+    fn split_sizes(&self) -> String {
+        format!("{} train, {} val, {} test", count(self.train), count(self.val), count(self.test))
+    }
+}
+
+fn count(number: usize) -> HumanCount {
+    HumanCount(number as u64)
+}
+
+impl fmt::Display for Description {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Degrees { mean, median, max, isolated } = self.degree;
+        let names = self
+            .feature_names
+            .iter()
+            .map(|names| format!(": {}", listed(names.iter().map(quoted))));
+        let mut classes: Vec<_> = self.class_sizes.iter().zip(&self.class_names).collect();
+        classes.sort_by_key(|&(size, _)| std::cmp::Reverse(size));
+        let share = |size: usize| 100.0 * size as f64 / self.labelled.max(1) as f64;
+        let balance = listed(
+            classes.iter().map(|&(&size, name)| format!("{} {:.1}%", quoted(name), share(size))),
+        );
+        let task = if self.multi_label { "several a node" } else { "one a node" };
+        let others = if self.splits > 1 {
+            format!(" (one of {}; choose with --split)", self.splits)
+        } else {
+            String::new()
+        };
+        let metric = self.metric.to_possible_value().map(|value| value.get_name().to_owned());
+        let rows = [
+            ("nodes", format!("{}, of which {} labelled", count(self.nodes), count(self.labelled))),
+            ("edges", format!("{} stored: {}", count(self.edges), self.edge_count())),
+            (
+                "degree",
+                format!(
+                    "mean {mean:.1}, median {}, max {}; {} isolated",
+                    count(median),
+                    count(max),
+                    count(isolated)
+                ),
+            ),
+            ("features", format!("{}{}", count(self.features), names.collect::<String>())),
+            ("classes", format!("{}, {task}", count(self.classes))),
+            ("balance", balance),
+            ("split", self.split_sizes() + &others),
+            ("metric", metric.unwrap_or_default()),
+            ("fingerprint", self.fingerprint.clone()),
+        ];
+        let notes = self.notes.iter().map(|note| ("import", note.clone()));
+        let rows = rows.into_iter().chain(notes).filter(|(_, text)| !text.is_empty());
+        formatter.write_str(
+            &rows.map(|(name, text)| format!("{name:12} {text}")).collect::<Vec<_>>().join("\n"),
+        )
+    }
+}

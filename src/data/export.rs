@@ -1,0 +1,101 @@
+//! Writes the array layout, with PyG's names and types, as the trainer sees the graph.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::dataset::numbered;
+use super::element::{Element, write_npy};
+use super::import::arrays::{CLASS_NAMES, FEATURE_NAMES, NODE_IDS};
+use super::npz::file_names;
+use super::staging::{Overwrite, Staging};
+use super::{Dataset, Labels, Split};
+
+/// Writes the data set, with the stored split of this number, to the folder `out`.
+pub fn export(dataset: &Dataset, split: usize, out: &Path, force: bool) -> Result<()> {
+    let split = dataset.split(split)?;
+    let staging = Staging::new(out, Overwrite { force, kind: "export", is_of_kind: is_export })?;
+    let file = |name: &str| staging.path().join(format!("{name}.npy"));
+    let Dataset { graph, features, class_names, .. } = dataset;
+    let nodes = graph.nodes();
+
+    let sources = graph.neighbors.iter().map(|&source| i64::from(source));
+    let targets =
+        graph.degrees().zip(0..).flat_map(|(degree, target)| std::iter::repeat_n(target, degree));
+    write_numbers(&file("edge_index"), &[2, graph.neighbors.len()], sources.chain(targets))?;
+    write_npy(&file("x"), f32::DTYPE, &[nodes, features.width], |file| {
+        (0..nodes as u32)
+            .try_for_each(|node| file.write_all(bytemuck::cast_slice(features.row(node))))
+    })?;
+    match &dataset.labels {
+        Labels::Single(labels) => {
+            write_numbers(&file("y"), &[nodes], labels.iter().map(|&label| i64::from(label)))?
+        }
+        Labels::Multi(labels) => {
+            let entries =
+                labels.iter().map(|&entry| if entry < 0 { f32::NAN } else { entry.into() });
+            write_numbers(&file("y"), &[nodes, class_names.len()], entries)?;
+        }
+    }
+    for (part, members) in Split::PARTS.into_iter().zip(split.parts()) {
+        write_numbers(
+            &file(&format!("{part}_idx")),
+            &[members.len()],
+            members.iter().map(|&node| i64::from(node)),
+        )?;
+    }
+
+    if let Some(ids) = &dataset.ids {
+        write_texts(&file(NODE_IDS), (0..nodes).map(|node| ids.get(node)))?;
+    }
+    if *class_names != numbered(class_names.len()) {
+        write_texts(&file(CLASS_NAMES), class_names.iter())?;
+    }
+    if let Some(names) = &dataset.feature_names {
+        write_texts(&file(FEATURE_NAMES), names.iter())?;
+    }
+    staging.commit(|_| false)
+}
+
+/// Whether a folder holds nothing that an export would not write again.
+fn is_export(folder: &Path) -> bool {
+    let arrays = [
+        "edge_index",
+        "x",
+        "y",
+        "train_idx",
+        "val_idx",
+        "test_idx",
+        NODE_IDS,
+        CLASS_NAMES,
+        FEATURE_NAMES,
+    ];
+    let is_ours =
+        |name: &String| name.strip_suffix(".npy").is_some_and(|name| arrays.contains(&name));
+    file_names(folder).is_ok_and(|names| !names.is_empty() && names.iter().all(is_ours))
+}
+
+fn write_numbers<T: Element>(
+    path: &Path,
+    shape: &[usize],
+    mut values: impl Iterator<Item = T>,
+) -> Result<()> {
+    write_npy(path, T::DTYPE, shape, |file| {
+        values.try_for_each(|value| file.write_all(bytemuck::bytes_of(&value)))
+    })
+}
+
+fn write_texts(
+    path: &Path,
+    texts: impl ExactSizeIterator<Item = impl AsRef<str>> + Clone,
+) -> Result<()> {
+    let width = texts.clone().map(|text| text.as_ref().chars().count()).fold(1, usize::max);
+    write_npy(path, &format!("<U{width}"), &[texts.len()], |file| {
+        texts.into_iter().try_for_each(|text| {
+            let mut units =
+                text.as_ref().chars().map(u32::from).chain(std::iter::repeat(0)).take(width);
+            units.try_for_each(|unit| file.write_all(&unit.to_le_bytes()))
+        })
+    })
+}

@@ -1,0 +1,117 @@
+//! The array layout: PyG's names, in one `.npz` or a folder of `.npy` files.
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Importer, Parts, check_node_count, check_rows, splits};
+use crate::data::ids::Interner;
+use crate::data::npy::Npy;
+use crate::data::npz::Arrays;
+use crate::data::wording::quoted;
+use crate::data::{IdLookup, Texts};
+
+/// Optional lists of names, which `export` writes so that nothing is lost on the way back.
+pub const NODE_IDS: &str = "node_ids";
+pub const CLASS_NAMES: &str = "class_names";
+pub const FEATURE_NAMES: &str = "feature_names";
+
+pub(super) fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts> {
+    let mut parts = Parts::default();
+    if arrays.has("x") || importer.options.degree_features != Some(true) {
+        let hint = !arrays.has("x");
+        let x = arrays.get("x");
+        let x = if hint {
+            x.context("there are no features; add `x`, or pass --degree-features")
+        } else {
+            x
+        };
+        let (nodes, features) = importer.features(x?)?;
+        (parts.nodes, parts.features) = (nodes, Some(features));
+    } else {
+        let y = arrays.get("y")?;
+        ensure!(y.count() > 0, "{} is empty", y.place);
+        parts.nodes = check_node_count(y.matrix()?.0, &y.place)?;
+    }
+    let nodes = parts.nodes;
+    parts.edges = importer.edges(arrays.get("edge_index")?, nodes, false)?;
+
+    let names = [&["train"][..], &["val", "valid"], &["test"]];
+    let [train, val, test] = names.map(|names| read_part(arrays, names, nodes));
+    let lists = [train?, val?, test?];
+    let path = arrays.path.display().to_string();
+    ensure!(
+        !lists[0].is_empty() || lists.iter().all(Vec::is_empty),
+        "{path} has a split without `train_idx` or `train_mask`; add one, or remove the rest to get a random split"
+    );
+    parts.splits = splits::combine(lists).context(path)?;
+
+    if arrays.has("y") || !parts.splits.is_empty() {
+        parts.classes = Some(importer.classes(arrays.get("y")?, nodes)?);
+    }
+    read_names(arrays, NODE_IDS, &mut parts)?;
+    if let Some(unread) = arrays.unread() {
+        importer.note(format!("warning: unused arrays: {unread}"));
+    }
+    Ok(parts)
+}
+
+/// The lists of one part of the split: none, one, or one for each of several masks.
+fn read_part(arrays: &mut Arrays, names: &[&str], nodes: usize) -> Result<Vec<Vec<u32>>> {
+    let mut found = Vec::new();
+    for name in names {
+        if let Some(array) = arrays.optional(&format!("{name}_idx"))? {
+            let mut ids = splits::from_ids(array, nodes)?;
+            ids.sort_unstable();
+            found.push(vec![ids]);
+        }
+        if let Some(array) = arrays.optional(&format!("{name}_mask"))? {
+            found.push(splits::from_masks(array, nodes, false)?);
+        }
+    }
+    found.dedup();
+    ensure!(
+        found.len() <= 1,
+        "{} gives the {} split twice, with different nodes; keep one",
+        arrays.path.display(),
+        names[0]
+    );
+    Ok(found.pop().unwrap_or_default())
+}
+
+/// Takes the names of nodes, classes and features that are there.
+pub(super) fn read_names(arrays: &mut Arrays, node_ids: &str, parts: &mut Parts) -> Result<()> {
+    if let Some(array) = arrays.optional(node_ids)? {
+        parts.ids = read_ids(array, parts.nodes)?;
+    }
+    if let Some(classes) = &mut parts.classes
+        && let Some(array) = arrays.optional(CLASS_NAMES)?
+    {
+        let place = array.place.clone();
+        classes.rename(&array.texts()?, &place)?;
+    }
+    if let Some(features) = &parts.features
+        && let Some(array) = arrays.optional(FEATURE_NAMES)?
+    {
+        ensure!(
+            array.count() == features.width,
+            "{} does not have one name for each of {} features",
+            array.place,
+            features.width
+        );
+        parts.feature_names = Some(array.texts()?);
+    }
+    Ok(())
+}
+
+fn read_ids(array: Npy, nodes: usize) -> Result<Option<Texts>> {
+    check_rows(array.count(), nodes, &array.place)?;
+    let mut ids = Interner::default();
+    array.for_each_text(|id| {
+        ensure!(
+            ids.insert(id.as_bytes()).1,
+            "two nodes have the id {}; make each one's own",
+            quoted(id)
+        );
+        Ok(())
+    })?;
+    Ok(IdLookup::Named(ids).into_texts())
+}

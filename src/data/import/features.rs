@@ -1,0 +1,67 @@
+//! Features given as numbers.
+
+use anyhow::{Result, ensure};
+
+use super::{Importer, check_node_count};
+use crate::data::npy::Npy;
+use crate::data::workspace::Workspace;
+use crate::data::{Features, Graph, limits, padded};
+
+pub fn finite(number: f64, node: usize, column: usize) -> Result<f32> {
+    ensure!(
+        (number as f32).is_finite(),
+        "node {node} has {number:e} in column {column}; features must be finite 32-bit floats, so replace it or drop the column"
+    );
+    Ok(number as f32)
+}
+
+pub fn check_width(width: usize, place: &str) -> Result<usize> {
+    ensure!(
+        (1..=limits::COLUMNS).contains(&width),
+        "{place} has {width} columns; there must be from 1 to {}",
+        limits::COLUMNS
+    );
+    Ok(width)
+}
+
+impl Importer<'_> {
+    /// The number of rows of a dense array, and the rows.
+    pub(super) fn features(&self, array: Npy) -> Result<(usize, Features)> {
+        let (rows, width) = array.matrix()?;
+        check_node_count(rows, &array.place)?;
+        check_width(width, &array.place)?;
+        let features =
+            self.workspace.features(rows, width, |values| copy_rows(array, values, width, Some))?;
+        Ok((rows, features))
+    }
+}
+
+/// Copies each row of `array` to the padded row of the node that `node_of` gives, if any.
+pub fn copy_rows(
+    array: Npy,
+    values: &mut [f32],
+    width: usize,
+    node_of: impl Fn(usize) -> Option<usize>,
+) -> Result<()> {
+    ensure!(
+        array.matrix()?.1 == width,
+        "{} has the shape {:?}, but there are {width} features",
+        array.place,
+        array.shape
+    );
+    array.for_each(|row, column, number| {
+        if let Some(node) = node_of(row) {
+            values[node * padded(width) + column] = finite(number, row, column)?;
+        }
+        Ok(())
+    })
+}
+
+pub fn log_degree(graph: &Graph, workspace: &Workspace) -> Result<Features> {
+    workspace.features(graph.nodes(), 1, |values| {
+        for (row, degree) in values.chunks_mut(padded(1)).zip(graph.degrees()) {
+            row[0] = (degree as f64).ln_1p() as f32;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,125 @@
+//! Labels given as class numbers, or as a matrix of zeros and ones.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::features::check_width;
+use super::{Importer, check_rows};
+use crate::data::dataset::numbered;
+use crate::data::npy::{Npy, whole_below};
+use crate::data::{Labels, limits};
+
+pub struct Classes {
+    pub labels: Labels,
+    pub names: Vec<String>,
+}
+
+impl Classes {
+    /// Replaces each class's number by its entry in `names`.
+    pub fn rename(&mut self, names: &[String], place: &str) -> Result<()> {
+        for name in &mut self.names {
+            let Ok(number) = name.parse::<usize>() else { continue };
+            *name = names
+                .get(number)
+                .with_context(|| format!("{place} has no name for class {number}"))?
+                .clone();
+        }
+        ensure!(
+            self.names.iter().collect::<BTreeSet<_>>().len() == self.names.len(),
+            "{place} gives two classes one name"
+        );
+        Ok(())
+    }
+}
+
+/// An entry of a multi-label matrix. Negative and NaN are unknown.
+pub fn indicator(number: f64, node: usize, column: usize) -> Result<i8> {
+    match number {
+        0.0 | 1.0 => Ok(number as i8),
+        _ if number > 0.0 => bail!(
+            "node {node} has {number} in label column {column}; with several columns, give 0 or 1"
+        ),
+        _ => Ok(-1),
+    }
+}
+
+impl Importer<'_> {
+    /// From an array of shape (N), (N, 1) or (N, C).
+    pub(super) fn classes(&mut self, array: Npy, nodes: usize) -> Result<Classes> {
+        let ((rows, columns), place) = (array.matrix()?, array.place.clone());
+        check_rows(rows, nodes, &place)?;
+        if array.is_text() {
+            let mut column = super::label_column::LabelColumn::default();
+            array.for_each_text(|text| column.push(text.trim().as_bytes()))?;
+            return self.classes_from_column(column, "label").context(place);
+        }
+        if check_width(columns, &place)? > 1 || self.options.multi_label == Some(true) {
+            return self
+                .classes_from_indicators(
+                    array.map(|row, column, number| indicator(number, row, column))?,
+                    numbered(columns),
+                )
+                .context(place);
+        }
+        let is_boolean = array.is_boolean();
+        let mut classes = from_numbers(&array.numbers()?).context(place.clone())?;
+        if is_boolean {
+            classes.rename(&["False".into(), "True".into()], &place)?;
+        }
+        Ok(classes)
+    }
+
+    /// From rows of [`indicator`]s. They are one-hot if no row has two ones, unless the user says otherwise.
+    pub(super) fn classes_from_indicators(
+        &mut self,
+        entries: Vec<i8>,
+        names: Vec<String>,
+    ) -> Result<Classes> {
+        let rows = || entries.chunks(names.len());
+        let several = rows().position(|row| row.iter().filter(|&&entry| entry == 1).count() > 1);
+        match (several, self.options.multi_label) {
+            (Some(node), Some(false)) => bail!("node {node} has several labels; drop --multi-label=false, or keep one"),
+            (Some(_), None) | (_, Some(true)) => return Ok(Classes { labels: Labels::Multi(entries.into()), names }),
+            (None, None) => self.note("no node has two labels, so they are read as one-hot classes; --multi-label overrides that"),
+            (None, Some(false)) => {}
+        }
+        Ok(from_one_hot(&entries, names))
+    }
+}
+
+/// A row with no one is unlabelled.
+pub fn from_one_hot(entries: &[i8], names: Vec<String>) -> Classes {
+    let class =
+        |row: &[i8]| row.iter().position(|&entry| entry == 1).map_or(-1, |class| class as i32);
+    Classes {
+        labels: Labels::Single(entries.chunks(names.len()).map(class).collect::<Vec<_>>().into()),
+        names,
+    }
+}
+
+/// The classes are the numbers that occur, in order. Negative and NaN are unlabelled.
+pub fn from_numbers(numbers: &[f64]) -> Result<Classes> {
+    let mut classes = BTreeSet::new();
+    for (node, &number) in numbers.iter().enumerate().filter(|(_, number)| **number >= 0.0) {
+        let class = whole_below(number, 1 << 53).with_context(|| {
+            format!("node {node} has the label {number}; classes are whole numbers, so bin a measured quantity first")
+        })?;
+        classes.insert(class);
+        ensure!(
+            classes.len() <= limits::COLUMNS,
+            "there are more classes than the limit of {}",
+            limits::COLUMNS
+        );
+    }
+    let classes = Vec::from_iter(classes);
+    let label = |&number: &f64| {
+        if number >= 0.0 {
+            classes.partition_point(|&class| class < number as usize) as i32
+        } else {
+            -1
+        }
+    };
+    let labels = Labels::Single(numbers.iter().map(label).collect::<Vec<_>>().into());
+    Ok(Classes { labels, names: classes.iter().map(usize::to_string).collect() })
+}

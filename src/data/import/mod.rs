@@ -1,0 +1,183 @@
+//! Converts other people's layouts to a [`Dataset`]. Each format has a file that reads it into
+//! [`Parts`]; what they all share, from there on, is here.
+
+pub mod arrays;
+mod edges;
+mod features;
+mod heterophilous;
+mod label_column;
+mod labels;
+mod recognize;
+mod splits;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::graph::{self, Edge};
+use super::validate::validate_split;
+use super::wording::counted;
+use super::workspace::{Buffer, Workspace};
+use super::{
+    Dataset, Dropped, Features, ImportOptions, Labels, Metric, Provenance, Split, Texts, limits,
+};
+use labels::Classes;
+
+/// What a format's reader finds. Edge ends and split members are below `nodes`, and features and
+/// labels have that many rows.
+#[derive(Default)]
+struct Parts {
+    nodes: usize,
+    edges: Buffer<Edge>,
+    dangling_edges: u64,
+    features: Option<Features>,
+    feature_names: Option<Vec<String>>,
+    classes: Option<Classes>,
+    /// With none, a seeded one is made.
+    splits: Vec<[Vec<u32>; 3]>,
+    ids: Option<Texts>,
+    id_column: Option<String>,
+    metric: Option<Metric>,
+}
+
+pub struct Importer<'a> {
+    options: &'a ImportOptions,
+    workspace: &'a Workspace,
+    notes: Vec<String>,
+}
+
+impl<'a> Importer<'a> {
+    pub fn new(options: &'a ImportOptions, workspace: &'a Workspace) -> Self {
+        Importer { options, workspace, notes: Vec::new() }
+    }
+
+    /// Reads a file or folder in whichever layout it has.
+    pub fn import(mut self, path: &Path) -> Result<Dataset> {
+        let parts = recognize::read(&mut self, path)?;
+        self.assemble(parts).with_context(|| path.display().to_string())
+    }
+
+    fn note(&mut self, text: impl Into<String>) {
+        self.notes.push(text.into());
+    }
+
+    fn assemble(mut self, mut parts: Parts) -> Result<Dataset> {
+        let nodes = parts.nodes;
+        ensure!(nodes > 0, "there are no nodes");
+        match (&parts.features, self.options.degree_features == Some(true)) {
+            (None, false) => bail!(
+                "the nodes have no features; add some, or pass --degree-features to use each node's log-degree"
+            ),
+            (Some(_), true) => {
+                self.note("--degree-features has no effect, since the nodes have features")
+            }
+            _ => {}
+        }
+        let (graph, dropped) =
+            graph::build(nodes, &parts.edges, self.options.is_directed(), self.workspace)?;
+        drop(parts.edges);
+        let dropped = Dropped { dangling_edges: parts.dangling_edges, ..dropped };
+        self.note_dropped(dropped, graph.neighbors.len());
+        let features = match parts.features {
+            Some(features) => features,
+            None => {
+                self.note("features: the logarithm of one plus each node's degree");
+                parts.feature_names = Some(vec!["log_degree".into()]);
+                features::log_degree(&graph, self.workspace)?
+            }
+        };
+
+        let unlabelled =
+            || Classes { labels: Labels::Single(vec![-1; nodes].into()), names: Vec::new() };
+        let Classes { labels, names } = parts.classes.unwrap_or_else(unlabelled);
+        ensure!(
+            names.len() <= limits::COLUMNS,
+            "there are {} classes, above the limit of {}",
+            names.len(),
+            limits::COLUMNS
+        );
+        let labelled =
+            (0..nodes as u32).filter(|&node| labels.is_known(node as usize, names.len()));
+        match labelled.clone().count() {
+            0 => self.note(
+                "no node has a label, so this graph serves for `predict` but not for `train`",
+            ),
+            count if count < nodes => {
+                self.note(format!("no label for {}", counted(nodes - count, "node")))
+            }
+            _ => {}
+        }
+        if names.len() == 1 && !labels.is_multi() {
+            self.note("warning: every label is the same, so there is nothing to learn");
+        }
+        if parts.splits.is_empty() {
+            parts.splits.push(self.seeded_split(labelled.collect()));
+        }
+        // In order, so that a split is the same whether it came as ids or as a mask.
+        parts.splits.iter_mut().flatten().for_each(|part| part.sort_unstable());
+
+        let dataset = Dataset {
+            graph,
+            features,
+            labels,
+            class_names: names,
+            splits: parts.splits.into_iter().map(Split::from).collect(),
+            ids: parts.ids,
+            feature_names: parts.feature_names,
+            metric: parts.metric,
+            fingerprint: String::new(),
+            provenance: Provenance {
+                options: self.options.clone(),
+                dropped,
+                notes: self.notes,
+                id_column: parts.id_column,
+            },
+        };
+        dataset.splits.iter().try_for_each(|split| validate_split(&dataset, split))?;
+        Ok(dataset)
+    }
+
+    fn note_dropped(&mut self, dropped: Dropped, kept: usize) {
+        let kinds = [
+            (dropped.self_loops, "self loop"),
+            (dropped.repeated_edges, "repeated edge"),
+            (dropped.dangling_edges, "dangling edge"),
+        ];
+        let counts: Vec<String> = kinds
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|&(count, kind)| counted(count, kind))
+            .collect();
+        if !counts.is_empty() {
+            self.note(format!("dropped {}", counts.join(" and ")));
+        }
+        if dropped.mirrored_edges > 0 {
+            let edges = counted(dropped.mirrored_edges, "edge");
+            self.note(format!(
+                "made symmetric {edges} listed one way only; --directed keeps edges as listed"
+            ));
+        }
+        if kept == 0 {
+            self.note("warning: the graph has no edges");
+        }
+    }
+}
+
+fn check_node_count(nodes: usize, place: &str) -> Result<usize> {
+    ensure!(
+        (1..=limits::NODES).contains(&nodes),
+        "{place} stands for {nodes} nodes; there must be from 1 to {}",
+        limits::NODES
+    );
+    Ok(nodes)
+}
+
+fn check_rows(rows: usize, nodes: usize, place: &str) -> Result<()> {
+    ensure!(
+        rows == nodes,
+        "{place} has {}, but there are {}; give it one row a node",
+        counted(rows, "row"),
+        counted(nodes, "node")
+    );
+    Ok(())
+}

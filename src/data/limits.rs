@@ -1,0 +1,20 @@
+//! What readers refuse, so that no file can make them hang or allocate without bound. The page
+//! `docs/data.md` states these too.
+
+/// Node ids are 32-bit, and one value stands for "no node".
+pub const NODES: usize = u32::MAX as usize - 1;
+
+/// Columns of a table, features of a node, and classes.
+pub const COLUMNS: usize = 1 << 18;
+
+/// Bytes in one row of a text table.
+pub const ROW_BYTES: u64 = 16 << 20;
+
+/// Bytes in a `.npy` header.
+pub const NPY_HEADER_BYTES: usize = 4096;
+
+/// Bytes in one string of a `.npy` array.
+pub const NPY_STRING_BYTES: usize = 1 << 16;
+
+/// Deflate cannot shrink anything further, so an archive that claims more is damaged.
+pub const DEFLATE_RATIO: u64 = 1032;

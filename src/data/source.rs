@@ -1,0 +1,136 @@
+//! What DATA stands for: a store, files to convert, a public data set's name, or `demo`.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::workspace::Workspace;
+use super::{Dataset, ImportOptions, cache, demo, import, store};
+
+/// Hears what the user should know while a data set is opened.
+pub trait Observer {
+    fn remark(&self, _text: &str) {}
+
+    /// A download has this many of its bytes.
+    fn downloaded(&self, _bytes: u64, _total: Option<u64>) {}
+
+    /// A download has stopped, whole or not.
+    fn download_ended(&self) {}
+}
+
+/// Says nothing.
+impl Observer for () {}
+
+/// Opens a store, converts any other source once into the cache, fetches a public data set by its
+/// name, or generates `demo`.
+pub fn open(name_or_path: impl AsRef<Path>) -> Result<Dataset> {
+    Source::resolve(name_or_path.as_ref(), &ImportOptions::default())?.open(&())
+}
+
+/// All that it takes to open the same data again, from any working folder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    origin: Origin,
+    options: ImportOptions,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Origin {
+    Demo,
+    Path(PathBuf),
+}
+
+impl Source {
+    /// An existing path wins over a name.
+    pub fn resolve(data: &Path, options: &ImportOptions) -> Result<Self> {
+        let origin = if data.exists() {
+            Origin::Path(absolute(data)?)
+        } else if data == Path::new("demo") {
+            Origin::Demo
+        } else {
+            bail!("{} does not exist", data.display())
+        };
+        Source::new(origin, options)
+    }
+
+    fn new(origin: Origin, options: &ImportOptions) -> Result<Self> {
+        let mut options = options.clone();
+        for file in [&mut options.features, &mut options.label_file].into_iter().flatten() {
+            *file = absolute(file)?;
+        }
+        Ok(Source { origin, options })
+    }
+
+    pub fn open(&self, observer: &dyn Observer) -> Result<Dataset> {
+        if let Some(dataset) = self.ready_made()? {
+            return Ok(dataset);
+        }
+        let mut files: Vec<&Path> = [&self.options.features, &self.options.label_file]
+            .into_iter()
+            .flatten()
+            .map(|file| &**file)
+            .collect();
+        if let Origin::Path(path) = &self.origin {
+            files.push(path);
+        }
+        let dataset = cache::open(&format!("{self:?}"), &files, |workspace| {
+            self.convert(workspace, observer)
+        })?;
+        dataset.provenance.notes.iter().for_each(|note| observer.remark(note));
+        Ok(dataset)
+    }
+
+    /// Converts the source to a store at `out`.
+    pub fn import(&self, out: &Path, force: bool, observer: &dyn Observer) -> Result<Dataset> {
+        let dataset = store::create(out, force, |workspace| match self.ready_made()? {
+            Some(dataset) => Ok(dataset),
+            None => self.convert(workspace, observer),
+        })?;
+        dataset.provenance.notes.iter().for_each(|note| observer.remark(note));
+        Ok(dataset)
+    }
+
+    /// The data set, if it takes no conversion.
+    fn ready_made(&self) -> Result<Option<Dataset>> {
+        let dataset = match &self.origin {
+            Origin::Demo => demo(),
+            Origin::Path(path) if store::is_store(path) => store::open(path)?,
+            _ => return Ok(None),
+        };
+        let recorded = dataset.provenance.options.given();
+        for (flag, value) in self.options.given() {
+            ensure!(
+                recorded.get(&flag).map_or(value == false, |recorded| *recorded == value),
+                "{self} is already converted, and not with this --{flag}; drop the flag, or import the original files with it"
+            );
+        }
+        Ok(Some(dataset))
+    }
+
+    fn convert(&self, workspace: &Workspace, _observer: &dyn Observer) -> Result<Dataset> {
+        let importer = import::Importer::new(&self.options, workspace);
+        match &self.origin {
+            Origin::Demo => Ok(demo()),
+            Origin::Path(path) => importer.import(path),
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match &self.origin {
+            Origin::Demo => formatter.write_str("demo"),
+            Origin::Path(path) => path.display().fmt(formatter),
+        }
+    }
+}
+
+/// Links are kept, since a reader may go by the name that the user gave.
+fn absolute(path: &Path) -> Result<PathBuf> {
+    path.metadata()
+        .and_then(|_| std::path::absolute(path))
+        .with_context(|| format!("cannot read {}", path.display()))
+}

@@ -1,0 +1,3 @@
+//! Tables in text or Parquet files.
+
+pub mod cell;
