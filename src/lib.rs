@@ -8,6 +8,21 @@ pub mod backend;
 #[doc(hidden)]
 pub mod check;
 #[doc(hidden)]
+pub mod config;
+#[doc(hidden)]
 pub mod data;
+#[doc(hidden)]
+pub mod estimator;
+#[doc(hidden)]
+pub mod files;
+#[doc(hidden)]
+pub mod machine;
+#[doc(hidden)]
+pub mod model;
+#[doc(hidden)]
+pub mod sampler;
+#[doc(hidden)]
+pub mod train;
+
 #[doc(hidden)]
 pub mod random;

@@ -22,6 +22,9 @@ pub trait Memory: Sized {
     /// The type of activations, and of the weights that products read.
     fn precision(&self) -> Precision;
 
+    /// Says what the allocations that follow are for.
+    fn account_to(&mut self, _part: Part) {}
+
     /// Contents unspecified. `len` may be 0.
     fn allocate<T: Element>(&mut self, len: usize) -> Result<Self::Buffer<T>>;
     /// Sets every byte. Queued, and can be recorded.
@@ -70,6 +73,21 @@ pub trait Memory: Sized {
 pub enum Precision {
     F32,
     Bf16,
+}
+
+/// A use of memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Data,
+    Preaggregated,
+    Blocks,
+    Activations,
+    Estimator,
+    Parameters,
+    Evaluation,
+    /// What the host needs beside the back end's buffers.
+    Working,
 }
 
 pub enum Values<M: Memory> {
@@ -135,6 +153,35 @@ impl<M: Memory> Matrix<M> {
                 Ok(memory.read(buffer, len)?.into_iter().map(bf16::to_f32).collect())
             }
         }
+    }
+}
+
+pub enum AnyBuffer<'a, M: Memory> {
+    F32(&'a mut M::Buffer<f32>),
+    Bf16(&'a mut M::Buffer<bf16>),
+    /// Each element is [`NONE`] or below this bound.
+    Index(&'a mut M::Buffer<u32>, usize),
+}
+
+/// A buffer as a checkpoint holds it.
+pub struct Named<'a, M: Memory> {
+    pub name: String,
+    pub shape: Vec<usize>,
+    pub buffer: AnyBuffer<'a, M>,
+}
+
+impl<'a, M: Memory> Named<'a, M> {
+    pub fn vector(name: String, len: usize, buffer: AnyBuffer<'a, M>) -> Self {
+        Named { name, shape: vec![len], buffer }
+    }
+
+    pub fn matrix(name: String, matrix: &'a mut Matrix<M>) -> Self {
+        let shape = vec![matrix.rows, matrix.stride()];
+        let buffer = match &mut matrix.values {
+            Values::F32(buffer) => AnyBuffer::F32(buffer),
+            Values::Bf16(buffer) => AnyBuffer::Bf16(buffer),
+        };
+        Named { name, shape, buffer }
     }
 }
 

@@ -2,18 +2,29 @@
 
 mod data;
 mod doctor;
+mod evaluate;
+mod info;
+mod manual;
 mod output;
+mod predict;
+mod progress;
+mod settings;
+mod train;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use vrgnn::config::Usage;
 
 use output::{Output, remark};
 
 /// Trains GCN and GraphSAGE on large graphs, on CUDA or the CPU
 #[derive(Parser)]
-#[command(name = "vrgnn", version)]
+#[command(name = "vrgnn", version = version(), args_override_self = true, max_term_width = 110)]
+#[command(
+    after_help = "Example:\n  vrgnn train demo --out run\n  vrgnn predict run demo --out predictions.csv"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -23,9 +34,26 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Train(train::Train),
+    Predict(predict::Predict),
+    Evaluate(evaluate::Evaluate),
     #[command(flatten)]
     Data(data::Command),
+    Info(info::Info),
     Doctor(doctor::Doctor),
+    Completions(manual::Completions),
+    Man(manual::Man),
+}
+
+fn version() -> String {
+    #[cfg(feature = "cuda")]
+    let cuda = match vrgnn::backend::cuda::architectures() {
+        "" => "; built without nvcc".to_owned(),
+        architectures => format!(", cuda for {architectures}"),
+    };
+    #[cfg(not(feature = "cuda"))]
+    let cuda = "";
+    format!("{} (back ends: cpu{cuda})", env!("CARGO_PKG_VERSION"))
 }
 
 pub fn main() -> ExitCode {
@@ -33,14 +61,20 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             remark(format_args!("error: {error:#}"));
-            ExitCode::FAILURE
+            ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
         }
     }
 }
 
 fn run(Cli { command, output }: Cli) -> Result<()> {
     match command {
+        Command::Train(train) => train::run(train, output),
+        Command::Predict(predict) => predict::run(predict, output),
+        Command::Evaluate(evaluate) => evaluate::run(evaluate, output),
         Command::Data(command) => data::run(command, output),
+        Command::Info(info) => info::run(info, output),
         Command::Doctor(doctor) => doctor::run(doctor, output),
+        Command::Completions(completions) => manual::completions(completions, output),
+        Command::Man(man) => manual::man(man, output),
     }
 }

@@ -29,3 +29,8 @@ impl Output {
 pub fn remark(text: impl Display) {
     let _ = writeln!(std::io::stderr(), "{text}");
 }
+
+/// A fraction to four places, or a dash if it was not computed.
+pub fn figure(value: Option<f64>) -> String {
+    value.map_or("-".to_owned(), |value| format!("{value:.4}"))
+}

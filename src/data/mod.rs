@@ -20,13 +20,13 @@ mod staging;
 pub mod store;
 mod table;
 mod validate;
-mod wording;
+pub mod wording;
 pub mod workspace;
 
 pub use array::Array;
 pub use dataset::{Dataset, Dropped, Features, Graph, Labels, Metric, Provenance, Split, padded};
 pub use describe::{Description, describe};
-pub use element::write_npy;
+pub use element::{header as npy_header, write_npy};
 pub use export::export;
 pub use generate::demo;
 pub use ids::{IdLookup, Texts};

@@ -46,7 +46,8 @@ impl Sandbox {
 
     /// Runs a command that must end with this status and a message that holds all of `words`.
     pub fn fails(&self, arguments: &str, status: i32, words: &[&str]) {
-        let message = String::from_utf8(finish(&mut self.command(arguments), status).stderr).unwrap();
+        let message =
+            String::from_utf8(finish(&mut self.command(arguments), status).stderr).unwrap();
         for word in words {
             assert!(message.contains(word), "`{arguments}` does not mention {word:?}:\n{message}");
         }
@@ -55,7 +56,12 @@ impl Sandbox {
 
 pub fn finish(command: &mut Command, status: i32) -> Output {
     let output = command.output().unwrap();
-    assert_eq!(output.status.code(), Some(status), "{command:?}\n{}", String::from_utf8_lossy(&output.stderr));
+    assert_eq!(
+        output.status.code(),
+        Some(status),
+        "{command:?}\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     output
 }
 

@@ -27,6 +27,15 @@ const SLAB_ROWS: usize = 2048;
 const MOST_SLABS: usize = 16;
 const MOST_PARTIAL_SUMS: usize = 2 << 20;
 
+/// A bound on the scratch memory of all operations, for rows of at most `width` and this many parameters.
+pub fn scratch_bytes(width: usize, parameters: usize) -> usize {
+    let shared =
+        parameters.saturating_mul(MOST_SLABS).min(MOST_PARTIAL_SUMS).saturating_add(parameters)
+            + 64 * width;
+    let of_thread = (GRADIENT_DEPTH + 2) * (width + LEFT_PANEL + BLOCK_DEPTH);
+    shared.saturating_add(rayon::current_num_threads() * of_thread).saturating_mul(4)
+}
+
 impl Cpu {
     fn micro_kernel(&self) -> MicroKernel {
         MicroKernel::new(self.workers.instructions(), self.precision == Precision::Bf16)

@@ -26,6 +26,7 @@ use std::convert::Infallible;
 use anyhow::Result;
 
 pub use buffer::Buffer;
+pub use gemm::scratch_bytes;
 pub use instructions::Instructions;
 
 use super::*;

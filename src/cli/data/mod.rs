@@ -12,7 +12,6 @@ use serde::Serialize;
 use vrgnn::data::{Dataset, Description, describe};
 
 use super::Output;
-#[allow(unused_imports)]
 pub use args::{DataArgs, open};
 
 #[derive(clap::Subcommand)]

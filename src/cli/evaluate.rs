@@ -1,0 +1,95 @@
+//! `vrgnn evaluate`.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use vrgnn::config::spelling;
+use vrgnn::data::{Metric, Split};
+use vrgnn::model::{ClassScore, Model, Scores};
+use vrgnn::train::folder::model_path;
+
+use super::data::DataArgs;
+use super::output::{Output, figure};
+use super::progress::Bar;
+use super::settings::{MachineSettings, start_machine};
+
+/// Score a saved model exactly, on each split and for each class
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  vrgnn evaluate run graph.store\n  vrgnn evaluate run graph.store --metric roc-auc --json"
+)]
+pub struct Evaluate {
+    /// A run's folder, or a model file
+    run: PathBuf,
+    /// The score [default: the one that the model was trained with]
+    #[arg(long)]
+    metric: Option<Metric>,
+    /// Which of several stored splits [default: the one that the model was trained on]
+    #[arg(long, value_name = "N")]
+    split: Option<usize>,
+    #[command(flatten)]
+    machine: MachineSettings,
+    #[command(flatten)]
+    data: DataArgs,
+}
+
+pub fn run(evaluate: Evaluate, output: Output) -> Result<()> {
+    let mut model = Model::load(&model_path(&evaluate.run)?)?;
+    let machine = start_machine(&evaluate.machine.0)?;
+    let dataset = evaluate.data.open()?;
+    let trained_on = if dataset.splits.len() > 1 { model.description.split } else { 0 };
+    let parts = dataset.split(evaluate.split.unwrap_or(trained_on))?.parts();
+    let metric = evaluate.metric.unwrap_or(model.description.metric);
+    model.description.metric = metric;
+    let scores = model.evaluate((&dataset, &machine), &parts, &mut Bar::of_rows())?;
+
+    let names = &model.description.class_names;
+    let mut record = json!({"event": "done", "metric": metric, "device": machine.device});
+    let mut text = format!("{:<6}{:>10}{:>10}{:>10}", "", "nodes", spelling(metric), "loss");
+    for ((part, nodes), scores) in Split::PARTS.iter().zip(parts).zip(&scores) {
+        record[part] = json!(scores.score);
+        record[format!("{part}_loss")] = json!(scores.loss);
+        record["classes"][part] = names.iter().zip(&scores.classes).map(named).collect();
+        write!(
+            text,
+            "\n{part:<6}{:>10}{:>10}{:>10}",
+            nodes.len(),
+            figure(scores.score),
+            figure(scores.loss)
+        )?;
+    }
+    if let Some((part, scores)) =
+        Split::PARTS.iter().zip(&scores).rfind(|(_, scores)| scores.loss.is_some())
+    {
+        write!(text, "\n\nby class, on {part}:{}", class_table(names, scores, metric)?)?;
+    }
+    output.result(&record, text)
+}
+
+fn named((name, score): (&String, &ClassScore)) -> Value {
+    let mut record = json!(score);
+    record["class"] = json!(name);
+    record
+}
+
+fn class_table(names: &[String], scores: &Scores, metric: Metric) -> Result<String> {
+    let columns = if metric == Metric::RocAuc { 5 } else { 4 };
+    let mut table = String::new();
+    let mut add_row = |cells: [String; 5], name: &str| {
+        table.push('\n');
+        cells[..columns].iter().try_for_each(|cell| write!(table, "{cell:>10}"))?;
+        // Escaped so that a terminal obeys nothing in a class's name.
+        let visible =
+            |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+        write!(table, "  {}", name.chars().map(visible).collect::<String>())
+    };
+    add_row(["nodes", "precision", "recall", "f1", "roc-auc"].map(String::from), "class")?;
+    for (name, class) in names.iter().zip(&scores.classes) {
+        let [precision, recall, f1, area] =
+            [class.precision, class.recall, class.f1, class.roc_auc].map(figure);
+        add_row([class.support.to_string(), precision, recall, f1, area], name)?;
+    }
+    Ok(table)
+}

@@ -1,0 +1,59 @@
+//! `vrgnn info`.
+
+use std::fmt::Write;
+
+use anyhow::Result;
+use serde_json::json;
+use vrgnn::config::Bytes;
+use vrgnn::data::describe;
+use vrgnn::machine::Machine;
+use vrgnn::train::{Task, plan};
+
+use super::Output;
+use super::data::DataArgs;
+use super::settings::{Settings, start_threads};
+
+/// Describe a data set, and the memory that a run with these settings would need
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  vrgnn info demo\n  vrgnn info graph.store --preset spsc --json"
+)]
+pub struct Info {
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    data: DataArgs,
+}
+
+pub fn run(info: Info, output: Output) -> Result<()> {
+    let config = info.settings.resolve()?;
+    start_threads(&config)?;
+    let dataset = info.data.open()?;
+    let description = describe(&dataset, config.split)?;
+    let (mut record, mut text) =
+        (json!(description), description.to_string().trim_end().to_owned());
+    record["memory"] = json!(null);
+    if description.train > 0 {
+        let machine = Machine::choose(&config)?;
+        let plan = plan(&Task::new(&dataset, &config)?, &machine)?;
+        let (host, device) = plan.split(&machine);
+        record["memory"] = json!({
+            "device": machine.device,
+            "precision": machine.precision,
+            "host_bytes": host,
+            "device_bytes": device,
+            "parts": plan,
+        });
+        write!(
+            text,
+            "\n\nA run on {} needs at most {} of host memory",
+            machine.device,
+            Bytes(host)
+        )?;
+        if device > 0 {
+            write!(text, " and {} on the GPU", Bytes(device))?;
+        }
+        write!(text, ":{}", plan.table(false))?;
+    }
+    output.result(&record, text)
+}

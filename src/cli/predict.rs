@@ -1,0 +1,165 @@
+//! `vrgnn predict`.
+
+use std::borrow::Cow;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use serde_json::json;
+use vrgnn::config::Usage;
+use vrgnn::data::wording::counted;
+use vrgnn::data::{Dataset, npy_header};
+use vrgnn::files::Replacement;
+use vrgnn::model::{Description, Model, Outputs, argmax, sigmoid, softmax};
+use vrgnn::train::folder::model_path;
+
+use super::Output;
+use super::data::DataArgs;
+use super::progress::Bar;
+use super::settings::{MachineSettings, start_machine};
+
+/// Write a saved model's exact predictions, for its training graph or another with the same features
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  vrgnn predict run graph.store --out predictions.csv
+  vrgnn predict run graph.store --nodes new.txt --out logits.npy --embeddings embeddings.npy")]
+pub struct Predict {
+    /// A run's folder, or a model file
+    run: PathBuf,
+    /// A .csv file gets ids, class names and probabilities; a .npy file gets the logits
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// Predict only the nodes whose ids this file lists, in its order
+    #[arg(long, value_name = "FILE")]
+    nodes: Option<PathBuf>,
+    /// Also write the input of the model's last dense step, a row a node
+    #[arg(long, value_name = "FILE.npy")]
+    embeddings: Option<PathBuf>,
+    /// Put an apostrophe before ids and names that a spreadsheet would run as formulas
+    #[arg(long)]
+    spreadsheet_safe: bool,
+    #[command(flatten)]
+    machine: MachineSettings,
+    #[command(flatten)]
+    data: DataArgs,
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+pub fn run(predict: Predict, output: Output) -> Result<()> {
+    let Predict { out, embeddings, .. } = &predict;
+    let is_csv = has_extension(out, "csv");
+    ensure!(
+        is_csv || has_extension(out, "npy"),
+        Usage(format!("--out {} must end in .csv or .npy", out.display()))
+    );
+    if embeddings.as_ref().is_some_and(|path| !has_extension(path, "npy") || path == out) {
+        bail!(Usage("--embeddings needs a .npy file of its own".to_owned()));
+    }
+    let model = Model::load(&model_path(&predict.run)?)?;
+    let machine = start_machine(&predict.machine.0)?;
+    let dataset = predict.data.open()?;
+    let nodes: Vec<u32> = match &predict.nodes {
+        Some(path) => {
+            let (lookup, text) = (dataset.id_lookup(), std::fs::read_to_string(path)?);
+            let find = |id| {
+                lookup.find(id).ok_or_else(|| anyhow::anyhow!("{}: no node `{id}`", path.display()))
+            };
+            text.lines().map(find).collect::<Result<_>>()?
+        }
+        None => (0..dataset.graph.nodes() as u32).collect(),
+    };
+
+    let (count, architecture) = (nodes.len(), &model.description.architecture);
+    let array = |path: &Path, width: usize| -> Result<Replacement> {
+        let mut file = Replacement::new(path)?;
+        file.write_all(&npy_header("<f4", &[count, width]))?;
+        Ok(file)
+    };
+    let table = Table {
+        model: &model.description,
+        dataset: &dataset,
+        spreadsheet_safe: predict.spreadsheet_safe,
+    };
+    let mut file = if is_csv { table.create(out)? } else { array(out, architecture.classes)? };
+    let embedding_width = architecture.steps().last().map_or(0, |step| step.inputs());
+    let mut embeddings =
+        embeddings.as_deref().map(|path| array(path, embedding_width)).transpose()?;
+    model.predict(
+        (&dataset, &machine),
+        nodes,
+        embeddings.is_some(),
+        &mut Bar::of_rows(),
+        &mut |outputs| {
+            embeddings
+                .as_mut()
+                .map_or(Ok(()), |file| file.write_all(bytemuck::cast_slice(outputs.embeddings)))?;
+            if is_csv {
+                table.append(&outputs, &mut file)
+            } else {
+                Ok(file.write_all(bytemuck::cast_slice(outputs.logits))?)
+            }
+        },
+    )?;
+    // Both are complete before either replaces an old file.
+    file.flush()?;
+    embeddings.map_or(Ok(()), Replacement::commit)?;
+    file.commit()?;
+
+    let out = out.display().to_string();
+    let record = json!({"event": "done", "nodes": count, "out": out, "device": machine.device});
+    output.result(
+        &record,
+        format_args!("wrote the predictions for {} to {out}", counted(count, "node")),
+    )
+}
+
+struct Table<'a> {
+    model: &'a Description,
+    dataset: &'a Dataset,
+    spreadsheet_safe: bool,
+}
+
+impl Table<'_> {
+    fn cell<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let is_formula =
+            text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
+        if self.spreadsheet_safe && is_formula { format!("'{text}").into() } else { text.into() }
+    }
+
+    fn create(&self, path: &Path) -> Result<Replacement> {
+        let names = self.model.class_names.iter().map(|name| self.cell(name).into_owned());
+        let columns = if self.model.multi_label {
+            names.collect()
+        } else {
+            vec!["label".to_owned(), "probability".to_owned()]
+        };
+        let mut file = Replacement::new(path)?;
+        let mut table = csv::Writer::from_writer(&mut file);
+        table.write_field("node")?;
+        table.write_record(columns)?;
+        table.flush()?;
+        drop(table);
+        Ok(file)
+    }
+
+    fn append(&self, outputs: &Outputs, file: &mut Replacement) -> Result<()> {
+        let mut table = csv::Writer::from_writer(file);
+        let number = |probability: f64| (probability as f32).to_string();
+        for (node, logits) in outputs.rows() {
+            table.write_field(&*self.cell(&self.dataset.node_id(node)))?;
+            if self.model.multi_label {
+                table.write_record(logits.iter().map(|&logit| number(sigmoid(logit))))?;
+            } else {
+                let class = argmax(logits);
+                table.write_record([
+                    &*self.cell(&self.model.class_names[class]),
+                    &number(softmax(logits, class)),
+                ])?;
+            }
+        }
+        Ok(table.flush()?)
+    }
+}

@@ -1,0 +1,78 @@
+//! The flags that several commands share: a run's settings, or only the machine's.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{ArgMatches, Args, Command, FromArgMatches};
+use vrgnn::config::{Config, Overlay};
+use vrgnn::machine::Machine;
+
+use super::remark;
+
+#[derive(Args)]
+pub struct Settings {
+    /// Read settings from this file, with keys spelt like the flags; flags win over it
+    #[arg(long, value_name = "FILE.toml", help_heading = "Settings")]
+    pub config: Option<PathBuf>,
+    #[command(flatten)]
+    pub flags: Overlay,
+}
+
+impl Settings {
+    pub fn resolve(&self) -> Result<Config> {
+        self.flags.resolve(self.config.as_deref())
+    }
+}
+
+/// Only the settings under the heading "Machine".
+pub struct MachineSettings(pub Config);
+
+fn machine_flags() -> Vec<clap::Arg> {
+    let all = Overlay::augment_args(Command::new("settings"));
+    all.get_arguments().filter(|flag| flag.get_help_heading() == Some("Machine")).cloned().collect()
+}
+
+impl Args for MachineSettings {
+    fn augment_args(command: Command) -> Command {
+        command.args(machine_flags())
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for MachineSettings {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut settings = MachineSettings(Config::default());
+        settings.update_from_arg_matches(matches).map(|()| settings)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        let mut overlay = Overlay::default();
+        for flag in machine_flags() {
+            for value in matches.get_raw(flag.get_id().as_str()).into_iter().flatten() {
+                let set =
+                    overlay.set(flag.get_long().unwrap_or_default(), &value.to_string_lossy());
+                set.map_err(|error| clap::Error::raw(clap::error::ErrorKind::InvalidValue, error))?;
+            }
+        }
+        overlay.apply(&mut self.0);
+        Ok(())
+    }
+}
+
+/// Starts the threads, of which this is the first. It must precede all parallel work.
+pub fn start_threads(config: &Config) -> Result<()> {
+    let pool =
+        rayon::ThreadPoolBuilder::new().num_threads(config.threads.into()).use_current_thread();
+    pool.build_global().context("cannot start the threads; lower --threads")
+}
+
+/// Starts the threads, chooses the device, and says which and why.
+pub fn start_machine(config: &Config) -> Result<Machine> {
+    start_threads(config)?;
+    let machine = Machine::choose(config)?;
+    remark(&machine.explanation);
+    Ok(machine)
+}

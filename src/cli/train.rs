@@ -1,0 +1,211 @@
+//! `vrgnn train`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result, bail, ensure};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use vrgnn::config::{Bytes, Config, Usage, spelling};
+use vrgnn::data::wording::counted;
+use vrgnn::train::{Epoch, Event, Observer, Origin, Outcome, Run, RunFolder, Task};
+
+use super::data::{self, DataArgs};
+use super::output::{Output, figure, remark};
+use super::progress::Bar;
+use super::settings::{Settings, start_machine};
+
+/// The settings that a resumed run may change, because they leave its past as it was.
+const CHANGEABLE: [&str; 7] =
+    ["epochs", "max-steps", "patience", "checkpoint-every", "device", "threads", "memory-limit"];
+
+/// Train a model, evaluate it, and keep the run in a folder
+#[derive(clap::Args)]
+#[command(override_usage = "vrgnn train [OPTIONS] <DATA>\n       vrgnn train --resume <RUN>")]
+#[command(mut_arg("data", |data| data.required(false).required_unless_present("resume")))]
+#[command(after_help = "Examples:
+  vrgnn train demo
+  vrgnn train cora --preset vrgcn-citation --out run
+  vrgnn train graph.store --sampler ladies --estimator spsc --layers 3 --out run
+  vrgnn train --resume run")]
+pub struct Train {
+    /// Keep the model, the metrics, a report and checkpoints in this folder
+    #[arg(long, value_name = "RUN")]
+    out: Option<PathBuf>,
+    /// Replace the run that the folder holds
+    #[arg(long)]
+    force: bool,
+    /// Go on with the run in this folder, from its last checkpoint; give DATA only if it has moved
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["out", "force"])]
+    resume: Option<PathBuf>,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    data: DataArgs,
+}
+
+pub fn run(train: Train, output: Output) -> Result<()> {
+    let (mut folder, config, checkpoint) = match &train.resume {
+        Some(path) => {
+            let (folder, config, checkpoint) = RunFolder::open(path)?;
+            (Some(folder), changed(&config, &train.settings)?, checkpoint)
+        }
+        None => (None, train.settings.resolve()?, None),
+    };
+    train.out.as_deref().filter(|_| !train.force).map_or(Ok(()), RunFolder::check_vacant)?;
+    let machine = start_machine(&config)?;
+    let source = match &folder {
+        Some(folder) if train.data.data.is_none() => folder.origin.source.clone(),
+        _ => train.data.source()?,
+    };
+    let dataset = data::open(&source)?;
+    let origin = Origin { source, fingerprint: dataset.fingerprint.clone() };
+    if let Some(folder) = &mut folder {
+        ensure!(
+            folder.origin.fingerprint == origin.fingerprint,
+            "{} is not the data that this run was trained on: it has changed; give the original as DATA, or start a new run",
+            origin.source
+        );
+        folder.origin = origin.clone();
+    }
+
+    let init = config
+        .init
+        .as_deref()
+        .map(std::path::absolute)
+        .transpose()
+        .context("cannot find the --init file")?;
+    let task = Task::new(&dataset, &Config { init, ..machine.settle(&config) })?;
+    let run = Run::new(&task, &machine, checkpoint)?;
+    if let Some(folder) = &mut folder {
+        folder.begin(
+            &task.config,
+            &Vec::from_iter(run.progress().epochs.iter().copied().map(Event::Epoch)),
+        )?;
+        remark(format_args!(
+            "resuming after step {} of {}",
+            run.progress().steps,
+            task.total_steps
+        ));
+    } else if let Some(path) = &train.out {
+        folder = Some(RunFolder::create(path, &task.config, origin)?);
+    }
+    announce(&task);
+
+    let mut terminal = Terminal { output, bar: Bar::new("steps"), interrupted: Arc::default() };
+    for signal in [SIGINT, SIGTERM].into_iter().filter(|_| folder.is_some()) {
+        // The first signal asks for a checkpoint, and a second ends the process at once.
+        signal_hook::flag::register_conditional_default(signal, terminal.interrupted.clone())?;
+        signal_hook::flag::register(signal, terminal.interrupted.clone())?;
+    }
+    let outcome = run.finish(folder.as_mut(), &mut terminal);
+    drop(terminal);
+    conclude(&task, &outcome?, folder.as_ref(), output)
+}
+
+/// A resumed run's settings under the flags.
+fn changed(config: &Config, settings: &Settings) -> Result<Config> {
+    let mut changed = settings.flags.resolve_over(config.clone(), settings.config.as_deref())?;
+    changed.input_dropout = Some(changed.first_dropout());
+    changed.init = changed.init.map(std::path::absolute).transpose()?;
+    let (before, after) = (toml::Table::try_from(config)?, toml::Table::try_from(&changed)?);
+    if let Some(key) = after
+        .keys()
+        .find(|&key| before.get(key) != after.get(key) && !CHANGEABLE.contains(&key.as_str()))
+    {
+        bail!(Usage(format!(
+            "a resumed run cannot change --{key}, only --{}; to go on from its weights with other settings, use --init",
+            CHANGEABLE.join(", --")
+        )));
+    }
+    Ok(changed)
+}
+
+fn announce(task: &Task) {
+    let (config, split) = (&task.config, task.split());
+    remark(format_args!(
+        "training {} with the {} sampler and the {} estimator on {}, {} an epoch",
+        spelling(config.model),
+        spelling(config.sampler),
+        spelling(config.estimator),
+        counted(split.train.len(), "node"),
+        counted(task.steps_per_epoch, "step"),
+    ));
+    if split.val.is_empty() {
+        remark("there are no validation nodes, so the last epoch is kept");
+    }
+    if split.test.is_empty() {
+        remark("there are no test nodes, so there is no test score");
+    }
+    if config.patience.is_some() && (split.val.is_empty() || config.eval_every == 0) {
+        remark("warning: --patience does nothing without validation scores along the way");
+    }
+}
+
+fn conclude(
+    task: &Task,
+    outcome: &Outcome,
+    folder: Option<&RunFolder>,
+    output: Output,
+) -> Result<()> {
+    let summary = outcome.summary;
+    if summary.val.is_none() && !task.split().val.is_empty() {
+        remark(
+            "the validation nodes are all of one class, which leaves their score undefined, so the last epoch is kept",
+        );
+    }
+    if outcome.epochs.iter().map(|epoch| epoch.steps).sum::<u32>() < task.total_steps {
+        remark(format_args!(
+            "stopped early: no better validation score since epoch {}",
+            summary.best_epoch
+        ));
+    }
+    output.result(
+        &Event::Done(summary),
+        format_args!(
+            "{} at epoch {}: val {}, test {}\nfinal training loss {}, peak memory {}",
+            spelling(summary.metric),
+            summary.best_epoch,
+            figure(summary.val),
+            figure(summary.test),
+            figure(summary.train_loss),
+            Bytes(summary.peak_bytes),
+        ),
+    )?;
+    match folder {
+        Some(folder) => remark(format_args!("the run is in {}", folder.path().display())),
+        None => remark("nothing was saved; --out RUN keeps the model"),
+    }
+    Ok(())
+}
+
+struct Terminal {
+    output: Output,
+    bar: Bar,
+    interrupted: Arc<AtomicBool>,
+}
+
+impl Observer for Terminal {
+    fn stepped(&mut self, done: u32, total: u32) {
+        self.bar.set(done.into(), total.into());
+    }
+
+    fn evaluated(&mut self, done: usize, total: usize) {
+        self.bar.set_message(if done < total {
+            format!("(evaluating, {}%)", 100 * done / total)
+        } else {
+            String::new()
+        });
+    }
+
+    fn epoch(&mut self, record: &Epoch) -> Result<()> {
+        let Epoch { epoch, loss, val, train_seconds, .. } = *record;
+        let text =
+            format!("epoch {epoch:>3}  loss {loss:.4}  val {}  {train_seconds:.3} s", figure(val));
+        self.bar.above(|| self.output.result(&Event::Epoch(*record), text))
+    }
+
+    fn interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,185 @@
+//! The settings of a run. Each is declared once, and from that come its flag, its key in a
+//! configuration file, its default and its checks.
+
+mod overlay;
+mod preset;
+mod values;
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+pub use overlay::Usage;
+pub use preset::Preset;
+pub use values::*;
+
+use crate::backend::{Activation, Precision};
+use crate::data::Metric;
+
+/// Each line is `name: type of the flag => type of the setting = default`.
+macro_rules! settings {
+    ($($heading:literal {$(
+        #[doc = $help:literal]
+        $(#[arg($($argument:tt)*)])?
+        $name:ident: $flag:ty => $setting:ty = $default:expr;
+    )*})*) => {
+        /// Every setting. One that is `None` is off, or follows from the data or the device.
+        #[derive(Clone, Debug, PartialEq, Serialize)]
+        #[serde(rename_all = "kebab-case")]
+        pub struct Config {$($(
+            #[doc = $help]
+            pub $name: $setting,
+        )*)*}
+
+        impl Default for Config {
+            fn default() -> Self {
+                Config {$($($name: $default,)*)*}
+            }
+        }
+
+        /// The settings that one source (a preset, a file, the flags) names.
+        #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+        #[command(about = None, long_about = None)]
+        pub struct Overlay {
+            /// Start from the settings of a paper or a benchmark
+            #[arg(long, value_name = "NAME", help_heading = "Settings")]
+            pub preset: Option<Preset>,
+            $($(
+                #[arg(long, help_heading = $heading, help = overlay::help($help, stringify!($name)), $($($argument)*)?)]
+                pub $name: Option<$flag>,
+            )*)*
+        }
+
+        impl Overlay {
+            fn apply_settings(&self, config: &mut Config) {
+                $($(if let Some(value) = self.$name.clone() {
+                    config.$name = value.into();
+                })*)*
+            }
+        }
+    };
+}
+
+// Defaults are a promise to scripts; docs/choosing.md has the measurements behind them.
+settings! {
+    "Model" {
+        /// How a layer combines a node with its neighbours
+        model: ModelKind => ModelKind = ModelKind::Sage;
+        /// Aggregation layers
+        #[arg(value_name = "N", value_parser = count::<usize, 256>)]
+        layers: usize => usize = 2;
+        /// Dense steps after each aggregation
+        #[arg(value_name = "N", value_parser = count::<usize, 64>)]
+        dense_layers: usize => usize = 1;
+        /// Width of every inner layer
+        #[arg(value_name = "N", value_parser = count::<usize, 1_000_000>)]
+        hidden: usize => usize = 128;
+        /// Normalisation before each activation
+        norm: Norm => Norm = Norm::Layer;
+        /// Activation of every dense step but the last
+        activation: Activation => Activation = Activation::Relu;
+        /// End with an extra dense step
+        #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        head: bool => bool = false;
+        /// Share of each dense step's inputs that is dropped
+        #[arg(value_name = "RATE", value_parser = rate, allow_negative_numbers = true)]
+        dropout: f64 => f64 = 0.3;
+        /// The same for the very first step [default: as --dropout]
+        #[arg(value_name = "RATE", value_parser = rate, allow_negative_numbers = true)]
+        input_dropout: f64 => Option<f64> = None;
+    }
+    "Sampler" {
+        /// Which edges a step sees
+        sampler: SamplerKind => SamplerKind = SamplerKind::Neighbor;
+        /// Neighbours kept of each node, from the batch outward; the last repeats, and -1 is all
+        #[arg(value_name = "K,K,…", allow_hyphen_values = true)]
+        fanout: Fanout => Fanout = Fanout(vec![10]);
+        /// Nodes that ladies and fastgcn add to each layer
+        #[arg(value_name = "N", value_parser = count::<usize, MOST_COUNT>)]
+        layer_size: usize => usize = 4096;
+        /// Training nodes a step
+        #[arg(value_name = "N", value_parser = count::<usize, MOST_COUNT>)]
+        batch_size: usize => usize = 512;
+    }
+    "Estimator" {
+        /// How the sampled edges estimate the exact aggregate
+        estimator: EstimatorKind => EstimatorKind = EstimatorKind::Plain;
+        /// Aggregate the features once, exactly, so that the first layer samples nothing
+        #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        preaggregate: bool => bool = false;
+        /// Weight of the newest value in a moving average
+        #[arg(value_name = "WEIGHT", value_parser = weight, allow_negative_numbers = true)]
+        beta: f64 => f64 = 0.2;
+        /// How beta changes as training goes on
+        #[arg(value_name = "SCHEDULE")]
+        beta_schedule: BetaSchedule => BetaSchedule = BetaSchedule::Halve;
+        /// Steps for which spsc and scsc remember a node
+        #[arg(value_name = "N", value_parser = count::<u32, MOST_COUNT>)]
+        chunks: u32 => u32 = 8;
+        /// Correct a moving average for having started at zero
+        #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        debias: bool => bool = true;
+    }
+    "Training" {
+        /// Passes over the training nodes
+        #[arg(value_name = "N", value_parser = count::<u32, MOST_COUNT>)]
+        epochs: u32 => u32 = 50;
+        /// Adam's learning rate
+        #[arg(value_name = "RATE", value_parser = not_negative, allow_negative_numbers = true)]
+        lr: f64 => f64 = 0.01;
+        /// Multiple of each parameter that is added to its gradient
+        #[arg(value_name = "RATE", value_parser = not_negative, allow_negative_numbers = true)]
+        weight_decay: f64 => f64 = 0.0;
+        /// How much each class counts in the loss
+        #[arg(value_name = "WEIGHTS")]
+        class_weights: ClassWeights => ClassWeights = ClassWeights::None;
+        /// Stop once the best validation score is this many epochs old [default: off]
+        #[arg(value_name = "EPOCHS", value_parser = count::<u32, MOST_COUNT>)]
+        patience: u32 => Option<u32> = None;
+        /// Evaluate after every N epochs; 0 is only at the end
+        #[arg(value_name = "N")]
+        eval_every: u32 => u32 = 1;
+        /// Stop after this many steps in all
+        #[arg(value_name = "N", value_parser = count::<u32, MOST_COUNT>)]
+        max_steps: u32 => Option<u32> = None;
+        /// Time between checkpoints; 0 is after every step
+        #[arg(value_name = "SECONDS", value_parser = not_negative, allow_negative_numbers = true)]
+        checkpoint_every: f64 => f64 = 60.0;
+        /// Start from the weights in this file
+        #[arg(value_name = "FILE.safetensors")]
+        init: PathBuf => Option<PathBuf> = None;
+        /// Fixes the initial weights, the batches, the samples and the dropout masks
+        #[arg(value_name = "N", value_parser = clap::value_parser!(u64).range(..=i64::MAX as u64))]
+        seed: u64 => u64 = 0;
+    }
+    "Data" {
+        /// How features are scaled
+        normalize: Normalize => Normalize = Normalize::None;
+        /// Train on the subgraph of the training nodes alone
+        #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        inductive: bool => bool = false;
+        /// Which of several stored splits, from 0
+        #[arg(value_name = "N")]
+        split: usize => usize = 0;
+        /// The score [default: the data set's own, or else accuracy; micro-f1 if multi-label]
+        metric: Metric => Option<Metric> = None;
+    }
+    "Machine" {
+        /// Where to run: auto, cpu, cuda or cuda:N
+        device: DeviceChoice => DeviceChoice = DeviceChoice::Auto;
+        /// Type of activations and products [default: bf16 on a GPU, f32 on the CPU]
+        precision: Precision => Option<Precision> = None;
+        /// CPU threads; 0 is one a core
+        #[arg(value_name = "N", value_parser = clap::value_parser!(u16).range(..=4096))]
+        threads: u16 => u16 = 0;
+        /// Most host memory to allocate, such as 8GiB [default: what is free]
+        #[arg(value_name = "SIZE")]
+        memory_limit: Bytes => Option<Bytes> = None;
+    }
+}
+
+impl Config {
+    pub fn first_dropout(&self) -> f64 {
+        self.input_dropout.unwrap_or(self.dropout)
+    }
+}

@@ -1,0 +1,201 @@
+//! The values that settings take, and how they are written.
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize, Serializer};
+
+macro_rules! choices {
+    ($($name:ident { $($(#[$doc:meta])* $variant:ident,)* })*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+        #[serde(rename_all = "kebab-case")]
+        pub enum $name { $($(#[$doc])* $variant,)* }
+    )*};
+}
+
+choices! {
+    ModelKind {
+        /// The degree-normalised sum over a node and its neighbours
+        Gcn,
+        /// A node's own row beside the mean of its neighbours'
+        Sage,
+    }
+    Norm {
+        None,
+        Layer,
+    }
+    SamplerKind {
+        /// Every edge
+        Full,
+        /// At most --fanout neighbours of each node
+        Neighbor,
+        /// --layer-size nodes a layer, by their weight to that layer
+        Ladies,
+        /// --layer-size nodes a layer, by their weight to the whole graph
+        Fastgcn,
+    }
+    EstimatorKind {
+        /// The sampled sum
+        Plain,
+        /// VR-GCN's control variate, with a history of every node
+        Cv,
+        /// The same, kept apart from dropout's noise
+        Cvd,
+        /// A moving average for every node
+        Sco,
+        /// A moving average for the nodes of the last --chunks steps
+        Spsc,
+        /// As spsc, corrected for the change of the weights
+        Scsc,
+    }
+    BetaSchedule {
+        /// Halve it after two fifths of the epochs, and again after four fifths
+        Halve,
+        /// Keep it
+        Constant,
+    }
+    ClassWeights {
+        /// Every training node counts the same
+        None,
+        /// Every class counts the same
+        Balanced,
+    }
+    Normalize {
+        /// As they are
+        None,
+        /// Each node's absolute values sum to 1
+        Row,
+        /// Each column has mean 0 and deviation 1 over the training nodes
+        Standardize,
+    }
+}
+
+/// A choice as its flag spells it.
+pub fn spelling(choice: impl ValueEnum) -> String {
+    choice.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+}
+
+/// Counts stay below `u32::MAX`, which kernels use for "none".
+pub(super) const MOST_COUNT: u32 = u32::MAX - 1;
+
+pub(super) fn count<T: TryFrom<u32>, const MOST: u32>(text: &str) -> Result<T, String> {
+    let count = text.parse().ok().filter(|count| (1..=MOST).contains(count));
+    count
+        .and_then(|count| count.try_into().ok())
+        .ok_or(format!("give a whole number from 1 to {MOST}"))
+}
+
+/// Checks the number as kernels will see it, in float32.
+fn real(text: &str, allowed: impl Fn(f32) -> bool, remedy: &str) -> Result<f64, String> {
+    text.parse().ok().filter(|&value| allowed(value as f32)).ok_or(remedy.to_owned())
+}
+
+pub(super) fn rate(text: &str) -> Result<f64, String> {
+    real(text, |rate| (0.0..1.0).contains(&rate), "give a number from 0 up to, but not, 1")
+}
+
+pub(super) fn weight(text: &str) -> Result<f64, String> {
+    real(
+        text,
+        |weight| weight.is_normal() && (0.0..=1.0).contains(&weight),
+        "give a number above 0 and at most 1",
+    )
+}
+
+pub(super) fn not_negative(text: &str) -> Result<f64, String> {
+    real(text, |value| (0.0..f32::MAX).contains(&value), "give a finite number, 0 or more")
+}
+
+/// Never empty; -1 is every neighbour.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Fanout(pub Vec<i64>);
+
+impl Fanout {
+    /// `u32::MAX` is every neighbour.
+    pub fn at(&self, hop: usize) -> u32 {
+        u32::try_from(self.0[hop.min(self.0.len() - 1)]).unwrap_or(u32::MAX)
+    }
+}
+
+impl FromStr for Fanout {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = |part: &str| part.trim().parse().ok().filter(|&k: &i64| k > 0 || k == -1);
+        let fanouts: Option<_> = text.split(',').map(parse).collect();
+        fanouts.map(Fanout).ok_or("give whole numbers above 0, or -1 for all, such as 15,10,5")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeviceChoice {
+    Auto,
+    Cpu,
+    /// With the device's number, if one was given.
+    Cuda(Option<u16>),
+}
+
+impl FromStr for DeviceChoice {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "cpu" => Ok(Self::Cpu),
+            "cuda" => Ok(Self::Cuda(None)),
+            _ => (text.strip_prefix("cuda:").and_then(|number| number.parse().ok()))
+                .map(|number| Self::Cuda(Some(number)))
+                .ok_or("give auto, cpu, cuda or cuda:N"),
+        }
+    }
+}
+
+impl Display for DeviceChoice {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Auto => formatter.write_str("auto"),
+            Self::Cpu => formatter.write_str("cpu"),
+            Self::Cuda(None) => formatter.write_str("cuda"),
+            Self::Cuda(Some(number)) => write!(formatter, "cuda:{number}"),
+        }
+    }
+}
+
+impl Serialize for DeviceChoice {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Bytes(pub u64);
+
+impl FromStr for Bytes {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+        let unit: Option<f64> = match unit.to_lowercase().as_bytes() {
+            [] | [b'b'] => Some(1.0),
+            [prefix, rest @ ..] => {
+                b"kmgt".iter().position(|known| known == prefix).and_then(|power| match rest {
+                    b"" | b"ib" => Some(1024f64.powi(power as i32 + 1)),
+                    b"b" => Some(1000f64.powi(power as i32 + 1)),
+                    _ => None,
+                })
+            }
+        };
+        let bytes = number.trim().parse::<f64>().ok().zip(unit).map(|(number, unit)| number * unit);
+        bytes
+            .filter(|bytes| (1.0..1e18).contains(bytes))
+            .map(|bytes| Bytes(bytes as u64))
+            .ok_or("give a size such as 512MiB or 8GiB")
+    }
+}
+
+impl Display for Bytes {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        indicatif::HumanBytes(self.0).fmt(formatter)
+    }
+}

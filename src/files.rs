@@ -1,0 +1,86 @@
+//! Writes files so that a crash or a full disk leaves the old one whole.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::NamedTempFile;
+
+const PARTIAL: &str = ".partial";
+
+/// A file under a temporary name, which is removed unless it is committed.
+pub struct Replacement {
+    file: BufWriter<NamedTempFile>,
+    target: PathBuf,
+}
+
+impl Replacement {
+    pub fn new(target: &Path) -> Result<Self> {
+        let failure = || format!("cannot write {}", target.display());
+        ensure!(!target.is_dir(), "{}: it is a folder", failure());
+        let folder = folder_of(target);
+        std::fs::create_dir_all(folder).with_context(failure)?;
+        // Not `tempfile_in`, whose files only their owner may read.
+        let create = |path: &Path| File::options().write(true).create_new(true).open(path);
+        let file =
+            tempfile::Builder::new().prefix(".vrgnn-").suffix(PARTIAL).make_in(folder, create);
+        Ok(Replacement {
+            file: BufWriter::new(file.with_context(failure)?),
+            target: target.to_owned(),
+        })
+    }
+
+    pub fn commit(mut self) -> Result<()> {
+        self.flush()?;
+        let (file, target) = (self.file.into_parts().0, self.target);
+        let failure = || format!("cannot write {}", target.display());
+        file.as_file().sync_all().with_context(failure)?;
+        file.persist(&target).map_err(|error| error.error).with_context(failure)?;
+        // The rename is only safe from a power cut once the folder is synced; not every system can.
+        let _ = File::open(folder_of(&target)).and_then(|folder| folder.sync_all());
+        Ok(())
+    }
+
+    fn naming_target(&self, error: std::io::Error) -> std::io::Error {
+        let remedy =
+            if error.kind() == std::io::ErrorKind::StorageFull { "; free some space" } else { "" };
+        std::io::Error::new(
+            error.kind(),
+            format!("cannot write {}: {}{remedy}", self.target.display(), error.kind()),
+        )
+    }
+}
+
+impl Write for Replacement {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.file.write(bytes).map_err(|error| self.naming_target(error))
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.file.flush().map_err(|error| self.naming_target(error))
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub fn replace(target: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    let mut file = Replacement::new(target)?;
+    file.write_all(bytes.as_ref())?;
+    file.commit()
+}
+
+/// Removes what killed processes left in a folder that nobody else is writing to.
+pub fn remove_partial_files(folder: &Path) -> std::io::Result<()> {
+    for entry in std::fs::read_dir(folder)? {
+        let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
+        if name.to_str().is_some_and(|name| name.starts_with(".vrgnn-") && name.ends_with(PARTIAL))
+            && path.is_file()
+        {
+            std::fs::remove_file(path)?;
+        }
+    }
+    Ok(())
+}

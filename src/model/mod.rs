@@ -1,0 +1,45 @@
+//! A model: its shape and parameters, its dense steps, exact inference, and its file.
+
+mod architecture;
+mod file;
+mod inference;
+mod inputs;
+mod layer;
+mod predict;
+mod scaling;
+mod score;
+
+use serde::{Deserialize, Serialize};
+
+pub use architecture::{Architecture, DenseStep, Tensor};
+pub use file::{TensorFile, read_weights};
+pub use inference::{Inference, NotFinite, Outputs, Progress, Query, Reach};
+pub use inputs::{Inputs, Subject, propagation, propagation_scales};
+pub use layer::{Layer, Pass, layers};
+pub use predict::working_bytes;
+pub use scaling::Scaling;
+pub use score::{ClassScore, Scorer, Scores, argmax, sigmoid, softmax};
+
+use crate::data::Metric;
+
+/// All that prediction needs beside the weights. It holds no time, path or machine setting, so
+/// that equal runs give equal files.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Description {
+    pub architecture: Architecture,
+    pub scaling: Scaling,
+    pub feature_names: Option<Vec<String>>,
+    pub class_names: Vec<String>,
+    pub multi_label: bool,
+    pub metric: Metric,
+    /// Which of the data set's splits it was trained on.
+    pub split: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Model {
+    pub description: Description,
+    /// The flat vector.
+    pub weights: Vec<f32>,
+}

@@ -1,0 +1,149 @@
+//! Builds a step's blocks, from the batch outward.
+
+mod capacity;
+
+use anyhow::Result;
+
+pub use capacity::{Degrees, HopCapacity, Rule};
+
+use crate::backend::*;
+use crate::data::Graph;
+use crate::random::{Key, Purpose};
+
+/// Sums of more terms than this could overflow a layer sampler's fixed-point scores.
+pub const MOST_SCORED_ROWS: usize = (1 << 24) - 1;
+
+#[derive(Clone, Copy, Debug)]
+pub struct HopPlan {
+    pub rule: Rule,
+    pub capacity: HopCapacity,
+    /// As [`Block::by_node`].
+    pub by_node: bool,
+    /// Whether a gradient flows back over this hop.
+    pub transposed: bool,
+}
+
+/// One hop's edges, both ways.
+pub struct Sample<M: Memory> {
+    pub block: Block<M>,
+    pub transposed: Option<Edges<M>>,
+}
+
+pub struct Sampler<M: Memory> {
+    seed: u64,
+    plans: Vec<HopPlan>,
+    /// This epoch's training nodes.
+    pub order: M::Buffer<u32>,
+    order_len: usize,
+    pub frontier: Frontier<M>,
+    pub samples: Vec<Sample<M>>,
+    pub scores: Scores<M>,
+}
+
+impl<M: Memory> Sampler<M> {
+    /// With `fixed_scores`, the caller must fill `scores.of_node`.
+    pub fn new(
+        memory: &mut M,
+        graph_nodes: usize,
+        (order_len, batch_size): (usize, usize),
+        plans: &[HopPlan],
+        fixed_scores: bool,
+        seed: u64,
+    ) -> Result<Self> {
+        let level =
+            |plan: &HopPlan| if plan.by_node { plan.capacity.rows } else { plan.capacity.sources };
+        let capacities = std::iter::once(batch_size).chain(plans.iter().map(level)).collect();
+        let mut samples = Vec::new();
+        for plan in plans {
+            let HopCapacity { rows, sources, edges, longest_row, .. } = plan.capacity;
+            let block = Block {
+                edges: Edges::new(memory, rows, edges, longest_row)?,
+                scales: Scales::new(memory, rows, if plan.by_node { 0 } else { sources })?,
+                by_node: plan.by_node,
+            };
+            let transposed =
+                plan.transposed.then(|| Edges::new(memory, sources, edges, rows.min(edges)));
+            samples.push(Sample { block, transposed: transposed.transpose()? });
+        }
+        let scored = plans.iter().any(|plan| matches!(plan.rule, Rule::Layer { .. }));
+        let capacity = plans.iter().map(|plan| plan.capacity.candidates).max().unwrap_or(0);
+        Ok(Sampler {
+            seed,
+            plans: plans.to_vec(),
+            order: memory.allocate(order_len)?,
+            order_len,
+            frontier: Frontier::new(memory, graph_nodes, capacities)?,
+            samples,
+            scores: Scores {
+                of_node: memory.filled(if scored { graph_nodes } else { 0 }, 0)?,
+                fixed: fixed_scores,
+                candidates: memory.allocate(capacity)?,
+                capacity,
+            },
+        })
+    }
+
+    pub fn uses_fixed_scores(&self) -> bool {
+        self.scores.fixed && !self.plans.is_empty()
+    }
+}
+
+impl<B: Backend> Sampler<B> {
+    pub fn sample(&mut self, backend: &mut B, graph: &Propagation<B>, clock: &Clock<B>) {
+        let (batch_size, frontier) = (self.frontier.capacities[0], &mut self.frontier);
+        backend.select_batch(SelectBatch {
+            order: &self.order,
+            len: self.order_len,
+            batch_size,
+            clock,
+            frontier,
+        });
+        for (hop, (plan, sample)) in self.plans.iter().zip(&mut self.samples).enumerate() {
+            let purpose = if let Rule::Neighbor { .. } = plan.rule {
+                Purpose::Neighbor
+            } else {
+                Purpose::Priority
+            };
+            let key = Key::new(self.seed, purpose, hop);
+            let operands = Hop { graph, hop, key, clock, frontier, block: &mut sample.block };
+            match plan.rule {
+                Rule::Neighbor { fanout } => {
+                    backend.sample_neighbor(SampleNeighbor { hop: operands, fanout })
+                }
+                Rule::Layer { size } => {
+                    backend.sample_layer(SampleLayer {
+                        hop: operands,
+                        layer_size: size,
+                        scores: &mut self.scores,
+                    });
+                }
+            }
+            if let Some(transposed) = &mut sample.transposed {
+                let (destinations, sources) = (frontier.rows(hop), frontier.rows(hop + 1));
+                backend.transpose(Transpose {
+                    destinations,
+                    sources,
+                    edges: &sample.block.edges,
+                    transposed,
+                });
+            }
+        }
+    }
+}
+
+/// FastGCN's score of each node: the sum of its squared weights to all nodes, itself among them in a GCN.
+pub fn fixed_scores(
+    graph: &Graph,
+    [row_scales, column_scales]: &[Vec<f32>; 2],
+    own_row: OwnRow,
+) -> Vec<u64> {
+    let mut scores = vec![0u64; graph.nodes()];
+    for (node, &row_scale) in row_scales.iter().enumerate() {
+        let own = (own_row == OwnRow::Added).then_some(node as u32);
+        for neighbor in graph.neighbors_of(node as u32).iter().copied().chain(own) {
+            let score = &mut scores[neighbor as usize];
+            *score = score.saturating_add(score_term(row_scale, column_scales[neighbor as usize]));
+        }
+    }
+    scores
+}

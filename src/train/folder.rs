@@ -1,0 +1,151 @@
+//! A run's folder. It holds a run from the moment that `config.toml` exists.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{Checkpoint, Event};
+use crate::config::{Config, Overlay};
+use crate::data::Source;
+use crate::files::{remove_partial_files, replace};
+
+pub const CONFIG: &str = "config.toml";
+pub const DATA: &str = "data.json";
+pub const MODEL: &str = "model.safetensors";
+pub const METRICS: &str = "metrics.jsonl";
+pub const CHECKPOINT: &str = "checkpoint.safetensors";
+pub const REPORT: &str = "report.html";
+
+/// The data that a run trains on.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Origin {
+    pub source: Source,
+    pub fingerprint: String,
+}
+
+pub struct RunFolder {
+    path: PathBuf,
+    /// Locked, which keeps a second process out of the folder.
+    metrics: File,
+    pub origin: Origin,
+}
+
+impl RunFolder {
+    /// Refuses a folder in which a new run would overwrite something.
+    pub fn check_vacant(path: &Path) -> Result<()> {
+        // A run killed before it wrote its settings has left nothing worth keeping.
+        let names = [CONFIG, MODEL, CHECKPOINT, REPORT].map(|name| path.join(name).exists());
+        let has_metrics = fs::metadata(path.join(METRICS)).is_ok_and(|file| file.len() > 0);
+        ensure!(
+            !names.contains(&true) && !has_metrics,
+            "{0} already holds a run; go on with it by `vrgnn train --resume {0}`, replace it with --force, or choose another --out",
+            path.display()
+        );
+        Ok(())
+    }
+
+    /// Starts a run, in place of any that the folder holds.
+    pub fn create(path: &Path, config: &Config, origin: Origin) -> Result<Self> {
+        let failure = || format!("cannot keep a run in {}", path.display());
+        fs::create_dir_all(path).with_context(failure)?;
+        let mut folder = RunFolder { path: path.to_owned(), metrics: lock(path)?, origin };
+        for name in [CONFIG, CHECKPOINT, MODEL, REPORT] {
+            match fs::remove_file(path.join(name)) {
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    return Err(error).with_context(failure);
+                }
+                _ => {}
+            }
+        }
+        folder.begin(config, &[])?;
+        Ok(folder)
+    }
+
+    /// The run in a folder, with its settings and its checkpoint if it has one.
+    pub fn open(path: &Path) -> Result<(Self, Config, Option<Checkpoint>)> {
+        let has = |name| path.join(name).exists();
+        ensure!(
+            has(CONFIG) || has(CHECKPOINT),
+            "{} holds no run to resume; start one with `vrgnn train DATA --out RUN`",
+            path.display()
+        );
+        let metrics = lock(path)?;
+        let checkpoint =
+            has(CHECKPOINT).then(|| Checkpoint::open(&path.join(CHECKPOINT))).transpose()?;
+        let (config, origin) = match &checkpoint {
+            Some(checkpoint) => {
+                (Config::from_toml(&checkpoint.snapshot.config)?, checkpoint.snapshot.data.clone())
+            }
+            None => {
+                let failure = || {
+                    format!(
+                        "cannot read {}; start the run again with --force",
+                        path.join(DATA).display()
+                    )
+                };
+                let origin =
+                    serde_json::from_slice(&fs::read(path.join(DATA)).with_context(failure)?)
+                        .with_context(failure)?;
+                (Overlay::from_file(&path.join(CONFIG))?.resolve(None)?, origin)
+            }
+        };
+        Ok((RunFolder { path: path.to_owned(), metrics, origin }, config, checkpoint))
+    }
+
+    /// Records the settings, and makes these the only lines of the metrics.
+    pub fn begin(&mut self, config: &Config, events: &[Event]) -> Result<()> {
+        replace(&self.file(DATA), serde_json::to_string_pretty(&self.origin)? + "\n")?;
+        replace(&self.file(CONFIG), config.to_toml()?)?;
+        self.metrics.set_len(0).with_context(|| self.metrics_failure())?;
+        events.iter().try_for_each(|event| self.log(event))
+    }
+
+    pub fn log(&mut self, event: &Event) -> Result<()> {
+        let line = serde_json::to_string(event)? + "\n";
+        self.metrics.write_all(line.as_bytes()).with_context(|| self.metrics_failure())
+    }
+
+    fn metrics_failure(&self) -> String {
+        format!("cannot write {}", self.file(METRICS).display())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+}
+
+fn lock(folder: &Path) -> Result<File> {
+    let failure = || format!("cannot keep a run in {}", folder.display());
+    let metrics = File::options()
+        .create(true)
+        .append(true)
+        .open(folder.join(METRICS))
+        .with_context(failure)?;
+    // Where the file system has no locks, the run goes on without.
+    if let Err(TryLockError::WouldBlock) = metrics.try_lock() {
+        bail!(
+            "another process is training in {}; wait for it, or choose another --out",
+            folder.display()
+        );
+    }
+    remove_partial_files(folder).with_context(failure)?;
+    Ok(metrics)
+}
+
+/// The model of a run's folder, or the file itself.
+pub fn model_path(run: &Path) -> Result<PathBuf> {
+    let path = if run.is_dir() { run.join(MODEL) } else { run.to_owned() };
+    ensure!(
+        path.exists(),
+        "there is no model at {}; train one with `vrgnn train DATA --out RUN`",
+        path.display()
+    );
+    Ok(path)
+}

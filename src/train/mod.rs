@@ -1,0 +1,18 @@
+//! Training: the step on its device, the loop around it, and what a run keeps on disk.
+
+mod checkpoint;
+mod engine;
+pub mod folder;
+mod network;
+mod record;
+mod run;
+mod step;
+mod task;
+
+pub use checkpoint::Checkpoint;
+pub use engine::{Engine, HopSize, plan, start};
+pub use folder::{Origin, RunFolder};
+pub use record::{Epoch, Event, Progress, Summary};
+pub use run::{Diverged, Observer, Outcome, Run};
+pub use step::Step;
+pub use task::{FirstLayer, Task};

@@ -1,0 +1,223 @@
+//! The forward and backward passes of a step, over its blocks.
+
+use anyhow::Result;
+
+use super::{FirstLayer, Task};
+use crate::backend::*;
+use crate::config::EstimatorKind;
+use crate::estimator::{Estimator, Role, Site};
+use crate::model::{Layer, Pass, layers};
+use crate::sampler::Sampler;
+
+/// What a step's passes read.
+pub struct Batch<'a, M: Memory> {
+    pub graph: &'a Propagation<M>,
+    pub features: &'a Matrix<M>,
+    pub sampler: &'a Sampler<M>,
+    pub clock: &'a Clock<M>,
+}
+
+/// How each layer gets its aggregate.
+pub struct Feeds<M: Memory> {
+    own_row: OwnRow,
+    /// By node: the first layer's aggregate, without GraphSAGE's own half.
+    preaggregated: Option<Matrix<M>>,
+    /// By hop. A layer past the last is the first layer, and is not sampled.
+    pub estimators: Vec<Estimator<M>>,
+}
+
+pub struct Network<M: Memory> {
+    pub feeds: Feeds<M>,
+    layers: Vec<Layer<M>>,
+    /// Empty unless the estimator has a companion pass.
+    companion: Vec<Layer<M>>,
+}
+
+impl<M: Memory> Network<M> {
+    /// `capacities` are the frontier's.
+    pub fn new(memory: &mut M, task: &Task, capacities: &[usize]) -> Result<Self> {
+        let (architecture, kind, nodes) =
+            (task.architecture(), task.config.estimator, task.dataset.graph.nodes());
+        let (steps, last) = (architecture.steps(), architecture.layers - 1);
+        let rows = |layer: usize| capacities[last - layer];
+        memory.account_to(Part::Estimator);
+        let estimators = task.hops.iter().enumerate().map(|(hop, plan)| {
+            Estimator::new(
+                memory,
+                &task.config,
+                task.beta(),
+                nodes,
+                plan.capacity,
+                architecture.source_width(last - hop),
+            )
+        });
+        let estimators = estimators.collect::<Result<_>>()?;
+        memory.account_to(Part::Preaggregated);
+        let preaggregated = (task.first_layer == FirstLayer::Preaggregated)
+            .then(|| Matrix::new(memory, nodes, architecture.features));
+        memory.account_to(Part::Activations);
+        let companion_dropout = |step| task.dropout(step).filter(|_| kind == EstimatorKind::Scsc);
+        Ok(Network {
+            feeds: Feeds {
+                own_row: architecture.own_row(),
+                preaggregated: preaggregated.transpose()?,
+                estimators,
+            },
+            layers: layers(memory, &steps, |step| task.dropout(step), rows, Pass::Training)?,
+            companion: match kind.has_companion() && !task.hops.is_empty() {
+                true => layers(memory, &steps, companion_dropout, rows, Pass::Aggregates)?,
+                false => Vec::new(),
+            },
+        })
+    }
+
+    pub fn logits_and_gradient(&mut self) -> (&Matrix<M>, &mut Matrix<M>) {
+        self.layers.last_mut().expect("a model has a layer").output_mut().logits_and_gradient()
+    }
+}
+
+impl<'a, M: Memory> Batch<'a, M> {
+    fn site(&self, hop: usize, own_row: OwnRow) -> Site<'a, M> {
+        let Sampler { frontier, samples, .. } = self.sampler;
+        let (destinations, sources) = (frontier.rows(hop), frontier.rows(hop + 1));
+        Site {
+            graph: self.graph,
+            destinations,
+            sources,
+            sample: &samples[hop],
+            own_row,
+            clock: self.clock,
+        }
+    }
+
+    /// The rows that a layer aggregates, given the layers before it.
+    fn source<'b>(&'b self, before: &'b [Layer<M>]) -> Source<'b, M> {
+        Source {
+            matrix: before.last().map_or(self.features, Layer::output),
+            by_node: before.is_empty(),
+        }
+    }
+}
+
+impl<B: Backend> Feeds<B> {
+    pub fn preaggregate(
+        &mut self,
+        backend: &mut B,
+        graph: &Propagation<B>,
+        features: &Matrix<B>,
+    ) -> Result<()> {
+        let Some(output) = &mut self.preaggregated else { return Ok(()) };
+        let nodes = backend.upload(&Vec::from_iter(0..graph.nodes as u32))?;
+        let counts = backend.upload(&[graph.nodes as u32])?;
+        backend.aggregate(Aggregate {
+            graph,
+            rows: Rows { nodes: &nodes, counts: &counts, level: 0, capacity: graph.nodes },
+            neighbors: Neighbors::All,
+            source: Source { matrix: features, by_node: true },
+            own_row: if self.own_row == OwnRow::Beside { OwnRow::Omitted } else { self.own_row },
+            estimate: Estimate::Plain,
+            mask: None,
+            output,
+        });
+        backend.synchronize()
+    }
+
+    /// `companion` is `None` for the companion pass itself.
+    fn forward(
+        &mut self,
+        backend: &mut B,
+        batch: &Batch<B>,
+        weights: &Weights<B>,
+        layers: &mut [Layer<B>],
+        companion: Option<&[Layer<B>]>,
+    ) {
+        for index in 0..layers.len() {
+            let (hop, (before, after)) = (layers.len() - 1 - index, layers.split_at_mut(index));
+            let (rows, source) = (batch.sampler.frontier.rows(hop), batch.source(before));
+            let (output, mask) = after[0].input(Some(batch.clock));
+            match (self.estimators.get_mut(hop), &self.preaggregated) {
+                (Some(estimator), _) => {
+                    let role = companion.map_or(Role::Companion, |layers| {
+                        Role::Main((!layers.is_empty()).then(|| batch.source(&layers[..index])))
+                    });
+                    estimator.forward(
+                        backend,
+                        &batch.site(hop, self.own_row),
+                        &role,
+                        source,
+                        (output, mask),
+                    );
+                }
+                (None, Some(matrix)) => {
+                    let mut first_column = 0;
+                    if self.own_row == OwnRow::Beside {
+                        backend.dropout(Dropout { rows, source, mask, first_column, output });
+                        first_column = matrix.stride();
+                    }
+                    backend.dropout(Dropout {
+                        rows,
+                        source: Source { matrix, by_node: true },
+                        mask,
+                        first_column,
+                        output,
+                    });
+                }
+                (None, None) => backend.aggregate(Aggregate {
+                    graph: batch.graph,
+                    rows,
+                    neighbors: Neighbors::All,
+                    source,
+                    own_row: self.own_row,
+                    estimate: Estimate::Plain,
+                    mask,
+                    output,
+                }),
+            }
+            after[0].forward(backend, rows, weights, Some(batch.clock));
+        }
+    }
+}
+
+impl<B: Backend> Network<B> {
+    /// The companion pass, if there is one, uses `companion_weights`.
+    pub fn forward(
+        &mut self,
+        backend: &mut B,
+        batch: &Batch<B>,
+        weights: &Weights<B>,
+        companion_weights: &Weights<B>,
+    ) {
+        self.feeds.forward(backend, batch, companion_weights, &mut self.companion, None);
+        self.feeds.forward(backend, batch, weights, &mut self.layers, Some(&self.companion));
+    }
+
+    /// From the logits' gradient to every parameter's. The features need none.
+    pub fn backward(
+        &mut self,
+        backend: &mut B,
+        batch: &Batch<B>,
+        weights: &Weights<B>,
+        gradients: &mut B::Buffer<f32>,
+    ) {
+        for (hop, index) in (0..self.layers.len()).rev().enumerate() {
+            let (before, after) = self.layers.split_at_mut(index);
+            after[0].backward(
+                backend,
+                batch.sampler.frontier.rows(hop),
+                (weights, gradients),
+                batch.clock,
+                index > 0,
+            );
+            if let Some(previous) = before.last_mut() {
+                let (site, target) =
+                    (batch.site(hop, self.feeds.own_row), previous.output_mut().backward_target());
+                self.feeds.estimators[hop].backward(
+                    backend,
+                    &site,
+                    after[0].input_gradient(),
+                    target,
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! What a run reports. The keys are a promise to scripts: add, never change.
+
+use serde::{Deserialize, Serialize};
+
+use crate::backend::Precision;
+use crate::config::DeviceChoice;
+use crate::data::Metric;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+pub enum Event {
+    Epoch(Epoch),
+    Done(Summary),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Epoch {
+    /// From 1.
+    pub epoch: u32,
+    pub steps: u32,
+    /// The mean of the steps' losses.
+    pub loss: f64,
+    pub val: Option<f64>,
+    /// Without evaluation and checkpoints.
+    pub train_seconds: f64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Summary {
+    pub metric: Metric,
+    pub val: Option<f64>,
+    pub test: Option<f64>,
+    /// The epoch whose weights are kept: the last, if nothing could be validated.
+    pub best_epoch: u32,
+    /// Exact, in the whole graph, at the final weights.
+    pub train_loss: Option<f64>,
+    pub device: DeviceChoice,
+    /// Of host memory that the process allocated.
+    pub peak_bytes: u64,
+    /// Planned on the GPU; 0 on the CPU.
+    pub device_bytes: u64,
+    pub precision: Precision,
+    pub epochs: u32,
+}
+
+/// How far a run has come.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Progress {
+    pub steps: u32,
+    /// Those that have been reported.
+    pub epochs: Vec<Epoch>,
+    /// Spent on the steps since.
+    pub seconds: f64,
+}
+
+impl Progress {
+    /// The earliest of the epochs with the highest validation score.
+    pub fn best(&self) -> Option<&Epoch> {
+        let validated = self.epochs.iter().filter(|epoch| epoch.val.is_some());
+        validated.reduce(|best, epoch| if epoch.val > best.val { epoch } else { best })
+    }
+}

@@ -1,0 +1,363 @@
+//! The training loop: epochs, validation, checkpoints, and the final scores.
+
+use std::fmt::{self, Display};
+use std::time::Instant;
+
+use anyhow::{Result, anyhow, bail, ensure};
+
+use super::checkpoint::Snapshot;
+use super::folder::{CHECKPOINT, MODEL};
+use super::{Checkpoint, Engine, Epoch, Event, Progress, RunFolder, Summary, Task, plan, start};
+use crate::files::Replacement;
+use crate::machine::{CountingAllocator, Machine};
+use crate::model::{Model, NotFinite, Query, Reach, Scorer, Scores, read_weights};
+
+pub trait Observer {
+    fn stepped(&mut self, _done: u32, _total: u32) {}
+
+    /// In rows, over all layers.
+    fn evaluated(&mut self, _done: usize, _total: usize) {}
+
+    fn epoch(&mut self, _epoch: &Epoch) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the user has asked for the run to stop.
+    fn interrupted(&self) -> bool {
+        false
+    }
+}
+
+impl Observer for () {}
+
+pub struct Outcome {
+    pub summary: Summary,
+    pub epochs: Vec<Epoch>,
+    /// The best epoch's.
+    pub model: Model,
+}
+
+#[derive(Debug)]
+pub struct Diverged {
+    pub epoch: u32,
+    /// The epoch whose model was written.
+    kept: Option<u32>,
+}
+
+impl Display for Diverged {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(
+            formatter,
+            "training diverged in epoch {}: the loss is NaN or infinite",
+            self.epoch
+        )?;
+        if let Some(epoch) = self.kept {
+            write!(formatter, ", and the model of epoch {epoch}, the best so far, is kept")?;
+        }
+        formatter.write_str(
+            "; lower the learning rate (--lr), or scale the features with --normalize standardize",
+        )
+    }
+}
+
+#[derive(Debug)]
+struct Interrupted;
+
+impl Display for Interrupted {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("interrupted")
+    }
+}
+
+pub struct Run<'a> {
+    task: &'a Task,
+    machine: &'a Machine,
+    engine: Box<dyn Engine>,
+    device_bytes: u64,
+    folder: Option<&'a mut RunFolder>,
+    progress: Progress,
+    /// Empty until an epoch has a validation score.
+    best_weights: Vec<f32>,
+    validation: Option<Reach>,
+    last_checkpoint: Instant,
+    /// Whether the final checkpoint is written. It precedes the last epoch's evaluation, so a run
+    /// that is resumed with higher limits goes on as if it had never had the lower ones.
+    sealed: bool,
+}
+
+impl<'a> Run<'a> {
+    /// Readies the device, at the initial weights or at the checkpoint.
+    pub fn new(
+        task: &'a Task,
+        machine: &'a Machine,
+        checkpoint: Option<Checkpoint>,
+    ) -> Result<Self> {
+        let device_bytes = plan(task, machine)?.split(machine).1;
+        let (mut engine, architecture) = (start(task, machine)?, task.architecture());
+        let (mut progress, mut best_weights) = (Progress::default(), Vec::new());
+        match (&checkpoint, &task.config.init) {
+            (Some(checkpoint), _) => {
+                progress = checkpoint.snapshot.progress.clone();
+                let (steps, reported) = (
+                    progress.steps,
+                    progress.epochs.len() as u64 * u64::from(task.steps_per_epoch),
+                );
+                let in_epoch =
+                    (reported..=reported + u64::from(task.steps_per_epoch)).contains(&steps.into());
+                ensure!(in_epoch, checkpoint.damage("its steps and epochs disagree"));
+                ensure!(
+                    steps <= task.total_steps,
+                    "the run has already taken {steps} steps; raise --epochs or --max-steps"
+                );
+                best_weights = checkpoint
+                    .best_weights(progress.best().map_or(0, |_| architecture.flat_len()))?;
+                engine.restore(checkpoint)?;
+            }
+            (None, Some(path)) => engine.set_weights(&read_weights(path, architecture)?)?,
+            (None, None) => engine.set_weights(&architecture.initial_weights(task.config.seed))?,
+        }
+        let last_checkpoint = Instant::now();
+        Ok(Run {
+            task,
+            machine,
+            engine,
+            device_bytes,
+            folder: None,
+            progress,
+            best_weights,
+            validation: None,
+            last_checkpoint,
+            sealed: false,
+        })
+    }
+
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    /// Trains to the end, and keeps the run in `folder`.
+    pub fn finish(
+        mut self,
+        folder: Option<&'a mut RunFolder>,
+        observer: &mut dyn Observer,
+    ) -> Result<Outcome> {
+        self.folder = folder;
+        let error = match self.train(observer) {
+            Ok(outcome) => return Ok(outcome),
+            Err(error) => error,
+        };
+        if error.is::<NotFinite>() {
+            let kept =
+                self.progress.best().map(|best| best.epoch).filter(|_| self.folder.is_some());
+            if kept.is_some() {
+                self.save_model(self.best_weights.clone())?;
+            }
+            bail!(Diverged {
+                epoch: self.progress.steps.div_ceil(self.task.steps_per_epoch),
+                kept
+            });
+        }
+        if error.is::<Interrupted>() && self.folder.is_some() {
+            self.checkpoint()?;
+            let folder =
+                self.folder.map(|folder| folder.path().display().to_string()).unwrap_or_default();
+            bail!(
+                "interrupted after step {}; go on with `vrgnn train --resume {folder}`",
+                self.progress.steps
+            );
+        }
+        Err(error)
+    }
+
+    fn is_over(&self) -> bool {
+        let (config, epochs) = (&self.task.config, &self.progress.epochs);
+        let stale = self.progress.best().zip(epochs.last().filter(|last| last.val.is_some()));
+        let out_of_patience = stale.zip(config.patience).is_some_and(|((best, last), patience)| {
+            last.epoch.saturating_sub(best.epoch) >= patience
+        });
+        out_of_patience
+            || epochs.len() as u64 * u64::from(self.task.steps_per_epoch)
+                >= self.task.total_steps.into()
+    }
+
+    fn train(&mut self, observer: &mut dyn Observer) -> Result<Outcome> {
+        let (task, parts) = (self.task, self.task.split().parts());
+        // The last epoch scores every part in one pass, which is the only one if that epoch is the best.
+        let mut final_scores = None;
+        if task.config.init.is_some() && self.progress.steps == 0 {
+            // The file may be gone by the time that the run is resumed.
+            self.checkpoint()?;
+        }
+        while !self.is_over() {
+            let (steps, loss) = self.train_epoch(observer)?;
+            let (epoch, weights) = (self.progress.epochs.len() as u32 + 1, self.finite_weights()?);
+            let val = if self.progress.steps == task.total_steps {
+                self.checkpoint()?;
+                self.sealed = true;
+                final_scores.insert(self.evaluate(&weights, &parts, None, observer)?)[1].score
+            } else if task.config.eval_every > 0 && epoch.is_multiple_of(task.config.eval_every) {
+                let reach = self.validation.take().unwrap_or_else(|| self.reach(&parts[1..2]));
+                let scores = self.evaluate(&weights, &parts[1..2], Some(&reach), observer)?;
+                self.validation = Some(reach);
+                scores[0].score
+            } else {
+                None
+            };
+            if val > self.progress.best().and_then(|best| best.val) {
+                self.best_weights = weights;
+            }
+            let record = Epoch {
+                epoch,
+                steps,
+                loss,
+                val,
+                train_seconds: std::mem::take(&mut self.progress.seconds),
+            };
+            self.progress.epochs.push(record);
+            self.log(Event::Epoch(record))?;
+            observer.epoch(&record)?;
+        }
+        self.checkpoint()?;
+        self.validation = None;
+
+        let (last, weights) = (self.progress.epochs.len() as u32, self.finite_weights()?);
+        let final_scores =
+            final_scores.map_or_else(|| self.evaluate(&weights, &parts, None, observer), Ok)?;
+        let best = self.progress.best().copied().filter(|best| best.epoch != last);
+        let model =
+            self.save_model(if best.is_some() { self.best_weights.clone() } else { weights })?;
+        let (best_epoch, val, test) = match best {
+            Some(best) => (
+                best.epoch,
+                best.val,
+                self.evaluate(&model.weights, &parts[2..], None, observer)?[0].score,
+            ),
+            None => (last, final_scores[1].score, final_scores[2].score),
+        };
+        let summary = Summary {
+            metric: task.description.metric,
+            val,
+            test,
+            best_epoch,
+            train_loss: final_scores[0].loss,
+            device: self.machine.device,
+            peak_bytes: CountingAllocator::peak(),
+            device_bytes: self.device_bytes,
+            precision: self.machine.precision,
+            epochs: last,
+        };
+        self.log(Event::Done(summary))?;
+        Ok(Outcome { summary, epochs: std::mem::take(&mut self.progress.epochs), model })
+    }
+
+    /// Takes the epoch's remaining steps, and gives their number and mean loss, earlier ones included.
+    fn train_epoch(&mut self, observer: &mut dyn Observer) -> Result<(u32, f64)> {
+        let (task, epoch) = (self.task, self.progress.epochs.len() as u32);
+        let first = epoch * task.steps_per_epoch;
+        let end = task.total_steps.min(first.saturating_add(task.steps_per_epoch));
+        let mut since = Instant::now();
+        self.engine.set_order(&task.order(epoch))?;
+        loop {
+            let mut due = false;
+            while self.progress.steps < end && !due && !observer.interrupted() {
+                self.engine.step();
+                self.progress.steps += 1;
+                observer.stepped(self.progress.steps, task.total_steps);
+                due = self.last_checkpoint.elapsed().as_secs_f64() >= task.config.checkpoint_every;
+            }
+            // This waits for the device.
+            let losses = self.engine.losses((self.progress.steps - first) as usize)?;
+            self.progress.seconds += since.elapsed().as_secs_f64();
+            ensure!(losses.iter().all(|loss| loss.is_finite()), NotFinite);
+            ensure!(!observer.interrupted(), Interrupted);
+            if due {
+                self.checkpoint()?;
+            }
+            if self.progress.steps == end {
+                return Ok((
+                    end - first,
+                    losses.iter().copied().map(f64::from).sum::<f64>() / losses.len() as f64,
+                ));
+            }
+            since = Instant::now();
+        }
+    }
+
+    fn finite_weights(&mut self) -> Result<Vec<f32>> {
+        let weights = self.engine.weights()?;
+        weights
+            .iter()
+            .all(|weight| weight.is_finite())
+            .then_some(weights)
+            .ok_or_else(|| anyhow!(NotFinite))
+    }
+
+    fn reach(&self, lists: &[&[u32]]) -> Reach {
+        Reach::new(&self.task.dataset.graph, self.task.config.layers, lists.concat())
+    }
+
+    /// `reach` is that of the lists, if it is at hand.
+    fn evaluate(
+        &mut self,
+        weights: &[f32],
+        lists: &[&[u32]],
+        reach: Option<&Reach>,
+        observer: &mut dyn Observer,
+    ) -> Result<Vec<Scores>> {
+        let (task, class_weights) = (self.task, self.task.class_weights());
+        let reach = match reach {
+            Some(reach) => reach,
+            None => &self.reach(lists),
+        };
+        let mut scorer =
+            Scorer::new(&task.description, &task.dataset.labels, class_weights.as_deref(), lists);
+        self.engine.infer(Query {
+            weights,
+            reach,
+            embeddings: false,
+            progress: &mut |done, total| {
+                observer.evaluated(done, total);
+                ensure!(!observer.interrupted(), Interrupted);
+                Ok(())
+            },
+            receive: &mut |outputs| {
+                scorer.add(&outputs);
+                Ok(())
+            },
+        })?;
+        Ok(scorer.finish())
+    }
+
+    fn log(&mut self, event: Event) -> Result<()> {
+        self.folder.as_mut().map_or(Ok(()), |folder| folder.log(&event))
+    }
+
+    fn save_model(&self, weights: Vec<f32>) -> Result<Model> {
+        let model = Model { description: self.task.description.clone(), weights };
+        self.folder.as_ref().map_or(Ok(()), |folder| model.save(&folder.file(MODEL)))?;
+        Ok(model)
+    }
+
+    /// Writes the checkpoint, and the best model so far.
+    fn checkpoint(&mut self) -> Result<()> {
+        if let Some(folder) = self.folder.as_ref().filter(|_| !self.sealed) {
+            let (data, mut file) =
+                (folder.origin.clone(), Replacement::new(&folder.file(CHECKPOINT))?);
+            let weights = self.finite_weights()?;
+            let snapshot = Snapshot {
+                data,
+                config: self.task.config.to_toml()?,
+                progress: self.progress.clone(),
+            };
+            self.engine.write_checkpoint(&snapshot, &self.best_weights, &mut file)?;
+            file.commit()?;
+            self.save_model(if self.best_weights.is_empty() {
+                weights
+            } else {
+                self.best_weights.clone()
+            })?;
+        }
+        self.last_checkpoint = Instant::now();
+        Ok(())
+    }
+}

@@ -1,0 +1,212 @@
+//! A data set and settings, checked against each other: all that follows from them on the host.
+
+use anyhow::{Result, ensure};
+use rand::seq::SliceRandom;
+
+use crate::backend::Beta;
+use crate::config::{BetaSchedule, ClassWeights, Config, EstimatorKind, SamplerKind};
+use crate::data::{Dataset, Graph, Labels, Split};
+use crate::model::{Architecture, Description, Scaling, Subject};
+use crate::random::{Key, Purpose};
+use crate::sampler::{Degrees, HopCapacity, HopPlan, MOST_SCORED_ROWS, Rule};
+
+/// Where the first layer's aggregate comes from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FirstLayer {
+    Sampled,
+    /// Summed over every edge in each step.
+    Exact,
+    Preaggregated,
+}
+
+#[derive(Clone)]
+pub struct Task {
+    pub dataset: Dataset,
+    pub config: Config,
+    pub description: Description,
+    /// The training nodes' subgraph, under `--inductive`.
+    pub subgraph: Option<Graph>,
+    pub batch_size: usize,
+    pub steps_per_epoch: u32,
+    pub total_steps: u32,
+    pub first_layer: FirstLayer,
+    /// From the batch outward: hop h feeds layer `layers − 1 − h`.
+    pub hops: Vec<HopPlan>,
+}
+
+impl Task {
+    pub fn new(dataset: &Dataset, config: &Config) -> Result<Self> {
+        let train = &dataset.split(config.split)?.train;
+        ensure!(
+            !train.is_empty(),
+            "the data set has no training nodes; import it with labels, and with a split that has some"
+        );
+        let multi_label = dataset.labels.is_multi();
+        let metric = config.metric.unwrap_or(dataset.default_metric());
+        let description = Description {
+            architecture: Architecture::new(
+                config,
+                dataset.features.width,
+                dataset.class_names.len(),
+            ),
+            scaling: Scaling::fit(config.normalize, &dataset.features, train),
+            feature_names: dataset.feature_names.clone(),
+            class_names: dataset.class_names.clone(),
+            multi_label,
+            metric,
+            split: config.split,
+        };
+
+        let batch_size = config.batch_size.min(train.len());
+        let steps_per_epoch = train.len().div_ceil(batch_size) as u32;
+        let planned = u64::from(steps_per_epoch) * u64::from(config.epochs);
+        let total_steps = config.max_steps.map_or(planned, |most| planned.min(most.into()));
+        ensure!(
+            total_steps < u32::MAX.into(),
+            "{total_steps} steps are more than a run can count; lower --epochs or raise --batch-size"
+        );
+
+        let is_exact = config.estimator.is_control_variate()
+            || (config.sampler, config.estimator) == (SamplerKind::Full, EstimatorKind::Plain);
+        let first_layer = match (config.preaggregate, is_exact) {
+            (true, _) => FirstLayer::Preaggregated,
+            (false, true) => FirstLayer::Exact,
+            (false, false) => FirstLayer::Sampled,
+        };
+        let mut task = Task {
+            dataset: dataset.clone(),
+            config: Config {
+                metric: Some(metric),
+                input_dropout: Some(config.first_dropout()),
+                ..config.clone()
+            },
+            description,
+            subgraph: config.inductive.then(|| subgraph(&dataset.graph, train)),
+            batch_size,
+            steps_per_epoch,
+            total_steps: total_steps as u32,
+            first_layer,
+            hops: Vec::new(),
+        };
+        task.hops = task.plan_hops()?;
+        Ok(task)
+    }
+
+    fn plan_hops(&self) -> Result<Vec<HopPlan>> {
+        let (config, degrees) = (&self.config, Degrees::of(self.training_graph()));
+        let nodes =
+            if config.inductive { self.split().train.len() } else { self.dataset.graph.nodes() };
+        let (mut rows, mut hops) = (self.batch_size, Vec::new());
+        for hop in 0..config.layers - usize::from(self.first_layer != FirstLayer::Sampled) {
+            let rule = match config.sampler {
+                SamplerKind::Full => Rule::Neighbor { fanout: u32::MAX },
+                SamplerKind::Neighbor => Rule::Neighbor { fanout: config.fanout.at(hop) },
+                SamplerKind::Ladies | SamplerKind::Fastgcn => {
+                    Rule::Layer { size: config.layer_size }
+                }
+            };
+            ensure!(
+                config.sampler != SamplerKind::Ladies || rows <= MOST_SCORED_ROWS,
+                "a layer could have {rows} nodes, and ladies takes at most {MOST_SCORED_ROWS}; lower --batch-size or --layer-size"
+            );
+            let (capacity, is_first) =
+                (HopCapacity::new(&degrees, nodes, rows, rule), hop + 1 == config.layers);
+            let by_node = is_first && matches!(rule, Rule::Neighbor { .. });
+            hops.push(HopPlan { rule, capacity, by_node, transposed: !is_first });
+            rows = capacity.sources;
+        }
+        Ok(hops)
+    }
+
+    pub fn architecture(&self) -> &Architecture {
+        &self.description.architecture
+    }
+
+    pub fn subject(&self) -> Subject<'_> {
+        Subject { dataset: &self.dataset, scaling: &self.description.scaling, columns: None }
+    }
+
+    pub fn split(&self) -> &Split {
+        &self.dataset.splits[self.config.split]
+    }
+
+    pub fn training_graph(&self) -> &Graph {
+        self.subgraph.as_ref().unwrap_or(&self.dataset.graph)
+    }
+
+    /// The training nodes in the order of this epoch, counted from 0.
+    pub fn order(&self, epoch: u32) -> Vec<u32> {
+        let mut order = self.split().train.to_vec();
+        order.shuffle(&mut Key::new(self.config.seed, Purpose::Shuffle, 0).at(epoch).stream());
+        order
+    }
+
+    /// The key and rate of the dropout before this dense step, counted through the whole model.
+    pub fn dropout(&self, step: usize) -> Option<(Key, f32)> {
+        let rate = if step == 0 { self.config.first_dropout() } else { self.config.dropout } as f32;
+        (rate > 0.0).then(|| (Key::new(self.config.seed, Purpose::Dropout, step), rate))
+    }
+
+    pub fn beta(&self) -> Beta {
+        let after_fifths = |fifths: u64| match self.config.beta_schedule {
+            BetaSchedule::Constant => u32::MAX,
+            BetaSchedule::Halve => {
+                let epochs = (fifths * u64::from(self.config.epochs)).div_ceil(5);
+                u32::try_from(epochs * u64::from(self.steps_per_epoch)).unwrap_or(u32::MAX)
+            }
+        };
+        Beta { initial: self.config.beta as f32, halve_at: [2, 4].map(after_fifths) }
+    }
+
+    /// As [`crate::backend::Loss::class_weights`]. Each class, or each outcome of a multi-label
+    /// column, gets the same total weight over the training nodes.
+    pub fn class_weights(&self) -> Option<Vec<f32>> {
+        if self.config.class_weights == ClassWeights::None {
+            return None;
+        }
+        let (classes, train) =
+            (self.dataset.class_names.len(), self.split().train.iter().map(|&node| node as usize));
+        let (mut counts, group) =
+            (vec![0u32; classes], if self.description.multi_label { 2 } else { classes });
+        match &self.dataset.labels {
+            Labels::Single(labels) => train.for_each(|node| counts[labels[node] as usize] += 1),
+            Labels::Multi(labels) => {
+                counts.resize(2 * classes, 0);
+                let entries =
+                    train.flat_map(|node| labels[node * classes..][..classes].iter().enumerate());
+                entries
+                    .filter(|(_, label)| **label >= 0)
+                    .for_each(|(class, &label)| counts[2 * class + label as usize] += 1);
+            }
+        }
+        let balance = |counts: &[u32]| {
+            let (total, present) =
+                (counts.iter().sum::<u32>(), counts.iter().filter(|&&count| count > 0).count());
+            let weight = |&count: &u32| {
+                if count == 0 { 1.0 } else { total as f32 / (present as f32 * count as f32) }
+            };
+            counts.iter().map(weight).collect::<Vec<_>>()
+        };
+        Some(counts.chunks(group).flat_map(balance).collect())
+    }
+}
+
+/// The edges between these nodes. Every node keeps its id, so features and histories need no map.
+fn subgraph(graph: &Graph, nodes: &[u32]) -> Graph {
+    let mut kept = vec![false; graph.nodes()];
+    nodes.iter().for_each(|&node| kept[node as usize] = true);
+    let kept = &kept;
+    let neighbors_of = |node: u32| {
+        let listed = if kept[node as usize] { graph.neighbors_of(node) } else { &[] };
+        listed.iter().filter(move |&&neighbor| kept[neighbor as usize])
+    };
+    let mut neighbors =
+        Vec::with_capacity(nodes.iter().map(|&node| neighbors_of(node).count()).sum());
+    let mut offsets = Vec::with_capacity(graph.nodes() + 1);
+    offsets.push(0);
+    for node in 0..graph.nodes() as u32 {
+        neighbors.extend(neighbors_of(node));
+        offsets.push(neighbors.len() as u64);
+    }
+    Graph { offsets: offsets.into(), neighbors: neighbors.into() }
+}
