@@ -3,7 +3,7 @@
 mod allocator;
 mod plan;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 pub use allocator::CountingAllocator;
 pub use plan::{DoesNotFit, Plan, Planner};
@@ -52,7 +52,7 @@ fn probe_gpu(ordinal: usize) -> Result<(String, u64)> {
 #[cfg(not(feature = "cuda"))]
 fn probe_gpu(_ordinal: usize) -> Result<(String, u64)> {
     anyhow::bail!(
-        "this binary was built without CUDA; build it again with its default features, or use --device cpu"
+        "this binary was built without CUDA; build it again with its default features"
     )
 }
 
@@ -69,7 +69,9 @@ impl Machine {
         let (device, name, reason) = match config.device {
             DeviceChoice::Cpu => (DeviceChoice::Cpu, cpu(), String::new()),
             DeviceChoice::Cuda(ordinal) => {
-                (config.device, probe_gpu(ordinal.unwrap_or(0).into())?.0, String::new())
+                let gpu = probe_gpu(ordinal.unwrap_or(0).into());
+                let (name, _) = gpu.map_err(|error| anyhow!("{error:#}; --device cpu needs no GPU"))?;
+                (config.device, name, String::new())
             }
             DeviceChoice::Auto => match probe_gpu(0) {
                 Ok((name, _)) => {
