@@ -192,6 +192,7 @@ DEVICE void multiply(const Tile<bf16, SIZE, LEFT, RIGHT>& tile) {
         }
     }
 
+    // The loop ends by loading fragments that it never uses, from where the sums go.
     __syncthreads();
 #pragma unroll
     for (u32 i = 0; i < FRAGMENTS; ++i) {

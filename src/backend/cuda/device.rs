@@ -1,5 +1,6 @@
 //! Finding devices, and the context and streams that everything on one device shares.
 
+use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::Mutex;
 
@@ -89,8 +90,9 @@ pub struct Connection {
     /// `Some` while `stream` is being recorded. Freeing memory waits for the device, which would
     /// break the capture, so it waits here.
     pub unfreed: Mutex<Option<Vec<DeviceBuffer<u8>>>>,
-    /// Last, because the fields above are released through it.
-    context: Context,
+    /// Never released: choosing a device opens it before training does, and the driver would
+    /// tear down and rebuild the context in between.
+    context: ManuallyDrop<Context>,
 }
 
 // SAFETY: the driver's handles may be used from any thread on which their context is current, and
@@ -112,6 +114,7 @@ impl Connection {
         );
         let context = cust::device::Device::get_device(ordinal as u32)
             .and_then(Context::new)
+            .map(ManuallyDrop::new)
             .checked()
             .with_context(|| {
                 format!("cannot open {name}: see in `nvidia-smi` what else uses it")
@@ -136,7 +139,7 @@ impl Connection {
 
     /// Makes the device current on this thread.
     pub fn enter(&self) -> Result<()> {
-        CurrentContext::set_current(&self.context).checked()
+        CurrentContext::set_current(&*self.context).checked()
     }
 
     /// Waits for all queued work.

@@ -39,7 +39,6 @@ impl<A> Kernel<A> {
 #[derive(Clone, Copy)]
 pub enum Work {
     Threads(usize),
-    #[allow(dead_code)]
     Warps(usize),
     Blocks(usize),
 }

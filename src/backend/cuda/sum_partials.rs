@@ -31,11 +31,12 @@ impl Partials {
     /// Overwrites the two gradients, which start at these elements.
     pub fn sum(self, cuda: &mut Cuda, gradients: &mut Buffer<f32>, starts: [usize; 2]) {
         assert!(starts.iter().all(|start| start.is_multiple_of(8)));
-        let lanes = self.most_splits.div_ceil(8).next_power_of_two().min(32);
+        // About a dozen loads a thread, which the cache serves in a few rounds.
+        let groups = self.most_splits.div_ceil(16).next_power_of_two().min(32);
         let arguments = SumPartialsArgs {
             partials: self.values.into(),
             splits: self.splits as u32,
-            lanes: lanes as u32,
+            groups: groups as u32,
             weight_len: self.lens[0] as u64,
             bias_len: self.lens[1] as u64,
             weight: gradients.range_mut(starts[0], self.lens[0]),
@@ -43,7 +44,7 @@ impl Partials {
         };
         cuda.launch(
             SUM_PARTIALS,
-            Work::Threads((self.lens[0] + self.lens[1]) / 8 * lanes),
+            Work::Threads((self.lens[0] + self.lens[1]) / 8 * groups),
             arguments,
         );
     }
