@@ -70,8 +70,10 @@ pub fn input_gradient_shapes() -> Vec<Shape> {
 }
 
 pub fn weight_gradient_shapes() -> Vec<Shape> {
-    // The sum over rows is split: into many parts, and into parts that are mostly dead.
-    let long = [(Size::full(9000), 8, 3), (Size::new(300, 20_000), 41, 8)];
+    // The sum over rows is split: into many parts, into the most parts there can be, and into
+    // parts that are mostly dead.
+    let long =
+        [(Size::full(9000), 8, 3), (Size::full(67_585), 3, 2), (Size::new(300, 20_000), 41, 8)];
     SIZES.into_iter().chain(long).map(|size| bare(Product::WeightGradient, size)).collect()
 }
 

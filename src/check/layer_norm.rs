@@ -51,7 +51,10 @@ pub fn forward_shapes() -> Vec<Shape> {
 }
 
 pub fn backward_shapes() -> Vec<Shape> {
-    shapes(true)
+    let mut shapes = shapes(true);
+    // So many rows that the parts of the parameters' sums grow longer, and not more numerous.
+    shapes.push(Shape { rows: Size::full(12_700), width: 9, ..shapes[3] });
+    shapes
 }
 
 pub struct Case {

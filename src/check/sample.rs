@@ -68,7 +68,17 @@ fn on_every_graph(hops: impl Fn(usize) -> Vec<Sampler>) -> impl Iterator<Item = 
 }
 
 pub fn batch_shapes() -> Vec<Shape> {
-    on_every_graph(|_| vec![]).collect()
+    // The old frontier holds most of the new batch, at other rows.
+    let overlapping = Shape {
+        graph_nodes: 700,
+        degrees: Degrees::typical(4),
+        order_len: 600,
+        batch_size: 300,
+        step: 1,
+        hops: vec![Sampler::Neighbor { fanout: u32::MAX, by_node: false }],
+        ties: false,
+    };
+    on_every_graph(|_| vec![]).chain([overlapping]).collect()
 }
 
 pub fn neighbor_shapes() -> Vec<Shape> {

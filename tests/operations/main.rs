@@ -8,6 +8,7 @@ mod comparison;
 mod doctor;
 #[path = "../oracle/draws.rs"]
 mod draws;
+mod dropout_masks;
 #[path = "../emulator/mod.rs"]
 mod emulator;
 #[path = "../oracle/functions.rs"]
