@@ -1,0 +1,142 @@
+//! The propagation matrix, the samplers, and the sums over their edges.
+
+use std::collections::BTreeMap;
+
+use vrgnn::config::{Config, ModelKind, SamplerKind};
+use vrgnn::data::Graph;
+use vrgnn::random::{Key, Purpose};
+
+use super::draws::{chosen_by_priority, kept_neighbors, sources_of};
+use super::functions::{Row, add_scaled};
+
+/// By node.
+pub type Rows = BTreeMap<u32, Row>;
+
+pub struct Propagation {
+    model: ModelKind,
+    pub neighbors: Vec<Vec<u32>>,
+}
+
+pub struct Block {
+    /// For each destination u, the nodes v that it keeps, with the scale `s_uv`.
+    pub kept: BTreeMap<u32, Vec<(u32, f64)>>,
+    pub sources: Vec<u32>,
+}
+
+impl Block {
+    fn new(destinations: &[u32], kept_by: impl Fn(u32) -> Vec<(u32, f64)>) -> Self {
+        let kept: BTreeMap<_, _> = destinations.iter().map(|&u| (u, kept_by(u))).collect();
+        let sources = sources_of(destinations, kept.values().flatten().map(|edge| edge.0));
+        Block { kept, sources }
+    }
+}
+
+impl Propagation {
+    /// Of the subgraph of the nodes that are `present`.
+    pub fn new(graph: &Graph, model: ModelKind, present: impl Fn(u32) -> bool) -> Self {
+        let neighbors = |u: u32| {
+            graph.neighbors_of(u).iter().copied().filter(|&v| present(u) && present(v)).collect()
+        };
+        Propagation { model, neighbors: (0..graph.nodes() as u32).map(neighbors).collect() }
+    }
+
+    /// `P_uv`, for v a neighbour of u or u itself.
+    pub fn weight(&self, u: u32, v: u32) -> f64 {
+        let degree = |node: u32| self.neighbors[node as usize].len() as f64;
+        match self.model {
+            ModelKind::Gcn => 1.0 / ((degree(u) + 1.0) * (degree(v) + 1.0)).sqrt(),
+            ModelKind::Sage if u == v => 0.0,
+            ModelKind::Sage => 1.0 / degree(u),
+        }
+    }
+
+    pub fn exact_block(&self, destinations: &[u32]) -> Block {
+        Block::new(destinations, |u| self.neighbors[u as usize].iter().map(|&v| (v, 1.0)).collect())
+    }
+
+    pub fn sample(&self, config: &Config, step: u32, hop: usize, destinations: &[u32]) -> Block {
+        let key = |purpose| Key::new(config.seed, purpose, hop).at(step);
+        let scored_by = match config.sampler {
+            SamplerKind::Full => return self.exact_block(destinations),
+            SamplerKind::Neighbor => {
+                let fanouts = &config.fanout.0;
+                let fanout =
+                    usize::try_from(fanouts[hop.min(fanouts.len() - 1)]).unwrap_or(usize::MAX);
+                return Block::new(destinations, |u| {
+                    let all = &self.neighbors[u as usize];
+                    let kept = kept_neighbors(key(Purpose::Neighbor), u, all, fanout);
+                    kept.iter().map(|&v| (v, all.len() as f64 / kept.len() as f64)).collect()
+                });
+            }
+            SamplerKind::Ladies => destinations.to_vec(),
+            SamplerKind::Fastgcn => (0..self.neighbors.len() as u32).collect(),
+        };
+        let candidates = &self.exact_block(destinations).sources[destinations.len()..];
+        let mut scores: BTreeMap<u32, u64> = candidates.iter().map(|&v| (v, 0)).collect();
+        for u in scored_by {
+            for &v in self.neighbors[u as usize].iter().chain([&u]) {
+                let term = (self.weight(u, v).powi(2) * 2f64.powi(40)).ceil() as u64;
+                scores.entry(v).and_modify(|score| *score += term);
+            }
+        }
+        let mut scales = chosen_by_priority(key(Purpose::Priority), &scores, config.layer_size);
+        scales.extend(destinations.iter().map(|&u| (u, 1.0)));
+        Block::new(destinations, |u| {
+            let scaled = |v: &u32| Some((*v, f64::from(*scales.get(v)?)));
+            self.neighbors[u as usize].iter().filter_map(scaled).collect()
+        })
+    }
+
+    /// Row u's kept edges and their weights, `P_uv s_uv` or with `root` `P_uv sqrt(s_uv)`.
+    fn edges(&self, block: &Block, root: bool, u: u32) -> Vec<(u32, f64)> {
+        let weighted =
+            |&(v, s): &(u32, f64)| (v, self.weight(u, v) * if root { s.sqrt() } else { s });
+        block.kept[&u].iter().map(weighted).collect()
+    }
+
+    /// The sum over a block's edges, without the self term.
+    pub fn sum(&self, block: &Block, root: bool, rows: &Rows) -> Rows {
+        let sum_of = |&u: &u32| {
+            let mut sum = vec![0.0; rows[&u].len()];
+            for (v, weight) in self.edges(block, root, u) {
+                add_scaled(&mut sum, weight, &rows[&v]);
+            }
+            (u, sum)
+        };
+        block.kept.keys().map(sum_of).collect()
+    }
+
+    /// `P_uu h_u`, plus the sum over the block's edges, plus the offset.
+    pub fn aggregate(&self, block: &Block, root: bool, h: &Rows, offset: Option<&Rows>) -> Rows {
+        let mut z = self.sum(block, root, h);
+        for (&u, row) in &mut z {
+            add_scaled(row, self.weight(u, u), &h[&u]);
+            offset.inspect(|offset| add_scaled(row, 1.0, &offset[&u]));
+        }
+        z
+    }
+
+    /// The gradient of the sources' rows: that which comes through z, added to `gradient`.
+    pub fn aggregate_backward(
+        &self,
+        block: &Block,
+        root: bool,
+        of_z: &Rows,
+        mut gradient: Rows,
+    ) -> Rows {
+        for (&u, row) in of_z {
+            for (v, weight) in
+                self.edges(block, root, u).into_iter().chain([(u, self.weight(u, u))])
+            {
+                add_scaled(gradient.entry(v).or_insert(vec![0.0; row.len()]), weight, row);
+            }
+        }
+        gradient
+    }
+}
+
+/// `a + factor · b`, for the nodes of a.
+pub fn plus(mut a: Rows, factor: f64, b: &Rows) -> Rows {
+    a.iter_mut().for_each(|(node, row)| add_scaled(row, factor, &b[node]));
+    a
+}

@@ -1,0 +1,225 @@
+//! A training step in plain float64, written from the definitions and sharing no arithmetic with
+//! the product. It draws its own batches, blocks and dropout masks from the same keys.
+//!
+//! Every estimator has the form `z = L(h) + offset`, where L is linear and the offset carries no
+//! gradient. Holding the offsets fixed makes the loss a function that finite differences can check.
+
+pub mod draws;
+pub mod estimator;
+pub mod functions;
+pub mod graph;
+pub mod model;
+
+use std::collections::BTreeMap;
+
+use rand::seq::SliceRandom;
+use vrgnn::config::{BetaSchedule, ClassWeights, Config, EstimatorKind, Normalize};
+use vrgnn::data::{Dataset, Labels};
+use vrgnn::random::{Key, Purpose};
+
+use estimator::{Memory, Ring};
+use functions::{Row, cross_entropy, widen};
+use graph::{Block, Propagation, Rows};
+use model::{Model, Parameters, Pass};
+
+pub struct Oracle {
+    config: Config,
+    labels: Labels,
+    class_weights: Option<Row>,
+    train: Vec<u32>,
+    features: Rows,
+    pub model: Model,
+    whole_graph: Propagation,
+    training_graph: Propagation,
+    /// By layer.
+    memories: Vec<Memory>,
+    previous_weights: Option<Parameters>,
+    step: u32,
+}
+
+/// A step with all that carries no gradient held fixed.
+pub struct Frozen {
+    step: u32,
+    pub batch: Vec<u32>,
+    blocks: Vec<Block>,
+    offsets: Vec<Rows>,
+}
+
+impl Oracle {
+    pub fn new(dataset: &Dataset, config: &Config) -> Self {
+        let train = dataset.splits[config.split].train.to_vec();
+        let features = scaled_features(dataset, config.normalize, &train);
+        let classes = dataset.class_names.len();
+        let model = Model::new(config, dataset.features.width, classes);
+        let memory = |layer: usize| match config.estimator {
+            _ if layer == 0 && config.preaggregate => Memory::None,
+            EstimatorKind::Plain => Memory::None,
+            EstimatorKind::Cv | EstimatorKind::Cvd if layer == 0 => {
+                Memory::History(features.clone())
+            }
+            EstimatorKind::Cv | EstimatorKind::Cvd => {
+                Memory::History(features.keys().map(|&v| (v, vec![0.0; config.hidden])).collect())
+            }
+            EstimatorKind::Sco => Memory::Ring(Ring::new(None, config.debias)),
+            EstimatorKind::Spsc | EstimatorKind::Scsc => {
+                Memory::Ring(Ring::new(Some(config.chunks), config.debias))
+            }
+        };
+        let in_training = |node| !config.inductive || train.contains(&node);
+        let balanced = config.class_weights == ClassWeights::Balanced;
+        Oracle {
+            config: config.clone(),
+            labels: dataset.labels.clone(),
+            class_weights: balanced.then(|| balanced_weights(&dataset.labels, classes, &train)),
+            memories: (0..config.layers).map(memory).collect(),
+            whole_graph: Propagation::new(&dataset.graph, config.model, |_| true),
+            training_graph: Propagation::new(&dataset.graph, config.model, in_training),
+            train,
+            features,
+            model,
+            previous_weights: None,
+            step: 0,
+        }
+    }
+
+    pub fn steps_per_epoch(&self) -> u32 {
+        self.train.len().div_ceil(self.config.batch_size) as u32
+    }
+
+    fn batch(&self) -> Vec<u32> {
+        let (epoch, index) =
+            (self.step / self.steps_per_epoch(), self.step % self.steps_per_epoch());
+        let mut order = self.train.clone();
+        order.shuffle(&mut Key::new(self.config.seed, Purpose::Shuffle, 0).at(epoch).stream());
+        order.chunks(self.config.batch_size).nth(index as usize).unwrap().to_vec()
+    }
+
+    fn beta(&self) -> f64 {
+        let (done, epochs) = (self.step / self.steps_per_epoch(), self.config.epochs);
+        match self.config.beta_schedule {
+            BetaSchedule::Halve if 5 * done >= 4 * epochs => self.config.beta / 4.0,
+            BetaSchedule::Halve if 5 * done >= 2 * epochs => self.config.beta / 2.0,
+            _ => self.config.beta,
+        }
+    }
+
+    /// By layer, drawn from the batch downward.
+    fn blocks(&self, batch: &[u32]) -> Vec<Block> {
+        let (mut blocks, mut destinations) = (vec![], batch.to_vec());
+        for hop in 0..self.config.layers {
+            let block = match self.config.preaggregate && hop + 1 == self.config.layers {
+                true => self.training_graph.exact_block(&destinations),
+                false => self.training_graph.sample(&self.config, self.step, hop, &destinations),
+            };
+            destinations = block.sources.clone();
+            blocks.insert(0, block);
+        }
+        blocks
+    }
+
+    /// Takes the next step's forward pass, which updates the estimators.
+    pub fn advance(&mut self, weights: &Parameters) -> Frozen {
+        let (step, beta, batch) = (self.step, self.beta(), self.batch());
+        let blocks = self.blocks(&batch);
+        let (graph, kind) = (&self.training_graph, self.config.estimator);
+        let previous_weights = self.previous_weights.as_ref().unwrap_or(weights);
+        // `second` is CVD's pass without dropout, or SCSC's with the previous weights.
+        let (mut h, mut second) = (self.features.clone(), self.features.clone());
+        let mut offsets = vec![];
+        for (layer, (block, memory)) in blocks.iter().zip(&mut self.memories).enumerate() {
+            let estimate = memory.estimate(kind, graph, block, (&h, &second), (step, beta));
+            if let Some(z) = &estimate.second {
+                let (weights, step) = match kind {
+                    EstimatorKind::Scsc => (previous_weights, Some(step)),
+                    _ => (weights, None),
+                };
+                second = self.model.forward(weights, layer, &second, z, step).output;
+            }
+            let z = graph.aggregate(block, kind == EstimatorKind::Cvd, &h, Some(&estimate.offset));
+            h = self.model.forward(weights, layer, &h, &z, Some(step)).output;
+            offsets.push(estimate.offset);
+        }
+        self.previous_weights = Some(weights.clone());
+        self.step += 1;
+        Frozen { step, batch, blocks, offsets }
+    }
+
+    pub fn loss_and_gradients(&self, frozen: &Frozen, weights: &Parameters) -> (f64, Parameters) {
+        let (graph, root) = (&self.training_graph, self.config.estimator == EstimatorKind::Cvd);
+        let mut passes: Vec<Pass> = vec![];
+        for (layer, (block, offset)) in frozen.blocks.iter().zip(&frozen.offsets).enumerate() {
+            let h = passes.last().map_or(&self.features, |pass| &pass.output);
+            let z = graph.aggregate(block, root, h, Some(offset));
+            passes.push(self.model.forward(weights, layer, h, &z, Some(frozen.step)));
+        }
+        let logits = &passes[passes.len() - 1].output;
+        let (loss, mut gradient) = self.loss(logits, &frozen.batch, self.class_weights.as_deref());
+        let mut gradients = self.model.zeros();
+        for (pass, block) in passes.iter().zip(&frozen.blocks).rev() {
+            let (of_own, of_z) = self.model.backward(weights, pass, gradient, &mut gradients);
+            gradient = graph.aggregate_backward(block, root, &of_z, of_own);
+        }
+        (loss, gradients)
+    }
+
+    /// The loss of some nodes, and its gradient.
+    pub fn loss(&self, logits: &Rows, nodes: &[u32], class_weights: Option<&[f64]>) -> (f64, Rows) {
+        let rows: Vec<Row> = nodes.iter().map(|node| logits[node].clone()).collect();
+        let (loss, gradient) = cross_entropy(&rows, nodes, &self.labels, class_weights);
+        (loss, nodes.iter().copied().zip(gradient).collect())
+    }
+
+    /// Every node's logits and embedding: the whole graph, all neighbours, no dropout.
+    pub fn infer(&self, weights: &Parameters) -> (Rows, Rows) {
+        let block = self.whole_graph.exact_block(&Vec::from_iter(self.features.keys().copied()));
+        let (mut h, mut embeddings) = (self.features.clone(), Rows::new());
+        for layer in 0..self.config.layers {
+            let z = self.whole_graph.aggregate(&block, false, &h, None);
+            let pass = self.model.forward(weights, layer, &h, &z, None);
+            (embeddings, h) = (pass.last_inputs(), pass.output);
+        }
+        (h, embeddings)
+    }
+}
+
+fn scaled_features(dataset: &Dataset, normalize: Normalize, train: &[u32]) -> Rows {
+    let nodes = 0..dataset.graph.nodes() as u32;
+    let mut rows: Rows = nodes.map(|node| (node, widen(dataset.features.row(node)))).collect();
+    let or_one = |divisor: f64| if divisor == 0.0 { 1.0 } else { divisor };
+    match normalize {
+        Normalize::None => {}
+        Normalize::Row => rows.values_mut().for_each(|row| {
+            let sum = or_one(row.iter().map(|x| x.abs()).sum());
+            row.iter_mut().for_each(|x| *x /= sum);
+        }),
+        Normalize::Standardize => (0..dataset.features.width).for_each(|j| {
+            let column: Row = train.iter().map(|node| rows[node][j]).collect();
+            let mean = column.iter().sum::<f64>() / column.len() as f64;
+            let squares: f64 = column.iter().map(|x| (x - mean).powi(2)).sum();
+            let deviation = or_one((squares / column.len() as f64).sqrt());
+            rows.values_mut().for_each(|row| row[j] = (row[j] - mean) / deviation);
+        }),
+    }
+    rows
+}
+
+/// scikit-learn's balanced weights, taken column by column for a multi-label task.
+fn balanced_weights(labels: &Labels, classes: usize, train: &[u32]) -> Row {
+    let balance = |outcomes: usize, labels: Vec<i32>| {
+        let mut counts = BTreeMap::new();
+        labels
+            .iter()
+            .filter(|&&label| label >= 0)
+            .for_each(|&l| *counts.entry(l).or_insert(0.0) += 1.0);
+        let share = counts.values().sum::<f64>() / counts.len() as f64;
+        (0..outcomes as i32).map(move |label| counts.get(&label).map_or(1.0, |count| share / count))
+    };
+    let nodes = train.iter().map(|&node| node as usize);
+    match labels {
+        Labels::Single(labels) => balance(classes, nodes.map(|u| labels[u]).collect()).collect(),
+        Labels::Multi(labels) => {
+            let column = |j| nodes.clone().map(|u| labels[u * classes + j] as i32).collect();
+            (0..classes).flat_map(|j| balance(2, column(j))).collect()
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! The oracle's backward pass is the derivative of its forward pass.
+
+use vrgnn::model::Architecture;
+
+use crate::oracle::Oracle;
+use crate::oracle::functions::dot;
+use crate::product::{generic_weights, named};
+use crate::{every_combination, graphs, settings};
+
+/// Central differences err by about `DELTA²` from curvature and `1e-16 / DELTA` from rounding.
+const DELTA: f64 = 1e-6;
+const TOLERANCE: f64 = 1e-7;
+
+#[test]
+fn gradients_match_central_differences() {
+    for (index, flags) in every_combination().iter().enumerate() {
+        let recipe = graphs::in_turn(index);
+        let activation = if index % 3 == 0 { "relu" } else { "elu" };
+        let config = settings(&format!("{flags} --activation {activation}"));
+        let architecture = Architecture::new(&config, recipe.features, recipe.classes);
+        let mut weights = named(&architecture, &generic_weights(&architecture));
+        let mut oracle = Oracle::new(&recipe.build(), &config);
+        // An epoch first, so that histories and rings hold something.
+        let frozen =
+            (0..=oracle.steps_per_epoch()).map(|_| oracle.advance(&weights)).last().unwrap();
+
+        for (name, gradient) in oracle.loss_and_gradients(&frozen, &weights).1 {
+            // Moving every element at once, each by its own amount, checks them all in one go.
+            let direction: Vec<f64> =
+                (1..=gradient.len()).map(|i| (i as f64 * 2.4).sin()).collect();
+            let center = weights[&name].clone();
+            let [above, below] = [DELTA, -DELTA].map(|delta| {
+                let moved = center.iter().zip(&direction).map(|(w, d)| w + delta * d);
+                weights.insert(name.clone(), moved.collect());
+                oracle.loss_and_gradients(&frozen, &weights).0
+            });
+            let measured = (above - below) / (2.0 * DELTA);
+            let derived = dot(&gradient, &direction);
+            assert!(
+                (measured - derived).abs() <= TOLERANCE,
+                "{name}: {measured}, not {derived}: {flags}"
+            );
+            weights.insert(name, center);
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Small data sets with awkward structure.
+
+use vrgnn::backend::Precision;
+use vrgnn::check::Random;
+use vrgnn::data::{Dataset, Features, Graph, Labels, Split};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Recipe {
+    pub nodes: usize,
+    /// Random ones. They leave out the last node, which stays isolated.
+    pub edges: usize,
+    /// Further edges of node 0, each way.
+    pub hub: usize,
+    pub directed: bool,
+    pub features: usize,
+    pub classes: usize,
+    pub multi_label: bool,
+    /// The hub and the isolated node come first.
+    pub train: usize,
+    /// Whether a multi-label entry can be unknown.
+    pub gaps: bool,
+}
+
+pub const SMALL: Recipe = Recipe {
+    nodes: 90,
+    edges: 220,
+    hub: 30,
+    directed: false,
+    features: 5,
+    classes: 3,
+    multi_label: false,
+    train: 13,
+    gaps: true,
+};
+
+impl Recipe {
+    /// Node 1's features are all zero, and column 1 is constant.
+    pub fn build(self) -> Dataset {
+        let Recipe { nodes, features: width, classes, .. } = self;
+        let mut random = Random::new(3, Precision::F32);
+        // Half of the ends fall among the training nodes, so that their subgraph has edges too.
+        let mut end = || {
+            let bound = if random.below(2) == 0 { self.train.clamp(2, nodes) } else { nodes };
+            random.below(bound - 1) as u32
+        };
+        let mut edges: Vec<[u32; 2]> = (0..self.edges).map(|_| [end(), end()]).collect();
+        edges.extend((1..=self.hub as u32).flat_map(|other| [[0, other], [other, 0]]));
+
+        let mut features = random.floats(nodes * width, -1.0, 2.0);
+        for (node, row) in features.chunks_mut(width).enumerate() {
+            row.iter_mut()
+                .enumerate()
+                .filter(|(j, _)| node == 1 || *j == 1)
+                .for_each(|(_, x)| *x = 0.0);
+        }
+        let labels = if self.multi_label {
+            let mut entry =
+                |i: usize| match self.gaps && !i.is_multiple_of(classes) && random.below(4) == 0 {
+                    true => -1,
+                    false => random.below(2) as i8,
+                };
+            Labels::Multi(Vec::from_iter((0..nodes * classes).map(&mut entry)).into())
+        } else {
+            Labels::Single(Vec::from_iter((0..nodes).map(|_| random.below(classes) as i32)).into())
+        };
+        let mut train: Vec<u32> = (0..nodes as u32).collect();
+        train[1..].rotate_right(1);
+        let mut val = train.split_off(self.train);
+        let test = val.split_off(val.len() / 2);
+        Dataset::new(
+            Graph::from_edges(nodes, &edges, self.directed),
+            Features::from_rows(&features, width),
+            labels,
+            classes,
+            Split::from([train, val, test]),
+        )
+    }
+}
+
+/// The graphs that the combinations of settings take turns on.
+pub fn in_turn(index: usize) -> Recipe {
+    let turn = index + index / 8;
+    Recipe { directed: turn % 3 == 1, multi_label: turn % 4 == 2, ..SMALL }
+}

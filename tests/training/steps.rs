@@ -1,0 +1,158 @@
+//! Both back ends against the oracle, step after step.
+//!
+//! In each step the oracle takes the product's weights, but keeps its own blocks, masks, histories
+//! and rings, and its Adam takes the product's gradients. Adam divides by a gradient's size, so a
+//! free-running oracle would turn a rounding in a tiny gradient into a whole step of a weight.
+
+use vrgnn::backend::cpu::Cpu;
+use vrgnn::backend::{Backend, Precision};
+use vrgnn::check::rounded;
+
+use crate::graphs::{self, Recipe, SMALL};
+use crate::oracle::Oracle;
+use crate::oracle::functions::Optimized;
+use crate::oracle::model::Parameters;
+use crate::product::Trainer;
+use crate::statistics::{assert_close, distance, flat, largest};
+use crate::{ESTIMATORS, MODELS, SAMPLERS, every_combination, settings};
+
+/// As a share of the largest value of its kind: 256 roundings of float32, or 16 of bf16.
+fn tolerance(precision: Precision) -> f64 {
+    match precision {
+        Precision::F32 => 256.0 / f64::from(1 << 24),
+        Precision::Bf16 => 16.0 / 256.0,
+    }
+}
+
+/// The weights as the forward pass reads them: products take theirs in the back end's precision.
+fn as_read(weights: &Parameters, precision: Precision) -> Parameters {
+    let mut weights = weights.clone();
+    for (name, values) in &mut weights {
+        if name.ends_with("weight") && !name.contains("norm") {
+            values.iter_mut().for_each(|value| *value = rounded(*value as f32, precision).into());
+        }
+    }
+    weights
+}
+
+fn follow(backend: &mut impl Backend, recipe: Recipe, flags: &str) {
+    let (dataset, config) = (recipe.build(), settings(flags));
+    let precision = backend.precision();
+    let tolerance = tolerance(precision);
+    let mut oracle = Oracle::new(&dataset, &config);
+    let mut trainer = Trainer::new(backend, &dataset, &config);
+    let mut weights = trainer.weights();
+    let zeros = oracle.model.zeros();
+    assert!(weights.keys().eq(zeros.keys()), "{flags}");
+    let mut adam =
+        Optimized { weights: vec![], first_moments: flat(&zeros), second_moments: flat(&zeros) };
+
+    for step in 0..trainer.task.total_steps {
+        let context = &format!("step {step} of `{flags}` on {recipe:?}");
+        let read = as_read(&weights, precision);
+        let frozen = oracle.advance(&read);
+        let (expected_loss, expected) = oracle.loss_and_gradients(&frozen, &read);
+        let (loss, gradients) = (trainer.step(), trainer.gradients());
+        assert_eq!(trainer.nodes(0), frozen.batch, "{context}");
+        let allowed = tolerance / 4.0 * expected_loss.max(1.0);
+        assert!(
+            (loss - expected_loss).abs() <= allowed,
+            "loss {loss}, not {expected_loss}: {context}"
+        );
+        assert_close(&gradients, &expected, tolerance * largest(&flat(&expected)), context);
+
+        adam.weights = flat(&weights);
+        adam.update(&flat(&gradients), f64::from(step + 1), config.lr, config.weight_decay);
+        weights = trainer.weights();
+        let error = distance(&flat(&weights), &adam.weights);
+        assert!(error <= 1e-6, "the weights are off by {error:.1e}: {context}");
+    }
+
+    // Out of order, with the isolated node and the hub.
+    let targets: Vec<u32> = (1..recipe.nodes as u32).rev().step_by(7).chain([0]).collect();
+    let (actual, expected) = (trainer.infer(&targets), oracle.infer(&as_read(&weights, precision)));
+    for (actual, expected) in [(actual.0, expected.0), (actual.1, expected.1)] {
+        assert_eq!(actual.len(), targets.len());
+        let allowed = tolerance * largest(&flat(&expected));
+        assert_close(
+            &actual,
+            &expected,
+            allowed,
+            &format!("inference after `{flags}` on {recipe:?}"),
+        );
+    }
+}
+
+/// Every `stride`-th combination, for three epochs of four steps, across a change of β.
+fn follow_combinations(backend: &mut impl Backend, stride: usize) {
+    for (index, flags) in every_combination().iter().enumerate().step_by(stride) {
+        // In bf16 a rounding often carries a value across ReLU's bend, where the gradient jumps.
+        let relu = backend.precision() == Precision::F32 && index % 3 == 0;
+        let activation = if relu { "relu" } else { "elu" };
+        follow(backend, graphs::in_turn(index), &format!("{flags} --activation {activation}"));
+    }
+}
+
+const HOSTILE: [(Recipe, &str); 9] = [
+    (Recipe { edges: 0, hub: 0, ..SMALL }, "--hidden 3"),
+    (
+        Recipe { nodes: 700, hub: 600, directed: true, train: 300, ..SMALL },
+        "--batch-size 299 --layer-size 300 --fanout 280",
+    ),
+    (Recipe { train: 3, ..SMALL }, "--batch-size 1 --layers 3"),
+    (Recipe { train: 1, classes: 2, ..SMALL }, "--inductive"),
+    (Recipe { nodes: 20, hub: 5, train: 20, ..SMALL }, "--batch-size 1000 --layers 4"),
+    (Recipe { features: 1, classes: 1, multi_label: true, ..SMALL }, "--hidden 1"),
+    (Recipe { features: 602, classes: 41, ..SMALL }, "--hidden 100 --norm layer --batch-size 12"),
+    (
+        Recipe { features: 1433, classes: 47, multi_label: true, ..SMALL },
+        "--layers 1 --batch-size 12",
+    ),
+    (SMALL, "--layers 1 --preaggregate --dense-layers 2"),
+];
+
+/// Each hostile graph with every `stride`-th estimator, and with samplers and models in turn.
+fn follow_hostile_graphs(backend: &mut impl Backend, stride: usize) {
+    for (i, (recipe, flags)) in HOSTILE.into_iter().enumerate() {
+        for (j, estimator) in ESTIMATORS.iter().enumerate().skip(i % stride).step_by(stride) {
+            let (sampler, model) = (SAMPLERS[(i + j) % 4], MODELS[(i + j / 2) % 2]);
+            let choices = format!("--model {model} --sampler {sampler} --estimator {estimator}");
+            follow(backend, recipe, &format!("{flags} {choices} --dropout 0.2 --max-steps 5"));
+        }
+    }
+}
+
+#[test]
+fn cpu_follows_every_combination_in_f32() {
+    follow_combinations(&mut Cpu::new(Precision::F32), 1);
+}
+
+#[test]
+fn cpu_follows_every_combination_in_bf16() {
+    follow_combinations(&mut Cpu::new(Precision::Bf16), 1);
+}
+
+#[test]
+fn cpu_follows_on_hostile_graphs() {
+    follow_hostile_graphs(&mut Cpu::new(Precision::F32), 1);
+    follow_hostile_graphs(&mut Cpu::new(Precision::Bf16), 2);
+}
+
+#[test]
+#[cfg(feature = "cuda")]
+fn cuda_follows_every_combination_in_f32() {
+    follow_combinations(&mut crate::emulator::open(Precision::F32), 1);
+}
+
+#[test]
+#[cfg(feature = "cuda")]
+fn cuda_follows_combinations_in_bf16() {
+    follow_combinations(&mut crate::emulator::open(Precision::Bf16), 3);
+}
+
+#[test]
+#[cfg(feature = "cuda")]
+fn cuda_follows_on_hostile_graphs() {
+    follow_hostile_graphs(&mut crate::emulator::open(Precision::F32), 2);
+    follow_hostile_graphs(&mut crate::emulator::open(Precision::Bf16), 6);
+}
