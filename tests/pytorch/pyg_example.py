@@ -1,0 +1,87 @@
+"""Checks that examples/pyg_model.py gives the logits of `vrgnn predict`.
+
+Usage: python tests/pytorch/pyg_example.py PATH/TO/vrgnn
+"""
+
+import itertools
+import os
+import runpy
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "pyg_model.py"
+TOLERANCE = 1e-4
+NODES, FEATURES, CLASSES = 90, 11, 5
+
+
+def write_graph(path: Path) -> None:
+    """A graph with isolated nodes, a hub, self loops, a row of zeros and a constant column."""
+    random = np.random.default_rng(0)
+    edges = random.integers(0, NODES - 5, size=(2, 300))
+    edges[1, :40] = 0
+    x = random.normal(1.0, 2.0, size=(NODES, FEATURES)).astype(np.float32)
+    x[3], x[:, 4] = 0, 0
+    ids = random.permutation(NODES)
+    y = random.integers(0, CLASSES, size=NODES)
+    np.savez(
+        path, edge_index=edges, x=x, y=y, train_idx=ids[:60], val_idx=ids[60:75], test_idx=ids[75:]
+    )
+
+
+def cases() -> list[tuple[str, str]]:
+    """The import's flags and the model's, for every combination that changes the tensors' use."""
+    choices = itertools.product(
+        ("gcn", "sage"),
+        ("none", "layer"),
+        ("false", "true"),
+        (1, 2),
+        ("none", "row", "standardize"),
+    )
+    random = np.random.default_rng(1)
+    return [
+        (
+            f"--directed={random.choice(['false', 'true'])}",
+            f"--model {model} --norm {norm} --head={head} --dense-layers {dense}"
+            f" --normalize {scaling} --layers {random.integers(1, 4)}"
+            f" --activation {random.choice(['relu', 'elu'])}",
+        )
+        for model, norm, head, dense, scaling in choices
+    ]
+
+
+def vrgnn(arguments: str) -> None:
+    done = subprocess.run([BINARY, *arguments.split()], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, f"vrgnn {arguments}: {done.stderr}"
+
+
+def check(directed: str, model: str) -> float:
+    data = f"graph.npz {directed}"
+    vrgnn(f"export {data} --out arrays --force")
+    # A few steps move the biases and the norms off their initial zeros and ones.
+    training = "--hidden 13 --epochs 1 --batch-size 12 --lr 0.03 --device cpu --threads 1"
+    vrgnn(f"train {data} {model} {training} --out run --force")
+    vrgnn(f"predict run {data} --device cpu --out expected.npy")
+    # In this process, because importing PyG takes seconds.
+    with mock.patch("sys.argv", [EXAMPLE, "run/model.safetensors", "arrays", "found.npy"]):
+        runpy.run_path(str(EXAMPLE), run_name="__main__")
+    expected, found = np.load("expected.npy"), np.load("found.npy")
+    assert found.shape == expected.shape == (NODES, CLASSES), model
+    assert np.ptp(expected, axis=0).max() > 100 * TOLERANCE, f"{model}: the logits are constant"
+    error = float(np.abs(found - expected).max())
+    assert error <= TOLERANCE, f"{directed} {model}: the logits differ by {error}"
+    return error
+
+
+if __name__ == "__main__":
+    BINARY = Path(sys.argv[1]).resolve()
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.environ["VRGNN_HOME"] = folder
+        write_graph(Path("graph.npz"))
+        errors = [check(*case) for case in cases()]
+    print(f"{len(errors)} models agree with PyG; the largest difference is {max(errors):.1e}")
