@@ -20,7 +20,9 @@ struct LossArgs {
     const i8* flags;
     // All are 1 if this is null.
     const float* class_weights;
-    // Σ w, which `loss_weight` writes. If null, it is the number of rows.
+    // Σ w is this step's element of `given_weights`, or else what `loss_weight` writes to
+    // `total_weight`. If both are null, it is the number of rows.
+    const float* given_weights;
     float* total_weight;
     float* row_terms;
     u32* arrivals;
@@ -148,9 +150,12 @@ DEVICE float sigmoid_row(const LossArgs& args, u32 row, u32 node, float share) {
 
 template <typename T>
 DEVICE void cross_entropy(const LossArgs& args) {
-    const float total_weight = args.total_weight ? *args.total_weight : float(*args.rows.count);
+    const u32 step = *args.step % args.steps_per_epoch;
+    const float total_weight = args.given_weights  ? args.given_weights[step]
+                               : args.total_weight ? *args.total_weight
+                                                   : float(*args.rows.count);
     const float share = total_weight > 0.0f ? __frcp_rn(total_weight) : 0.0f;
-    sum_row_terms(args, args.losses + *args.step % args.steps_per_epoch, [&](u32 row, u32 node) {
+    sum_row_terms(args, args.losses + step, [&](u32 row, u32 node) {
         return args.classes ? softmax_row<T>(args, row, node, share)
                             : sigmoid_row<T>(args, row, node, share);
     });

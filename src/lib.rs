@@ -8,6 +8,8 @@ pub mod backend;
 #[doc(hidden)]
 pub mod check;
 #[doc(hidden)]
+pub mod cluster;
+#[doc(hidden)]
 pub mod config;
 #[doc(hidden)]
 pub mod data;

@@ -170,6 +170,9 @@ pub struct Loss<'a, M: Memory> {
     /// Makes the mean a weighted one, `Σ w · loss / Σ w`. A row's w is element `label`, and a
     /// multi-label entry's is element `2 · class + label`. All are positive.
     pub class_weights: Option<&'a M::Buffer<f32>>,
+    /// Where the rows are one rank's share of a batch: the whole batch's `Σ w`, to divide by in
+    /// place of the rows' own, at element `step mod steps_per_epoch`. 0 gives a loss and gradient of 0.
+    pub total_weights: Option<&'a M::Buffer<f32>>,
     pub clock: &'a Clock<M>,
     /// The loss goes to element `step mod steps_per_epoch`.
     pub losses: &'a mut M::Buffer<f32>,

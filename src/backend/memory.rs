@@ -17,7 +17,7 @@ impl<T: Pod + Send + Sync> Element for T {}
 
 /// A device's memory. It stands apart from its operations so that a run can be sized with none.
 pub trait Memory: Sized {
-    type Buffer<T: Element>;
+    type Buffer<T: Element>: Send + Sync;
 
     /// The type of activations, and of the weights that products read.
     fn precision(&self) -> Precision;

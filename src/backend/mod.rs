@@ -25,6 +25,11 @@ pub use sparse::*;
 
 use anyhow::Result;
 
+use crate::cluster::World;
+
+/// The name of each operation that ran, with its seconds.
+pub type Timings = Vec<(&'static str, f64)>;
+
 pub trait Backend: Memory {
     /// A sequence of operations that can run again without the host.
     type Recording;
@@ -39,6 +44,34 @@ pub trait Backend: Memory {
 
     /// Waits for all queued work.
     fn synchronize(&mut self) -> Result<()>;
+
+    /// Runs `side` beside `main`, where the device can. Neither may write what the other uses.
+    fn overlap(&mut self, side: impl FnOnce(&mut Self) + Send, main: impl FnOnce(&mut Self)) {
+        side(self);
+        main(self);
+    }
+
+    /// Runs `work` one operation after another, and times each.
+    fn profile(&mut self, _work: impl FnOnce(&mut Self)) -> Result<Timings> {
+        anyhow::bail!("this back end has no profiler")
+    }
+
+    /// Readies [`Backend::sum_over_ranks`] on every rank, and says what will carry the sums.
+    fn join_ranks(&mut self, _world: World) -> Result<String> {
+        Ok("MPI".to_owned())
+    }
+
+    /// Replaces the first `len` values by their sums over the ranks. Never recorded.
+    fn sum_over_ranks(
+        &mut self,
+        world: World,
+        values: &mut Self::Buffer<f32>,
+        len: usize,
+    ) -> Result<()> {
+        let mut on_host = self.read(values, len)?;
+        world.sum(&mut on_host);
+        self.write(values, 0, &on_host)
+    }
 
     /// Adds one to the step number.
     fn advance_clock(&mut self, clock: &mut Clock<Self>);

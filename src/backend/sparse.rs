@@ -36,6 +36,28 @@ pub struct Aggregate<'a, M: Memory> {
     pub output: &'a mut Matrix<M>,
 }
 
+impl<'a, M: Memory> Aggregate<'a, M> {
+    /// Over every edge, with no estimator and no dropout.
+    pub fn exact(
+        graph: &'a Propagation<M>,
+        rows: Rows<'a, M>,
+        source: Source<'a, M>,
+        own_row: OwnRow,
+        output: &'a mut Matrix<M>,
+    ) -> Self {
+        Aggregate {
+            graph,
+            rows,
+            neighbors: Neighbors::All,
+            source,
+            own_row,
+            estimate: Estimate::Plain,
+            mask: None,
+            output,
+        }
+    }
+}
+
 pub enum Estimate<'a, M: Memory> {
     Plain,
     /// A control variate: `sum = offset[r] + row_scale[r] · Σ column_scale[c] · (h[c] − baseline[c])`.
@@ -74,6 +96,13 @@ pub struct SumHistory<'a, M: Memory> {
     pub rows: Rows<'a, M>,
     pub history: &'a Matrix<M>,
     pub output: &'a mut Matrix<M>,
+}
+
+impl<'a, M: Memory> From<SumHistory<'a, M>> for Aggregate<'a, M> {
+    fn from(SumHistory { graph, rows, history, output }: SumHistory<'a, M>) -> Self {
+        let source = Source { matrix: history, by_node: true };
+        Aggregate::exact(graph, rows, source, OwnRow::Omitted, output)
+    }
 }
 
 /// `table[nodes[r]] = source[r]`.

@@ -98,6 +98,7 @@ impl Case {
                     logits: &logits,
                     targets: &targets,
                     class_weights: class_weights.as_ref(),
+                    total_weights: None,
                     clock: &step.clock,
                     losses,
                     steps_per_epoch: STEPS_PER_EPOCH,

@@ -7,6 +7,7 @@ mod info;
 mod manual;
 mod output;
 mod predict;
+mod profile;
 mod progress;
 mod settings;
 mod train;
@@ -15,6 +16,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use vrgnn::cluster::World;
 use vrgnn::config::Usage;
 
 use output::{Output, remark};
@@ -53,22 +55,25 @@ fn version() -> String {
     };
     #[cfg(not(feature = "cuda"))]
     let cuda = "";
-    format!("{} (back ends: cpu{cuda})", env!("CARGO_PKG_VERSION"))
+    let mpi = if cfg!(feature = "mpi") { "; with MPI" } else { "" };
+    format!("{} (back ends: cpu{cuda}{mpi})", env!("CARGO_PKG_VERSION"))
 }
 
 pub fn main() -> ExitCode {
-    match run(Cli::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            remark(format_args!("error: {error:#}"));
-            ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
-        }
-    }
+    let cli = Cli::parse();
+    let report = |error: &anyhow::Error| {
+        output::report(error);
+        if error.is::<Usage>() { 2 } else { 1 }
+    };
+    ExitCode::from(match cli.command {
+        Command::Train(_) => World::run(|world| run(cli, world), report),
+        _ => run(cli, World::ALONE).map_or_else(|error| report(&error), |()| 0),
+    })
 }
 
-fn run(Cli { command, output }: Cli) -> Result<()> {
+fn run(Cli { command, output }: Cli, world: World) -> Result<()> {
     match command {
-        Command::Train(train) => train::run(train, output),
+        Command::Train(train) => train::run(train, world, output),
         Command::Predict(predict) => predict::run(predict, output),
         Command::Evaluate(evaluate) => evaluate::run(evaluate, output),
         Command::Data(command) => data::run(command, output),

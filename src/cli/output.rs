@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
@@ -16,6 +17,9 @@ pub struct Output {
 impl Output {
     /// Prints `record` under `--json`, and `text` otherwise.
     pub fn result(self, record: &impl Serialize, text: impl Display) -> Result<()> {
+        if is_silent() {
+            return Ok(());
+        }
         let line = if self.json { serde_json::to_string(record)? } else { text.to_string() };
         match writeln!(std::io::stdout(), "{line}") {
             // A reader that has seen enough must not cost the user a run.
@@ -25,9 +29,26 @@ impl Output {
     }
 }
 
+static SILENT: AtomicBool = AtomicBool::new(false);
+
+/// From now on this process shows nothing but its failure. For all ranks but the first.
+pub fn silence() {
+    SILENT.store(true, Ordering::Relaxed);
+}
+
+pub fn is_silent() -> bool {
+    SILENT.load(Ordering::Relaxed)
+}
+
 /// Tells the user something on stderr. Unlike `eprintln!` it survives a closed stream.
 pub fn remark(text: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{text}");
+    if !is_silent() {
+        let _ = writeln!(std::io::stderr(), "{text}");
+    }
+}
+
+pub fn report(error: &anyhow::Error) {
+    let _ = std::io::stderr().write_all(format!("error: {error:#}\n").as_bytes());
 }
 
 /// A fraction to four places, or a dash if it was not computed.

@@ -2,6 +2,8 @@
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::output::is_silent;
+
 pub struct Bar(ProgressBar);
 
 impl Bar {
@@ -9,7 +11,8 @@ impl Bar {
         let style = ProgressStyle::with_template(
             "{wide_bar} {human_pos} of {human_len} {prefix}, {eta} left {msg}",
         );
-        let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+        let bar = if is_silent() { ProgressBar::hidden() } else { ProgressBar::no_length() };
+        let bar = bar.with_style(style.expect("the template is valid"));
         Bar(bar.with_prefix(unit).with_finish(ProgressFinish::AndClear))
     }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{ArgMatches, Args, Command, FromArgMatches};
+use vrgnn::cluster::World;
 use vrgnn::config::{Config, Overlay};
 use vrgnn::machine::Machine;
 
@@ -64,15 +65,34 @@ impl FromArgMatches for MachineSettings {
 
 /// Starts the threads, of which this is the first. It must precede all parallel work.
 pub fn start_threads(config: &Config) -> Result<()> {
-    let pool =
-        rayon::ThreadPoolBuilder::new().num_threads(config.threads.into()).use_current_thread();
+    start_threads_among(World::ALONE, config)
+}
+
+fn start_threads_among(world: World, config: &Config) -> Result<()> {
+    let threads = match config.threads {
+        // A launcher may have bound each rank to cores of its own, or left them all to share.
+        0 if world.local_size > 1 => {
+            // SAFETY: this only reads a number.
+            let cores = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as usize;
+            std::thread::available_parallelism()
+                .map_or(1, usize::from)
+                .min(cores / world.local_size)
+                .max(1)
+        }
+        threads => threads.into(),
+    };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread();
     pool.build_global().context("cannot start the threads; lower --threads")
 }
 
 /// Starts the threads, chooses the device, and says which and why.
 pub fn start_machine(config: &Config) -> Result<Machine> {
-    start_threads(config)?;
-    let machine = Machine::choose(config)?;
+    start_machine_among(World::ALONE, config)
+}
+
+pub fn start_machine_among(world: World, config: &Config) -> Result<Machine> {
+    start_threads_among(world, config)?;
+    let machine = Machine::choose_among(world, config)?;
     remark(&machine.explanation);
     Ok(machine)
 }

@@ -6,14 +6,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
 use signal_hook::consts::{SIGINT, SIGTERM};
-use vrgnn::config::{Bytes, Config, Usage, spelling};
+use vrgnn::backend::Timings;
+use vrgnn::cluster::World;
+use vrgnn::config::{Bytes, Config, DeviceChoice, Usage, spelling};
 use vrgnn::data::wording::counted;
-use vrgnn::train::{Epoch, Event, Observer, Origin, Outcome, Run, RunFolder, Task};
+use vrgnn::train::{Epoch, Event, Observer, Origin, Outcome, Run, RunFolder, Saved, Task};
 
 use super::data::{self, DataArgs};
-use super::output::{Output, figure, remark};
+use super::output::{Output, figure, remark, silence};
+use super::profile::Profile;
 use super::progress::Bar;
-use super::settings::{Settings, start_machine};
+use super::settings::{Settings, start_machine_among};
 
 /// The settings that a resumed run may change, because they leave its past as it was.
 const CHANGEABLE: [&str; 7] =
@@ -38,36 +41,45 @@ pub struct Train {
     /// Go on with the run in this folder, from its last checkpoint; give DATA only if it has moved
     #[arg(long, value_name = "RUN", conflicts_with_all = ["out", "force"])]
     resume: Option<PathBuf>,
+    /// Show where a step's time goes, by kernel; this runs the kernels one at a time
+    #[arg(long)]
+    profile: bool,
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
     data: DataArgs,
 }
 
-pub fn run(train: Train, output: Output) -> Result<()> {
-    let (mut folder, config, checkpoint) = match &train.resume {
+pub fn run(train: Train, world: World, output: Output) -> Result<()> {
+    if !world.is_first() {
+        silence();
+    }
+    let (mut folder, mut expected, mut checkpoint) = (None, None, None);
+    let config = match &train.resume {
         Some(path) => {
-            let (folder, config, checkpoint) = RunFolder::open(path)?;
-            (Some(folder), changed(&config, &train.settings)?, checkpoint)
+            let saved = Saved::read(path)?;
+            folder = world
+                .is_first()
+                .then(|| RunFolder::reopen(path, saved.origin.clone()))
+                .transpose()?;
+            (expected, checkpoint) = (Some(saved.origin), saved.checkpoint);
+            changed(&saved.config, &train.settings)?
         }
-        None => (None, train.settings.resolve()?, None),
+        None => train.settings.resolve()?,
     };
-    train.out.as_deref().filter(|_| !train.force).map_or(Ok(()), RunFolder::check_vacant)?;
-    let machine = start_machine(&config)?;
-    let source = match &folder {
-        Some(folder) if train.data.data.is_none() => folder.origin.source.clone(),
+    let out = train.out.as_deref().filter(|_| world.is_first());
+    out.filter(|_| !train.force).map_or(Ok(()), RunFolder::check_vacant)?;
+    let machine = start_machine_among(world, &config)?;
+    let source = match &expected {
+        Some(origin) if train.data.data.is_none() => origin.source.clone(),
         _ => train.data.source()?,
     };
     let dataset = data::open(&source)?;
+    ensure!(
+        expected.is_none_or(|origin| origin.fingerprint == dataset.fingerprint),
+        "{source} is not the data that this run was trained on: it has changed; give the original as DATA, or start a new run"
+    );
     let origin = Origin { source, fingerprint: dataset.fingerprint.clone() };
-    if let Some(folder) = &mut folder {
-        ensure!(
-            folder.origin.fingerprint == origin.fingerprint,
-            "{} is not the data that this run was trained on: it has changed; give the original as DATA, or start a new run",
-            origin.source
-        );
-        folder.origin = origin.clone();
-    }
 
     let init = config
         .init
@@ -75,9 +87,11 @@ pub fn run(train: Train, output: Output) -> Result<()> {
         .map(std::path::absolute)
         .transpose()
         .context("cannot find the --init file")?;
-    let task = Task::new(&dataset, &Config { init, ..machine.settle(&config) })?;
+    let task = Task::among(world, &dataset, &Config { init, ..machine.settle(&config) })?;
+    check_agreement(&task)?;
     let run = Run::new(&task, &machine, checkpoint)?;
     if let Some(folder) = &mut folder {
+        folder.origin = origin;
         folder.begin(
             &task.config,
             &Vec::from_iter(run.progress().epochs.iter().copied().map(Event::Epoch)),
@@ -87,20 +101,45 @@ pub fn run(train: Train, output: Output) -> Result<()> {
             run.progress().steps,
             task.total_steps
         ));
-    } else if let Some(path) = &train.out {
+    } else if let Some(path) = out {
         folder = Some(RunFolder::create(path, &task.config, origin)?);
+    }
+    if let Some(transport) = run.transport() {
+        remark(format_args!(
+            "{} ranks share each batch, and sum their gradients through {transport}",
+            world.size
+        ));
     }
     announce(&task);
 
-    let mut terminal = Terminal { output, bar: Bar::new("steps"), interrupted: Arc::default() };
-    for signal in [SIGINT, SIGTERM].into_iter().filter(|_| folder.is_some()) {
+    let profile = train.profile.then(Profile::default);
+    let mut terminal =
+        Terminal { output, bar: Bar::new("steps"), profile, interrupted: Arc::default() };
+    for signal in
+        [SIGINT, SIGTERM].into_iter().filter(|_| train.out.is_some() || train.resume.is_some())
+    {
         // The first signal asks for a checkpoint, and a second ends the process at once.
         signal_hook::flag::register_conditional_default(signal, terminal.interrupted.clone())?;
         signal_hook::flag::register(signal, terminal.interrupted.clone())?;
     }
     let outcome = run.finish(folder.as_mut(), &mut terminal);
-    drop(terminal);
+    drop(terminal.bar);
+    terminal.profile.map_or(Ok(()), |profile| profile.print(output))?;
     conclude(&task, &outcome?, folder.as_ref(), output)
+}
+
+/// Ranks that differ in any of this would hang, or train nonsense.
+fn check_agreement(task: &Task) -> Result<()> {
+    let device = if task.config.device == DeviceChoice::Cpu {
+        DeviceChoice::Cpu
+    } else {
+        DeviceChoice::Cuda(None)
+    };
+    let shared =
+        Config { device, init: None, threads: 0, memory_limit: None, ..task.config.clone() };
+    task.world.agree("software", concat!("vrgnn ", env!("CARGO_PKG_VERSION")))?;
+    task.world.agree("data", &format!("fingerprint {}", task.dataset.fingerprint))?;
+    task.world.agree("settings", &shared.to_toml()?)
 }
 
 /// A resumed run's settings under the flags.
@@ -182,6 +221,7 @@ fn conclude(
 struct Terminal {
     output: Output,
     bar: Bar,
+    profile: Option<Profile>,
     interrupted: Arc<AtomicBool>,
 }
 
@@ -203,6 +243,14 @@ impl Observer for Terminal {
         let text =
             format!("epoch {epoch:>3}  loss {loss:.4}  val {}  {train_seconds:.3} s", figure(val));
         self.bar.above(|| self.output.result(&Event::Epoch(*record), text))
+    }
+
+    fn profiles(&self) -> bool {
+        self.profile.is_some()
+    }
+
+    fn profiled(&mut self, step: Timings) {
+        self.profile.get_or_insert_default().add(step);
     }
 
     fn interrupted(&self) -> bool {

@@ -10,6 +10,7 @@ pub use plan::{DoesNotFit, Plan, Planner};
 
 use crate::backend::Precision;
 use crate::backend::cpu::Instructions;
+use crate::cluster::World;
 use crate::config::{Bytes, Config, DeviceChoice, spelling};
 
 /// The machine's settings with nothing left open.
@@ -17,6 +18,8 @@ use crate::config::{Bytes, Config, DeviceChoice, spelling};
 pub struct Machine {
     /// Never `Auto`.
     pub device: DeviceChoice,
+    /// The GPU's ordinal, unless the device is the CPU.
+    gpu: Option<usize>,
     pub precision: Precision,
     pub memory_limit: Option<Bytes>,
     /// What was chosen and why, for the user.
@@ -51,13 +54,31 @@ fn probe_gpu(ordinal: usize) -> Result<(String, u64)> {
 
 #[cfg(not(feature = "cuda"))]
 fn probe_gpu(_ordinal: usize) -> Result<(String, u64)> {
-    anyhow::bail!(
-        "this binary was built without CUDA; build it again with its default features"
-    )
+    anyhow::bail!("this binary was built without CUDA; build it again with its default features")
+}
+
+fn count_gpus() -> usize {
+    #[cfg(feature = "cuda")]
+    return crate::backend::cuda::devices().map_or(0, |devices| devices.len());
+    #[cfg(not(feature = "cuda"))]
+    0
 }
 
 impl Machine {
     pub fn choose(config: &Config) -> Result<Self> {
+        Self::choose_among(World::ALONE, config)
+    }
+
+    /// The ranks of one machine take its GPUs in turn.
+    pub fn choose_among(world: World, config: &Config) -> Result<Self> {
+        let first =
+            if let DeviceChoice::Cuda(Some(first)) = config.device { first.into() } else { 0 };
+        let ordinal = first
+            + if world.local_rank == 0 {
+                0
+            } else {
+                world.local_rank % count_gpus().saturating_sub(first).max(1)
+            };
         let cpu = || {
             let threads = rayon::current_num_threads();
             format!(
@@ -68,12 +89,13 @@ impl Machine {
         };
         let (device, name, reason) = match config.device {
             DeviceChoice::Cpu => (DeviceChoice::Cpu, cpu(), String::new()),
-            DeviceChoice::Cuda(ordinal) => {
-                let gpu = probe_gpu(ordinal.unwrap_or(0).into());
-                let (name, _) = gpu.map_err(|error| anyhow!("{error:#}; --device cpu needs no GPU"))?;
+            DeviceChoice::Cuda(_) => {
+                let gpu = probe_gpu(ordinal);
+                let (name, _) =
+                    gpu.map_err(|error| anyhow!("{error:#}; --device cpu needs no GPU"))?;
                 (config.device, name, String::new())
             }
-            DeviceChoice::Auto => match probe_gpu(0) {
+            DeviceChoice::Auto => match probe_gpu(ordinal) {
                 Ok((name, _)) => {
                     (DeviceChoice::Cuda(None), name, ", the first CUDA device".to_owned())
                 }
@@ -85,15 +107,17 @@ impl Machine {
         let default = if device == DeviceChoice::Cpu { Precision::F32 } else { Precision::Bf16 };
         let precision = config.precision.unwrap_or(default);
         let explanation = format!("using {} on {name}{reason}", spelling(precision));
-        Ok(Machine { device, precision, memory_limit: config.memory_limit, explanation })
+        Ok(Machine {
+            device,
+            gpu: (device != DeviceChoice::Cpu).then_some(ordinal),
+            precision,
+            memory_limit: config.memory_limit,
+            explanation,
+        })
     }
 
-    /// The GPU's ordinal, unless the device is the CPU.
     pub fn gpu(&self) -> Option<usize> {
-        match self.device {
-            DeviceChoice::Cuda(ordinal) => Some(ordinal.unwrap_or(0).into()),
-            _ => None,
-        }
+        self.gpu
     }
 
     /// The rows that inference takes at a time: enough to keep the device busy.

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{Description, Outputs};
+use crate::cluster::World;
 use crate::data::{Labels, Metric};
 
 /// The first of the largest.
@@ -89,6 +90,36 @@ impl<'a> Scorer<'a> {
                 .expect("every target is listed");
             *expected -= 1;
             tally.add(node, logits);
+        }
+    }
+
+    /// Takes in what the other ranks have scored.
+    pub fn merge(&mut self, world: World) {
+        for (tally, _) in self.lists.iter_mut().filter(|_| world.size > 1) {
+            let sums = world.all_gather(&[tally.loss, tally.weight]);
+            [tally.loss, tally.weight] =
+                [0, 1].map(|index| sums.iter().map(|sums| sums[index]).sum());
+            let counters = tally
+                .counts
+                .iter_mut()
+                .flat_map(|c| [&mut c.hits, &mut c.predicted, &mut c.actual]);
+            let counters: Vec<&mut u64> =
+                counters.chain([&mut tally.right, &mut tally.known]).collect();
+            let all = world.all_gather(&Vec::from_iter(counters.iter().map(|counter| **counter)));
+            for (index, counter) in counters.into_iter().enumerate() {
+                *counter = all.iter().map(|counters| counters[index]).sum();
+            }
+            for ranked in &mut tally.ranked {
+                let own = Vec::from_iter(
+                    ranked.iter().map(|&(score, positive)| [score, f32::from(positive)]),
+                );
+                *ranked = world
+                    .all_gather(&own)
+                    .concat()
+                    .iter()
+                    .map(|&[score, positive]| (score, positive > 0.0))
+                    .collect();
+            }
         }
     }
 

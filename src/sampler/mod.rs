@@ -29,30 +29,22 @@ pub struct Sample<M: Memory> {
     pub transposed: Option<Edges<M>>,
 }
 
-pub struct Sampler<M: Memory> {
-    seed: u64,
-    plans: Vec<HopPlan>,
-    /// This epoch's training nodes.
-    pub order: M::Buffer<u32>,
-    order_len: usize,
+/// One step's nodes and blocks.
+pub struct Draw<M: Memory> {
     pub frontier: Frontier<M>,
     pub samples: Vec<Sample<M>>,
-    pub scores: Scores<M>,
 }
 
-impl<M: Memory> Sampler<M> {
-    /// With `fixed_scores`, the caller must fill `scores.of_node`.
+impl<M: Memory> Draw<M> {
     pub fn new(
         memory: &mut M,
         graph_nodes: usize,
-        (order_len, batch_size): (usize, usize),
+        batch_capacity: usize,
         plans: &[HopPlan],
-        fixed_scores: bool,
-        seed: u64,
     ) -> Result<Self> {
         let level =
             |plan: &HopPlan| if plan.by_node { plan.capacity.rows } else { plan.capacity.sources };
-        let capacities = std::iter::once(batch_size).chain(plans.iter().map(level)).collect();
+        let capacities = std::iter::once(batch_capacity).chain(plans.iter().map(level)).collect();
         let mut samples = Vec::new();
         for plan in plans {
             let HopCapacity { rows, sources, edges, longest_row, .. } = plan.capacity;
@@ -65,15 +57,46 @@ impl<M: Memory> Sampler<M> {
                 plan.transposed.then(|| Edges::new(memory, sources, edges, rows.min(edges)));
             samples.push(Sample { block, transposed: transposed.transpose()? });
         }
+        Ok(Draw { frontier: Frontier::new(memory, graph_nodes, capacities)?, samples })
+    }
+}
+
+/// How an epoch's nodes are cut into batches.
+#[derive(Clone, Copy, Debug)]
+pub struct Batches {
+    pub nodes: usize,
+    pub size: usize,
+}
+
+pub struct Sampler<M: Memory> {
+    seed: u64,
+    plans: Vec<HopPlan>,
+    batches: Batches,
+    /// This epoch's training nodes.
+    pub order: M::Buffer<u32>,
+    /// The step to sample next, which may be ahead of the step that is being computed.
+    pub clock: Clock<M>,
+    pub scores: Scores<M>,
+}
+
+impl<M: Memory> Sampler<M> {
+    /// With `fixed_scores`, the caller must fill `scores.of_node`.
+    pub fn new(
+        memory: &mut M,
+        graph_nodes: usize,
+        batches: Batches,
+        plans: &[HopPlan],
+        fixed_scores: bool,
+        seed: u64,
+    ) -> Result<Self> {
         let scored = plans.iter().any(|plan| matches!(plan.rule, Rule::Layer { .. }));
         let capacity = plans.iter().map(|plan| plan.capacity.candidates).max().unwrap_or(0);
         Ok(Sampler {
             seed,
             plans: plans.to_vec(),
-            order: memory.allocate(order_len)?,
-            order_len,
-            frontier: Frontier::new(memory, graph_nodes, capacities)?,
-            samples,
+            batches,
+            order: memory.allocate(batches.nodes)?,
+            clock: Clock::new(memory, 0)?,
             scores: Scores {
                 of_node: memory.filled(if scored { graph_nodes } else { 0 }, 0)?,
                 fixed: fixed_scores,
@@ -89,16 +112,16 @@ impl<M: Memory> Sampler<M> {
 }
 
 impl<B: Backend> Sampler<B> {
-    pub fn sample(&mut self, backend: &mut B, graph: &Propagation<B>, clock: &Clock<B>) {
-        let (batch_size, frontier) = (self.frontier.capacities[0], &mut self.frontier);
-        backend.select_batch(SelectBatch {
-            order: &self.order,
-            len: self.order_len,
-            batch_size,
-            clock,
-            frontier,
-        });
-        for (hop, (plan, sample)) in self.plans.iter().zip(&mut self.samples).enumerate() {
+    /// Samples the step that the sampler's clock shows, and advances that clock.
+    pub fn sample(
+        &mut self,
+        backend: &mut B,
+        graph: &Propagation<B>,
+        Draw { frontier, samples }: &mut Draw<B>,
+    ) {
+        let (clock, Batches { nodes: len, size: batch_size }) = (&self.clock, self.batches);
+        backend.select_batch(SelectBatch { order: &self.order, len, batch_size, clock, frontier });
+        for (hop, (plan, sample)) in self.plans.iter().zip(samples).enumerate() {
             let purpose = if let Rule::Neighbor { .. } = plan.rule {
                 Purpose::Neighbor
             } else {
@@ -128,6 +151,7 @@ impl<B: Backend> Sampler<B> {
                 });
             }
         }
+        backend.advance_clock(&mut self.clock);
     }
 }
 

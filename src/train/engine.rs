@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::Task;
 use super::checkpoint::{self, Checkpoint, Snapshot};
-use super::step::Step;
-use crate::backend::{Backend, Memory, Part};
+use super::step::{Step, Turn};
+use crate::backend::{Backend, Memory, Part, Timings};
 use crate::machine::{Machine, Plan, Planner};
 use crate::model::{Inference, Inputs, Query, working_bytes};
 
@@ -21,10 +21,14 @@ pub struct HopSize {
 pub trait Engine {
     /// Takes the flat vector.
     fn set_weights(&mut self, weights: &[f32]) -> Result<()>;
-    /// Takes this epoch's training nodes.
+    /// Takes this epoch's training nodes, those of all ranks.
     fn set_order(&mut self, order: &[u32]) -> Result<()>;
-    /// Queues one step. A failure surfaces in the next call that gives a `Result`.
-    fn step(&mut self);
+    /// Queues one step. A failure of the device may surface only in a later call.
+    fn step(&mut self) -> Result<()>;
+    /// Takes one step, an operation at a time.
+    fn profile_step(&mut self) -> Result<Timings>;
+    /// What carries the gradients between the ranks, if there are several.
+    fn transport(&self) -> Option<&str>;
     /// Those of the epoch's first `steps` steps.
     fn losses(&mut self, steps: usize) -> Result<Vec<f32>>;
     fn weights(&mut self) -> Result<Vec<f32>>;
@@ -36,7 +40,7 @@ pub trait Engine {
     fn infer(&mut self, query: Query) -> Result<()>;
     fn write_checkpoint(
         &mut self,
-        snapshot: &Snapshot,
+        snapshot: Option<&Snapshot>,
         best_weights: &[f32],
         file: &mut dyn Write,
     ) -> Result<()>;
@@ -82,11 +86,37 @@ pub fn start(task: &Task, machine: &Machine) -> Result<Box<dyn Engine>> {
     crate::with_backend!(machine, |backend| Ok(Box::new(OnDevice::new(backend, task, machine)?)))
 }
 
-/// Fields drop in order: the recording before the buffers that it names, and those before their device.
+/// Fields drop in order: the recordings before the buffers that they name, and those before their device.
 struct OnDevice<B: Backend> {
-    recording: Option<B::Recording>,
+    /// Empty if the back end runs operations directly.
+    recordings: Vec<(Work, B::Recording)>,
     buffers: Buffers<B>,
     backend: B,
+    task: Task,
+    transport: Option<String>,
+    /// The host's copy of the clock.
+    steps: u32,
+    /// The latest step's.
+    turn: Turn,
+}
+
+/// What one replay does. A step is split only where the ranks must sum their gradients.
+#[derive(Clone, Copy, PartialEq)]
+enum Work {
+    Whole(Turn),
+    Gradient(Turn),
+    Update,
+}
+
+impl<B: Backend> Buffers<B> {
+    fn queue(&mut self, backend: &mut B, work: Work) {
+        if let Work::Whole(turn) | Work::Gradient(turn) = work {
+            self.step.gradient(backend, &self.inputs, turn);
+        }
+        if let Work::Whole(_) | Work::Update = work {
+            self.step.update(backend);
+        }
+    }
 }
 
 impl<B: Backend> OnDevice<B> {
@@ -94,8 +124,57 @@ impl<B: Backend> OnDevice<B> {
         let mut buffers = Buffers::new(&mut backend, task, machine)?;
         buffers.inputs.load(&mut backend, task.subject())?;
         buffers.step.load(&mut backend, task, &buffers.inputs)?;
-        let recording = backend.record(|backend| buffers.step.run(backend, &buffers.inputs))?;
-        Ok(OnDevice { recording, buffers, backend })
+        let transport =
+            (task.world.size > 1).then(|| backend.join_ranks(task.world)).transpose()?;
+
+        let mut turns = vec![Turn::ALONE];
+        if task.steps_per_epoch > 1 {
+            let first = Turn::ALONE.next(true);
+            let second = first.next(true);
+            turns.extend([first, second, second.next(true), first.next(false), second.next(false)]);
+        }
+        let works: Vec<Work> = match transport {
+            None => turns.into_iter().map(Work::Whole).collect(),
+            Some(_) => turns.into_iter().map(Work::Gradient).chain([Work::Update]).collect(),
+        };
+        let mut recordings = Vec::new();
+        for work in works {
+            recordings.extend(
+                backend
+                    .record(|backend| buffers.queue(backend, work))?
+                    .map(|recording| (work, recording)),
+            );
+        }
+        Ok(OnDevice {
+            recordings,
+            buffers,
+            backend,
+            task: task.clone(),
+            transport,
+            steps: 0,
+            turn: Turn::ALONE,
+        })
+    }
+
+    fn queue(&mut self, work: Work) {
+        match self.recordings.iter().find(|(recorded, _)| *recorded == work) {
+            // SAFETY: the recording names only `self.buffers`, none of which is ever replaced.
+            Some((_, recording)) => unsafe { self.backend.replay(recording) },
+            None => self.buffers.queue(&mut self.backend, work),
+        }
+    }
+
+    /// `run` queues the work that it is given.
+    fn take_step(&mut self, mut run: impl FnMut(&mut Self, Work) -> Result<()>) -> Result<()> {
+        self.steps += 1;
+        self.turn = self.turn.next(!self.steps.is_multiple_of(self.task.steps_per_epoch));
+        if self.transport.is_none() {
+            return run(self, Work::Whole(self.turn));
+        }
+        run(self, Work::Gradient(self.turn))?;
+        let step = &mut self.buffers.step;
+        self.backend.sum_over_ranks(self.task.world, &mut step.gradients, step.weights.len)?;
+        run(self, Work::Update)
     }
 }
 
@@ -105,19 +184,41 @@ impl<B: Backend> Engine for OnDevice<B> {
     }
 
     fn set_order(&mut self, order: &[u32]) -> Result<()> {
-        self.backend.write(&mut self.buffers.step.sampler.order, 0, order)
+        // Whatever was sampled ahead came from the old order.
+        self.turn.samples_next = false;
+        let Step { sampler, total_weights, .. } = &mut self.buffers.step;
+        let Some(total_weights) = total_weights else {
+            return self.backend.write(&mut sampler.order, 0, order);
+        };
+        let (nodes, totals) = self.task.share(order);
+        self.backend.write(total_weights, 0, &totals)?;
+        self.backend.write(&mut sampler.order, 0, &nodes)
     }
 
-    fn step(&mut self) {
-        match &self.recording {
-            // SAFETY: the recording names only `self.buffers`, none of which is ever replaced.
-            Some(recording) => unsafe { self.backend.replay(recording) },
-            None => self.buffers.step.run(&mut self.backend, &self.buffers.inputs),
-        }
+    fn step(&mut self) -> Result<()> {
+        self.take_step(|engine, work| {
+            engine.queue(work);
+            Ok(())
+        })
+    }
+
+    fn profile_step(&mut self) -> Result<Timings> {
+        let mut timings = Vec::new();
+        self.take_step(|OnDevice { backend, buffers, .. }, work| {
+            timings.extend(backend.profile(|backend| buffers.queue(backend, work))?);
+            Ok(())
+        })?;
+        Ok(timings)
+    }
+
+    fn transport(&self) -> Option<&str> {
+        self.transport.as_deref()
     }
 
     fn losses(&mut self, steps: usize) -> Result<Vec<f32>> {
-        self.backend.read(&self.buffers.step.losses, steps)
+        let mut losses = self.backend.read(&self.buffers.step.losses, steps)?;
+        self.task.world.sum(&mut losses);
+        Ok(losses)
     }
 
     fn weights(&mut self) -> Result<Vec<f32>> {
@@ -129,17 +230,14 @@ impl<B: Backend> Engine for OnDevice<B> {
     }
 
     fn sample(&mut self) -> Result<(Vec<u32>, Vec<HopSize>)> {
-        let sampler = &self.buffers.step.sampler;
-        let counts = self.backend.read(&sampler.frontier.counts, sampler.samples.len() + 1)?;
-        let hops = sampler.samples.iter().zip(&counts).map(|(sample, &rows)| {
+        let draw = &self.buffers.step.draws[self.turn.draw];
+        let counts = self.backend.read(&draw.frontier.counts, draw.samples.len() + 1)?;
+        let hops = draw.samples.iter().zip(&counts).map(|(sample, &rows)| {
             let offsets = self.backend.inspect(&sample.block.edges.offsets, rows as usize + 1)?;
             Ok(HopSize { rows: rows as usize, edges: offsets[rows as usize] as usize })
         });
         let hops = hops.collect::<Result<_>>()?;
-        Ok((
-            self.backend.read(&sampler.frontier.nodes, counts[sampler.samples.len()] as usize)?,
-            hops,
-        ))
+        Ok((self.backend.read(&draw.frontier.nodes, counts[draw.samples.len()] as usize)?, hops))
     }
 
     fn infer(&mut self, query: Query) -> Result<()> {
@@ -148,18 +246,23 @@ impl<B: Backend> Engine for OnDevice<B> {
 
     fn write_checkpoint(
         &mut self,
-        snapshot: &Snapshot,
+        snapshot: Option<&Snapshot>,
         best_weights: &[f32],
         file: &mut dyn Write,
     ) -> Result<()> {
         let state = self.buffers.step.state(self.buffers.inputs.graph.nodes);
-        checkpoint::write(&mut self.backend, snapshot, &state, best_weights, file)
+        checkpoint::write(&mut self.backend, self.task.world, snapshot, &state, best_weights, file)
     }
 
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         let step = &mut self.buffers.step;
-        checkpoint.restore(&mut self.backend, step.state(self.buffers.inputs.graph.nodes))?;
-        self.backend.write(&mut step.clock.step, 0, &[checkpoint.snapshot.progress.steps])?;
+        self.steps = checkpoint.snapshot.progress.steps;
+        checkpoint.restore(
+            &mut self.backend,
+            self.task.world,
+            step.state(self.buffers.inputs.graph.nodes),
+        )?;
+        self.backend.write(&mut step.clock.step, 0, &[self.steps])?;
         step.refresh_shadows(&mut self.backend)
     }
 }

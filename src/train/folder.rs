@@ -26,6 +26,39 @@ pub struct Origin {
     pub fingerprint: String,
 }
 
+/// What a folder says of its run.
+pub struct Saved {
+    pub config: Config,
+    pub origin: Origin,
+    pub checkpoint: Option<Checkpoint>,
+}
+
+impl Saved {
+    pub fn read(path: &Path) -> Result<Self> {
+        if path.join(CHECKPOINT).exists() {
+            let checkpoint = Checkpoint::open(&path.join(CHECKPOINT))?;
+            let (config, origin) =
+                (Config::from_toml(&checkpoint.snapshot.config)?, checkpoint.snapshot.data.clone());
+            return Ok(Saved { config, origin, checkpoint: Some(checkpoint) });
+        }
+        ensure!(
+            path.join(CONFIG).exists(),
+            "{} holds no run to resume; start one with `vrgnn train DATA --out RUN`",
+            path.display()
+        );
+        let failure = || {
+            format!("cannot read {}; start the run again with --force", path.join(DATA).display())
+        };
+        let origin = serde_json::from_slice(&fs::read(path.join(DATA)).with_context(failure)?)
+            .with_context(failure)?;
+        Ok(Saved {
+            config: Overlay::from_file(&path.join(CONFIG))?.resolve(None)?,
+            origin,
+            checkpoint: None,
+        })
+    }
+}
+
 pub struct RunFolder {
     path: PathBuf,
     /// Locked, which keeps a second process out of the folder.
@@ -64,35 +97,9 @@ impl RunFolder {
         Ok(folder)
     }
 
-    /// The run in a folder, with its settings and its checkpoint if it has one.
-    pub fn open(path: &Path) -> Result<(Self, Config, Option<Checkpoint>)> {
-        let has = |name| path.join(name).exists();
-        ensure!(
-            has(CONFIG) || has(CHECKPOINT),
-            "{} holds no run to resume; start one with `vrgnn train DATA --out RUN`",
-            path.display()
-        );
-        let metrics = lock(path)?;
-        let checkpoint =
-            has(CHECKPOINT).then(|| Checkpoint::open(&path.join(CHECKPOINT))).transpose()?;
-        let (config, origin) = match &checkpoint {
-            Some(checkpoint) => {
-                (Config::from_toml(&checkpoint.snapshot.config)?, checkpoint.snapshot.data.clone())
-            }
-            None => {
-                let failure = || {
-                    format!(
-                        "cannot read {}; start the run again with --force",
-                        path.join(DATA).display()
-                    )
-                };
-                let origin =
-                    serde_json::from_slice(&fs::read(path.join(DATA)).with_context(failure)?)
-                        .with_context(failure)?;
-                (Overlay::from_file(&path.join(CONFIG))?.resolve(None)?, origin)
-            }
-        };
-        Ok((RunFolder { path: path.to_owned(), metrics, origin }, config, checkpoint))
+    /// Takes hold of a folder whose run is to be resumed.
+    pub fn reopen(path: &Path, origin: Origin) -> Result<Self> {
+        Ok(RunFolder { path: path.to_owned(), metrics: lock(path)?, origin })
     }
 
     /// Records the settings, and makes these the only lines of the metrics.

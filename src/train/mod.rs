@@ -6,13 +6,14 @@ pub mod folder;
 mod network;
 mod record;
 mod run;
+mod share;
 mod step;
 mod task;
 
 pub use checkpoint::Checkpoint;
 pub use engine::{Engine, HopSize, plan, start};
-pub use folder::{Origin, RunFolder};
+pub use folder::{Origin, RunFolder, Saved};
 pub use record::{Epoch, Event, Progress, Summary};
 pub use run::{Diverged, Observer, Outcome, Run};
-pub use step::Step;
+pub use step::{Step, Turn};
 pub use task::{FirstLayer, Task};

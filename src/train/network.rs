@@ -7,13 +7,13 @@ use crate::backend::*;
 use crate::config::EstimatorKind;
 use crate::estimator::{Estimator, Role, Site};
 use crate::model::{Layer, Pass, layers};
-use crate::sampler::Sampler;
+use crate::sampler::Draw;
 
 /// What a step's passes read.
 pub struct Batch<'a, M: Memory> {
     pub graph: &'a Propagation<M>,
     pub features: &'a Matrix<M>,
-    pub sampler: &'a Sampler<M>,
+    pub draw: &'a Draw<M>,
     pub clock: &'a Clock<M>,
 }
 
@@ -78,7 +78,7 @@ impl<M: Memory> Network<M> {
 
 impl<'a, M: Memory> Batch<'a, M> {
     fn site(&self, hop: usize, own_row: OwnRow) -> Site<'a, M> {
-        let Sampler { frontier, samples, .. } = self.sampler;
+        let Draw { frontier, samples } = self.draw;
         let (destinations, sources) = (frontier.rows(hop), frontier.rows(hop + 1));
         Site {
             graph: self.graph,
@@ -109,16 +109,15 @@ impl<B: Backend> Feeds<B> {
         let Some(output) = &mut self.preaggregated else { return Ok(()) };
         let nodes = backend.upload(&Vec::from_iter(0..graph.nodes as u32))?;
         let counts = backend.upload(&[graph.nodes as u32])?;
-        backend.aggregate(Aggregate {
+        let rows = Rows { nodes: &nodes, counts: &counts, level: 0, capacity: graph.nodes };
+        let own_row = if self.own_row == OwnRow::Beside { OwnRow::Omitted } else { self.own_row };
+        backend.aggregate(Aggregate::exact(
             graph,
-            rows: Rows { nodes: &nodes, counts: &counts, level: 0, capacity: graph.nodes },
-            neighbors: Neighbors::All,
-            source: Source { matrix: features, by_node: true },
-            own_row: if self.own_row == OwnRow::Beside { OwnRow::Omitted } else { self.own_row },
-            estimate: Estimate::Plain,
-            mask: None,
+            rows,
+            Source { matrix: features, by_node: true },
+            own_row,
             output,
-        });
+        ));
         backend.synchronize()
     }
 
@@ -133,7 +132,7 @@ impl<B: Backend> Feeds<B> {
     ) {
         for index in 0..layers.len() {
             let (hop, (before, after)) = (layers.len() - 1 - index, layers.split_at_mut(index));
-            let (rows, source) = (batch.sampler.frontier.rows(hop), batch.source(before));
+            let (rows, source) = (batch.draw.frontier.rows(hop), batch.source(before));
             let (output, mask) = after[0].input(Some(batch.clock));
             match (self.estimators.get_mut(hop), &self.preaggregated) {
                 (Some(estimator), _) => {
@@ -163,14 +162,8 @@ impl<B: Backend> Feeds<B> {
                     });
                 }
                 (None, None) => backend.aggregate(Aggregate {
-                    graph: batch.graph,
-                    rows,
-                    neighbors: Neighbors::All,
-                    source,
-                    own_row: self.own_row,
-                    estimate: Estimate::Plain,
                     mask,
-                    output,
+                    ..Aggregate::exact(batch.graph, rows, source, self.own_row, output)
                 }),
             }
             after[0].forward(backend, rows, weights, Some(batch.clock));
@@ -203,7 +196,7 @@ impl<B: Backend> Network<B> {
             let (before, after) = self.layers.split_at_mut(index);
             after[0].backward(
                 backend,
-                batch.sampler.frontier.rows(hop),
+                batch.draw.frontier.rows(hop),
                 (weights, gradients),
                 batch.clock,
                 index > 0,

@@ -35,12 +35,13 @@ pub struct Summary {
     /// Exact, in the whole graph, at the final weights.
     pub train_loss: Option<f64>,
     pub device: DeviceChoice,
-    /// Of host memory that the process allocated.
+    /// Of host memory that the process (the first rank) allocated.
     pub peak_bytes: u64,
     /// Planned on the GPU; 0 on the CPU.
     pub device_bytes: u64,
     pub precision: Precision,
     pub epochs: u32,
+    pub ranks: usize,
 }
 
 /// How far a run has come.

@@ -8,6 +8,9 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::checkpoint::Snapshot;
 use super::folder::{CHECKPOINT, MODEL};
 use super::{Checkpoint, Engine, Epoch, Event, Progress, RunFolder, Summary, Task, plan, start};
+use crate::backend::Timings;
+use crate::cluster::World;
+use crate::data::wording::counted;
 use crate::files::Replacement;
 use crate::machine::{CountingAllocator, Machine};
 use crate::model::{Model, NotFinite, Query, Reach, Scorer, Scores, read_weights};
@@ -21,6 +24,13 @@ pub trait Observer {
     fn epoch(&mut self, _epoch: &Epoch) -> Result<()> {
         Ok(())
     }
+
+    /// Whether to take steps an operation at a time, and hand their times to `profiled`.
+    fn profiles(&self) -> bool {
+        false
+    }
+
+    fn profiled(&mut self, _step: Timings) {}
 
     /// Whether the user has asked for the run to stop.
     fn interrupted(&self) -> bool {
@@ -74,7 +84,10 @@ pub struct Run<'a> {
     machine: &'a Machine,
     engine: Box<dyn Engine>,
     device_bytes: u64,
+    /// Only the first rank has it.
     folder: Option<&'a mut RunFolder>,
+    /// Whether any rank has a folder.
+    is_kept: bool,
     progress: Progress,
     /// Empty until an epoch has a validation score.
     best_weights: Vec<f32>,
@@ -97,6 +110,13 @@ impl<'a> Run<'a> {
         let (mut progress, mut best_weights) = (Progress::default(), Vec::new());
         match (&checkpoint, &task.config.init) {
             (Some(checkpoint), _) => {
+                let (before, now) = (checkpoint.snapshot.ranks, task.world.size);
+                ensure!(
+                    before == now,
+                    "the checkpoint holds the state of {}, and this run has {now}; resume with {before}, \
+                     or go on from its weights with --init",
+                    counted(before, "rank")
+                );
                 progress = checkpoint.snapshot.progress.clone();
                 let (steps, reported) = (
                     progress.steps,
@@ -116,6 +136,14 @@ impl<'a> Run<'a> {
             (None, Some(path)) => engine.set_weights(&read_weights(path, architecture)?)?,
             (None, None) => engine.set_weights(&architecture.initial_weights(task.config.seed))?,
         }
+        if task.world.size > 1 {
+            let mut checksum = flate2::Crc::new();
+            checksum.update(bytemuck::cast_slice(&engine.weights()?));
+            task.world.agree(
+                "weights",
+                &format!("checksum {:08x} after step {}", checksum.sum(), progress.steps),
+            )?;
+        }
         let last_checkpoint = Instant::now();
         Ok(Run {
             task,
@@ -123,6 +151,7 @@ impl<'a> Run<'a> {
             engine,
             device_bytes,
             folder: None,
+            is_kept: false,
             progress,
             best_weights,
             validation: None,
@@ -135,12 +164,18 @@ impl<'a> Run<'a> {
         &self.progress
     }
 
+    /// What carries the gradients between the ranks, if there are several.
+    pub fn transport(&self) -> Option<&str> {
+        self.engine.transport()
+    }
+
     /// Trains to the end, and keeps the run in `folder`.
     pub fn finish(
         mut self,
         folder: Option<&'a mut RunFolder>,
         observer: &mut dyn Observer,
     ) -> Result<Outcome> {
+        [self.is_kept] = self.task.world.any([folder.is_some()]);
         self.folder = folder;
         let error = match self.train(observer) {
             Ok(outcome) => return Ok(outcome),
@@ -157,7 +192,7 @@ impl<'a> Run<'a> {
                 kept
             });
         }
-        if error.is::<Interrupted>() && self.folder.is_some() {
+        if error.is::<Interrupted>() && self.is_kept {
             self.checkpoint()?;
             let folder =
                 self.folder.map(|folder| folder.path().display().to_string()).unwrap_or_default();
@@ -245,6 +280,7 @@ impl<'a> Run<'a> {
             device_bytes: self.device_bytes,
             precision: self.machine.precision,
             epochs: last,
+            ranks: task.world.size,
         };
         self.log(Event::Done(summary))?;
         Ok(Outcome { summary, epochs: std::mem::take(&mut self.progress.epochs), model })
@@ -258,18 +294,25 @@ impl<'a> Run<'a> {
         let mut since = Instant::now();
         self.engine.set_order(&task.order(epoch))?;
         loop {
-            let mut due = false;
-            while self.progress.steps < end && !due && !observer.interrupted() {
-                self.engine.step();
+            let [mut due, mut interrupted] = [false; 2];
+            while self.progress.steps < end && !due && !interrupted {
+                if observer.profiles() {
+                    observer.profiled(self.engine.profile_step()?);
+                } else {
+                    self.engine.step()?;
+                }
                 self.progress.steps += 1;
                 observer.stepped(self.progress.steps, task.total_steps);
-                due = self.last_checkpoint.elapsed().as_secs_f64() >= task.config.checkpoint_every;
+                let waited = self.last_checkpoint.elapsed().as_secs_f64();
+                [due, interrupted] = task
+                    .world
+                    .any([waited >= task.config.checkpoint_every, observer.interrupted()]);
             }
             // This waits for the device.
             let losses = self.engine.losses((self.progress.steps - first) as usize)?;
             self.progress.seconds += since.elapsed().as_secs_f64();
             ensure!(losses.iter().all(|loss| loss.is_finite()), NotFinite);
-            ensure!(!observer.interrupted(), Interrupted);
+            ensure!(!interrupted, Interrupted);
             if due {
                 self.checkpoint()?;
             }
@@ -292,8 +335,21 @@ impl<'a> Run<'a> {
             .ok_or_else(|| anyhow!(NotFinite))
     }
 
+    /// The part of each list that this rank scores.
+    fn own_parts<'b>(&self, lists: &[&'b [u32]]) -> Vec<&'b [u32]> {
+        let World { rank, size, .. } = self.task.world;
+        lists
+            .iter()
+            .map(|list| &list[list.len() * rank / size..list.len() * (rank + 1) / size])
+            .collect()
+    }
+
     fn reach(&self, lists: &[&[u32]]) -> Reach {
-        Reach::new(&self.task.dataset.graph, self.task.config.layers, lists.concat())
+        Reach::new(
+            &self.task.dataset.graph,
+            self.task.config.layers,
+            self.own_parts(lists).concat(),
+        )
     }
 
     /// `reach` is that of the lists, if it is at hand.
@@ -309,9 +365,13 @@ impl<'a> Run<'a> {
             Some(reach) => reach,
             None => &self.reach(lists),
         };
-        let mut scorer =
-            Scorer::new(&task.description, &task.dataset.labels, class_weights.as_deref(), lists);
-        self.engine.infer(Query {
+        let mut scorer = Scorer::new(
+            &task.description,
+            &task.dataset.labels,
+            class_weights.as_deref(),
+            &self.own_parts(lists),
+        );
+        let result = self.engine.infer(Query {
             weights,
             reach,
             embeddings: false,
@@ -324,7 +384,18 @@ impl<'a> Run<'a> {
                 scorer.add(&outputs);
                 Ok(())
             },
-        })?;
+        });
+        // The ranks must all leave by the same way.
+        let (overflowed, interrupted) = match result {
+            Ok(()) => (false, false),
+            Err(error) if error.is::<NotFinite>() => (true, false),
+            Err(error) if error.is::<Interrupted>() => (false, true),
+            Err(error) => return Err(error),
+        };
+        let [overflowed, interrupted] = task.world.any([overflowed, interrupted]);
+        ensure!(!overflowed, NotFinite);
+        ensure!(!interrupted, Interrupted);
+        scorer.merge(task.world);
         Ok(scorer.finish())
     }
 
@@ -340,22 +411,30 @@ impl<'a> Run<'a> {
 
     /// Writes the checkpoint, and the best model so far.
     fn checkpoint(&mut self) -> Result<()> {
-        if let Some(folder) = self.folder.as_ref().filter(|_| !self.sealed) {
-            let (data, mut file) =
-                (folder.origin.clone(), Replacement::new(&folder.file(CHECKPOINT))?);
-            let weights = self.finite_weights()?;
-            let snapshot = Snapshot {
-                data,
-                config: self.task.config.to_toml()?,
-                progress: self.progress.clone(),
-            };
-            self.engine.write_checkpoint(&snapshot, &self.best_weights, &mut file)?;
-            file.commit()?;
+        if self.is_kept && !self.sealed {
+            let (weights, world) = (self.finite_weights()?, self.task.world);
+            match &self.folder {
+                Some(folder) => {
+                    let (data, config) = (folder.origin.clone(), self.task.config.to_toml()?);
+                    let snapshot = Snapshot {
+                        data,
+                        config,
+                        ranks: world.size,
+                        progress: self.progress.clone(),
+                    };
+                    let mut file = Replacement::new(&folder.file(CHECKPOINT))?;
+                    self.engine.write_checkpoint(Some(&snapshot), &self.best_weights, &mut file)?;
+                    file.commit()?;
+                }
+                None => self.engine.write_checkpoint(None, &[], &mut std::io::sink())?,
+            }
             self.save_model(if self.best_weights.is_empty() {
                 weights
             } else {
                 self.best_weights.clone()
             })?;
+            // No rank goes on, or ends the job, before the first has finished writing.
+            world.any([false]);
         }
         self.last_checkpoint = Instant::now();
         Ok(())

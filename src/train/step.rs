@@ -1,14 +1,33 @@
-//! Everything that training keeps on the device, and the three phases of a step.
+//! Everything that training keeps on the device, and the phases of a step.
 
 use anyhow::Result;
 
 use super::Task;
+use super::checkpoint::State;
 use super::network::{Batch, Network};
 use crate::backend::*;
 use crate::config::{EstimatorKind, SamplerKind};
 use crate::data::Labels;
 use crate::model::{Inputs, propagation, propagation_scales};
-use crate::sampler::{Sampler, fixed_scores};
+use crate::sampler::{Draw, Sampler, fixed_scores};
+
+/// A step's place in the pipeline. Each step samples the next one's blocks beside its own
+/// arithmetic, into the other of two draws, unless the next one is in another epoch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Turn {
+    pub draw: usize,
+    pub samples_own: bool,
+    pub samples_next: bool,
+}
+
+impl Turn {
+    pub const ALONE: Turn = Turn { draw: 0, samples_own: true, samples_next: false };
+
+    pub fn next(self, samples_next: bool) -> Turn {
+        let draw = if self.samples_next { 1 - self.draw } else { 0 };
+        Turn { draw, samples_own: !self.samples_next, samples_next }
+    }
+}
 
 pub struct Step<M: Memory> {
     learning_rate: f32,
@@ -19,7 +38,11 @@ pub struct Step<M: Memory> {
     subgraph: Option<Propagation<M>>,
     targets: Targets<M>,
     class_weights: Option<M::Buffer<f32>>,
+    /// As [`Loss::total_weights`], if there are several ranks.
+    pub total_weights: Option<M::Buffer<f32>>,
     pub sampler: Sampler<M>,
+    /// Two, unless an epoch is one step.
+    pub draws: Vec<Draw<M>>,
     network: Network<M>,
     pub weights: Weights<M>,
     /// The weights before the latest update, for SCSC.
@@ -44,17 +67,13 @@ impl<M: Memory> Step<M> {
             Labels::Multi(labels) => Targets::Multi(memory.share(labels)?),
         };
         memory.account_to(Part::Blocks);
-        let (sizes, fixed) =
-            ((task.split().train.len(), task.batch_size), config.sampler == SamplerKind::Fastgcn);
-        let sampler = Sampler::new(
-            memory,
-            task.dataset.graph.nodes(),
-            sizes,
-            &task.hops,
-            fixed,
-            config.seed,
-        )?;
-        let network = Network::new(memory, task, &sampler.frontier.capacities)?;
+        let (nodes, fixed) = (task.dataset.graph.nodes(), config.sampler == SamplerKind::Fastgcn);
+        let sampler =
+            Sampler::new(memory, nodes, task.own_batches(), &task.hops, fixed, config.seed)?;
+        let draws = (0..task.steps_per_epoch.min(2))
+            .map(|_| Draw::new(memory, nodes, task.largest_share(), &task.hops));
+        let draws = draws.collect::<Result<Vec<_>>>()?;
+        let network = Network::new(memory, task, &draws[0].frontier.capacities)?;
         memory.account_to(Part::Parameters);
         Ok(Step {
             learning_rate: config.lr as f32,
@@ -67,7 +86,11 @@ impl<M: Memory> Step<M> {
                 .class_weights()
                 .map(|weights| memory.upload(&weights))
                 .transpose()?,
+            total_weights: (task.world.size > 1)
+                .then(|| memory.allocate(task.steps_per_epoch as usize))
+                .transpose()?,
             sampler,
+            draws,
             network,
             weights: Weights::new(memory, len)?,
             previous_weights: (config.estimator == EstimatorKind::Scsc)
@@ -85,25 +108,25 @@ impl<M: Memory> Step<M> {
     }
 
     /// All that the next step depends on, but for the clock and the order of the nodes.
-    pub fn state(&mut self, graph_nodes: usize) -> Vec<Named<'_, M>> {
+    pub fn state(&mut self, graph_nodes: usize) -> State<'_, M> {
         let (len, [first_moments, second_moments]) = (self.weights.len, &mut self.moments);
         let vector =
             |name: &str, len, buffer| Named::vector(name.to_owned(), len, AnyBuffer::F32(buffer));
-        let mut state = vec![
+        let mut common = vec![
             vector("weights", len, &mut self.weights.master),
             vector("adam.first_moments", len, first_moments),
             vector("adam.second_moments", len, second_moments),
-            vector("losses", self.steps_per_epoch as usize, &mut self.losses),
         ];
-        state.extend(
+        common.extend(
             self.previous_weights
                 .as_mut()
                 .map(|weights| vector("previous_weights", len, &mut weights.master)),
         );
+        let mut own = vec![vector("losses", self.steps_per_epoch as usize, &mut self.losses)];
         for (hop, estimator) in self.network.feeds.estimators.iter_mut().enumerate() {
-            state.extend(estimator.state(&format!("hops.{hop}"), graph_nodes));
+            own.extend(estimator.state(&format!("hops.{hop}"), graph_nodes));
         }
-        state
+        State { common, own }
     }
 
     /// Rounds the shadows again, after the state has been overwritten.
@@ -133,41 +156,54 @@ impl<B: Backend> Step<B> {
         )
     }
 
+    /// A whole step, with nothing sampled ahead.
     pub fn run(&mut self, backend: &mut B, inputs: &Inputs<B>) {
-        self.prepare(backend, inputs);
-        self.gradient(backend, inputs);
+        self.gradient(backend, inputs, Turn::ALONE);
         self.update(backend);
     }
 
-    fn prepare(&mut self, backend: &mut B, inputs: &Inputs<B>) {
-        self.sampler.sample(backend, self.subgraph.as_ref().unwrap_or(&inputs.graph), &self.clock);
+    /// Samples what the turn says, and computes the loss and the gradients.
+    pub fn gradient(&mut self, backend: &mut B, inputs: &Inputs<B>, turn: Turn) {
+        let (graph, clock, sampler) =
+            (self.subgraph.as_ref().unwrap_or(&inputs.graph), &self.clock, &mut self.sampler);
+        let (draw, next) = match (&mut self.draws[..], turn.draw) {
+            ([first, rest @ ..], 0) => (first, rest.first_mut()),
+            ([first, second], 1) => (second, Some(first)),
+            _ => unreachable!("a turn names one of the draws"),
+        };
+        if turn.samples_own {
+            backend.copy(&clock.step, &mut sampler.clock.step);
+            sampler.sample(backend, graph, draw);
+        }
+        let mut compute = |backend: &mut B| {
+            let batch = Batch { graph, features: &inputs.features, draw, clock };
+            self.network.forward(
+                backend,
+                &batch,
+                &self.weights,
+                self.previous_weights.as_ref().unwrap_or(&self.weights),
+            );
+            let (logits, gradient) = self.network.logits_and_gradient();
+            backend.loss(Loss {
+                rows: draw.frontier.rows(0),
+                logits,
+                targets: &self.targets,
+                class_weights: self.class_weights.as_ref(),
+                total_weights: self.total_weights.as_ref(),
+                clock,
+                losses: &mut self.losses,
+                steps_per_epoch: self.steps_per_epoch,
+                gradient,
+            });
+            self.network.backward(backend, &batch, &self.weights, &mut self.gradients);
+        };
+        match next.filter(|_| turn.samples_next) {
+            Some(next) => backend.overlap(|backend| sampler.sample(backend, graph, next), compute),
+            None => compute(backend),
+        }
     }
 
-    fn gradient(&mut self, backend: &mut B, inputs: &Inputs<B>) {
-        let graph = self.subgraph.as_ref().unwrap_or(&inputs.graph);
-        let batch =
-            Batch { graph, features: &inputs.features, sampler: &self.sampler, clock: &self.clock };
-        self.network.forward(
-            backend,
-            &batch,
-            &self.weights,
-            self.previous_weights.as_ref().unwrap_or(&self.weights),
-        );
-        let (logits, gradient) = self.network.logits_and_gradient();
-        backend.loss(Loss {
-            rows: self.sampler.frontier.rows(0),
-            logits,
-            targets: &self.targets,
-            class_weights: self.class_weights.as_ref(),
-            clock: &self.clock,
-            losses: &mut self.losses,
-            steps_per_epoch: self.steps_per_epoch,
-            gradient,
-        });
-        self.network.backward(backend, &batch, &self.weights, &mut self.gradients);
-    }
-
-    fn update(&mut self, backend: &mut B) {
+    pub fn update(&mut self, backend: &mut B) {
         if let Some(previous) = &mut self.previous_weights {
             backend.copy(&self.weights.master, &mut previous.master);
             backend.copy(&self.weights.shadow, &mut previous.shadow);

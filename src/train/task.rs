@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use rand::seq::SliceRandom;
 
 use crate::backend::Beta;
+use crate::cluster::World;
 use crate::config::{BetaSchedule, ClassWeights, Config, EstimatorKind, SamplerKind};
 use crate::data::{Dataset, Graph, Labels, Split};
 use crate::model::{Architecture, Description, Scaling, Subject};
@@ -26,6 +27,8 @@ pub struct Task {
     pub description: Description,
     /// The training nodes' subgraph, under `--inductive`.
     pub subgraph: Option<Graph>,
+    pub world: World,
+    /// Of the whole batch, over all ranks.
     pub batch_size: usize,
     pub steps_per_epoch: u32,
     pub total_steps: u32,
@@ -36,6 +39,11 @@ pub struct Task {
 
 impl Task {
     pub fn new(dataset: &Dataset, config: &Config) -> Result<Self> {
+        Self::among(World::ALONE, dataset, config)
+    }
+
+    /// This rank's part of a task that all of them share.
+    pub fn among(world: World, dataset: &Dataset, config: &Config) -> Result<Self> {
         let train = &dataset.split(config.split)?.train;
         ensure!(
             !train.is_empty(),
@@ -82,6 +90,7 @@ impl Task {
             },
             description,
             subgraph: config.inductive.then(|| subgraph(&dataset.graph, train)),
+            world,
             batch_size,
             steps_per_epoch,
             total_steps: total_steps as u32,
@@ -96,7 +105,7 @@ impl Task {
         let (config, degrees) = (&self.config, Degrees::of(self.training_graph()));
         let nodes =
             if config.inductive { self.split().train.len() } else { self.dataset.graph.nodes() };
-        let (mut rows, mut hops) = (self.batch_size, Vec::new());
+        let (mut rows, mut hops) = (self.largest_share(), Vec::new());
         for hop in 0..config.layers - usize::from(self.first_layer != FirstLayer::Sampled) {
             let rule = match config.sampler {
                 SamplerKind::Full => Rule::Neighbor { fanout: u32::MAX },

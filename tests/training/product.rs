@@ -78,7 +78,7 @@ impl<'a, B: Backend> Trainer<'a, B> {
 
     /// The nodes of the latest step, up to this many hops from the batch.
     pub fn nodes(&mut self, level: usize) -> Vec<u32> {
-        let frontier = &self.step.sampler.frontier;
+        let frontier = &self.step.draws[0].frontier;
         let count = self.backend.read(&frontier.counts, level + 1).unwrap()[level];
         self.backend.read(&frontier.nodes, count as usize).unwrap()
     }
@@ -160,16 +160,16 @@ impl<'a, B: Backend> Aggregator<'a, B> {
     pub fn step(&mut self, h: &ByNode, companion: Option<&ByNode>) -> ByNode {
         self.trainer.shuffle_if_due();
         let Trainer { backend, step, inputs, .. } = &mut self.trainer;
-        step.sampler.sample(backend, &inputs.graph, &step.clock);
+        step.sampler.sample(backend, &inputs.graph, &mut step.draws[0]);
         let (batch, sources) = (self.trainer.nodes(0), self.trainer.nodes(1));
 
         let Trainer { backend, step, inputs, done, .. } = &mut self.trainer;
-        let frontier = &step.sampler.frontier;
+        let frontier = &step.draws[0].frontier;
         let site = Site {
             graph: &inputs.graph,
             destinations: frontier.rows(0),
             sources: frontier.rows(1),
-            sample: &step.sampler.samples[0],
+            sample: &step.draws[0].samples[0],
             own_row: self.own_row,
             clock: &step.clock,
         };

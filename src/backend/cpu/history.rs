@@ -4,20 +4,10 @@ use super::Cpu;
 use super::aggregate::aggregate;
 use super::view::{View, ViewMut};
 use super::workers::TASK_ROWS;
-use crate::backend::{Aggregate, Estimate, Neighbors, OwnRow, Scatter, Source, SumHistory};
+use crate::backend::{Scatter, SumHistory};
 
 pub fn sum_history(cpu: &mut Cpu, op: SumHistory<Cpu>) {
-    let exact_sum = Aggregate {
-        graph: op.graph,
-        rows: op.rows,
-        neighbors: Neighbors::All,
-        source: Source { matrix: op.history, by_node: true },
-        own_row: OwnRow::Omitted,
-        estimate: Estimate::Plain,
-        mask: None,
-        output: op.output,
-    };
-    aggregate(cpu, exact_sum);
+    aggregate(cpu, op.into());
 }
 
 pub fn scatter(cpu: &mut Cpu, op: Scatter<Cpu>) {

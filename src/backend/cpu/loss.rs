@@ -18,7 +18,11 @@ pub fn loss(cpu: &mut Cpu, op: Loss<Cpu>) {
             (0..classes).map(|class| entry_weight(class, labels[node * classes + class])).sum()
         }
     };
-    let total_weight: f64 = nodes.iter().map(|&node| f64::from(row_weight(node as usize))).sum();
+    let step = (op.clock.step[0] % op.steps_per_epoch) as usize;
+    let total_weight: f64 = match op.total_weights {
+        Some(totals) => totals[step].into(),
+        None => nodes.iter().map(|&node| f64::from(row_weight(node as usize))).sum(),
+    };
     let share = if total_weight > 0.0 { (1.0 / total_weight) as f32 } else { 0.0 };
 
     let row_losses = cpu.scratch.take(nodes.len());
@@ -48,7 +52,7 @@ pub fn loss(cpu: &mut Cpu, op: Loss<Cpu>) {
         }
     });
     let total: f64 = row_losses.iter().copied().map(f64::from).sum();
-    op.losses[(op.clock.step[0] % op.steps_per_epoch) as usize] = total as f32;
+    op.losses[step] = total as f32;
 }
 
 /// Gives a row's weighted loss, and turns its logits into their gradient.

@@ -22,6 +22,7 @@ mod workers;
 
 use std::borrow::Cow;
 use std::convert::Infallible;
+use std::time::Instant;
 
 use anyhow::Result;
 
@@ -39,6 +40,10 @@ pub struct Cpu {
     workers: Workers,
     /// Packed weights or partial sums, for the length of one operation.
     scratch: Scratch,
+    /// The back end that the side of an overlap runs on.
+    side: Option<Box<Cpu>>,
+    /// `Some` while profiling.
+    timings: Option<Timings>,
 }
 
 impl Cpu {
@@ -49,7 +54,13 @@ impl Cpu {
     /// # Panics
     /// If this processor lacks the instructions.
     pub fn with_instructions(precision: Precision, instructions: Instructions) -> Self {
-        Cpu { precision, workers: Workers::new(instructions), scratch: Scratch::default() }
+        Cpu {
+            precision,
+            workers: Workers::new(instructions),
+            scratch: Scratch::default(),
+            side: None,
+            timings: None,
+        }
     }
 }
 
@@ -103,7 +114,11 @@ impl Memory for Cpu {
 macro_rules! operations {
     ($($module:ident::$name:ident($operands:ty);)*) => {$(
         fn $name(&mut self, op: $operands) {
+            let start = self.timings.is_some().then(Instant::now);
             $module::$name(self, op);
+            if let Some((timings, start)) = self.timings.as_mut().zip(start) {
+                timings.push((stringify!($name), start.elapsed().as_secs_f64()));
+            }
         }
     )*};
 }
@@ -120,6 +135,31 @@ impl Backend for Cpu {
     }
 
     fn synchronize(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn overlap(&mut self, side: impl FnOnce(&mut Self) + Send, main: impl FnOnce(&mut Self)) {
+        if self.timings.is_some() {
+            side(self);
+            return main(self);
+        }
+        let new = || Box::new(Cpu::with_instructions(self.precision, self.workers.instructions()));
+        let mut other = self.side.take().unwrap_or_else(new);
+        rayon::in_place_scope(|scope| {
+            scope.spawn(|_| side(&mut other));
+            main(self);
+        });
+        self.side = Some(other);
+    }
+
+    fn profile(&mut self, work: impl FnOnce(&mut Self)) -> Result<Timings> {
+        self.timings = Some(Vec::new());
+        work(self);
+        Ok(self.timings.take().unwrap_or_default())
+    }
+
+    fn sum_over_ranks(&mut self, world: World, values: &mut Buffer<f32>, len: usize) -> Result<()> {
+        world.sum(&mut values[..len]);
         Ok(())
     }
 

@@ -13,13 +13,17 @@ pub fn loss(cuda: &mut Cuda, op: Loss<Cuda>) {
         Targets::Single(classes) => (classes.ptr(), Ptr::default(), width),
         Targets::Multi(flags) => (Ptr::default(), flags.ptr(), 2 * width),
     };
-    let weighs = op.class_weights.is_some() || matches!(op.targets, Targets::Multi(_));
+    let weighs = op.total_weights.is_none()
+        && (op.class_weights.is_some() || matches!(op.targets, Targets::Multi(_)));
     let arguments = LossArgs {
         rows: op.rows.into(),
         logits: op.logits.input(Precision::F32, rows),
         classes,
         flags,
         class_weights: op.class_weights.map_or(Ptr::default(), |all| all.range(0, weights)),
+        given_weights: op
+            .total_weights
+            .map_or(Ptr::default(), |all| all.range(0, op.steps_per_epoch as usize)),
         total_weight: if weighs { cuda.scratch("loss weight", 1) } else { PtrMut::default() },
         row_terms: cuda.scratch("loss terms", rows),
         arrivals: cuda.zeroed_scratch("loss arrivals", 1),

@@ -1,0 +1,85 @@
+//! The transport on MPI, and the orderly end of a job.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use mpi::collective::SystemOperation;
+use mpi::ffi;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::*;
+
+use super::World;
+
+/// How long a failed rank waits for the others to fail with it, before it ends the job.
+const GRACE: Duration = Duration::from_secs(3);
+
+pub fn run(
+    launched: usize,
+    work: impl FnOnce(World) -> Result<()>,
+    report: impl Fn(&anyhow::Error) -> u8,
+) -> u8 {
+    let Some((universe, _)) = mpi::initialize_with_threading(mpi::Threading::Funneled) else {
+        return report(&anyhow!("MPI was started twice"));
+    };
+    let all = universe.world();
+    // A communicator apart, because the other ranks may be inside any call on the main one.
+    let (ending, local) = (all.duplicate(), all.split_shared(all.rank()));
+    let [rank, size, local_rank, local_size] =
+        [all.rank(), all.size(), local.rank(), local.size()].map(|n| n as usize);
+    if size != launched {
+        return report(&anyhow!(
+            "{launched} ranks were started, and MPI sees {size}; use the launcher of the MPI that vrgnn was built with"
+        ));
+    }
+    let world = World { rank, size, local_rank, local_size };
+    // Unwinding further would wait in MPI's own ending, for ranks that never get there.
+    let failure =
+        catch_unwind(AssertUnwindSafe(|| work(world))).unwrap_or_else(|_| all.abort(1)).err();
+
+    let (mut arrival, since) = (ending.immediate_barrier(), Instant::now());
+    while let Err(pending) = arrival.test() {
+        if since.elapsed() > GRACE
+            && let Some(error) = failure
+        {
+            all.abort(report(&error.context(format!("rank {rank}"))).into());
+        }
+        arrival = pending;
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    let failed = world.all_gather(&[u8::from(failure.is_some())]).concat();
+    let Some(first) = failed.iter().position(|&failed| failed == 1) else { return 0 };
+    let named = |error: anyhow::Error| {
+        if rank == 0 { error } else { error.context(format!("rank {rank}")) }
+    };
+    let mut status = [failure.filter(|_| rank == first).map_or(0, |error| report(&named(error)))];
+    world.broadcast(first, &mut status);
+    status[0]
+}
+
+pub fn sum(values: &mut [f32]) {
+    // SAFETY: the buffer holds this many floats, and MPI's own error handler ends the job on failure.
+    // The `mpi` crate has no reduction in place.
+    unsafe {
+        ffi::MPI_Allreduce(
+            ffi::RSMPI_IN_PLACE,
+            values.as_mut_ptr().cast(),
+            values.len() as i32,
+            f32::equivalent_datatype().as_raw(),
+            SystemOperation::sum().as_raw(),
+            SimpleCommunicator::world().as_raw(),
+        );
+    }
+}
+
+pub fn broadcast(from: usize, bytes: &mut [u8]) {
+    SimpleCommunicator::world().process_at_rank(from as i32).broadcast_into(bytes);
+}
+
+pub fn send_to_first(bytes: &[u8]) {
+    SimpleCommunicator::world().process_at_rank(0).send(bytes);
+}
+
+pub fn receive(from: usize) -> Vec<u8> {
+    SimpleCommunicator::world().process_at_rank(from as i32).receive_vec().0
+}

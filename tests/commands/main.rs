@@ -1,0 +1,12 @@
+//! The commands that train and use a model, run as a user runs them.
+
+mod accuracy;
+mod formats;
+mod graphs;
+mod predict;
+mod resume;
+mod scores;
+mod settings;
+#[path = "../support/mod.rs"]
+mod support;
+mod train;
