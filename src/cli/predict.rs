@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use serde_json::json;
 use vrgnn::config::Usage;
 use vrgnn::data::wording::counted;
-use vrgnn::data::{Dataset, npy_header};
+use vrgnn::data::{Dataset, npy_header, read_node_list};
 use vrgnn::files::Replacement;
 use vrgnn::model::{Description, Model, Outputs, argmax, sigmoid, softmax};
 use vrgnn::train::folder::model_path;
@@ -62,13 +62,7 @@ pub fn run(predict: Predict, output: Output) -> Result<()> {
     let machine = start_machine(&predict.machine.0)?;
     let dataset = predict.data.open()?;
     let nodes: Vec<u32> = match &predict.nodes {
-        Some(path) => {
-            let (lookup, text) = (dataset.id_lookup(), std::fs::read_to_string(path)?);
-            let find = |id| {
-                lookup.find(id).ok_or_else(|| anyhow::anyhow!("{}: no node `{id}`", path.display()))
-            };
-            text.lines().map(find).collect::<Result<_>>()?
-        }
+        Some(path) => read_node_list(path, &dataset, &predict.data.options)?,
         None => (0..dataset.graph.nodes() as u32).collect(),
     };
 

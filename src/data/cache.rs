@@ -33,7 +33,7 @@ pub fn folder(name: &str) -> Result<PathBuf> {
 /// The store for this key, which `convert` makes unless a sound one has been made from these very files.
 pub fn open(
     key: &str,
-    files: &[&Path],
+    files: &[PathBuf],
     convert: impl FnOnce(&Workspace) -> Result<Dataset>,
 ) -> Result<Dataset> {
     let key = digest(key.as_bytes());

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::download::catalog::{self, CATALOG};
+use super::download::download;
 use super::workspace::Workspace;
 use super::{Dataset, ImportOptions, cache, demo, import, store};
 
@@ -40,7 +42,9 @@ pub struct Source {
 #[serde(rename_all = "kebab-case")]
 enum Origin {
     Demo,
+    Name(String),
     Path(PathBuf),
+    Tables { edges: PathBuf, nodes: Option<PathBuf> },
 }
 
 impl Source {
@@ -50,10 +54,29 @@ impl Source {
             Origin::Path(absolute(data)?)
         } else if data == Path::new("demo") {
             Origin::Demo
+        } else if let Some(public) = data.to_str().and_then(catalog::find) {
+            Origin::Name(public.name.into())
         } else {
-            bail!("{} does not exist", data.display())
+            let names = CATALOG.iter().map(|public| public.name).chain(["demo"]);
+            let close = names
+                .clone()
+                .find(|name| strsim::damerau_levenshtein(name, &data.to_string_lossy()) == 1);
+            let hint = close.map(|name| format!(" (did you mean {name}?)")).unwrap_or_default();
+            let names = names.collect::<Vec<_>>().join(", ");
+            bail!(
+                "{} does not exist, and is no data set's name{hint}; the names are {names}",
+                data.display()
+            )
         };
         Source::new(origin, options)
+    }
+
+    /// The user's own tables.
+    pub fn tables(edges: &Path, nodes: Option<&Path>, options: &ImportOptions) -> Result<Self> {
+        Source::new(
+            Origin::Tables { edges: absolute(edges)?, nodes: nodes.map(absolute).transpose()? },
+            options,
+        )
     }
 
     fn new(origin: Origin, options: &ImportOptions) -> Result<Self> {
@@ -68,14 +91,12 @@ impl Source {
         if let Some(dataset) = self.ready_made()? {
             return Ok(dataset);
         }
-        let mut files: Vec<&Path> = [&self.options.features, &self.options.label_file]
-            .into_iter()
-            .flatten()
-            .map(|file| &**file)
-            .collect();
-        if let Origin::Path(path) = &self.origin {
-            files.push(path);
-        }
+        let mut files = match &self.origin {
+            Origin::Demo | Origin::Name(_) => Vec::new(),
+            Origin::Path(path) => vec![import::recognize(path)?.path],
+            Origin::Tables { edges, nodes } => nodes.iter().chain([edges]).cloned().collect(),
+        };
+        files.extend(self.options.features.iter().chain(&self.options.label_file).cloned());
         let dataset = cache::open(&format!("{self:?}"), &files, |workspace| {
             self.convert(workspace, observer)
         })?;
@@ -110,11 +131,17 @@ impl Source {
         Ok(Some(dataset))
     }
 
-    fn convert(&self, workspace: &Workspace, _observer: &dyn Observer) -> Result<Dataset> {
+    fn convert(&self, workspace: &Workspace, observer: &dyn Observer) -> Result<Dataset> {
         let importer = import::Importer::new(&self.options, workspace);
         match &self.origin {
             Origin::Demo => Ok(demo()),
+            Origin::Name(name) => {
+                let public = catalog::find(name)
+                    .with_context(|| format!("this vrgnn knows no data set {name}; upgrade it"))?;
+                importer.import(&download(public, observer)?)
+            }
             Origin::Path(path) => importer.import(path),
+            Origin::Tables { edges, nodes } => importer.import_tables(edges, nodes.as_deref()),
         }
     }
 }
@@ -123,7 +150,10 @@ impl fmt::Display for Source {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match &self.origin {
             Origin::Demo => formatter.write_str("demo"),
-            Origin::Path(path) => path.display().fmt(formatter),
+            Origin::Name(name) => formatter.write_str(name),
+            Origin::Path(path) | Origin::Tables { edges: path, .. } => {
+                path.display().fmt(formatter)
+            }
         }
     }
 }

@@ -2,18 +2,37 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use vrgnn::data::{ImportOptions, Source};
 
 use super::args::Terminal;
 use crate::cli::Output;
 
+const EPILOGUE: &str = "\
+Layouts, recognised from the files:
+  arrays    an .npz, or a folder of .npy files: edge_index, x, y, and train_idx or train_mask (val, test alike)
+  tables    a folder with files such as edges.csv and nodes.csv, or features.csv and labels.csv
+  public    OGB, Planetoid, GraphSAINT, GraphSAGE, LINQS, DGL's Reddit and PPI, CSR and heterophilous .npz
+
+Examples:
+  vrgnn import --edges edges.csv --nodes nodes.csv --label class --out graph
+  vrgnn import graph.npz --directed --out graph
+  vrgnn import ogbn-arxiv --out arxiv";
+
 /// Convert a data set, or your own tables, to a memory-mapped store
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  vrgnn import graph.npz --directed --out graph")]
+#[command(after_help = EPILOGUE)]
+#[command(group = clap::ArgGroup::new("about_nodes").args(["nodes", "features", "label_file"]).multiple(true))]
 pub struct Import {
     /// A file or folder in a known layout, or a public data set's name
-    source: PathBuf,
+    #[arg(required_unless_present = "edges", conflicts_with_all = ["edges", "nodes"])]
+    source: Option<PathBuf>,
+    /// A table of edges: CSV, TSV or whitespace-separated, plain or gzipped, or Parquet
+    #[arg(long, value_name = "FILE", requires = "about_nodes")]
+    edges: Option<PathBuf>,
+    /// A table with a row for each node: its id, label, features and split
+    #[arg(long, value_name = "FILE", requires = "edges")]
+    nodes: Option<PathBuf>,
     /// The folder to write
     #[arg(long, value_name = "STORE")]
     out: PathBuf,
@@ -24,7 +43,13 @@ pub struct Import {
     options: ImportOptions,
 }
 
-pub fn run(Import { source, out, force, options }: Import, output: Output) -> Result<()> {
-    let source = Source::resolve(&source, &options)?;
+pub fn run(
+    Import { source, edges, nodes, out, force, options }: Import,
+    output: Output,
+) -> Result<()> {
+    let source = match edges {
+        Some(edges) => Source::tables(&edges, nodes.as_deref(), &options)?,
+        None => Source::resolve(&source.context("SOURCE is missing")?, &options)?,
+    };
     super::report(&source.import(&out, force, &Terminal::default())?, 0, &out, output)
 }

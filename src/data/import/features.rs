@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Importer, check_node_count};
+use super::{Importer, check_node_count, check_rows};
 use crate::data::npy::Npy;
 use crate::data::workspace::Workspace;
 use crate::data::{Features, Graph, limits, padded};
@@ -33,6 +33,12 @@ impl Importer<'_> {
         let features =
             self.workspace.features(rows, width, |values| copy_rows(array, values, width, Some))?;
         Ok((rows, features))
+    }
+
+    /// The same, where the number of nodes is known.
+    pub(super) fn features_of(&self, array: Npy, nodes: usize) -> Result<Features> {
+        check_rows(array.matrix()?.0, nodes, &array.place)?;
+        Ok(self.features(array)?.1)
     }
 }
 

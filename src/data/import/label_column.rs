@@ -41,14 +41,6 @@ impl LabelColumn {
         Ok(())
     }
 
-    /// Puts the cells in a new order, in which a node that is not listed has an empty one.
-    pub fn scatter(&mut self, node_of_row: &[u32], nodes: usize) {
-        let empty = self.distinct.insert(b"").0;
-        let rows = std::mem::replace(&mut self.cells, vec![empty; nodes]);
-        rows.iter().zip(node_of_row).for_each(|(&cell, &node)| self.cells[node as usize] = cell);
-        self.further.iter_mut().for_each(|(row, _)| *row = node_of_row[*row as usize]);
-    }
-
     fn intern(&mut self, text: &[u8]) -> Result<u32> {
         let (number, is_new) = self.distinct.insert(text);
         if is_new {

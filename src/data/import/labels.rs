@@ -18,17 +18,19 @@ pub struct Classes {
 impl Classes {
     /// Replaces each class's number by its entry in `names`.
     pub fn rename(&mut self, names: &[String], place: &str) -> Result<()> {
-        for name in &mut self.names {
-            let Ok(number) = name.parse::<usize>() else { continue };
-            *name = names
+        let rename = |name: &String| match name.parse::<usize>() {
+            Ok(number) => names
                 .get(number)
-                .with_context(|| format!("{place} has no name for class {number}"))?
-                .clone();
-        }
+                .cloned()
+                .with_context(|| format!("{place} has no name for class {number}")),
+            Err(_) => Ok(name.clone()),
+        };
+        let renamed: Vec<String> = self.names.iter().map(rename).collect::<Result<_>>()?;
         ensure!(
-            self.names.iter().collect::<BTreeSet<_>>().len() == self.names.len(),
+            renamed.iter().collect::<BTreeSet<_>>().len() == renamed.len(),
             "{place} gives two classes one name"
         );
+        self.names = renamed;
         Ok(())
     }
 }

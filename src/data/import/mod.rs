@@ -2,13 +2,28 @@
 //! [`Parts`]; what they all share, from there on, is here.
 
 pub mod arrays;
+mod class_map;
+mod csr_npz;
+mod dgl_ppi;
+mod dgl_reddit;
 mod edges;
 mod features;
+mod graphsage;
+mod graphsaint;
 mod heterophilous;
 mod label_column;
 mod labels;
+mod linqs;
+mod node_link;
+mod ogb;
+mod pickle;
+mod planetoid;
 mod recognize;
+mod sparse;
 mod splits;
+mod table_folder;
+mod tables;
+mod unknown_ids;
 
 use std::path::Path;
 
@@ -16,12 +31,14 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::graph::{self, Edge};
 use super::validate::validate_split;
-use super::wording::counted;
+use super::wording::{counted, listed};
 use super::workspace::{Buffer, Workspace};
 use super::{
     Dataset, Dropped, Features, ImportOptions, Labels, Metric, Provenance, Split, Texts, limits,
 };
 use labels::Classes;
+pub use recognize::recognize;
+pub use unknown_ids::UnknownIds;
 
 /// What a format's reader finds. Edge ends and split members are below `nodes`, and features and
 /// labels have that many rows.
@@ -41,20 +58,28 @@ struct Parts {
 }
 
 pub struct Importer<'a> {
-    options: &'a ImportOptions,
+    /// As the user gave them.
+    given: &'a ImportOptions,
+    /// The same, with what the layout settles.
+    options: ImportOptions,
     workspace: &'a Workspace,
     notes: Vec<String>,
 }
 
 impl<'a> Importer<'a> {
     pub fn new(options: &'a ImportOptions, workspace: &'a Workspace) -> Self {
-        Importer { options, workspace, notes: Vec::new() }
+        Importer { given: options, options: options.clone(), workspace, notes: Vec::new() }
     }
 
     /// Reads a file or folder in whichever layout it has.
     pub fn import(mut self, path: &Path) -> Result<Dataset> {
-        let parts = recognize::read(&mut self, path)?;
+        let parts = recognize(path)?.read(&mut self)?;
         self.assemble(parts).with_context(|| path.display().to_string())
+    }
+
+    pub fn import_tables(mut self, edges: &Path, nodes: Option<&Path>) -> Result<Dataset> {
+        let parts = tables::read(&mut self, edges, nodes)?;
+        self.assemble(parts).with_context(|| nodes.unwrap_or(edges).display().to_string())
     }
 
     fn note(&mut self, text: impl Into<String>) {
@@ -100,7 +125,7 @@ impl<'a> Importer<'a> {
             (0..nodes as u32).filter(|&node| labels.is_known(node as usize, names.len()));
         match labelled.clone().count() {
             0 => self.note(
-                "no node has a label, so this graph serves for `predict` but not for `train`",
+                "no node has a label, so this graph serves for `predict` but not for `train`; --label names a table's labels",
             ),
             count if count < nodes => {
                 self.note(format!("no label for {}", counted(nodes - count, "node")))
@@ -127,7 +152,7 @@ impl<'a> Importer<'a> {
             metric: parts.metric,
             fingerprint: String::new(),
             provenance: Provenance {
-                options: self.options.clone(),
+                options: self.given.clone(),
                 dropped,
                 notes: self.notes,
                 id_column: parts.id_column,
@@ -180,4 +205,29 @@ fn check_rows(rows: usize, nodes: usize, place: &str) -> Result<()> {
         counted(nodes, "node")
     );
     Ok(())
+}
+
+/// Refuses a folder that lacks any of these files, naming them all.
+fn require(
+    folder: &Path,
+    layout: &str,
+    files: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> Result<()> {
+    let missing = listed(
+        files
+            .into_iter()
+            .filter(|file| !folder.join(file).exists())
+            .map(|file| file.as_ref().display().to_string()),
+    );
+    ensure!(
+        missing.is_empty(),
+        "the {layout} folder {} lacks {missing}; add what is missing, or download it again",
+        folder.display()
+    );
+    Ok(())
+}
+
+fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
+    let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(path)?)?);
+    read().with_context(|| format!("cannot read {}", path.display()))
 }

@@ -1,10 +1,13 @@
 //! Splits given as ids or masks, and the seeded one.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail, ensure};
 use rand::seq::SliceRandom;
 
 use super::{Importer, edges};
 use crate::data::npy::Npy;
+use crate::data::table::{Reading, Table};
 use crate::random::{Key, Purpose};
 
 /// The nodes that a list of ids names.
@@ -24,6 +27,14 @@ pub fn from_ids(array: Npy, nodes: usize) -> Result<Vec<u32>> {
         "{place} is ambiguous: it has a 0 or 1 for each node, like a mask, under a name for ids; save a mask under a \
          name that ends in _mask, or list the ids"
     );
+    Ok(ids)
+}
+
+/// The nodes that a text file lists, one a line.
+pub fn from_text(path: &Path, nodes: usize) -> Result<Vec<u32>> {
+    let (table, mut ids) = (Table::open(path, Reading::BARE)?, Vec::new());
+    ensure!(table.columns.width <= 1, "{} has several columns; give one id a line", path.display());
+    table.for_each_number(|_, _, number| edges::node(number, nodes).map(|node| ids.push(node)))?;
     Ok(ids)
 }
 

@@ -1,0 +1,88 @@
+//! Public data sets by name: fetched once into the cache, and then read like any other folder.
+
+pub mod catalog;
+mod fetch;
+mod unpack;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use sha2::{Digest, Sha256};
+
+use super::contents::hexadecimal;
+use super::staging::{self, Overwrite, Staging};
+use super::{Observer, cache};
+use catalog::Public;
+
+/// The folder with the data set's files, which appears only once they are whole.
+pub fn download(public: &Public, observer: &dyn Observer) -> Result<PathBuf> {
+    let (name, folder) = (public.name, cache::folder("downloads")?.join(public.name));
+    // Kept between runs, so that a broken download resumes.
+    let unfinished = cache::folder(&format!("downloads/{name}.unfinished"))?;
+    let _turn = staging::lock(&unfinished);
+    if folder.exists() {
+        return Ok(folder);
+    }
+    let mirror = std::env::var("VRGNN_MIRROR").ok().filter(|mirror| !mirror.is_empty());
+    let base = mirror.as_deref().unwrap_or(public.base).trim_end_matches('/');
+    observer.remark(&format!(
+        "downloading {name} ({}) from {base} to {}",
+        public.size,
+        folder.display()
+    ));
+
+    let staging =
+        Staging::new(&folder, Overwrite { force: false, kind: "download", is_of_kind: |_| false })?;
+    for (file, checksum) in public.files {
+        let (url, path) = (format!("{base}/{file}"), unfinished.join(file));
+        let obtain = || {
+            let fetched = fetch::fetch(&url, &path, observer);
+            observer.download_ended();
+            fetched.with_context(|| {
+                format!(
+                    "cannot download {url}; check the network and run the command again, which resumes, or set \
+                     VRGNN_MIRROR, or fetch the files yourself and name their folder"
+                )
+            })?;
+            anyhow::Ok(accept(&path, *checksum, staging.path(), file))
+        };
+        // What an earlier run left may belong to another version of the file, so it gets a second try.
+        let is_resumed = path.exists();
+        let accepted = match obtain()? {
+            Err(_) if is_resumed && !path.exists() => obtain()?,
+            accepted => accepted,
+        };
+        accepted.with_context(|| format!("cannot use what came from {url}"))?;
+    }
+    staging.commit(|_| false)?;
+    Ok(folder)
+}
+
+/// Checks a fetched file, and moves it or its members into `folder`. A damaged one is deleted.
+fn accept(path: &Path, checksum: Option<&str>, folder: &Path, name: &str) -> Result<()> {
+    let discard = |error| {
+        let _ = fs::remove_file(path);
+        error
+    };
+    if let Some(expected) = checksum {
+        let found = hexadecimal(&Sha256::digest(fs::read(path)?));
+        let check = || {
+            ensure!(
+                found == expected,
+                "its SHA-256 is {found}, not the published file's {expected}; try again or use another mirror"
+            );
+            Ok(())
+        };
+        check().map_err(discard)?;
+    }
+    if name.ends_with(".zip") {
+        unpack::unpack(path, folder)
+            .map_err(|error| if error.is::<unpack::Damaged>() { discard(error) } else { error })?;
+        return Ok(fs::remove_file(path)?);
+    }
+    if name.ends_with(".npz") {
+        super::npz::open_zip(path).map_err(discard)?;
+    }
+    Ok(fs::rename(path, folder.join(name))?)
+}

@@ -1,0 +1,32 @@
+//! Reddit as DGL and PyG store it: `reddit_graph.npz` and `reddit_data.npz`.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::sparse::Prefixed;
+use super::{Importer, Parts, check_rows, require, splits};
+use crate::data::npz::Arrays;
+
+pub const FILES: [&str; 2] = ["reddit_graph.npz", "reddit_data.npz"];
+
+pub fn read(importer: &mut Importer, folder: &Path) -> Result<Parts> {
+    require(folder, "Reddit", FILES)?;
+    let mut data = Arrays::open(&folder.join(FILES[1]))?;
+    let (nodes, features) = importer.features(data.get("feature")?)?;
+    let classes = importer.classes(data.get("label")?, nodes)?;
+    // 1 is training, 2 validation and 3 test.
+    let types = data.get("node_types")?;
+    check_rows(types.count(), nodes, &types.place)?;
+    let split = splits::from_parts(types.indices(4)?.into_iter().map(|kind| kind.checked_sub(1)));
+    let edges =
+        importer.adjacency(Prefixed(&mut Arrays::open(&folder.join(FILES[0]))?, ""), nodes)?;
+    Ok(Parts {
+        nodes,
+        edges,
+        features: Some(features),
+        classes: Some(classes),
+        splits: vec![split],
+        ..Parts::default()
+    })
+}

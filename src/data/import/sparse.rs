@@ -1,0 +1,136 @@
+//! SciPy's sparse matrices, as edges and as features.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::features::{check_width, finite};
+use super::{Importer, check_node_count, edges};
+use crate::data::graph::Edge;
+use crate::data::npy::Npy;
+use crate::data::npz::Arrays;
+use crate::data::workspace::Buffer;
+use crate::data::{limits, padded};
+
+/// Where a matrix in compressed rows has its entries.
+pub struct Pattern {
+    pub columns: usize,
+    offsets: Vec<usize>,
+    indices: Vec<u32>,
+}
+
+impl Pattern {
+    pub fn read([rows, columns]: [usize; 2], arrays: &mut impl Members) -> Result<Self> {
+        let indices = arrays.member("indices")?.map(|_, _, number| edges::node(number, columns))?;
+        let offsets = arrays.member("indptr")?;
+        let (place, offsets) = (offsets.place.clone(), offsets.indices(indices.len() + 1)?);
+        ensure!(
+            offsets.len() == rows + 1
+                && offsets[0] == 0
+                && offsets.is_sorted()
+                && offsets[rows] == indices.len(),
+            "{place} does not mark out {rows} rows of {} entries in all; save the matrix again",
+            indices.len()
+        );
+        Ok(Pattern { columns, offsets, indices })
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (usize, u32)> {
+        self.offsets.windows(2).enumerate().flat_map(|(row, bounds)| {
+            self.indices[bounds[0]..bounds[1]].iter().map(move |&column| (row, column))
+        })
+    }
+
+    /// Adds each entry of `data` to the padded row of the node that `node_of` gives.
+    pub fn copy_rows(
+        &self,
+        data: Npy,
+        values: &mut [f32],
+        node_of: impl Fn(usize) -> usize,
+    ) -> Result<()> {
+        ensure!(
+            data.count() == self.indices.len(),
+            "{} does not have a value for each of {} entries",
+            data.place,
+            self.indices.len()
+        );
+        let (width, mut entries) =
+            (padded(check_width(self.columns, &data.place)?), self.entries());
+        data.for_each(|_, _, number| {
+            let (row, column) = entries.next().context("there are too many values")?;
+            let value = &mut values[node_of(row) * width + column as usize];
+            *value = finite(f64::from(*value) + number, node_of(row), column as usize)?;
+            Ok(())
+        })
+    }
+}
+
+/// The arrays of one matrix, by SciPy's names for them.
+pub trait Members {
+    fn member(&mut self, name: &str) -> Result<Npy<'_>>;
+}
+
+/// A matrix whose arrays' names begin alike.
+pub struct Prefixed<'a>(pub &'a mut Arrays, pub &'a str);
+
+impl Members for Prefixed<'_> {
+    fn member(&mut self, name: &str) -> Result<Npy<'_>> {
+        self.0.get(&format!("{}{name}", self.1))
+    }
+}
+
+impl Prefixed<'_> {
+    pub fn shape(&mut self) -> Result<[usize; 2]> {
+        let shape = self.member("shape")?;
+        let place = shape.place.clone();
+        shape
+            .indices(limits::NODES + 1)?
+            .try_into()
+            .ok()
+            .with_context(|| format!("{place} is not the shape of a matrix"))
+    }
+}
+
+impl Importer<'_> {
+    /// An edge from row to column for each stored entry, whatever its value.
+    pub(super) fn adjacency(&self, mut matrix: Prefixed, nodes: usize) -> Result<Buffer<Edge>> {
+        let (shape, file) = (matrix.shape()?, matrix.0.path.display().to_string());
+        ensure!(
+            shape == [check_node_count(nodes, &file)?; 2],
+            "{file} has a matrix of shape {shape:?}, but there are {nodes} nodes"
+        );
+        let format = matrix
+            .0
+            .optional("format")?
+            .map(Npy::texts)
+            .transpose()?
+            .map_or("csr".into(), |texts| texts.concat());
+        match &*format {
+            "csr" | "csc" => {
+                let pattern = Pattern::read(shape, &mut matrix)?;
+                let mut edges = self.workspace.scratch(pattern.indices.len())?;
+                for (edge, (major, minor)) in edges.iter_mut().zip(pattern.entries()) {
+                    *edge =
+                        if format == "csr" { [major as u32, minor] } else { [minor, major as u32] };
+                }
+                Ok(edges)
+            }
+            "coo" => {
+                let mut buffer = self.workspace.scratch::<Edge>(matrix.member("row")?.count())?;
+                let edges = &mut *buffer;
+                for (end, name) in ["row", "col"].into_iter().enumerate() {
+                    let ends = matrix.member(name)?;
+                    ensure!(
+                        ends.shape == [edges.len()],
+                        "{} is not a list of {} ids",
+                        ends.place,
+                        edges.len()
+                    );
+                    ends.for_each(|edge, _, number| {
+                        edges::node(number, nodes).map(|node| edges[edge][end] = node)
+                    })?;
+                }
+                Ok(buffer)
+            }
+            _ => bail!("{file} holds a matrix in the format `{format}`; save it after .tocsr()"),
+        }
+    }
+}

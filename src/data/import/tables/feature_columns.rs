@@ -1,0 +1,169 @@
+//! Collects the columns that may be features. Whether one is numeric is settled only at the end,
+//! so that a stray word among numbers is refused instead of costing the whole column in silence.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail, ensure};
+use rayon::prelude::*;
+
+use super::roles::Roles;
+use crate::data::import::Importer;
+use crate::data::import::features::check_width;
+use crate::data::table::cell::{self, Fault};
+use crate::data::table::{Batch, Columns};
+use crate::data::wording::{counted, quoted};
+use crate::data::{Features, padded};
+
+pub struct FeatureColumns {
+    columns: Vec<Column>,
+    are_chosen: bool,
+    decimal_comma: Option<bool>,
+    rows: usize,
+}
+
+#[derive(Default)]
+struct Column {
+    index: usize,
+    /// Complete only as long as there is no flaw.
+    values: Vec<f32>,
+    /// Values in a cell.
+    width: usize,
+    numeric_cells: usize,
+    text_cells: usize,
+    flaw: Option<Flaw>,
+}
+
+/// The first cell that gives no features.
+struct Flaw {
+    line: u64,
+    node: String,
+    cell: String,
+    /// `None` for a list of another length.
+    fault: Option<Fault>,
+}
+
+#[derive(Default)]
+pub struct Taken {
+    pub columns: Vec<usize>,
+    pub features: Option<Features>,
+    pub names: Option<Vec<String>>,
+}
+
+impl FeatureColumns {
+    pub fn new(roles: &Roles, decimal_comma: Option<bool>) -> Self {
+        let columns =
+            roles.features.iter().map(|&index| Column { index, ..Column::default() }).collect();
+        FeatureColumns { columns, are_chosen: roles.features_are_chosen, decimal_comma, rows: 0 }
+    }
+
+    pub fn take(&mut self, batch: &Batch, id: Option<usize>) {
+        let node = |row: usize| {
+            id.map_or_else(|| (self.rows + row).to_string(), |id| quoted(batch.cell(row, id)))
+        };
+        self.columns.par_iter_mut().for_each(|column| {
+            for (row, text) in batch.column(column.index).enumerate() {
+                let before = column.values.len();
+                let fault = cell::features(text, self.decimal_comma, &mut column.values).err();
+                column.text_cells += usize::from(fault == Some(Fault::Text));
+                column.numeric_cells +=
+                    usize::from(!matches!(fault, Some(Fault::Text | Fault::Missing)));
+                if self.rows + row == 0 {
+                    column.width = column.values.len();
+                }
+                if column.flaw.is_none()
+                    && (fault.is_some() || column.values.len() - before != column.width)
+                {
+                    column.flaw = Some(Flaw {
+                        line: batch.line(row),
+                        node: node(row),
+                        cell: quoted(text),
+                        fault,
+                    });
+                }
+                if column.flaw.is_some() {
+                    column.values.clear();
+                }
+            }
+        });
+        self.rows += batch.rows();
+    }
+
+    /// The features of the numeric columns. `node_of_row` is a permutation.
+    pub fn finish(
+        mut self,
+        importer: &Importer,
+        columns: &Columns,
+        node_of_row: &[u32],
+    ) -> Result<Taken> {
+        self.columns
+            .retain(|column| self.are_chosen || column.numeric_cells >= column.text_cells.max(1));
+        let flaws = self.columns.iter().filter_map(|column| Some((column, column.flaw.as_ref()?)));
+        if let Some((column, flaw)) = flaws.min_by_key(|(_, flaw)| flaw.line) {
+            let Flaw { line, node, cell, .. } = flaw;
+            let (title, problem) = (columns.title(column.index), self.problem(column, flaw));
+            let cell = if cell == "``" { "an empty cell" } else { cell };
+            bail!(
+                "{}: node {node} has {cell} in {title}{problem}, or leave the column out with --ignore",
+                columns.place(*line)
+            );
+        }
+        if self.columns.is_empty() {
+            return Ok(Taken::default());
+        }
+
+        let width =
+            check_width(self.columns.iter().map(|column| column.width).sum(), &columns.file)?;
+        let mut row_of_node = vec![0; node_of_row.len()];
+        node_of_row.iter().enumerate().for_each(|(row, &node)| row_of_node[node as usize] = row);
+        let features = importer.workspace.features(row_of_node.len(), width, |values| {
+            values.par_chunks_mut(padded(width)).zip(&row_of_node).with_min_len(256).for_each(
+                |(values, &row)| {
+                    let cells = self
+                        .columns
+                        .iter()
+                        .flat_map(|column| &column.values[row * column.width..][..column.width]);
+                    values.iter_mut().zip(cells).for_each(|(value, cell)| *value = *cell);
+                },
+            );
+            Ok(())
+        })?;
+        let names = self.names(columns)?;
+        Ok(Taken {
+            columns: self.columns.iter().map(|column| column.index).collect(),
+            features: Some(features),
+            names,
+        })
+    }
+
+    fn problem(&self, column: &Column, flaw: &Flaw) -> String {
+        match flaw.fault {
+            None => format!(", where the first row has {}; give every node as many", counted(column.width, "number")),
+            Some(Fault::Missing) => ", so a feature is missing; fill it in".into(),
+            Some(Fault::Text) => ", which is not a number; correct it".into(),
+            Some(Fault::Infinite) => ", which is not a finite 32-bit float; replace it".into(),
+            Some(Fault::Formatted) => ", which is formatted for reading; write plain numbers in full".into(),
+            Some(Fault::Comma) if self.decimal_comma == Some(true) => ", which has a decimal point; drop --decimal-comma".into(),
+            Some(Fault::Comma) => "; pass --decimal-comma if commas are decimal marks, or --decimal-comma=false if they \
+                                   group thousands or separate a list"
+                .into(),
+        }
+    }
+
+    fn names(&self, columns: &Columns) -> Result<Option<Vec<String>>> {
+        let (mut names, mut seen) = (Vec::new(), BTreeSet::new());
+        for column in &self.columns {
+            let Some(name) = columns.name(column.index) else { return Ok(None) };
+            ensure!(
+                seen.insert(name),
+                "{} has two columns named {}; rename one, or give --ignore its position",
+                columns.file,
+                quoted(name)
+            );
+            match column.width {
+                1 => names.push(name.to_owned()),
+                width => names.extend((0..width).map(|entry| format!("{name}[{entry}]"))),
+            }
+        }
+        Ok(Some(names))
+    }
+}

@@ -1,0 +1,175 @@
+//! One pass over a table about nodes.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::feature_columns::FeatureColumns;
+use super::roles::{Roles, SplitColumns};
+use crate::data::ids::Interner;
+use crate::data::import::Importer;
+use crate::data::import::label_column::LabelColumn;
+use crate::data::import::labels::{Classes, indicator};
+use crate::data::table::{Batch, Columns, Table, cell};
+use crate::data::wording::quoted;
+use crate::data::{IdLookup, limits};
+
+/// All in the order of the rows.
+pub struct NodeRows {
+    pub ids: IdLookup,
+    pub lines: Vec<u64>,
+    pub classes: Option<Classes>,
+    pub split_parts: Option<Vec<Option<usize>>>,
+    pub features: FeatureColumns,
+}
+
+pub fn read(importer: &mut Importer, table: Table, roles: &Roles) -> Result<NodeRows> {
+    let columns = table.columns.clone();
+    let lists_members =
+        importer.options.multi_label == Some(true) && roles.labels.len() == 1 && columns.width == 2;
+    let mut rows = Rows {
+        columns: &columns,
+        roles,
+        lists_members,
+        ids: Interner::default(),
+        lines: Vec::new(),
+        label: LabelColumn::default(),
+        indicators: Vec::new(),
+        split_parts: Vec::new(),
+    };
+    let mut features = FeatureColumns::new(roles, importer.options.decimal_comma);
+    table.for_each_batch(|batch| {
+        let take_rows = || {
+            (0..batch.rows()).try_for_each(|row| {
+                rows.take(batch, row).with_context(|| columns.place(batch.line(row)))
+            })
+        };
+        rayon::join(take_rows, || features.take(batch, roles.id)).0
+    })?;
+
+    let Rows { ids, lines, label, indicators, split_parts, .. } = rows;
+    let name = |(class, &column): (usize, &usize)| {
+        columns.name(column).map_or_else(|| class.to_string(), String::from)
+    };
+    let names: Vec<String> = roles.labels.iter().enumerate().map(name).collect();
+    let classes = match &names[..] {
+        [] => Ok(None),
+        [name] => importer.classes_from_column(label, name).map(Some),
+        _ => importer.classes_from_indicators(indicators, names).map(Some),
+    };
+    Ok(NodeRows {
+        ids: if roles.id.is_some() { IdLookup::Named(ids) } else { IdLookup::Rows(lines.len()) },
+        lines,
+        classes: classes.with_context(|| {
+            format!("{}, {}", columns.file, columns.titles(roles.labels.iter().copied()))
+        })?,
+        split_parts: roles.split.is_some().then_some(split_parts),
+        features,
+    })
+}
+
+struct Rows<'a> {
+    columns: &'a Columns,
+    roles: &'a Roles,
+    /// Whether a node may have a row for each of its labels.
+    lists_members: bool,
+    ids: Interner,
+    lines: Vec<u64>,
+    /// Filled if there is one label column, and `indicators` if there are several.
+    label: LabelColumn,
+    indicators: Vec<i8>,
+    split_parts: Vec<Option<usize>>,
+}
+
+impl Rows<'_> {
+    fn take(&mut self, batch: &Batch, row: usize) -> Result<()> {
+        let (cell, title) = (|column| batch.cell(row, column), |column| self.columns.title(column));
+        ensure!(
+            self.lines.len() < limits::NODES,
+            "there are more nodes than the limit of {}",
+            limits::NODES
+        );
+        if let Some(column) = self.roles.id {
+            let id = cell::text(cell(column))?;
+            ensure!(
+                !id.is_empty(),
+                "the id in {} is empty; fill it in, or remove the row",
+                title(column)
+            );
+            ensure!(
+                Some(id) != self.columns.name(column)
+                    || self.roles.labels.iter().any(|&label| self
+                        .columns
+                        .name(label)
+                        .is_none_or(|name| name.as_bytes() != cell(label))),
+                "the header is repeated here; remove it"
+            );
+            match self.ids.insert(id.as_bytes()) {
+                (_, true) => {}
+                (node, false) if self.lists_members => {
+                    return self.label.add(node, cell(self.roles.labels[0]));
+                }
+                (node, false) => bail!(
+                    "the id {} in {} is also at {}; give each node one row, or name the column of ids with --id{}",
+                    quoted(id),
+                    title(column),
+                    self.columns.place(self.lines[node as usize]),
+                    if self.columns.width == 2 {
+                        " (--multi-label allows a row for each label)"
+                    } else {
+                        ""
+                    }
+                ),
+            }
+        }
+        match &self.roles.labels[..] {
+            &[column] => self.label.push(cell(column))?,
+            several => {
+                for (class, &column) in several.iter().enumerate() {
+                    let number =
+                        cell::flag(cell(column)).map(f64::from).or(cell::number(cell(column)));
+                    let entry = number
+                        .and_then(|number| indicator(number, row, class).ok())
+                        .or(cell::is_missing(cell(column)).then_some(-1));
+                    self.indicators.push(entry.with_context(|| {
+                        format!(
+                            "{} holds {}, but each of several label columns holds 0, 1 or nothing",
+                            title(column),
+                            quoted(cell(column))
+                        )
+                    })?);
+                }
+            }
+        }
+        match &self.roles.split {
+            None => {}
+            Some(SplitColumns::Named(column)) => self.split_parts.push(split_part(cell(*column)).with_context(|| {
+                let (title, text) = (title(*column), quoted(cell(*column)));
+                format!("{title} holds {text}; write train, val, test or nothing, or leave the column out with --ignore")
+            })?),
+            Some(SplitColumns::Masks(masks)) => {
+                let mut found = None;
+                for (part, column) in masks.iter().enumerate().filter_map(|(part, mask)| Some((part, (*mask)?))) {
+                    let flag = cell::flag(cell(column)).or(cell::is_missing(cell(column)).then_some(false));
+                    if flag.with_context(|| format!("{} holds {}; write True or False", title(column), quoted(cell(column))))? {
+                        ensure!(found.replace(part).is_none(), "the node is in two splits; keep it in one");
+                    }
+                }
+                self.split_parts.push(found);
+            }
+        }
+        self.lines.push(batch.line(row));
+        Ok(())
+    }
+}
+
+/// The part that a cell names, or `Some(None)` if it says that the node is in none.
+pub fn split_part(text: &[u8]) -> Option<Option<usize>> {
+    const WORDS: [&[&str]; 3] =
+        [&["train", "training"], &["val", "valid", "validation", "dev"], &["test", "testing"]];
+    let is_none = cell::is_missing(text)
+        || cell::is_one_of(text, &["none", "unused", "unlabeled", "unlabelled"]);
+    WORDS
+        .iter()
+        .position(|words| cell::is_one_of(text, words))
+        .map(Some)
+        .or(is_none.then_some(None))
+}

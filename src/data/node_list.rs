@@ -1,0 +1,83 @@
+//! Reads a list of nodes by the user's ids: one a line, or a table's column of them.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::import::UnknownIds;
+use super::table::{Reading, Table, is_id_heading, is_index_heading, simplified};
+use super::{Dataset, ImportOptions};
+
+/// The nodes in the order of the file, repeats included. Of `options`, those about reading a node table count.
+pub fn read_node_list(path: &Path, dataset: &Dataset, options: &ImportOptions) -> Result<Vec<u32>> {
+    let lookup = dataset.id_lookup();
+    let own_headings = [options.id.as_ref(), dataset.provenance.id_column.as_ref()];
+    let is_own = |heading: &[u8]| {
+        own_headings.iter().flatten().any(|own| {
+            own.parse::<usize>().is_err()
+                && !heading.is_empty()
+                && simplified(own) == simplified(heading)
+        })
+    };
+    // R heads a plain vector with `x`.
+    let is_heading = |cell: &[u8]| {
+        is_id_heading(cell)
+            || is_own(cell)
+            || ["ids", "nodes", "nodeids", "x"].contains(&&*simplified(cell))
+    };
+    let reading = Reading {
+        delimiter: options.delimiter,
+        header: options.nodes_header,
+        is_heading: &is_heading,
+        ids: Some((&lookup, 1)),
+        ..Reading::BARE
+    };
+    // An id may hold spaces and commas, so whole lines come first.
+    let are_ids = |lines: &Table| {
+        lines
+            .sample
+            .column(0)
+            .skip(1)
+            .chain(lines.sample.column(0).last())
+            .any(|id| lookup.find(id).is_some())
+    };
+    let lines = path
+        .is_file()
+        .then(|| Table::open(path, Reading { delimiter: Some('\0'), ..reading }).ok())
+        .flatten();
+    let table = match lines.filter(|lines| lines.columns.width == 1 && are_ids(lines)) {
+        Some(lines) => lines,
+        None => Table::open(path, reading)?,
+    };
+    let columns = table.columns.clone();
+    ensure!(table.sample.rows() > 0, "{} lists no nodes; give one id a line", columns.file);
+
+    let column = match &options.id {
+        Some(id) if columns.width > 1 => columns.find(id, "--id")?,
+        _ => (columns.matching(|name| is_own(name.as_bytes())).first().copied())
+            .or(columns.customary_id())
+            .or(columns
+                .matching(|name| !is_index_heading(name))
+                .first()
+                .copied()
+                .filter(|_| table.sample.counts_rows(0)))
+            .unwrap_or(0),
+    };
+    let (mut nodes, mut unknown) = (Vec::new(), UnknownIds::default());
+    table.for_each_batch(|batch| {
+        for (row, id) in batch.column(column).enumerate() {
+            match lookup.find(id) {
+                Some(node) => nodes.push(node),
+                None => unknown.add(batch.line(row), [id]),
+            }
+        }
+        Ok(())
+    })?;
+    unknown.refuse(
+        &columns,
+        &lookup,
+        "row",
+        "remove them, or name the column of ids with --id; for a header pass --nodes-header",
+    )?;
+    Ok(nodes)
+}

@@ -1,0 +1,77 @@
+//! Some rows of a table, in one buffer.
+
+pub struct Batch {
+    width: usize,
+    bytes: Vec<u8>,
+    /// Where each cell starts, and where the last one ends.
+    bounds: Vec<usize>,
+    lines: Vec<u64>,
+}
+
+impl Batch {
+    pub(super) fn new(width: usize) -> Self {
+        Batch { width, bytes: Vec::new(), bounds: vec![0], lines: Vec::new() }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.lines.len()
+    }
+
+    pub fn cell(&self, row: usize, column: usize) -> &[u8] {
+        let index = row * self.width + column;
+        &self.bytes[self.bounds[index]..self.bounds[index + 1]]
+    }
+
+    pub fn column(&self, column: usize) -> impl Iterator<Item = &[u8]> + Clone {
+        (0..self.rows()).map(move |row| self.cell(row, column))
+    }
+
+    /// The row's line in the file, from 1.
+    pub fn line(&self, row: usize) -> u64 {
+        self.lines[row]
+    }
+
+    /// Whether a column counts the rows, from 0 or from 1.
+    pub fn counts_rows(&self, column: usize) -> bool {
+        (0..2).any(|first| {
+            self.column(column)
+                .zip(first..)
+                .all(|(cell, row)| super::cell::number(cell) == Some(row.into()))
+        })
+    }
+
+    /// Small enough to stay in the cache, large enough to share among threads.
+    pub(super) fn is_full(&self) -> bool {
+        self.bytes.len() + 8 * self.bounds.len() >= 2 << 20
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.bytes.clear();
+        self.bounds.truncate(1);
+        self.lines.clear();
+    }
+
+    /// Adds a row, unless it has too few cells, or too many that are not empty: then gives their number.
+    pub(super) fn push<'a>(
+        &mut self,
+        line: u64,
+        cells: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<(), usize> {
+        let (first, mut count, mut overflows) = (self.bounds.len(), 0, false);
+        for cell in cells {
+            if count < self.width {
+                self.bytes.extend_from_slice(cell);
+                self.bounds.push(self.bytes.len());
+            }
+            overflows |= count >= self.width && !cell.is_empty();
+            count += 1;
+        }
+        if count < self.width || overflows {
+            self.bounds.truncate(first);
+            self.bytes.truncate(self.bounds[first - 1]);
+            return Err(count);
+        }
+        self.lines.push(line);
+        Ok(())
+    }
+}
