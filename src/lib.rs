@@ -28,3 +28,4 @@ pub mod train;
 
 #[doc(hidden)]
 pub mod random;
+mod read_ahead;

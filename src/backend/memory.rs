@@ -1,12 +1,15 @@
 //! Buffers and matrices on a device.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use anyhow::Result;
 use bytemuck::Pod;
 use half::bf16;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::cpu;
 use crate::data::{Array, padded};
 
 /// No node, row or slot.
@@ -27,6 +30,13 @@ pub trait Memory: Sized {
 
     /// Contents unspecified. `len` may be 0.
     fn allocate<T: Element>(&mut self, len: usize) -> Result<Self::Buffer<T>>;
+    /// As `allocate`, in slower memory that operations can address but that is not the device's own:
+    /// pinned host memory for a GPU, and a mapped temporary file for the CPU.
+    fn allocate_overflow<T: Element>(&mut self, len: usize) -> Result<Self::Buffer<T>>;
+    /// A mapped temporary file, for the host alone.
+    fn spill<T: Element>(&mut self, len: usize) -> Result<cpu::Buffer<T>> {
+        cpu::Buffer::spilled(len)
+    }
     /// Sets every byte. Queued, and can be recorded.
     fn fill_bytes<T: Element>(&mut self, buffer: &mut Self::Buffer<T>, byte: u8);
     /// Between buffers of one length. Queued, and can be recorded.
@@ -37,6 +47,14 @@ pub trait Memory: Sized {
         buffer: &mut Self::Buffer<T>,
         start: usize,
         values: &[T],
+    ) -> Result<()>;
+    /// As `write`, with values that `fill` makes in place. It may run beside queued work. The host
+    /// memory that this takes stays as large as the largest call.
+    fn write_with<T: Element>(
+        &mut self,
+        buffer: &mut Self::Buffer<T>,
+        range: Range<usize>,
+        fill: impl FnOnce(&mut [T]),
     ) -> Result<()>;
     /// The first `len` elements, after all queued work.
     fn read<T: Element>(&mut self, buffer: &Self::Buffer<T>, len: usize) -> Result<Vec<T>>;
@@ -75,6 +93,17 @@ pub enum Precision {
     Bf16,
 }
 
+/// Where an array with an entry for every node or edge lives, fastest first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Home {
+    #[default]
+    Device,
+    /// See [`Memory::allocate_overflow`].
+    Overflow,
+    /// In a mapped file that only the host reads. It copies to the device the rows that are needed.
+    Staged,
+}
+
 /// A use of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -110,6 +139,17 @@ impl<M: Memory> Matrix<M> {
         Self::with_precision(memory, rows, width, precision)
     }
 
+    /// As [`Matrix::new`], in a home that operations can address.
+    pub fn at(memory: &mut M, home: Home, rows: usize, width: usize) -> Result<Self> {
+        let len = rows.saturating_mul(padded(width));
+        let values = match (home, memory.precision()) {
+            (Home::Device, _) => return Self::new(memory, rows, width),
+            (_, Precision::F32) => Values::F32(memory.allocate_overflow(len)?),
+            (_, Precision::Bf16) => Values::Bf16(memory.allocate_overflow(len)?),
+        };
+        Ok(Matrix { values, rows, width })
+    }
+
     pub fn with_precision(
         memory: &mut M,
         rows: usize,
@@ -141,6 +181,33 @@ impl<M: Memory> Matrix<M> {
         match &mut self.values {
             Values::F32(buffer) => memory.write(buffer, start, values),
             Values::Bf16(buffer) => memory.write(buffer, start, &round_to_bf16(values)),
+        }
+    }
+
+    /// Overwrites these rows, rounding once. Host threads call `make` with each index in the range
+    /// and a padded row to fill.
+    pub fn write_rows(
+        &mut self,
+        memory: &mut M,
+        rows: Range<usize>,
+        make: impl Fn(usize, &mut [f32]) + Sync,
+    ) -> Result<()> {
+        const TASK_ROWS: usize = 64;
+        let stride = self.stride();
+        let cells = rows.start * stride..rows.end * stride;
+        match &mut self.values {
+            Values::F32(buffer) => memory.write_with(buffer, cells, |cells| {
+                let tasks = cells.par_chunks_mut(stride).zip(rows).with_min_len(TASK_ROWS);
+                tasks.for_each(|(row, index)| make(index, row));
+            }),
+            Values::Bf16(buffer) => memory.write_with(buffer, cells, |cells| {
+                let tasks = cells.par_chunks_mut(stride).zip(rows).with_min_len(TASK_ROWS);
+                let exact = || vec![0.0; stride];
+                tasks.for_each_init(exact, |exact, (row, index)| {
+                    make(index, exact);
+                    row.iter_mut().zip(exact).for_each(|(to, from)| *to = bf16::from_f32(*from));
+                });
+            }),
         }
     }
 

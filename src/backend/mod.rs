@@ -31,6 +31,9 @@ use crate::cluster::World;
 pub type Timings = Vec<(&'static str, f64)>;
 
 pub trait Backend: Memory {
+    /// Whether the device's memory is the host's.
+    const IS_HOST: bool;
+
     /// A sequence of operations that can run again without the host.
     type Recording;
 
@@ -86,6 +89,7 @@ pub trait Backend: Memory {
     fn aggregate_backward(&mut self, op: AggregateBackward<Self>);
     fn sum_history(&mut self, op: SumHistory<Self>);
     fn scatter(&mut self, op: Scatter<Self>);
+    fn gather(&mut self, op: Gather<Self>);
 
     /// Sets `found[r]` to the slot of row r's node, or to [`NONE`] if it has no live entry.
     fn moving_average_lookup(&mut self, op: &mut MovingAverageStep<Self>);

@@ -111,3 +111,18 @@ pub struct Scatter<'a, M: Memory> {
     pub source: &'a Matrix<M>,
     pub table: &'a mut Matrix<M>,
 }
+
+/// Copies of some rows of a table, in faster memory.
+pub struct Cache<M: Memory> {
+    /// By node: its row of `rows`, or `NONE`.
+    pub slot_of: M::Buffer<u32>,
+    pub rows: Matrix<M>,
+}
+
+/// `output[r] = table[nodes[r]]`, read from the cache if it has that node.
+pub struct Gather<'a, M: Memory> {
+    pub rows: Rows<'a, M>,
+    pub table: &'a Matrix<M>,
+    pub cache: &'a Cache<M>,
+    pub output: &'a mut Matrix<M>,
+}

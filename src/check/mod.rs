@@ -9,6 +9,7 @@ pub mod aggregate;
 pub mod aggregate_backward;
 pub mod clock;
 pub mod dropout;
+pub mod gather;
 pub mod gemm;
 pub mod layer_norm;
 pub mod loss;
@@ -58,6 +59,7 @@ operations! {
     aggregate_backward: aggregate_backward(aggregate_backward::shapes()),
     sum_history: aggregate(aggregate::history_shapes()),
     scatter: scatter(scatter::shapes()),
+    gather: gather(gather::shapes()),
     moving_average_lookup: moving_average(moving_average::shapes(moving_average::Stage::Lookup)),
     moving_average_decay: moving_average(moving_average::shapes(moving_average::Stage::Decay)),
     moving_average_invalidate:
@@ -114,6 +116,7 @@ families! {
     AggregateBackward(aggregate_backward),
     Clock(clock),
     Dropout(dropout),
+    Gather(gather),
     Gemm(gemm),
     LayerNorm(layer_norm),
     Loss(loss),

@@ -1,7 +1,7 @@
 //! Data sets: the memory-mapped store, and the ways into and out of it.
 
 mod array;
-mod cache;
+pub(crate) mod cache;
 mod contents;
 mod dataset;
 mod describe;

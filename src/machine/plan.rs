@@ -178,6 +178,19 @@ impl Memory for Planner {
         Ok(())
     }
 
+    fn allocate_overflow<T: Element>(&mut self, len: usize) -> Result<()> {
+        self.allocate::<T>(len)
+    }
+
+    fn write_with<T: Element>(
+        &mut self,
+        _: &mut (),
+        _: std::ops::Range<usize>,
+        _: impl FnOnce(&mut [T]),
+    ) -> Result<()> {
+        Ok(())
+    }
+
     fn fill_bytes<T: Element>(&mut self, _: &mut (), _: u8) {}
 
     fn copy<T: Element>(&mut self, _: &(), _: &mut ()) {}

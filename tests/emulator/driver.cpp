@@ -42,6 +42,7 @@ enum Result : u32 {
 
 // The least that any supported chip gives a block on request, and what all give unasked.
 constexpr int MOST_SHARED_BYTES = 99 << 10, DEFAULT_SHARED_BYTES = 48 << 10;
+constexpr u32 DEVICE_MAP = 2;
 constexpr u32 NON_BLOCKING = 1, RELAXED_CAPTURE = 2, MAX_DYNAMIC_SHARED = 8;
 constexpr u32 MULTIPROCESSORS = 16, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76;
 
@@ -65,6 +66,7 @@ Module& image() {
 }
 
 std::mutex memory_lock;
+// `allocations` holds the registered host memory too.
 std::map<char*, size_t> allocations;
 size_t allocated_bytes = 0;
 
@@ -233,6 +235,30 @@ Result cuMemFree_v2(char* address) {
     retire_guarded(address, allocations[address]);
     allocated_bytes -= allocations[address];
     allocations.erase(address);
+    return SUCCESS;
+}
+
+// Host and device addresses are the same here, as with unified addressing.
+Result cuMemHostRegister_v2(char* start, size_t bytes, u32 flags) {
+    trace(__func__);
+    if (!host.has_context) return INVALID_CONTEXT;
+    const bool whole_pages = (reinterpret_cast<size_t>(start) | bytes) % 4096 == 0;
+    if (flags != DEVICE_MAP || bytes == 0 || !whole_pages || is_allocated(start, 1))
+        return INVALID_VALUE;
+    std::lock_guard lock(memory_lock);
+    allocations[start] = bytes;
+    return SUCCESS;
+}
+
+Result cuMemHostGetDevicePointer_v2(char** address, char* start, u32) {
+    return is_allocated(start, 1) ? give_in_context(address, start) : INVALID_VALUE;
+}
+
+Result cuMemHostUnregister(char* start) {
+    trace(__func__);
+    std::lock_guard lock(memory_lock);
+    if (!host.has_context || host.captures || !allocations.erase(start))
+        fault("cuMemHostUnregister outside a context, inside a capture, or of an unknown address");
     return SUCCESS;
 }
 

@@ -16,8 +16,8 @@ const size_t PAGE = sysconf(_SC_PAGESIZE);
 size_t whole_pages(size_t bytes) { return (bytes + PAGE - 1) / PAGE * PAGE; }
 
 char* map(char* at, size_t bytes, int protection) {
-    void* start =
-        mmap(at, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | (at ? MAP_FIXED : 0), -1, 0);
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0);
+    void* start = mmap(at, bytes, protection, flags, -1, 0);
     if (start == MAP_FAILED) {
         std::perror("emulator: mmap");
         std::abort();
@@ -31,7 +31,8 @@ char* map_guarded(size_t bytes) {
     const size_t usable = whole_pages(bytes);
     char* start =
         map(map(nullptr, usable + 2 * PAGE, PROT_NONE) + PAGE, usable, PROT_READ | PROT_WRITE);
-    std::memset(start, 0xFF, usable);
+    // Left untouched, the buffers that test 64-bit addresses cost nothing.
+    if (usable < size_t{4} << 30) std::memset(start, 0xFF, usable);
     return start + usable - bytes;
 }
 

@@ -129,7 +129,7 @@ macro_rules! test_operations {
 
 test_operations! {
     advance_clock select_batch sample_neighbor sample_layer transpose root_scales
-    aggregate aggregate_backward sum_history scatter
+    aggregate aggregate_backward sum_history scatter gather
     moving_average_lookup moving_average_decay moving_average_invalidate moving_average
     dropout gemm gemm_input_gradient gemm_weight_gradient layer_norm layer_norm_backward loss adam
 }

@@ -123,6 +123,7 @@ enum RowEstimate<'a> {
 }
 
 pub fn aggregate(cpu: &mut Cpu, op: Aggregate<Cpu>) {
+    op.read_ahead();
     let (graph, nodes, mask) = (op.graph, op.rows.live(), op.mask.map(StepMask::new));
     let (column_nodes, column_scales) = match op.neighbors {
         Neighbors::Sampled { scales, by_node: false, .. } => {

@@ -1,14 +1,21 @@
-//! Host memory: aligned to cache lines, or borrowed from a data set.
+//! Host memory: aligned on the heap, mapped from a temporary file, or borrowed from a data set.
 
 use std::ops::{Deref, DerefMut};
+use std::path::PathBuf;
 use std::ptr::NonNull;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
+use memmap2::MmapMut;
 
 use crate::backend::Element;
 use crate::data::Array;
 
-const CACHE_LINE: usize = 64;
+pub(super) const CACHE_LINE: usize = 64;
+
+/// Where temporary files go. The system's own folder for them is often in memory.
+pub fn spill_folder() -> Result<PathBuf> {
+    crate::data::cache::folder("spill")
+}
 
 pub struct Buffer<T> {
     /// Points into `owner`, so that indexing costs no branch.
@@ -18,6 +25,7 @@ pub struct Buffer<T> {
 
 enum Owner<T> {
     Heap { _words: Vec<u64> },
+    File { _map: MmapMut },
     Dataset { _array: Array<T> },
 }
 
@@ -29,16 +37,43 @@ unsafe impl<T: Element> Sync for Buffer<T> {}
 impl<T: Element> Buffer<T> {
     /// Aligned by hand, because the allocator clears over-aligned memory eagerly, while most of a
     /// buffer that is sized for the worst case is never touched.
-    pub(super) fn zeroed(len: usize) -> Result<Self> {
+    pub(crate) fn zeroed(len: usize, alignment: usize) -> Result<Self> {
         let bytes = len.saturating_mul(size_of::<T>());
         let mut words: Vec<u64> =
-            bytemuck::allocation::try_zeroed_vec(bytes / 8 + 1 + CACHE_LINE / 8)
+            bytemuck::allocation::try_zeroed_vec(bytes / 8 + 1 + alignment / 8)
                 .map_err(|()| anyhow!("the system refused {bytes} bytes of memory"))?;
-        let skip = words.as_ptr().align_offset(CACHE_LINE);
+        let skip = words.as_ptr().align_offset(alignment);
         let aligned = &mut bytemuck::cast_slice_mut::<u64, u8>(&mut words[skip..])[..bytes];
         prefer_huge_pages(aligned);
         let values = NonNull::from(bytemuck::cast_slice_mut::<u8, T>(aligned));
         Ok(Buffer { values, owner: Owner::Heap { _words: words } })
+    }
+
+    /// Zeros in a file without a name, which the system removes however the process ends. A shared
+    /// mapping counts to no limit on memory, and its pages give way to the disk.
+    pub(crate) fn spilled(len: usize) -> Result<Self> {
+        let (folder, bytes) = (spill_folder()?, len.saturating_mul(size_of::<T>()) as u64);
+        let map = || {
+            let file = tempfile::tempfile_in(&folder)?;
+            // With its blocks reserved, a full disk is an error here and not a signal on a later write.
+            fs4::FileExt::allocate(&file, bytes)?;
+            // SAFETY: no other process can open the file.
+            unsafe { MmapMut::map_mut(&file) }
+        };
+        map().map(Self::mapped).with_context(|| {
+            format!(
+                "cannot write {} to {}; make room, or set VRGNN_HOME to a folder on another disk",
+                indicatif::HumanBytes(bytes),
+                folder.display()
+            )
+        })
+    }
+
+    /// # Panics
+    /// If the mapping is not whole elements.
+    pub fn mapped(mut map: MmapMut) -> Self {
+        let values = NonNull::from(bytemuck::cast_slice_mut::<u8, T>(&mut map));
+        Buffer { values, owner: Owner::File { _map: map } }
     }
 
     pub(super) fn shared(array: &Array<T>) -> Self {
@@ -74,8 +109,8 @@ impl<T> Deref for Buffer<T> {
 impl<T> DerefMut for Buffer<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
-        assert!(matches!(self.owner, Owner::Heap { .. }), "a shared buffer is never written");
-        // SAFETY: the values are on our own heap block, and `self` is borrowed exclusively.
+        assert!(!matches!(self.owner, Owner::Dataset { .. }), "a shared buffer is never written");
+        // SAFETY: the values are our own, and `self` is borrowed exclusively.
         unsafe { self.values.as_mut() }
     }
 }

@@ -41,6 +41,9 @@ impl StepMask {
 pub fn dropout(cpu: &mut Cpu, op: Dropout<Cpu>) {
     const AHEAD: usize = 4;
     let (nodes, mask) = (op.rows.live(), op.mask.map(StepMask::new));
+    if op.source.by_node {
+        op.source.matrix.read_ahead(nodes, |node| [node]);
+    }
     let (source, output) = (View::new(op.source.matrix), ViewMut::new(op.output));
     cpu.workers.run(
         nodes.len(),

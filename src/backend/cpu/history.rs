@@ -11,6 +11,7 @@ pub fn sum_history(cpu: &mut Cpu, op: SumHistory<Cpu>) {
 }
 
 pub fn scatter(cpu: &mut Cpu, op: Scatter<Cpu>) {
+    op.table.read_ahead(op.rows.live(), |node| [node]);
     let (nodes, source, table) = (op.rows.live(), View::new(op.source), ViewMut::new(op.table));
     cpu.workers.run(
         nodes.len(),

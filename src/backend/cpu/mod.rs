@@ -7,6 +7,7 @@ mod buffer;
 mod dropout;
 mod elementwise;
 mod frontier;
+mod gather;
 mod gemm;
 mod history;
 mod instructions;
@@ -14,6 +15,7 @@ mod layer_norm;
 mod loss;
 mod micro_kernel;
 mod moving_average;
+mod read_ahead;
 mod sample_layer;
 mod sample_neighbor;
 mod transpose;
@@ -22,17 +24,18 @@ mod workers;
 
 use std::borrow::Cow;
 use std::convert::Infallible;
+use std::ops::Range;
 use std::time::Instant;
 
 use anyhow::Result;
 
-pub use buffer::Buffer;
+pub use buffer::{Buffer, spill_folder};
 pub use gemm::scratch_bytes;
 pub use instructions::Instructions;
 
 use super::*;
 use crate::data::Array;
-use buffer::Scratch;
+use buffer::{CACHE_LINE, Scratch};
 use workers::Workers;
 
 pub struct Cpu {
@@ -72,7 +75,11 @@ impl Memory for Cpu {
     }
 
     fn allocate<T: Element>(&mut self, len: usize) -> Result<Buffer<T>> {
-        Buffer::zeroed(len)
+        Buffer::zeroed(len, CACHE_LINE)
+    }
+
+    fn allocate_overflow<T: Element>(&mut self, len: usize) -> Result<Buffer<T>> {
+        self.spill(len)
     }
 
     fn fill_bytes<T: Element>(&mut self, buffer: &mut Buffer<T>, byte: u8) {
@@ -90,6 +97,16 @@ impl Memory for Cpu {
         values: &[T],
     ) -> Result<()> {
         buffer[start..][..values.len()].copy_from_slice(values);
+        Ok(())
+    }
+
+    fn write_with<T: Element>(
+        &mut self,
+        buffer: &mut Buffer<T>,
+        range: Range<usize>,
+        fill: impl FnOnce(&mut [T]),
+    ) -> Result<()> {
+        fill(&mut buffer[range]);
         Ok(())
     }
 
@@ -124,6 +141,8 @@ macro_rules! operations {
 }
 
 impl Backend for Cpu {
+    const IS_HOST: bool = true;
+
     type Recording = Infallible;
 
     fn record(&mut self, _work: impl FnOnce(&mut Self)) -> Result<Option<Infallible>> {
@@ -177,6 +196,7 @@ impl Backend for Cpu {
         aggregate::aggregate_backward(AggregateBackward<Self>);
         history::sum_history(SumHistory<Self>);
         history::scatter(Scatter<Self>);
+        gather::gather(Gather<Self>);
         moving_average::moving_average_lookup(&mut MovingAverageStep<Self>);
         moving_average::moving_average_decay(&mut MovingAverageStep<Self>);
         moving_average::moving_average_invalidate(&mut MovingAverageStep<Self>);

@@ -14,6 +14,7 @@ const MOST_PARTS: usize = 16;
 pub fn sample_layer(cpu: &mut Cpu, op: SampleLayer<Cpu>) {
     let Hop { graph, hop, key, clock, frontier, block } = op.hop;
     let (key, scores, rows) = (key.at(clock.step[0]), op.scores, frontier.counts[hop] as usize);
+    graph.edges.read_ahead(&frontier.nodes[..rows]);
     score_neighbors(graph, &frontier.nodes[..rows], &mut frontier.marks, scores);
 
     // A candidate's rank is its priority's bits above its inverted id, so the smaller id wins a tie.

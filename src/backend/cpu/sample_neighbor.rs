@@ -11,6 +11,7 @@ pub fn sample_neighbor(cpu: &mut Cpu, op: SampleNeighbor<Cpu>) {
     let Hop { graph, hop, key, clock, frontier, block } = op.hop;
     let (key, fanout, nodes) =
         (key.at(clock.step[0]), op.fanout as usize, frontier.rows(hop).live());
+    graph.edges.read_ahead(nodes);
     let neighbors = |row: usize| graph.edges.of_row(nodes[row] as usize);
     let edges = count_edges(&mut cpu.workers, &mut block.edges, nodes.len(), |row| {
         neighbors(row).len().min(fanout)

@@ -143,3 +143,15 @@ impl<'a> ViewMut<'a> {
         }
     }
 }
+
+/// For a matrix that the host keeps on another device's behalf.
+impl Matrix<Cpu> {
+    pub fn load_row(&self, row: usize, values: &mut [f32]) {
+        View::new(self).load(row, 0, values);
+    }
+
+    pub fn store_row(&mut self, row: usize, values: &[f32]) {
+        // SAFETY: the matrix is borrowed exclusively.
+        unsafe { ViewMut::new(self).store(row, 0, values) };
+    }
+}

@@ -7,12 +7,12 @@ use std::sync::Mutex;
 use anyhow::{Context as _, Result, bail, ensure};
 use cust::context::{Context, CurrentContext};
 use cust::device::DeviceAttribute;
-use cust::memory::DeviceBuffer;
 use cust::module::Module;
 use cust::sys;
 use serde::Serialize;
 
 use super::driver::{self, Checked};
+use super::memory::Allocation;
 
 const IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin"));
 
@@ -89,7 +89,7 @@ pub struct Connection {
     pub side_stream: Stream,
     /// `Some` while `stream` is being recorded. Freeing memory waits for the device, which would
     /// break the capture, so it waits here.
-    pub unfreed: Mutex<Option<Vec<DeviceBuffer<u8>>>>,
+    pub unfreed: Mutex<Option<Vec<Allocation>>>,
     /// Never released: choosing a device opens it before training does, and the driver would
     /// tear down and rebuild the context in between.
     context: ManuallyDrop<Context>,

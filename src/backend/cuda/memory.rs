@@ -1,6 +1,8 @@
 //! Device memory: buffers, the addresses that kernels get, and scratch.
 
+use std::borrow::Cow;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -10,6 +12,7 @@ use cust::sys;
 use super::Cuda;
 use super::device::Connection;
 use super::driver::Checked;
+use super::pinned::Pinned;
 use crate::backend::{Element, Memory, Precision};
 
 /// A kernel's `const T*`. The default is null.
@@ -40,9 +43,14 @@ impl<T> From<PtrMut<T>> for Ptr<T> {
     }
 }
 
+pub enum Allocation {
+    Device(DeviceBuffer<u8>),
+    Pinned(Pinned),
+}
+
 pub struct Buffer<T> {
     /// `None` only while it is dropped.
-    bytes: Option<DeviceBuffer<u8>>,
+    bytes: Option<Allocation>,
     len: usize,
     connection: Arc<Connection>,
     element: PhantomData<T>,
@@ -56,7 +64,11 @@ impl<T> Buffer<T> {
     /// The address of element `start`, where `len` elements must exist.
     fn address(&self, start: usize, len: usize) -> u64 {
         assert!(start + len <= self.len, "elements {start}+{len} of a buffer of {}", self.len);
-        let base = self.bytes.as_ref().map_or(0, |bytes| bytes.as_device_ptr().as_raw());
+        let base = match &self.bytes {
+            Some(Allocation::Device(bytes)) => bytes.as_device_ptr().as_raw(),
+            Some(Allocation::Pinned(pinned)) => pinned.address,
+            None => 0,
+        };
         base + (start * size_of::<T>()) as u64
     }
 
@@ -76,6 +88,19 @@ impl<T> Buffer<T> {
 
     pub(super) fn range_mut(&mut self, start: usize, len: usize) -> PtrMut<T> {
         PtrMut(self.address(start, len), PhantomData)
+    }
+}
+
+impl<T: Element> Buffer<T> {
+    /// The elements, if they are in host memory. Queued work may still use them.
+    fn on_host(&self) -> Option<&[T]> {
+        let Some(Allocation::Pinned(pinned)) = &self.bytes else { return None };
+        Some(bytemuck::cast_slice(&pinned.bytes[..self.len * size_of::<T>()]))
+    }
+
+    fn on_host_mut(&mut self) -> Option<&mut [T]> {
+        let Some(Allocation::Pinned(pinned)) = &mut self.bytes else { return None };
+        Some(bytemuck::cast_slice_mut(&mut pinned.bytes[..self.len * size_of::<T>()]))
     }
 }
 
@@ -109,8 +134,13 @@ impl Memory for Cuda {
                 self.name()
             )
         })?;
-        let connection = self.connection.clone();
-        Ok(Buffer { bytes: Some(bytes), len, connection, element: PhantomData })
+        Ok(self.buffer(Allocation::Device(bytes), len))
+    }
+
+    fn allocate_overflow<T: Element>(&mut self, len: usize) -> Result<Buffer<T>> {
+        self.connection.enter()?;
+        let pinned = Pinned::new(len.saturating_mul(size_of::<T>()))?;
+        Ok(self.buffer(Allocation::Pinned(pinned), len))
     }
 
     fn fill_bytes<T: Element>(&mut self, buffer: &mut Buffer<T>, byte: u8) {
@@ -138,6 +168,11 @@ impl Memory for Cuda {
         start: usize,
         values: &[T],
     ) -> Result<()> {
+        if let Some(cells) = buffer.on_host_mut() {
+            self.finish()?;
+            cells[start..][..values.len()].copy_from_slice(values);
+            return Ok(());
+        }
         let (to, size) = (buffer.address(start, values.len()), size_of_val(values));
         // SAFETY: `address` checked the range, and `transfer` waits while `values` is borrowed.
         self.transfer(size, |stream| unsafe {
@@ -145,18 +180,52 @@ impl Memory for Cuda {
         })
     }
 
+    fn write_with<T: Element>(
+        &mut self,
+        buffer: &mut Buffer<T>,
+        range: Range<usize>,
+        fill: impl FnOnce(&mut [T]),
+    ) -> Result<()> {
+        let size = range.len() * size_of::<T>();
+        let kept = self.outbox.take().filter(|outbox| outbox.len >= size);
+        let mut outbox = kept.map_or_else(|| self.allocate_overflow(size), Ok)?;
+        let bytes = outbox.on_host_mut().expect("overflow memory is the host's");
+        let values = bytemuck::cast_slice_mut(&mut bytes[..size]);
+        fill(values);
+        let written = self.write(buffer, range.start, values);
+        self.outbox = Some(outbox);
+        written
+    }
+
     fn read<T: Element>(&mut self, buffer: &Buffer<T>, len: usize) -> Result<Vec<T>> {
+        self.inspect(buffer, len).map(Cow::into_owned)
+    }
+
+    fn inspect<'a, T: Element>(
+        &mut self,
+        buffer: &'a Buffer<T>,
+        len: usize,
+    ) -> Result<Cow<'a, [T]>> {
+        if let Some(cells) = buffer.on_host() {
+            // Work that writes to the buffer cannot be queued while it is borrowed.
+            return self.finish().map(|()| Cow::Borrowed(&cells[..len]));
+        }
         let (from, size) = (buffer.address(0, len), len * size_of::<T>());
         let mut values: Vec<T> = bytemuck::zeroed_vec(len);
         // SAFETY: `address` checked the range, and `transfer` waits while `values` is borrowed.
         self.transfer(size, |stream| unsafe {
             sys::cuMemcpyDtoHAsync_v2(values.as_mut_ptr().cast(), from, size, stream)
         })?;
-        Ok(values)
+        Ok(Cow::Owned(values))
     }
 }
 
 impl Cuda {
+    fn buffer<T>(&self, bytes: Allocation, len: usize) -> Buffer<T> {
+        let connection = self.connection.clone();
+        Buffer { bytes: Some(bytes), len, connection, element: PhantomData }
+    }
+
     fn transfer(
         &mut self,
         size: usize,

@@ -5,6 +5,7 @@ mod driver;
 mod kernels;
 mod launch;
 mod memory;
+mod pinned;
 mod recording;
 
 mod adam;
@@ -12,6 +13,7 @@ mod aggregate;
 mod clock;
 mod dropout;
 mod frontier;
+mod gather;
 mod gemm;
 mod graph;
 mod layer_norm;
@@ -48,6 +50,8 @@ pub struct Cuda {
     scratch: HashMap<&'static str, Arc<Buffer<u8>>>,
     /// `Some` while recording: the scratch that the recording names so far.
     recorded_scratch: Option<Vec<Arc<Buffer<u8>>>>,
+    /// What `write_with` fills. The device reads it only while the host waits.
+    outbox: Option<Buffer<u8>>,
     uses_graphs: bool,
     /// The first failure of queued work.
     failure: Option<String>,
@@ -65,6 +69,7 @@ impl Cuda {
             functions: Function::load_all(&connection)?,
             scratch: HashMap::new(),
             recorded_scratch: None,
+            outbox: None,
             uses_graphs: std::env::var_os("VRGNN_CUDA_GRAPHS").is_none_or(|value| value != "0"),
             failure: None,
             connection,
@@ -92,6 +97,8 @@ macro_rules! delegate {
 }
 
 impl Backend for Cuda {
+    const IS_HOST: bool = false;
+
     type Recording = Recording;
 
     fn record(&mut self, work: impl FnOnce(&mut Self)) -> Result<Option<Recording>> {
@@ -118,6 +125,7 @@ impl Backend for Cuda {
         aggregate::aggregate_backward(AggregateBackward<Self>);
         aggregate::sum_history(SumHistory<Self>);
         scatter::scatter(Scatter<Self>);
+        gather::gather(Gather<Self>);
         moving_average::moving_average_lookup(&mut MovingAverageStep<Self>);
         moving_average::moving_average_decay(&mut MovingAverageStep<Self>);
         moving_average::moving_average_invalidate(&mut MovingAverageStep<Self>);

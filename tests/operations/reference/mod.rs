@@ -18,6 +18,7 @@ pub fn expected(case: &Case) -> Vec<Row> {
         Case::AggregateBackward(case) => sparse::aggregate_backward(case),
         Case::Clock(case) => vec![vec![case.shape.into()], vec![f64::from(case.shape) + 1.0]],
         Case::Dropout(case) => dense::dropout(case),
+        Case::Gather(case) => sparse::gather(case),
         Case::Gemm(case) => dense::gemm(case),
         Case::LayerNorm(case) => dense::layer_norm(case),
         Case::Loss(case) => dense::loss(case),

@@ -1,6 +1,6 @@
 use vrgnn::backend::OwnRow;
 use vrgnn::check::aggregate::{Estimator, Pass, Route};
-use vrgnn::check::{Sparse, Table, aggregate, aggregate_backward, scatter};
+use vrgnn::check::{Sparse, Table, aggregate, aggregate_backward, gather, scatter};
 use vrgnn::data::padded;
 
 use super::moving_average::entry;
@@ -111,4 +111,12 @@ pub fn scatter(case: &scatter::Case) -> Vec<Row> {
         table[node as usize] = row;
     }
     vec![table.concat()]
+}
+
+pub fn gather(case: &gather::Case) -> Vec<Row> {
+    let (table, cache) = (rows_of(&case.table), rows_of(&case.cache));
+    let row = |&node: &u32| {
+        cache.get(case.slot_of[node as usize] as usize).unwrap_or(&table[node as usize]).clone()
+    };
+    vec![case.step.nodes.iter().flat_map(row).collect()]
 }
