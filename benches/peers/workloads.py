@@ -1,0 +1,63 @@
+"""The models that are compared: vrgnn's flags for each, and the same settings for the peers."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Workload:
+    flags: tuple[str, ...]
+    model: str
+    hidden: int
+    layer_norm: bool
+    activation: str
+    head: bool
+    dropout: float
+    input_dropout: float
+    standardize: bool
+    sampler: str
+    # From the batch outward: the fan-outs, or the nodes that LADIES adds.
+    hops: tuple[int, ...]
+    batch_size: int
+    learning_rate: float
+    # Steps for which SpSC remembers a node; 0 is the plain estimator.
+    chunks: int
+
+
+OGB_SAGE = Workload(
+    flags=("--preset", "ogb-sage"),
+    model="sage",
+    hidden=256,
+    layer_norm=False,
+    activation="relu",
+    head=False,
+    dropout=0.5,
+    input_dropout=0.0,
+    standardize=False,
+    sampler="neighbor",
+    hops=(15, 10, 5),
+    batch_size=1024,
+    learning_rate=0.003,
+    chunks=0,
+)
+SPSC = Workload(
+    flags=("--preset", "spsc"),
+    model="sage",
+    hidden=512,
+    layer_norm=True,
+    activation="elu",
+    head=True,
+    dropout=0.1,
+    input_dropout=0.1,
+    standardize=True,
+    sampler="ladies",
+    hops=(8192, 8192, 8192),
+    batch_size=4096,
+    learning_rate=0.01,
+    chunks=8,
+)
+WORKLOADS = {
+    "W1": OGB_SAGE,
+    "W2": replace(SPSC, flags=(*SPSC.flags, "--model", "gcn"), model="gcn"),
+    "spsc": SPSC,
+}
+PRECISIONS = ("f32", "bf16")
