@@ -30,7 +30,7 @@ pub trait Memory: Sized {
 
     /// Contents unspecified. `len` may be 0.
     fn allocate<T: Element>(&mut self, len: usize) -> Result<Self::Buffer<T>>;
-    /// As `allocate`, in slower memory that operations can address but that is not the device's own:
+    /// Zeros, in slower memory that operations can address but that is not the device's own:
     /// pinned host memory for a GPU, and a mapped temporary file for the CPU.
     fn allocate_overflow<T: Element>(&mut self, len: usize) -> Result<Self::Buffer<T>>;
     /// A mapped temporary file, for the host alone.
@@ -93,10 +93,16 @@ pub enum Precision {
     Bf16,
 }
 
+impl Precision {
+    pub fn bytes(self) -> usize {
+        if self == Precision::F32 { 4 } else { 2 }
+    }
+}
+
 /// Where an array with an entry for every node or edge lives, fastest first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Home {
-    #[default]
     Device,
     /// See [`Memory::allocate_overflow`].
     Overflow,
@@ -115,6 +121,8 @@ pub enum Part {
     Estimator,
     Parameters,
     Evaluation,
+    /// What a GPU's operations allocate for themselves.
+    Scratch,
     /// What the host needs beside the back end's buffers.
     Working,
 }
@@ -148,6 +156,15 @@ impl<M: Memory> Matrix<M> {
             (_, Precision::Bf16) => Values::Bf16(memory.allocate_overflow(len)?),
         };
         Ok(Matrix { values, rows, width })
+    }
+
+    pub fn zeros(memory: &mut M, home: Home, rows: usize, width: usize) -> Result<Self> {
+        let mut matrix = Self::at(memory, home, rows, width)?;
+        // Clearing a file's zeros again would write all of it.
+        if home == Home::Device {
+            matrix.fill_bytes(memory, 0);
+        }
+        Ok(matrix)
     }
 
     pub fn with_precision(

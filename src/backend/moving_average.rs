@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Clock, Matrix, Memory, Rows};
+use super::{Clock, Home, Matrix, Memory, Rows};
 
 /// The weight of the newest value, as a function of the step.
 #[derive(Clone, Copy, Debug)]
@@ -73,6 +73,7 @@ impl<M: Memory> MovingAverage<M> {
     /// Empty state for steps of at most `rows` rows, in whichever layout has fewer slots.
     pub fn new(
         memory: &mut M,
+        home: Home,
         graph_nodes: usize,
         rows: usize,
         width: usize,
@@ -84,8 +85,7 @@ impl<M: Memory> MovingAverage<M> {
             false => (Slots::PerNode, graph_nodes, 0, 0),
         };
         // Cleared so that equal runs write equal checkpoints.
-        let mut mean = Matrix::new(memory, count, width)?;
-        mean.fill_bytes(memory, 0);
+        let mean = Matrix::zeros(memory, home, count, width)?;
         Ok(MovingAverage {
             slots,
             lifetime,

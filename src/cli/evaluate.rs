@@ -7,13 +7,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use vrgnn::config::spelling;
 use vrgnn::data::{Metric, Split};
+use vrgnn::machine::CountingAllocator;
 use vrgnn::model::{ClassScore, Model, Scores};
 use vrgnn::train::folder::model_path;
 
 use super::data::DataArgs;
 use super::output::{Output, figure};
 use super::progress::Bar;
-use super::settings::{MachineSettings, start_machine};
+use super::settings::{MachineSettings, announce_placement, start_machine};
 
 /// Score a saved model exactly, on each split and for each class
 #[derive(clap::Args)]
@@ -43,10 +44,13 @@ pub fn run(evaluate: Evaluate, output: Output) -> Result<()> {
     let parts = dataset.split(evaluate.split.unwrap_or(trained_on))?.parts();
     let metric = evaluate.metric.unwrap_or(model.description.metric);
     model.description.metric = metric;
-    let scores = model.evaluate((&dataset, &machine), &parts, &mut Bar::of_rows())?;
+    let (scores, plan) = model.evaluate((&dataset, &machine), &parts, &mut Bar::of_rows())?;
 
+    announce_placement(plan.placement, &machine);
     let names = &model.description.class_names;
     let mut record = json!({"event": "done", "metric": metric, "device": machine.device});
+    record["placement"] = json!(plan.placement);
+    record["peak_bytes"] = json!(CountingAllocator::peak());
     let mut text = format!("{:<6}{:>10}{:>10}{:>10}", "", "nodes", spelling(metric), "loss");
     for ((part, nodes), scores) in Split::PARTS.iter().zip(parts).zip(&scores) {
         record[part] = json!(scores.score);

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 use vrgnn::config::Bytes;
 use vrgnn::data::describe;
-use vrgnn::machine::Machine;
+use vrgnn::machine::{Machine, Place};
 use vrgnn::train::{Task, plan};
 
 use super::Output;
@@ -36,13 +36,17 @@ pub fn run(info: Info, output: Output) -> Result<()> {
     if description.train > 0 {
         let machine = Machine::choose(&config)?;
         let plan = plan(&Task::new(&dataset, &config)?, &machine)?;
-        let (host, device) = plan.split(&machine);
+        let [host, device, disk] = Place::ALL.map(|place| plan.total(place));
+        let fits = plan.check(&machine).is_ok();
         record["memory"] = json!({
             "device": machine.device,
             "precision": machine.precision,
             "host_bytes": host,
             "device_bytes": device,
-            "parts": plan,
+            "disk_bytes": disk,
+            "parts": plan.parts(),
+            "placement": plan.placement,
+            "fits": fits,
         });
         write!(
             text,
@@ -53,7 +57,13 @@ pub fn run(info: Info, output: Output) -> Result<()> {
         if device > 0 {
             write!(text, " and {} on the GPU", Bytes(device))?;
         }
-        write!(text, ":{}", plan.table(false))?;
+        if disk > 0 {
+            write!(text, " and {} of temporary files", Bytes(disk))?;
+        }
+        write!(text, ":{}\n{}", plan.table(None), plan.placement.describe(&machine))?;
+        if !fits {
+            text.push_str("\nNo placement fits here; this one comes nearest.");
+        }
     }
     output.result(&record, text)
 }

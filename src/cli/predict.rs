@@ -10,13 +10,14 @@ use vrgnn::config::Usage;
 use vrgnn::data::wording::counted;
 use vrgnn::data::{Dataset, npy_header, read_node_list};
 use vrgnn::files::Replacement;
+use vrgnn::machine::CountingAllocator;
 use vrgnn::model::{Description, Model, Outputs, argmax, sigmoid, softmax};
 use vrgnn::train::folder::model_path;
 
 use super::Output;
 use super::data::DataArgs;
 use super::progress::Bar;
-use super::settings::{MachineSettings, start_machine};
+use super::settings::{MachineSettings, announce_placement, start_machine};
 
 /// Write a saved model's exact predictions, for its training graph or another with the same features
 #[derive(clap::Args)]
@@ -81,7 +82,7 @@ pub fn run(predict: Predict, output: Output) -> Result<()> {
     let embedding_width = architecture.steps().last().map_or(0, |step| step.inputs());
     let mut embeddings =
         embeddings.as_deref().map(|path| array(path, embedding_width)).transpose()?;
-    model.predict(
+    let plan = model.predict(
         (&dataset, &machine),
         nodes,
         embeddings.is_some(),
@@ -103,7 +104,10 @@ pub fn run(predict: Predict, output: Output) -> Result<()> {
     file.commit()?;
 
     let out = out.display().to_string();
-    let record = json!({"event": "done", "nodes": count, "out": out, "device": machine.device});
+    announce_placement(plan.placement, &machine);
+    let mut record = json!({"event": "done", "nodes": count, "out": out, "device": machine.device});
+    record["placement"] = json!(plan.placement);
+    record["peak_bytes"] = json!(CountingAllocator::peak());
     output.result(
         &record,
         format_args!("wrote the predictions for {} to {out}", counted(count, "node")),

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use vrgnn::cluster::World;
 use vrgnn::config::{Config, Overlay};
-use vrgnn::machine::Machine;
+use vrgnn::machine::{Machine, Placement};
 
 use super::remark;
 
@@ -95,4 +95,11 @@ pub fn start_machine_among(world: World, config: &Config) -> Result<Machine> {
     let machine = Machine::choose_among(world, config)?;
     remark(&machine.explanation);
     Ok(machine)
+}
+
+/// Says where the large arrays live, unless that is the CPU's memory as usual.
+pub fn announce_placement(placement: Placement, machine: &Machine) {
+    if machine.gpu().is_some() || placement != Placement::resident(placement.chunk_rows) {
+        remark(placement.describe(machine));
+    }
 }

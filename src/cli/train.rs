@@ -16,11 +16,20 @@ use super::data::{self, DataArgs};
 use super::output::{Output, figure, remark, silence};
 use super::profile::Profile;
 use super::progress::Bar;
-use super::settings::{Settings, start_machine_among};
+use super::settings::{Settings, announce_placement, start_machine_among};
 
 /// The settings that a resumed run may change, because they leave its past as it was.
-const CHANGEABLE: [&str; 7] =
-    ["epochs", "max-steps", "patience", "checkpoint-every", "device", "threads", "memory-limit"];
+const CHANGEABLE: [&str; 9] = [
+    "epochs",
+    "max-steps",
+    "patience",
+    "checkpoint-every",
+    "device",
+    "threads",
+    "memory-limit",
+    "gpu-memory-limit",
+    "placement",
+];
 
 /// Train a model, evaluate it, and keep the run in a folder
 #[derive(clap::Args)]
@@ -110,6 +119,7 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
             world.size
         ));
     }
+    announce_placement(run.plan().placement, &machine);
     announce(&task);
 
     let profile = train.profile.then(Profile::default);

@@ -175,6 +175,12 @@ settings! {
         /// Most host memory to allocate, such as 8GiB [default: what is free]
         #[arg(value_name = "SIZE")]
         memory_limit: Bytes => Option<Bytes> = None;
+        /// Most GPU memory to allocate [default: what is free]
+        #[arg(value_name = "SIZE")]
+        gpu_memory_limit: Bytes => Option<Bytes> = None;
+        /// Where the features live; it changes no result
+        #[arg(value_name = "PLACE")]
+        placement: PlacementChoice => PlacementChoice = PlacementChoice::Auto;
     }
 }
 

@@ -49,6 +49,16 @@ choices! {
         /// As spsc, corrected for the change of the weights
         Scsc,
     }
+    PlacementChoice {
+        /// The fastest that fits
+        Auto,
+        /// In the device's own memory
+        Resident,
+        /// In pinned host memory behind a cache on a GPU; in temporary files on the CPU
+        Overflow,
+        /// Read from the store as they are needed, with evaluation's tables in temporary files
+        Staged,
+    }
     BetaSchedule {
         /// Halve it after two fifths of the epochs, and again after four fifths
         Halve,

@@ -59,6 +59,7 @@ impl EstimatorKind {
 impl<M: Memory> Estimator<M> {
     pub fn new(
         memory: &mut M,
+        home: Home,
         config: &Config,
         beta: Beta,
         graph_nodes: usize,
@@ -71,8 +72,7 @@ impl<M: Memory> Estimator<M> {
         Ok(match kind {
             EstimatorKind::Plain => Estimator::Plain,
             EstimatorKind::Cv | EstimatorKind::Cvd => {
-                let mut history = Matrix::new(memory, graph_nodes, width)?;
-                history.fill_bytes(memory, 0);
+                let history = Matrix::zeros(memory, home, graph_nodes, width)?;
                 let roots = kind
                     .has_companion()
                     .then(|| Scales::new(memory, hop.rows, hop.sources))
@@ -82,7 +82,14 @@ impl<M: Memory> Estimator<M> {
             EstimatorKind::Sco | EstimatorKind::Spsc | EstimatorKind::Scsc => {
                 let lifetime = if kind == EstimatorKind::Sco { u32::MAX } else { config.chunks };
                 Estimator::MovingAverage {
-                    state: MovingAverage::new(memory, graph_nodes, hop.rows, width, lifetime)?,
+                    state: MovingAverage::new(
+                        memory,
+                        home,
+                        graph_nodes,
+                        hop.rows,
+                        width,
+                        lifetime,
+                    )?,
                     beta,
                     debias: config.debias,
                     recalled: kind.has_companion().then(|| by_row(memory)).transpose()?,

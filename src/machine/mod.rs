@@ -1,17 +1,21 @@
 //! The device that a job runs on, and whether the job fits in its memory.
 
 mod allocator;
+mod placement;
 mod plan;
+mod planner;
 
 use anyhow::{Result, anyhow};
 
 pub use allocator::CountingAllocator;
-pub use plan::{DoesNotFit, Plan, Planner};
+pub use placement::Placement;
+pub use plan::{DoesNotFit, Place, Plan};
+pub use planner::Planner;
 
 use crate::backend::Precision;
 use crate::backend::cpu::Instructions;
 use crate::cluster::World;
-use crate::config::{Bytes, Config, DeviceChoice, spelling};
+use crate::config::{Bytes, Config, DeviceChoice, PlacementChoice, spelling};
 
 /// The machine's settings with nothing left open.
 #[derive(Clone, Debug)]
@@ -22,6 +26,8 @@ pub struct Machine {
     gpu: Option<usize>,
     pub precision: Precision,
     pub memory_limit: Option<Bytes>,
+    gpu_memory_limit: Option<Bytes>,
+    placement: PlacementChoice,
     /// What was chosen and why, for the user.
     pub explanation: String,
 }
@@ -112,6 +118,8 @@ impl Machine {
             gpu: (device != DeviceChoice::Cpu).then_some(ordinal),
             precision,
             memory_limit: config.memory_limit,
+            gpu_memory_limit: config.gpu_memory_limit,
+            placement: config.placement,
             explanation,
         })
     }
@@ -120,7 +128,7 @@ impl Machine {
         self.gpu
     }
 
-    /// The rows that inference takes at a time: enough to keep the device busy.
+    /// The most rows that inference takes at a time: enough to keep the device busy.
     pub fn chunk_rows(&self) -> usize {
         if self.gpu().is_some() {
             32 << 10

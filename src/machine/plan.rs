@@ -1,70 +1,173 @@
-//! Sizes a job by building it on a device that only counts, and refuses one that cannot fit.
+//! Chooses the fastest placement that fits the machine, and refuses a job for which none does.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Write};
 
-use anyhow::{Result, bail};
-use serde::Serialize;
+use anyhow::{Context, Result, bail};
 
-use super::{CountingAllocator, Machine, probe_gpu};
-use crate::backend::{Element, Memory, Part, Precision};
+use super::{CountingAllocator, Machine, Placement, Planner, probe_gpu};
+use crate::backend::{Part, cpu};
 use crate::config::Bytes;
-use crate::data::Array;
 
-/// The GPU back end's own scratch memory, and the driver's rounding.
+/// For the driver's rounding, and the scratch of inference.
 const GPU_RESERVE_SHARE: u64 = 32;
 
-/// Bytes by what they are for. `Part::Working` is on the host, and the rest on the device.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Plan(pub BTreeMap<Part, u64>);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    Host,
+    Gpu,
+    /// Temporary files.
+    Disk,
+}
+
+impl Place {
+    pub const ALL: [Place; 3] = [Place::Host, Place::Gpu, Place::Disk];
+}
+
+/// The bytes that a job takes under one placement.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub placement: Placement,
+    bytes: BTreeMap<(Place, Part), u64>,
+}
 
 impl Plan {
+    pub(super) fn new(placement: Placement) -> Self {
+        Plan { placement, bytes: BTreeMap::new() }
+    }
+
+    /// The first placement that fits, or else the nearest miss. `build` makes the job's buffers.
+    /// `cached_row_bytes` is what a row of a feature cache takes, if the job can use one.
+    pub fn choose(
+        machine: &Machine,
+        cached_row_bytes: Option<usize>,
+        build: impl Fn(&mut Planner, Placement) -> Result<()>,
+    ) -> Result<Self> {
+        let size = |placement| {
+            let mut planner = Planner::new(machine, placement);
+            build(&mut planner, placement).map(|()| planner.finish())
+        };
+        let (mut limits, mut misses) = (Limits::of(machine)?, Vec::new());
+        for placement in Placement::candidates(machine, cached_row_bytes.is_some()) {
+            let plan = size(placement)?;
+            let excess = limits.excess(&plan).into_iter().fold(0, u64::saturating_add);
+            match cached_row_bytes.filter(|_| placement.cached_rows.is_some()) {
+                _ if excess > 0 => misses.push((excess, placement)),
+                None => return Ok(plan),
+                Some(row_bytes) => {
+                    // The rest is a margin for whatever else uses the GPU.
+                    let room = (limits.get(Place::Gpu).0 - plan.needs(Place::Gpu)) / 4 * 3;
+                    let cached_rows = Some((room / row_bytes as u64) as usize);
+                    return size(Placement { cached_rows, ..placement });
+                }
+            }
+        }
+        size(misses.into_iter().min_by_key(|miss| miss.0).expect("there is a candidate").1)
+    }
+
+    /// On the host.
     pub fn add(&mut self, part: Part, bytes: usize) {
-        let total = self.0.entry(part).or_default();
+        self.add_at(Place::Host, part, bytes);
+    }
+
+    pub(super) fn add_at(&mut self, place: Place, part: Part, bytes: usize) {
+        let total = self.bytes.entry((place, part)).or_default();
         *total = total.saturating_add(bytes as u64);
     }
 
-    pub fn total(&self) -> u64 {
-        self.0.values().fold(0, |total, &bytes| total.saturating_add(bytes))
+    pub fn total(&self, place: Place) -> u64 {
+        let there = self.bytes.iter().filter(|(key, _)| key.0 == place);
+        there.fold(0, |total, (_, &bytes)| total.saturating_add(bytes))
     }
 
-    pub fn of(&self, part: Part) -> u64 {
-        self.0.get(&part).copied().unwrap_or(0)
+    /// The bytes of memory that each part takes, on the host and the GPU together.
+    pub fn parts(&self) -> BTreeMap<Part, u64> {
+        let mut parts = BTreeMap::<Part, u64>::new();
+        for (&(_, part), &bytes) in self.bytes.iter().filter(|(key, _)| key.0 != Place::Disk) {
+            parts.insert(part, bytes.saturating_add(parts.get(&part).copied().unwrap_or(0)));
+        }
+        parts
     }
 
-    /// The bytes on the host, and on the GPU.
-    pub fn split(&self, machine: &Machine) -> (u64, u64) {
-        let host = if machine.gpu().is_some() { self.of(Part::Working) } else { self.total() };
-        (host, self.total() - host)
+    fn needs(&self, place: Place) -> u64 {
+        let total = self.total(place);
+        total.saturating_add(if place == Place::Gpu { total / GPU_RESERVE_SHARE } else { 0 })
     }
 
     pub fn check(&self, machine: &Machine) -> Result<()> {
-        let (host, device) = self.split(machine);
-        let (limit, source) = match machine.memory_limit {
+        let mut limits = Limits::of(machine)?;
+        let exceeded =
+            Place::ALL.into_iter().zip(limits.excess(self)).find(|(_, excess)| *excess > 0);
+        let Some((place, _)) = exceeded else { return Ok(()) };
+        let (limit, source) = limits.get(place).clone();
+        bail!(DoesNotFit {
+            needed: self.needs(place),
+            place,
+            limit,
+            source,
+            plan: self.clone(),
+            remedy: None
+        })
+    }
+
+    /// A line a part, the largest first. Those of a place that is too small lead, with the settings
+    /// that would shrink them.
+    pub fn table(&self, too_small: Option<Place>) -> String {
+        let mut parts: Vec<_> = self.bytes.iter().filter(|(_, bytes)| **bytes > 0).collect();
+        parts.sort_by_key(|&(key, bytes)| (Some(key.0) != too_small, key.0, u64::MAX - bytes));
+        parts.into_iter().fold(String::new(), |mut table, (&(place, part), &bytes)| {
+            let ((name, advice), size) = (part.advice(), Bytes(bytes).to_string());
+            let place_name = ["host", "GPU", "disk"][place as usize];
+            let _ = write!(table, "\n  {name:<24}{size:>12}  {place_name}");
+            if Some(place) == too_small && bytes > self.total(place) / 20 {
+                let _ = write!(table, "   try {advice}");
+            }
+            table
+        })
+    }
+}
+
+/// By place: the bytes that a job may take, and what says so.
+struct Limits([Option<(u64, String)>; 3]);
+
+impl Limits {
+    fn of(machine: &Machine) -> Result<Self> {
+        let host = match machine.memory_limit {
             Some(Bytes(limit)) => (limit, "--memory-limit allows"),
             None => (
                 free_host_memory().saturating_add(CountingAllocator::held()),
                 "the machine has free",
             ),
         };
-        if host > limit {
-            bail!(DoesNotFit { needed: host, place: "host", limit, source, plan: self.clone() });
-        }
-        if let Some(ordinal) = machine.gpu() {
-            let (needed, limit) =
-                (device.saturating_add(device / GPU_RESERVE_SHARE), probe_gpu(ordinal)?.1);
-            if needed > limit {
-                bail!(DoesNotFit {
-                    needed,
-                    place: "GPU",
-                    limit,
-                    source: "the GPU has free",
-                    plan: self.clone()
-                });
-            }
-        }
-        Ok(())
+        let free = machine.gpu().map(probe_gpu).transpose()?.map_or(0, |(_, free)| free);
+        let gpu = match machine.gpu_memory_limit {
+            Some(Bytes(limit)) if limit <= free => (limit, "--gpu-memory-limit allows"),
+            _ => (free, "the GPU has free"),
+        };
+        let [host, gpu] = [host, gpu].map(|(limit, source)| Some((limit, source.to_owned())));
+        Ok(Limits([host, gpu, None]))
     }
+
+    /// The disk is asked only once a plan needs it.
+    fn get(&mut self, place: Place) -> &(u64, String) {
+        self.0[place as usize].get_or_insert_with(|| {
+            free_disk().unwrap_or_else(|error| (0, format!("({error:#}) there is")))
+        })
+    }
+
+    fn excess(&mut self, plan: &Plan) -> [u64; 3] {
+        Place::ALL.map(|place| match plan.needs(place) {
+            0 => 0,
+            needed => needed.saturating_sub(self.get(place).0),
+        })
+    }
+}
+
+fn free_disk() -> Result<(u64, String)> {
+    let folder = cpu::spill_folder()?;
+    let free = fs4::available_space(&folder)
+        .with_context(|| format!("cannot read {}", folder.display()))?;
+    Ok((free, format!("{}, which VRGNN_HOME moves, has free", folder.display())))
 }
 
 fn free_host_memory() -> u64 {
@@ -82,7 +185,7 @@ impl Part {
     /// Its name, and the settings that shrink it.
     fn advice(self) -> (&'static str, &'static str) {
         match self {
-            Part::Data => ("graph and features", "--precision bf16"),
+            Part::Data => ("graph and features", "--placement auto, or a higher limit"),
             Part::Preaggregated => ("preaggregated features", "--preaggregate=false"),
             Part::Blocks => (
                 "sampled edges",
@@ -96,114 +199,33 @@ impl Part {
                 ("estimator state", "--estimator spsc or plain, or lower --chunks or --hidden")
             }
             Part::Parameters => ("parameters", "lower --hidden or --layers"),
-            Part::Evaluation => ("evaluation", "lower --hidden, or --precision bf16"),
+            Part::Evaluation => ("evaluation", "lower --hidden"),
+            Part::Scratch => ("scratch", "lower --batch-size, --fanout or --layer-size"),
             Part::Working => ("working memory", "lower --threads or --hidden"),
         }
-    }
-}
-
-impl Plan {
-    /// A line a part, the largest first, with or without the settings that would shrink it.
-    pub fn table(&self, with_advice: bool) -> String {
-        let mut parts: Vec<_> = self.0.iter().filter(|(_, bytes)| **bytes > 0).collect();
-        parts.sort_by_key(|&(_, bytes)| std::cmp::Reverse(bytes));
-        parts.into_iter().fold(String::new(), |mut table, (part, &bytes)| {
-            let (name, advice) = part.advice();
-            let _ = write!(table, "\n  {name:<24}{:>12}", Bytes(bytes).to_string());
-            if with_advice && bytes > self.total() / 20 {
-                let _ = write!(table, "   try {advice}");
-            }
-            table
-        })
     }
 }
 
 #[derive(Debug)]
 pub struct DoesNotFit {
     pub needed: u64,
-    place: &'static str,
+    place: Place,
     limit: u64,
-    source: &'static str,
+    source: String,
     plan: Plan,
+    /// Flags with which the job is known to fit.
+    pub remedy: Option<&'static str>,
 }
 
 impl Display for DoesNotFit {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let DoesNotFit { needed, place, limit, source, plan } = self;
+        let DoesNotFit { needed, place, limit, source, plan, remedy } = self;
         let (needed, limit) = (Bytes(*needed), Bytes(*limit));
-        write!(
-            formatter,
-            "these settings need {needed} of {place} memory, and {source} {limit}:{}",
-            plan.table(true)
-        )
+        let table = plan.table(Some(*place));
+        let place = ["host memory", "GPU memory", "disk space"][*place as usize];
+        write!(formatter, "these settings need {needed} of {place}, and {source} {limit}:{table}")?;
+        remedy.map_or(Ok(()), |flags| write!(formatter, "\nwith {flags}, the run would fit"))
     }
 }
 
 impl std::error::Error for DoesNotFit {}
-
-/// A memory whose buffers hold nothing.
-pub struct Planner {
-    precision: Precision,
-    shares_host_memory: bool,
-    part: Part,
-    pub plan: Plan,
-}
-
-impl Planner {
-    pub fn new(machine: &Machine) -> Self {
-        let mut plan = Plan::default();
-        plan.add(Part::Working, CountingAllocator::held() as usize);
-        Planner {
-            precision: machine.precision,
-            shares_host_memory: machine.gpu().is_none(),
-            part: Part::Data,
-            plan,
-        }
-    }
-}
-
-impl Memory for Planner {
-    type Buffer<T: Element> = ();
-
-    fn precision(&self) -> Precision {
-        self.precision
-    }
-
-    fn account_to(&mut self, part: Part) {
-        self.part = part;
-    }
-
-    fn allocate<T: Element>(&mut self, len: usize) -> Result<()> {
-        self.plan.add(self.part, len.saturating_mul(size_of::<T>()));
-        Ok(())
-    }
-
-    fn allocate_overflow<T: Element>(&mut self, len: usize) -> Result<()> {
-        self.allocate::<T>(len)
-    }
-
-    fn write_with<T: Element>(
-        &mut self,
-        _: &mut (),
-        _: std::ops::Range<usize>,
-        _: impl FnOnce(&mut [T]),
-    ) -> Result<()> {
-        Ok(())
-    }
-
-    fn fill_bytes<T: Element>(&mut self, _: &mut (), _: u8) {}
-
-    fn copy<T: Element>(&mut self, _: &(), _: &mut ()) {}
-
-    fn write<T: Element>(&mut self, _: &mut (), _: usize, _: &[T]) -> Result<()> {
-        Ok(())
-    }
-
-    fn read<T: Element>(&mut self, _: &(), _: usize) -> Result<Vec<T>> {
-        bail!("a plan holds no values")
-    }
-
-    fn share<T: Element>(&mut self, values: &Array<T>) -> Result<()> {
-        self.allocate::<T>(if self.shares_host_memory { 0 } else { values.len() })
-    }
-}

@@ -1,45 +1,11 @@
 //! Exact inference: all neighbours and no dropout, layer by layer, a chunk of nodes at a time.
 
 use anyhow::{Result, ensure};
-use rayon::prelude::*;
 
 use super::layer::{Layer, Pass, layers};
-use super::{Architecture, Inputs};
+use super::{Architecture, Chunk, Inputs, Reach, Subject, Table};
 use crate::backend::*;
-use crate::data::{Graph, padded};
-
-/// The nodes that each layer must compute so that the last can compute some targets.
-pub struct Reach {
-    /// By layer. The last is the targets, in their order; the others ascend.
-    nodes: Vec<Vec<u32>>,
-}
-
-impl Reach {
-    /// The targets must be distinct.
-    pub fn new(graph: &Graph, layers: usize, targets: Vec<u32>) -> Self {
-        use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-        let reached: Vec<AtomicBool> = (0..graph.nodes()).map(|_| AtomicBool::new(false)).collect();
-        let mut nodes = vec![targets];
-        while nodes.len() < layers {
-            if nodes[0].len() < graph.nodes() {
-                let with_neighbors = |node| graph.neighbors_of(node).iter().copied().chain([node]);
-                nodes[0].par_iter().copied().flat_map_iter(with_neighbors).for_each(|node| {
-                    if !reached[node as usize].load(Relaxed) {
-                        reached[node as usize].store(true, Relaxed);
-                    }
-                });
-            }
-            let all = nodes[0].len() == graph.nodes();
-            nodes.insert(
-                0,
-                (0..graph.nodes() as u32)
-                    .filter(|&node| all || reached[node as usize].load(Relaxed))
-                    .collect(),
-            );
-        }
-        Reach { nodes }
-    }
-}
+use crate::data::padded;
 
 /// The results for some of the targets, which come in order. Rows are unpadded.
 pub struct Outputs<'a> {
@@ -80,36 +46,33 @@ impl std::fmt::Display for NotFinite {
 
 pub struct Inference<M: Memory> {
     own_row: OwnRow,
-    chunk_rows: usize,
-    nodes: M::Buffer<u32>,
-    count: M::Buffer<u32>,
+    chunk: Chunk<M>,
     weights: Weights<M>,
     layers: Vec<Layer<M>>,
     /// Layer l writes a row a node to table `l mod 2`, and the next layer reads it.
-    tables: Vec<Matrix<M>>,
+    tables: Vec<Table<M>>,
 }
 
 impl<M: Memory> Inference<M> {
-    /// A node's result does not depend on `chunk_rows`.
-    pub fn new(
-        memory: &mut M,
-        architecture: &Architecture,
-        graph_nodes: usize,
-        chunk_rows: usize,
-    ) -> Result<Self> {
+    /// A node's result does not depend on the subject's placement.
+    pub fn new(memory: &mut M, architecture: &Architecture, subject: Subject) -> Result<Self> {
         memory.account_to(Part::Evaluation);
-        let steps = architecture.steps();
-        let chunk_rows = chunk_rows.min(graph_nodes);
+        let (graph, placement) = (&subject.dataset.graph, subject.placement);
         let tables = (1..architecture.layers.min(3))
-            .map(|_| Matrix::new(memory, graph_nodes, architecture.hidden));
+            .map(|_| Table::new(memory, placement.tables, graph.nodes(), architecture.hidden));
+        let tables = tables.collect::<Result<_>>()?;
+        let staged_width = (0..architecture.layers)
+            .zip([placement.features, placement.tables])
+            .filter(|&(_, home)| home == Home::Staged)
+            .map(|(layer, _)| architecture.source_width(layer))
+            .max();
+        let rows = |_| subject.chunk_rows();
         Ok(Inference {
-            tables: tables.collect::<Result<_>>()?,
             own_row: architecture.own_row(),
-            chunk_rows,
-            nodes: memory.allocate(chunk_rows)?,
-            count: memory.allocate(1)?,
+            chunk: Chunk::new(memory, subject, (graph, architecture.model), staged_width)?,
             weights: Weights::new(memory, architecture.flat_len())?,
-            layers: layers(memory, &steps, |_| None, |_| chunk_rows, Pass::Inference)?,
+            layers: layers(memory, &architecture.steps(), |_| None, rows, Pass::Inference)?,
+            tables,
         })
     }
 }
@@ -117,37 +80,21 @@ impl<M: Memory> Inference<M> {
 impl<B: Backend> Inference<B> {
     pub fn run(&mut self, backend: &mut B, inputs: &Inputs<B>, query: Query) -> Result<()> {
         self.weights.write(backend, query.weights)?;
-        let last = self.layers.len() - 1;
-        let (mut done, total) = (0, query.reach.nodes.iter().map(Vec::len).sum());
+        let (last, chunk) = (self.layers.len() - 1, &mut self.chunk);
+        let (mut done, total) = (0, query.reach.rows());
         for (index, layer) in self.layers.iter_mut().enumerate() {
-            for nodes in query.reach.nodes[index].chunks(self.chunk_rows) {
-                backend.write(&mut self.nodes, 0, nodes)?;
-                backend.write(&mut self.count, 0, &[nodes.len() as u32])?;
-                let rows = Rows {
-                    nodes: &self.nodes,
-                    counts: &self.count,
-                    level: 0,
-                    capacity: self.chunk_rows,
-                };
-                let matrix =
+            let mut remaining = query.reach.nodes(index).peekable();
+            loop {
+                let table =
                     if index == 0 { &inputs.features } else { &self.tables[(index - 1) % 2] };
-                backend.aggregate(Aggregate {
-                    graph: &inputs.graph,
-                    rows,
-                    neighbors: Neighbors::All,
-                    source: Source { matrix, by_node: true },
-                    own_row: self.own_row,
-                    estimate: Estimate::Plain,
-                    mask: None,
-                    output: layer.input(None).0,
-                });
-                layer.forward(backend, rows, &self.weights, None);
+                if !chunk.advance(backend, &mut remaining, table)? {
+                    break;
+                }
+                chunk.aggregate(backend, (&inputs.graph, table), self.own_row, layer.input(None).0);
+                layer.forward(backend, chunk.rows(), &self.weights, None);
+                let nodes = chunk.nodes();
                 if index < last {
-                    backend.scatter(Scatter {
-                        rows,
-                        source: layer.output(),
-                        table: &mut self.tables[index % 2],
-                    });
+                    chunk.store(backend, layer.output(), &mut self.tables[index % 2])?;
                 } else {
                     let (step, input) = layer.last_input();
                     let logits =

@@ -1,82 +1,118 @@
 //! A graph and its features, on a device.
 
 use anyhow::Result;
+use rayon::prelude::*;
 
-use super::Scaling;
-use crate::backend::{Edges, Matrix, Memory, Part, Precision, Propagation, Scales, Values};
+use super::scaling::LOAD_VALUES;
+use super::{ScaledFeatures, Scaling, Table};
+use crate::backend::*;
 use crate::config::ModelKind;
 use crate::data::{Dataset, Graph};
+use crate::machine::Placement;
 
-/// The row and column scales of [`Propagation`].
-pub fn propagation_scales(graph: &Graph, model: ModelKind) -> [Vec<f32>; 2] {
-    let scales = |of_degree: fn(f64) -> f64| {
-        graph.degrees().map(|degree| of_degree(degree as f64) as f32).collect()
-    };
+/// A node's row scale and column scale in [`Propagation`].
+pub(super) fn scale_rules(model: ModelKind) -> [fn(&Graph, u32) -> f32; 2] {
+    fn degree(graph: &Graph, node: u32) -> f64 {
+        graph.neighbors_of(node).len() as f64
+    }
     match model {
-        ModelKind::Gcn => [(); 2].map(|()| scales(|degree| 1.0 / (degree + 1.0).sqrt())),
-        ModelKind::Sage => [scales(|degree| 1.0 / degree.max(1.0)), scales(|_| 1.0)],
+        ModelKind::Gcn => [|graph, node| (1.0 / (degree(graph, node) + 1.0).sqrt()) as f32; 2],
+        ModelKind::Sage => [|graph, node| (1.0 / degree(graph, node).max(1.0)) as f32, |_, _| 1.0],
     }
 }
 
-pub fn propagation<M: Memory>(
+/// The row and column scales of [`Propagation`].
+pub fn propagation_scales(graph: &Graph, model: ModelKind) -> [Vec<f32>; 2] {
+    scale_rules(model).map(|rule| (0..graph.nodes() as u32).map(|node| rule(graph, node)).collect())
+}
+
+/// Sets the first `len` elements to a function of their index, in bounded host memory.
+pub fn fill_with<M: Memory, T: Element>(
     memory: &mut M,
-    graph: &Graph,
-    model: ModelKind,
-) -> Result<Propagation<M>> {
-    let [row, column] = propagation_scales(graph, model);
-    Ok(Propagation {
-        nodes: graph.nodes(),
-        edges: Edges {
-            offsets: memory.share(&graph.offsets)?,
-            columns: memory.share(&graph.neighbors)?,
-            capacity: graph.neighbors.len(),
-            longest_row: graph.degrees().max().unwrap_or(0),
-        },
-        scales: Scales { row: memory.upload(&row)?, column: memory.upload(&column)? },
+    buffer: &mut M::Buffer<T>,
+    len: usize,
+    value: impl Fn(usize) -> T + Sync,
+) -> Result<()> {
+    (0..len).step_by(LOAD_VALUES).try_for_each(|start| {
+        let range = start..len.min(start + LOAD_VALUES);
+        memory.write_with(buffer, range.clone(), |cells| {
+            let tasks = cells.par_iter_mut().zip(range).with_min_len(4096);
+            tasks.for_each(|(cell, index)| *cell = value(index));
+        })
     })
 }
 
-/// A data set, and how a model wants its features.
+/// `graph` is the subject's or a part of it.
+pub fn propagation<M: Memory>(
+    memory: &mut M,
+    subject: Subject,
+    graph: &Graph,
+    model: ModelKind,
+) -> Result<Propagation<M>> {
+    let (nodes, capacity) = (graph.nodes(), graph.neighbors.len());
+    let mut scales = Scales::new(memory, nodes, nodes)?;
+    for (buffer, rule) in [&mut scales.row, &mut scales.column].into_iter().zip(scale_rules(model))
+    {
+        fill_with(memory, buffer, nodes, |node| rule(graph, node as u32))?;
+    }
+    let columns = match subject.placement.edges {
+        Home::Device => memory.share(&graph.neighbors)?,
+        _ => {
+            let mut columns = memory.allocate_overflow(capacity)?;
+            memory.write(&mut columns, 0, &graph.neighbors)?;
+            columns
+        }
+    };
+    let (offsets, longest_row) = (memory.share(&graph.offsets)?, subject.largest_degree);
+    Ok(Propagation { nodes, edges: Edges { offsets, columns, capacity, longest_row }, scales })
+}
+
+/// A data set, how a model wants its features, and where they go.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub dataset: &'a Dataset,
+    pub largest_degree: usize,
     pub scaling: &'a Scaling,
     /// The data set's column for each of the model's, if they differ.
     pub columns: Option<&'a [usize]>,
+    pub placement: Placement,
 }
 
 pub struct Inputs<M: Memory> {
     pub graph: Propagation<M>,
-    pub features: Matrix<M>,
+    pub features: Table<M>,
     /// Whether `features` still waits for [`Inputs::load`].
     pending: bool,
 }
 
 impl<M: Memory> Inputs<M> {
     pub fn new(memory: &mut M, subject: Subject, model: ModelKind) -> Result<Self> {
-        let Dataset { graph, features, .. } = subject.dataset;
+        let (Dataset { graph, features, .. }, home) = (subject.dataset, subject.placement.features);
         memory.account_to(Part::Data);
-        let (rows, width) = (graph.nodes(), subject.columns.map_or(features.width, <[_]>::len));
+        let scaled = ScaledFeatures::of(subject);
+        let (rows, width) = (graph.nodes(), scaled.width());
         let pending = *subject.scaling != Scaling::None
             || subject.columns.is_some()
-            || memory.precision() != Precision::F32;
-        let features = match pending {
-            true => Matrix::new(memory, rows, width)?,
-            false => Matrix { values: Values::F32(memory.share(&features.values)?), rows, width },
+            || memory.precision() != Precision::F32
+            || home != Home::Device;
+        let features = match home {
+            Home::Staged => Table::Stored(scaled),
+            _ if pending => Table::new(memory, home, rows, width)?,
+            _ => {
+                let values = Values::F32(memory.share(&features.values)?);
+                Table::Addressable(Matrix { values, rows, width })
+            }
         };
-        Ok(Inputs { graph: propagation(memory, graph, model)?, features, pending })
+        Ok(Inputs { graph: propagation(memory, subject, graph, model)?, features, pending })
     }
 
     /// The slow part, which sizing a run leaves out.
     pub fn load(&mut self, memory: &mut M, subject: Subject) -> Result<()> {
-        if std::mem::take(&mut self.pending) {
-            subject.scaling.load(
-                memory,
-                &subject.dataset.features,
-                subject.columns,
-                &mut self.features,
-            )?;
+        match (&mut self.features, std::mem::take(&mut self.pending)) {
+            (Table::Addressable(matrix), true) => {
+                ScaledFeatures::of(subject).load(memory, matrix, |row| row as u32)
+            }
+            _ => Ok(()),
         }
-        Ok(())
     }
 }

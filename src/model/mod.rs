@@ -1,24 +1,30 @@
 //! A model: its shape and parameters, its dense steps, exact inference, and its file.
 
 mod architecture;
+mod chunk;
 mod file;
 mod inference;
 mod inputs;
 mod layer;
 mod predict;
+mod reach;
 mod scaling;
 mod score;
+mod table;
 
 use serde::{Deserialize, Serialize};
 
 pub use architecture::{Architecture, DenseStep, Tensor};
+pub use chunk::Chunk;
 pub use file::{TensorFile, read_weights};
-pub use inference::{Inference, NotFinite, Outputs, Progress, Query, Reach};
-pub use inputs::{Inputs, Subject, propagation, propagation_scales};
+pub use inference::{Inference, NotFinite, Outputs, Progress, Query};
+pub use inputs::{Inputs, Subject, fill_with, propagation, propagation_scales};
 pub use layer::{Layer, Pass, layers};
 pub use predict::working_bytes;
-pub use scaling::Scaling;
+pub use reach::Reach;
+pub use scaling::{ScaledFeatures, Scaling};
 pub use score::{ClassScore, Scorer, Scores, argmax, sigmoid, softmax};
+pub use table::{Table, staging};
 
 use crate::data::Metric;
 

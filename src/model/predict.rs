@@ -8,16 +8,16 @@ use super::scaling::LOAD_VALUES;
 use super::{
     Description, Inference, Inputs, Model, Outputs, Progress, Query, Reach, Scorer, Scores, Subject,
 };
-use crate::backend::{Backend, Memory, Part};
+use crate::backend::{Backend, Home, Memory};
 use crate::data::wording::{counted, quoted};
 use crate::data::{Dataset, Labels, Metric, padded};
-use crate::machine::{Machine, Planner};
+use crate::machine::{Machine, Placement, Plan};
 
 /// A bound on the host memory that inference and scoring take beside the back end's buffers.
 pub fn working_bytes(
     model: &Description,
     machine: &Machine,
-    graph_nodes: usize,
+    subject: Subject,
     scored_nodes: usize,
 ) -> usize {
     let architecture = &model.architecture;
@@ -27,11 +27,16 @@ pub fn working_bytes(
         .map(|step| padded(step.input_width().max(step.outputs)))
         .max()
         .unwrap_or(0);
-    // Two lists of nodes a layer, and the scales on their way to the device.
-    let lists = graph_nodes * (8 * architecture.layers + 13);
+    // Two reaches at a time, each of a bit a node and layer and a list of targets, and an epoch's order.
+    let lists = subject.dataset.graph.nodes() * architecture.layers / 4 + 16 * scored_nodes;
     let ranks =
         if model.metric == Metric::RocAuc { 8 * scored_nodes * architecture.classes } else { 0 };
-    let outputs = 8 * machine.chunk_rows().min(graph_nodes) * padded(architecture.classes);
+    // A chunk's results on their way to the host, and its lists.
+    let staged = [subject.placement.features, subject.placement.tables].contains(&Home::Staged);
+    let taken =
+        if staged { architecture.hidden.max(architecture.classes) } else { architecture.classes };
+    let outputs = subject.chunk_rows() * (8 * padded(taken) + 32)
+        + if staged { 8 * subject.staged_rows() } else { 0 };
     let scratch = match machine.gpu() {
         Some(_) => 0,
         None => crate::backend::cpu::scratch_bytes(widest, architecture.flat_len()),
@@ -100,7 +105,23 @@ impl Model {
         })
     }
 
-    /// Hands `receive` the exact outputs for these distinct nodes, in their order.
+    fn subject<'a>(&'a self, dataset: &'a Dataset, columns: Option<&'a [usize]>) -> Subject<'a> {
+        let (scaling, placement) = (&self.description.scaling, Placement::resident(1));
+        let largest_degree = dataset.graph.degrees().max().unwrap_or(0);
+        Subject { dataset, largest_degree, scaling, columns, placement }
+    }
+
+    fn plan(&self, subject: Subject, machine: &Machine) -> Result<Plan> {
+        let plan = Plan::choose(machine, None, |planner, placement| {
+            let subject = Subject { placement, ..subject };
+            planner.add_working(working_bytes(&self.description, machine, subject, 0));
+            self.allocate(planner, subject).map(drop)
+        })?;
+        plan.check(machine).map(|()| plan)
+    }
+
+    /// Hands `receive` the exact outputs for these distinct nodes, in their order, and gives the
+    /// plan that it followed.
     pub fn predict(
         &self,
         (dataset, machine): (&Dataset, &Machine),
@@ -108,43 +129,29 @@ impl Model {
         embeddings: bool,
         progress: Progress,
         receive: &mut dyn FnMut(Outputs) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<Plan> {
         let columns = self.feature_columns(dataset)?;
-        let subject =
-            Subject { dataset, scaling: &self.description.scaling, columns: columns.as_deref() };
-        let mut planner = Planner::new(machine);
-        self.allocate(&mut planner, subject, machine)?;
-        planner.plan.add(
-            Part::Working,
-            working_bytes(&self.description, machine, dataset.graph.nodes(), 0),
-        );
-        planner.plan.check(machine)?;
+        let subject = self.subject(dataset, columns.as_deref());
+        let plan = self.plan(subject, machine)?;
+        let subject = Subject { placement: plan.placement, ..subject };
         let reach = Reach::new(&dataset.graph, self.description.architecture.layers, nodes);
         let query = Query { weights: &self.weights, reach: &reach, embeddings, progress, receive };
-        crate::with_backend!(machine, |backend| self.infer(backend, subject, machine, query))
+        crate::with_backend!(machine, |backend| self.infer(backend, subject, query))?;
+        Ok(plan)
     }
 
     fn allocate<M: Memory>(
         &self,
         memory: &mut M,
         subject: Subject,
-        machine: &Machine,
     ) -> Result<(Inputs<M>, Inference<M>)> {
-        let (architecture, nodes) = (&self.description.architecture, subject.dataset.graph.nodes());
-        Ok((
-            Inputs::new(memory, subject, architecture.model)?,
-            Inference::new(memory, architecture, nodes, machine.chunk_rows())?,
-        ))
+        let architecture = &self.description.architecture;
+        let inputs = Inputs::new(memory, subject, architecture.model)?;
+        Ok((inputs, Inference::new(memory, architecture, subject)?))
     }
 
-    fn infer<B: Backend>(
-        &self,
-        mut backend: B,
-        subject: Subject,
-        machine: &Machine,
-        query: Query,
-    ) -> Result<()> {
-        let (mut inputs, mut inference) = self.allocate(&mut backend, subject, machine)?;
+    fn infer<B: Backend>(&self, mut backend: B, subject: Subject, query: Query) -> Result<()> {
+        let (mut inputs, mut inference) = self.allocate(&mut backend, subject)?;
         inputs.load(&mut backend, subject)?;
         inference.run(&mut backend, &inputs, query)
     }
@@ -155,13 +162,13 @@ impl Model {
         on: (&Dataset, &Machine),
         lists: &[&[u32]],
         progress: Progress,
-    ) -> Result<Vec<Scores>> {
+    ) -> Result<(Vec<Scores>, Plan)> {
         let labels = self.labels(on.0, lists)?;
         let mut scorer = Scorer::new(&self.description, &labels, None, lists);
-        self.predict(on, lists.concat(), false, progress, &mut |outputs| {
+        let plan = self.predict(on, lists.concat(), false, progress, &mut |outputs| {
             scorer.add(&outputs);
             Ok(())
         })?;
-        Ok(scorer.finish())
+        Ok((scorer.finish(), plan))
     }
 }

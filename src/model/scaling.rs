@@ -4,9 +4,11 @@ use anyhow::Result;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::Subject;
 use crate::backend::{Matrix, Memory};
 use crate::config::Normalize;
 use crate::data::{Features, padded};
+use crate::read_ahead::{read_ahead, row};
 
 /// Values scaled at a time, which bounds the host memory that loading takes.
 pub const LOAD_VALUES: usize = 1 << 18;
@@ -60,39 +62,60 @@ impl Scaling {
             }
         }
     }
+}
 
-    /// Fills `matrix` with the scaled features. Its column j is their `columns[j]`, if that is given.
+/// A data set's features as a model wants them, made a row at a time.
+pub struct ScaledFeatures {
+    features: Features,
+    scaling: Scaling,
+    /// As [`Subject::columns`].
+    columns: Option<Vec<usize>>,
+}
+
+impl ScaledFeatures {
+    pub fn of(Subject { dataset, scaling, columns, .. }: Subject) -> Self {
+        let (features, columns) = (dataset.features.clone(), columns.map(<[_]>::to_vec));
+        ScaledFeatures { features, scaling: scaling.clone(), columns }
+    }
+
+    pub fn width(&self) -> usize {
+        self.columns.as_ref().map_or(self.features.width, Vec::len)
+    }
+
+    pub fn read_ahead(&self, nodes: &[u32]) {
+        read_rows_ahead(&self.features, nodes);
+    }
+
+    /// Fills a padded row.
+    pub fn read(&self, node: u32, row: &mut [f32]) {
+        let (stored, (values, padding)) = (self.features.row(node), row.split_at_mut(self.width()));
+        match &self.columns {
+            None => values.copy_from_slice(stored),
+            Some(columns) => {
+                values.iter_mut().zip(columns).for_each(|(value, &column)| *value = stored[column]);
+            }
+        }
+        padding.fill(0.0);
+        self.scaling.apply(values);
+    }
+
+    /// Fills all of `matrix`, whose row r is that of `node_of(r)`.
     pub fn load<M: Memory>(
         &self,
         memory: &mut M,
-        features: &Features,
-        columns: Option<&[usize]>,
         matrix: &mut Matrix<M>,
+        node_of: impl Fn(usize) -> u32 + Sync,
     ) -> Result<()> {
-        let (width, stride, stored_stride) =
-            (matrix.width, matrix.stride(), padded(features.width));
-        let chunk_rows = LOAD_VALUES.div_ceil(stride);
-        let mut scaled = vec![0.0; chunk_rows.min(matrix.rows) * stride];
-        for (chunk, rows) in features.values.chunks(chunk_rows * stored_stride).enumerate() {
-            let scaled = &mut scaled[..rows.len() / stored_stride * stride];
-            scaled
-                .par_chunks_mut(stride)
-                .zip(rows.par_chunks(stored_stride))
-                .with_min_len(32)
-                .for_each(|(scaled, row)| {
-                    match columns {
-                        None => scaled.copy_from_slice(row),
-                        Some(columns) => scaled
-                            .iter_mut()
-                            .zip(columns)
-                            .for_each(|(value, &column)| *value = row[column]),
-                    }
-                    self.apply(&mut scaled[..width]);
-                });
-            matrix.write(memory, chunk * chunk_rows, scaled)?;
-        }
-        Ok(())
+        let step = LOAD_VALUES.div_ceil(matrix.stride());
+        (0..matrix.rows).step_by(step).try_for_each(|first| {
+            let rows = first..matrix.rows.min(first + step);
+            matrix.write_rows(memory, rows, |r, row| self.read(node_of(r), row))
+        })
     }
+}
+
+fn read_rows_ahead(features: &Features, nodes: &[u32]) {
+    read_ahead(&features.values, nodes, |node| [row(node, padded(features.width))]);
 }
 
 /// The mean of `term(column, value)` over these nodes, summed in a fixed order.
@@ -104,6 +127,7 @@ fn column_means(
     const PARTS: usize = 64;
     let sum_part = |part: &[u32]| {
         let mut sums = vec![0.0; features.width];
+        read_rows_ahead(features, part);
         for &node in part {
             for (column, (sum, &value)) in sums.iter_mut().zip(features.row(node)).enumerate() {
                 *sum += term(column, f64::from(value));

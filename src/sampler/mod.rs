@@ -2,6 +2,8 @@
 
 mod capacity;
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 
 pub use capacity::{Degrees, HopCapacity, Rule};
@@ -59,6 +61,13 @@ impl<M: Memory> Draw<M> {
         }
         Ok(Draw { frontier: Frontier::new(memory, graph_nodes, capacities)?, samples })
     }
+
+    /// Those of the last level, after all queued work.
+    pub fn nodes(&self, memory: &mut M) -> Result<Cow<'_, [u32]>> {
+        let last = self.samples.len();
+        let count = memory.inspect(&self.frontier.counts, last + 1)?[last];
+        memory.inspect(&self.frontier.nodes, count as usize)
+    }
 }
 
 /// How an epoch's nodes are cut into batches.
@@ -107,7 +116,7 @@ impl<M: Memory> Sampler<M> {
     }
 
     pub fn uses_fixed_scores(&self) -> bool {
-        self.scores.fixed && !self.plans.is_empty()
+        self.scores.fixed && self.plans.iter().any(|plan| matches!(plan.rule, Rule::Layer { .. }))
     }
 }
 

@@ -6,10 +6,11 @@ use anyhow::Result;
 
 use super::Task;
 use super::checkpoint::{self, Checkpoint, Snapshot};
+use super::plan::fitting_plan;
 use super::step::{Step, Turn};
-use crate::backend::{Backend, Memory, Part, Timings};
-use crate::machine::{Machine, Plan, Planner};
-use crate::model::{Inference, Inputs, Query, working_bytes};
+use crate::backend::{Backend, Memory, Timings};
+use crate::machine::{Machine, Plan};
+use crate::model::{Inference, Inputs, Query};
 
 /// The live size of one hop of a step.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,6 +20,7 @@ pub struct HopSize {
 }
 
 pub trait Engine {
+    fn plan(&self) -> &Plan;
     /// Takes the flat vector.
     fn set_weights(&mut self, weights: &[f32]) -> Result<()>;
     /// Takes this epoch's training nodes, those of all ranks.
@@ -47,43 +49,30 @@ pub trait Engine {
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()>;
 }
 
-struct Buffers<M: Memory> {
+pub(super) struct Buffers<M: Memory> {
     inputs: Inputs<M>,
     step: Step<M>,
     inference: Inference<M>,
 }
 
 impl<M: Memory> Buffers<M> {
-    fn new(memory: &mut M, task: &Task, machine: &Machine) -> Result<Self> {
+    pub fn new(memory: &mut M, task: &Task) -> Result<Self> {
         Ok(Buffers {
             inputs: Inputs::new(memory, task.subject(), task.config.model)?,
             step: Step::new(memory, task)?,
-            inference: Inference::new(
-                memory,
-                task.architecture(),
-                task.dataset.graph.nodes(),
-                machine.chunk_rows(),
-            )?,
+            inference: Inference::new(memory, task.architecture(), task.subject())?,
         })
     }
 }
 
-/// The memory that training would take.
-pub fn plan(task: &Task, machine: &Machine) -> Result<Plan> {
-    let mut planner = Planner::new(machine);
-    Buffers::new(&mut planner, task, machine)?;
-    let (nodes, split) = (task.dataset.graph.nodes(), task.split());
-    let scored = split.parts().iter().map(|part| part.len()).sum();
-    planner.plan.add(Part::Working, working_bytes(&task.description, machine, nodes, scored));
-    // The current and the best weights, and three more copies while a model is written.
-    planner.plan.add(Part::Working, task.architecture().flat_len().saturating_mul(5 * 4));
-    Ok(planner.plan)
-}
-
 /// Refuses a task that does not fit, and otherwise readies it for its first step, but for the weights.
 pub fn start(task: &Task, machine: &Machine) -> Result<Box<dyn Engine>> {
-    plan(task, machine)?.check(machine)?;
-    crate::with_backend!(machine, |backend| Ok(Box::new(OnDevice::new(backend, task, machine)?)))
+    start_as_planned(task, machine, fitting_plan(task, machine)?)
+}
+
+pub fn start_as_planned(task: &Task, machine: &Machine, plan: Plan) -> Result<Box<dyn Engine>> {
+    let task = &task.placed(task.config.clone(), plan.placement)?;
+    crate::with_backend!(machine, |backend| Ok(Box::new(OnDevice::new(backend, task, plan)?)))
 }
 
 /// Fields drop in order: the recordings before the buffers that they name, and those before their device.
@@ -93,6 +82,7 @@ struct OnDevice<B: Backend> {
     buffers: Buffers<B>,
     backend: B,
     task: Task,
+    plan: Plan,
     transport: Option<String>,
     /// The host's copy of the clock.
     steps: u32,
@@ -100,9 +90,11 @@ struct OnDevice<B: Backend> {
     turn: Turn,
 }
 
-/// What one replay does. A step is split only where the ranks must sum their gradients.
+/// What one replay does. A step is split only where the host must stage rows, or the ranks must
+/// sum their gradients.
 #[derive(Clone, Copy, PartialEq)]
 enum Work {
+    Sample { draw: usize, ahead: bool },
     Whole(Turn),
     Gradient(Turn),
     Update,
@@ -110,6 +102,9 @@ enum Work {
 
 impl<B: Backend> Buffers<B> {
     fn queue(&mut self, backend: &mut B, work: Work) {
+        if let Work::Sample { draw, ahead } = work {
+            self.step.sample(backend, &self.inputs, draw, ahead);
+        }
         if let Work::Whole(turn) | Work::Gradient(turn) = work {
             self.step.gradient(backend, &self.inputs, turn);
         }
@@ -120,8 +115,8 @@ impl<B: Backend> Buffers<B> {
 }
 
 impl<B: Backend> OnDevice<B> {
-    fn new(mut backend: B, task: &Task, machine: &Machine) -> Result<Self> {
-        let mut buffers = Buffers::new(&mut backend, task, machine)?;
+    fn new(mut backend: B, task: &Task, plan: Plan) -> Result<Self> {
+        let mut buffers = Buffers::new(&mut backend, task)?;
         buffers.inputs.load(&mut backend, task.subject())?;
         buffers.step.load(&mut backend, task, &buffers.inputs)?;
         let transport =
@@ -133,10 +128,18 @@ impl<B: Backend> OnDevice<B> {
             let second = first.next(true);
             turns.extend([first, second, second.next(true), first.next(false), second.next(false)]);
         }
-        let works: Vec<Work> = match transport {
-            None => turns.into_iter().map(Work::Whole).collect(),
-            Some(_) => turns.into_iter().map(Work::Gradient).chain([Work::Update]).collect(),
-        };
+        let mut works = Vec::new();
+        if buffers.step.sources.are_staged() {
+            let draws = 0..buffers.step.draws.len();
+            works.push(Work::Sample { draw: 0, ahead: false });
+            works.extend(draws.clone().map(|draw| Work::Sample { draw, ahead: true }));
+            turns =
+                draws.map(|draw| Turn { draw, samples_own: false, samples_next: false }).collect();
+        }
+        match transport {
+            None => works.extend(turns.into_iter().map(Work::Whole)),
+            Some(_) => works.extend(turns.into_iter().map(Work::Gradient).chain([Work::Update])),
+        }
         let mut recordings = Vec::new();
         for work in works {
             recordings.extend(
@@ -150,6 +153,7 @@ impl<B: Backend> OnDevice<B> {
             buffers,
             backend,
             task: task.clone(),
+            plan,
             transport,
             steps: 0,
             turn: Turn::ALONE,
@@ -168,10 +172,53 @@ impl<B: Backend> OnDevice<B> {
     fn take_step(&mut self, mut run: impl FnMut(&mut Self, Work) -> Result<()>) -> Result<()> {
         self.steps += 1;
         self.turn = self.turn.next(!self.steps.is_multiple_of(self.task.steps_per_epoch));
-        if self.transport.is_none() {
-            return run(self, Work::Whole(self.turn));
+        let Turn { draw, samples_own, samples_next } = self.turn;
+        if !self.buffers.step.sources.are_staged() {
+            return self.compute(self.turn, run);
         }
-        run(self, Work::Gradient(self.turn))?;
+        if samples_own {
+            run(self, Work::Sample { draw, ahead: false })?;
+            let nodes = self.request_rows(draw)?;
+            self.stage(&nodes)?;
+        }
+        let turn = Turn { samples_own: false, ..self.turn };
+        if !samples_next {
+            self.compute(turn, run)
+        } else if B::IS_HOST {
+            self.compute(turn, run)?;
+            let Buffers { step, inputs, .. } = &mut self.buffers;
+            let nodes = step.draws[1 - draw].nodes(&mut self.backend)?;
+            step.sources.stage(&mut self.backend, inputs, &nodes)
+        } else {
+            // The host learns the next step's nodes first, and so stages them while the GPU computes.
+            run(self, Work::Sample { draw: 1 - draw, ahead: true })?;
+            let nodes = self.request_rows(1 - draw)?;
+            self.compute(Turn { samples_next: false, ..turn }, run)?;
+            self.stage(&nodes)
+        }
+    }
+
+    /// Waits for a draw's nodes, and starts reading their rows from disk.
+    fn request_rows(&mut self, draw: usize) -> Result<Vec<u32>> {
+        let Buffers { step, inputs, .. } = &self.buffers;
+        let nodes = step.draws[draw].nodes(&mut self.backend)?.into_owned();
+        step.sources.read_ahead(inputs, &nodes);
+        Ok(nodes)
+    }
+
+    fn stage(&mut self, nodes: &[u32]) -> Result<()> {
+        self.buffers.step.sources.stage(&mut self.backend, &self.buffers.inputs, nodes)
+    }
+
+    fn compute(
+        &mut self,
+        turn: Turn,
+        mut run: impl FnMut(&mut Self, Work) -> Result<()>,
+    ) -> Result<()> {
+        if self.transport.is_none() {
+            return run(self, Work::Whole(turn));
+        }
+        run(self, Work::Gradient(turn))?;
         let step = &mut self.buffers.step;
         self.backend.sum_over_ranks(self.task.world, &mut step.gradients, step.weights.len)?;
         run(self, Work::Update)
@@ -179,6 +226,10 @@ impl<B: Backend> OnDevice<B> {
 }
 
 impl<B: Backend> Engine for OnDevice<B> {
+    fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
     fn set_weights(&mut self, weights: &[f32]) -> Result<()> {
         self.buffers.step.set_weights(&mut self.backend, weights)
     }

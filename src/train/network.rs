@@ -2,17 +2,19 @@
 
 use anyhow::Result;
 
+use super::sources::Sources;
 use super::{FirstLayer, Task};
 use crate::backend::*;
 use crate::config::EstimatorKind;
 use crate::estimator::{Estimator, Role, Site};
-use crate::model::{Layer, Pass, layers};
+use crate::model::{Inputs, Layer, Pass, layers};
 use crate::sampler::Draw;
 
 /// What a step's passes read.
 pub struct Batch<'a, M: Memory> {
     pub graph: &'a Propagation<M>,
-    pub features: &'a Matrix<M>,
+    pub sources: &'a Sources<M>,
+    pub inputs: &'a Inputs<M>,
     pub draw: &'a Draw<M>,
     pub clock: &'a Clock<M>,
 }
@@ -20,8 +22,6 @@ pub struct Batch<'a, M: Memory> {
 /// How each layer gets its aggregate.
 pub struct Feeds<M: Memory> {
     own_row: OwnRow,
-    /// By node: the first layer's aggregate, without GraphSAGE's own half.
-    preaggregated: Option<Matrix<M>>,
     /// By hop. A layer past the last is the first layer, and is not sampled.
     pub estimators: Vec<Estimator<M>>,
 }
@@ -42,8 +42,12 @@ impl<M: Memory> Network<M> {
         let rows = |layer: usize| capacities[last - layer];
         memory.account_to(Part::Estimator);
         let estimators = task.hops.iter().enumerate().map(|(hop, plan)| {
+            if hop == last && task.first_layer == FirstLayer::Exact {
+                return Ok(Estimator::Plain);
+            }
             Estimator::new(
                 memory,
+                task.placement.histories,
                 &task.config,
                 task.beta(),
                 nodes,
@@ -52,17 +56,10 @@ impl<M: Memory> Network<M> {
             )
         });
         let estimators = estimators.collect::<Result<_>>()?;
-        memory.account_to(Part::Preaggregated);
-        let preaggregated = (task.first_layer == FirstLayer::Preaggregated)
-            .then(|| Matrix::new(memory, nodes, architecture.features));
         memory.account_to(Part::Activations);
         let companion_dropout = |step| task.dropout(step).filter(|_| kind == EstimatorKind::Scsc);
         Ok(Network {
-            feeds: Feeds {
-                own_row: architecture.own_row(),
-                preaggregated: preaggregated.transpose()?,
-                estimators,
-            },
+            feeds: Feeds { own_row: architecture.own_row(), estimators },
             layers: layers(memory, &steps, |step| task.dropout(step), rows, Pass::Training)?,
             companion: match kind.has_companion() && !task.hops.is_empty() {
                 true => layers(memory, &steps, companion_dropout, rows, Pass::Aggregates)?,
@@ -92,35 +89,14 @@ impl<'a, M: Memory> Batch<'a, M> {
 
     /// The rows that a layer aggregates, given the layers before it.
     fn source<'b>(&'b self, before: &'b [Layer<M>]) -> Source<'b, M> {
-        Source {
-            matrix: before.last().map_or(self.features, Layer::output),
-            by_node: before.is_empty(),
+        match before.last() {
+            Some(layer) => Source { matrix: layer.output(), by_node: false },
+            None => self.sources.features(self.inputs).expect("this first layer reads features"),
         }
     }
 }
 
 impl<B: Backend> Feeds<B> {
-    pub fn preaggregate(
-        &mut self,
-        backend: &mut B,
-        graph: &Propagation<B>,
-        features: &Matrix<B>,
-    ) -> Result<()> {
-        let Some(output) = &mut self.preaggregated else { return Ok(()) };
-        let nodes = backend.upload(&Vec::from_iter(0..graph.nodes as u32))?;
-        let counts = backend.upload(&[graph.nodes as u32])?;
-        let rows = Rows { nodes: &nodes, counts: &counts, level: 0, capacity: graph.nodes };
-        let own_row = if self.own_row == OwnRow::Beside { OwnRow::Omitted } else { self.own_row };
-        backend.aggregate(Aggregate::exact(
-            graph,
-            rows,
-            Source { matrix: features, by_node: true },
-            own_row,
-            output,
-        ));
-        backend.synchronize()
-    }
-
     /// `companion` is `None` for the companion pass itself.
     fn forward(
         &mut self,
@@ -132,9 +108,9 @@ impl<B: Backend> Feeds<B> {
     ) {
         for index in 0..layers.len() {
             let (hop, (before, after)) = (layers.len() - 1 - index, layers.split_at_mut(index));
-            let (rows, source) = (batch.draw.frontier.rows(hop), batch.source(before));
+            let (rows, source) = (batch.draw.frontier.rows(hop), || batch.source(before));
             let (output, mask) = after[0].input(Some(batch.clock));
-            match (self.estimators.get_mut(hop), &self.preaggregated) {
+            match (self.estimators.get_mut(hop), batch.sources.preaggregated()) {
                 (Some(estimator), _) => {
                     let role = companion.map_or(Role::Companion, |layers| {
                         Role::Main((!layers.is_empty()).then(|| batch.source(&layers[..index])))
@@ -143,27 +119,23 @@ impl<B: Backend> Feeds<B> {
                         backend,
                         &batch.site(hop, self.own_row),
                         &role,
-                        source,
+                        source(),
                         (output, mask),
                     );
                 }
-                (None, Some(matrix)) => {
+                (None, Some(aggregates)) => {
                     let mut first_column = 0;
                     if self.own_row == OwnRow::Beside {
+                        let source = source();
                         backend.dropout(Dropout { rows, source, mask, first_column, output });
-                        first_column = matrix.stride();
+                        first_column = aggregates.matrix.stride();
                     }
-                    backend.dropout(Dropout {
-                        rows,
-                        source: Source { matrix, by_node: true },
-                        mask,
-                        first_column,
-                        output,
-                    });
+                    let source = aggregates;
+                    backend.dropout(Dropout { rows, source, mask, first_column, output });
                 }
                 (None, None) => backend.aggregate(Aggregate {
                     mask,
-                    ..Aggregate::exact(batch.graph, rows, source, self.own_row, output)
+                    ..Aggregate::exact(batch.graph, rows, source(), self.own_row, output)
                 }),
             }
             after[0].forward(backend, rows, weights, Some(batch.clock));

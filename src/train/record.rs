@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::backend::Precision;
 use crate::config::DeviceChoice;
 use crate::data::Metric;
+use crate::machine::Placement;
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "event", rename_all = "lowercase")]
@@ -39,6 +40,7 @@ pub struct Summary {
     pub peak_bytes: u64,
     /// Planned on the GPU; 0 on the CPU.
     pub device_bytes: u64,
+    pub placement: Placement,
     pub precision: Precision,
     pub epochs: u32,
     pub ranks: usize,

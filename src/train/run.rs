@@ -7,12 +7,12 @@ use anyhow::{Result, anyhow, bail, ensure};
 
 use super::checkpoint::Snapshot;
 use super::folder::{CHECKPOINT, MODEL};
-use super::{Checkpoint, Engine, Epoch, Event, Progress, RunFolder, Summary, Task, plan, start};
+use super::{Checkpoint, Engine, Epoch, Event, Progress, RunFolder, Summary, Task, start};
 use crate::backend::Timings;
 use crate::cluster::World;
 use crate::data::wording::counted;
 use crate::files::Replacement;
-use crate::machine::{CountingAllocator, Machine};
+use crate::machine::{CountingAllocator, Machine, Place, Plan};
 use crate::model::{Model, NotFinite, Query, Reach, Scorer, Scores, read_weights};
 
 pub trait Observer {
@@ -83,7 +83,6 @@ pub struct Run<'a> {
     task: &'a Task,
     machine: &'a Machine,
     engine: Box<dyn Engine>,
-    device_bytes: u64,
     /// Only the first rank has it.
     folder: Option<&'a mut RunFolder>,
     /// Whether any rank has a folder.
@@ -105,7 +104,6 @@ impl<'a> Run<'a> {
         machine: &'a Machine,
         checkpoint: Option<Checkpoint>,
     ) -> Result<Self> {
-        let device_bytes = plan(task, machine)?.split(machine).1;
         let (mut engine, architecture) = (start(task, machine)?, task.architecture());
         let (mut progress, mut best_weights) = (Progress::default(), Vec::new());
         match (&checkpoint, &task.config.init) {
@@ -149,7 +147,6 @@ impl<'a> Run<'a> {
             task,
             machine,
             engine,
-            device_bytes,
             folder: None,
             is_kept: false,
             progress,
@@ -158,6 +155,10 @@ impl<'a> Run<'a> {
             last_checkpoint,
             sealed: false,
         })
+    }
+
+    pub fn plan(&self) -> &Plan {
+        self.engine.plan()
     }
 
     pub fn progress(&self) -> &Progress {
@@ -277,7 +278,8 @@ impl<'a> Run<'a> {
             train_loss: final_scores[0].loss,
             device: self.machine.device,
             peak_bytes: CountingAllocator::peak(),
-            device_bytes: self.device_bytes,
+            device_bytes: self.plan().total(Place::Gpu),
+            placement: self.plan().placement,
             precision: self.machine.precision,
             epochs: last,
             ranks: task.world.size,

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::Task;
 use super::checkpoint::State;
 use super::network::{Batch, Network};
+use super::sources::Sources;
 use crate::backend::*;
 use crate::config::{EstimatorKind, SamplerKind};
 use crate::data::Labels;
@@ -43,6 +44,7 @@ pub struct Step<M: Memory> {
     pub sampler: Sampler<M>,
     /// Two, unless an epoch is one step.
     pub draws: Vec<Draw<M>>,
+    pub(super) sources: Sources<M>,
     network: Network<M>,
     pub weights: Weights<M>,
     /// The weights before the latest update, for SCSC.
@@ -60,7 +62,7 @@ impl<M: Memory> Step<M> {
         let subgraph = task
             .subgraph
             .as_ref()
-            .map(|graph| propagation(memory, graph, config.model))
+            .map(|graph| propagation(memory, task.subject(), graph, config.model))
             .transpose()?;
         let targets = match &task.dataset.labels {
             Labels::Single(labels) => Targets::Single(memory.share(labels)?),
@@ -73,7 +75,9 @@ impl<M: Memory> Step<M> {
         let draws = (0..task.steps_per_epoch.min(2))
             .map(|_| Draw::new(memory, nodes, task.largest_share(), &task.hops));
         let draws = draws.collect::<Result<Vec<_>>>()?;
-        let network = Network::new(memory, task, &draws[0].frontier.capacities)?;
+        let capacities = &draws[0].frontier.capacities;
+        let sources = Sources::new(memory, task, capacities[task.hops.len()])?;
+        let network = Network::new(memory, task, capacities)?;
         memory.account_to(Part::Parameters);
         Ok(Step {
             learning_rate: config.lr as f32,
@@ -91,6 +95,7 @@ impl<M: Memory> Step<M> {
                 .transpose()?,
             sampler,
             draws,
+            sources,
             network,
             weights: Weights::new(memory, len)?,
             previous_weights: (config.estimator == EstimatorKind::Scsc)
@@ -149,21 +154,30 @@ impl<B: Backend> Step<B> {
                 fixed_scores(task.training_graph(), &scales, task.architecture().own_row());
             backend.write(&mut self.sampler.scores.of_node, 0, &scores)?;
         }
-        self.network.feeds.preaggregate(
-            backend,
-            self.subgraph.as_ref().unwrap_or(&inputs.graph),
-            &inputs.features,
-        )
+        let graph = self.subgraph.as_ref().unwrap_or(&inputs.graph);
+        self.sources.load(backend, task, graph, &inputs.features)
     }
 
-    /// A whole step, with nothing sampled ahead.
+    /// A whole step, with nothing sampled ahead or staged.
     pub fn run(&mut self, backend: &mut B, inputs: &Inputs<B>) {
         self.gradient(backend, inputs, Turn::ALONE);
         self.update(backend);
     }
 
+    /// Samples the step that the clock shows into a draw, or with `ahead` the next one unsampled.
+    pub fn sample(&mut self, backend: &mut B, inputs: &Inputs<B>, draw: usize, ahead: bool) {
+        if !ahead {
+            backend.copy(&self.clock.step, &mut self.sampler.clock.step);
+        }
+        let graph = self.subgraph.as_ref().unwrap_or(&inputs.graph);
+        self.sampler.sample(backend, graph, &mut self.draws[draw]);
+    }
+
     /// Samples what the turn says, and computes the loss and the gradients.
     pub fn gradient(&mut self, backend: &mut B, inputs: &Inputs<B>, turn: Turn) {
+        if turn.samples_own {
+            self.sample(backend, inputs, turn.draw, false);
+        }
         let (graph, clock, sampler) =
             (self.subgraph.as_ref().unwrap_or(&inputs.graph), &self.clock, &mut self.sampler);
         let (draw, next) = match (&mut self.draws[..], turn.draw) {
@@ -171,12 +185,10 @@ impl<B: Backend> Step<B> {
             ([first, second], 1) => (second, Some(first)),
             _ => unreachable!("a turn names one of the draws"),
         };
-        if turn.samples_own {
-            backend.copy(&clock.step, &mut sampler.clock.step);
-            sampler.sample(backend, graph, draw);
-        }
+        self.sources.gather(backend, inputs, draw);
+        let sources = &self.sources;
         let mut compute = |backend: &mut B| {
-            let batch = Batch { graph, features: &inputs.features, draw, clock };
+            let batch = Batch { graph, sources, inputs, draw, clock };
             self.network.forward(
                 backend,
                 &batch,
@@ -197,10 +209,17 @@ impl<B: Backend> Step<B> {
             });
             self.network.backward(backend, &batch, &self.weights, &mut self.gradients);
         };
-        match next.filter(|_| turn.samples_next) {
-            Some(next) => backend.overlap(|backend| sampler.sample(backend, graph, next), compute),
-            None => compute(backend),
-        }
+        let Some(next) = next.filter(|_| turn.samples_next) else { return compute(backend) };
+        let sample_next = |backend: &mut B| {
+            sampler.sample(backend, graph, next);
+            // A GPU's nodes are not known until the host waits for them.
+            if B::IS_HOST
+                && let Ok(nodes) = next.nodes(backend)
+            {
+                sources.read_ahead(inputs, &nodes);
+            }
+        };
+        backend.overlap(sample_next, compute);
     }
 
     pub fn update(&mut self, backend: &mut B) {

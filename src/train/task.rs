@@ -3,10 +3,11 @@
 use anyhow::{Result, ensure};
 use rand::seq::SliceRandom;
 
-use crate::backend::Beta;
+use crate::backend::{Beta, Home};
 use crate::cluster::World;
 use crate::config::{BetaSchedule, ClassWeights, Config, EstimatorKind, SamplerKind};
 use crate::data::{Dataset, Graph, Labels, Split};
+use crate::machine::Placement;
 use crate::model::{Architecture, Description, Scaling, Subject};
 use crate::random::{Key, Purpose};
 use crate::sampler::{Degrees, HopCapacity, HopPlan, MOST_SCORED_ROWS, Rule};
@@ -27,13 +28,19 @@ pub struct Task {
     pub description: Description,
     /// The training nodes' subgraph, under `--inductive`.
     pub subgraph: Option<Graph>,
+    /// The training graph's.
+    degrees: Degrees,
+    /// The whole graph's.
+    pub largest_degree: usize,
     pub world: World,
+    pub placement: Placement,
     /// Of the whole batch, over all ranks.
     pub batch_size: usize,
     pub steps_per_epoch: u32,
     pub total_steps: u32,
     pub first_layer: FirstLayer,
-    /// From the batch outward: hop h feeds layer `layers − 1 − h`.
+    /// From the batch outward: hop h feeds layer `layers − 1 − h`. An exact first layer has a hop
+    /// only if its features are staged.
     pub hops: Vec<HopPlan>,
 }
 
@@ -74,14 +81,8 @@ impl Task {
             "{total_steps} steps are more than a run can count; lower --epochs or raise --batch-size"
         );
 
-        let is_exact = config.estimator.is_control_variate()
-            || (config.sampler, config.estimator) == (SamplerKind::Full, EstimatorKind::Plain);
-        let first_layer = match (config.preaggregate, is_exact) {
-            (true, _) => FirstLayer::Preaggregated,
-            (false, true) => FirstLayer::Exact,
-            (false, false) => FirstLayer::Sampled,
-        };
-        let mut task = Task {
+        let subgraph = config.inductive.then(|| subgraph(&dataset.graph, train));
+        let task = Task {
             dataset: dataset.clone(),
             config: Config {
                 metric: Some(metric),
@@ -89,25 +90,48 @@ impl Task {
                 ..config.clone()
             },
             description,
-            subgraph: config.inductive.then(|| subgraph(&dataset.graph, train)),
+            degrees: Degrees::of(subgraph.as_ref().unwrap_or(&dataset.graph)),
+            largest_degree: dataset.graph.degrees().max().unwrap_or(0),
+            subgraph,
             world,
+            placement: Placement::resident(1024),
             batch_size,
             steps_per_epoch,
             total_steps: total_steps as u32,
-            first_layer,
+            first_layer: FirstLayer::Sampled,
             hops: Vec::new(),
         };
+        task.placed(task.config.clone(), task.placement)
+    }
+
+    /// The same task under this placement. `config` may differ in its estimator and preaggregation.
+    pub fn placed(&self, config: Config, placement: Placement) -> Result<Self> {
+        let is_exact = config.estimator.is_control_variate()
+            || (config.sampler, config.estimator) == (SamplerKind::Full, EstimatorKind::Plain);
+        let first_layer = match (config.preaggregate, is_exact) {
+            (true, _) => FirstLayer::Preaggregated,
+            (false, true) => FirstLayer::Exact,
+            (false, false) => FirstLayer::Sampled,
+        };
+        let mut task = Task { config, placement, first_layer, ..self.clone() };
         task.hops = task.plan_hops()?;
         Ok(task)
     }
 
     fn plan_hops(&self) -> Result<Vec<HopPlan>> {
-        let (config, degrees) = (&self.config, Degrees::of(self.training_graph()));
+        let (config, degrees) = (&self.config, &self.degrees);
         let nodes =
             if config.inductive { self.split().train.len() } else { self.dataset.graph.nodes() };
         let (mut rows, mut hops) = (self.largest_share(), Vec::new());
-        for hop in 0..config.layers - usize::from(self.first_layer != FirstLayer::Sampled) {
-            let rule = match config.sampler {
+        // Rows that are staged or gathered are those of the frontier, which must then list them.
+        let staged = self.placement.features == Home::Staged;
+        let collected = staged || self.placement.cached_rows.is_some();
+        let is_exact = self.first_layer == FirstLayer::Exact;
+        let first_has_hop = self.first_layer == FirstLayer::Sampled || (is_exact && staged);
+        for hop in 0..config.layers - usize::from(!first_has_hop) {
+            let is_first = hop + 1 == config.layers;
+            let sampler = if is_first && is_exact { SamplerKind::Full } else { config.sampler };
+            let rule = match sampler {
                 SamplerKind::Full => Rule::Neighbor { fanout: u32::MAX },
                 SamplerKind::Neighbor => Rule::Neighbor { fanout: config.fanout.at(hop) },
                 SamplerKind::Ladies | SamplerKind::Fastgcn => {
@@ -115,12 +139,11 @@ impl Task {
                 }
             };
             ensure!(
-                config.sampler != SamplerKind::Ladies || rows <= MOST_SCORED_ROWS,
+                sampler != SamplerKind::Ladies || rows <= MOST_SCORED_ROWS,
                 "a layer could have {rows} nodes, and ladies takes at most {MOST_SCORED_ROWS}; lower --batch-size or --layer-size"
             );
-            let (capacity, is_first) =
-                (HopCapacity::new(&degrees, nodes, rows, rule), hop + 1 == config.layers);
-            let by_node = is_first && matches!(rule, Rule::Neighbor { .. });
+            let capacity = HopCapacity::new(degrees, nodes, rows, rule);
+            let by_node = is_first && !collected && matches!(rule, Rule::Neighbor { .. });
             hops.push(HopPlan { rule, capacity, by_node, transposed: !is_first });
             rows = capacity.sources;
         }
@@ -132,7 +155,9 @@ impl Task {
     }
 
     pub fn subject(&self) -> Subject<'_> {
-        Subject { dataset: &self.dataset, scaling: &self.description.scaling, columns: None }
+        let Task { ref dataset, largest_degree, placement, .. } = *self;
+        let scaling = &self.description.scaling;
+        Subject { dataset, largest_degree, scaling, columns: None, placement }
     }
 
     pub fn split(&self) -> &Split {

@@ -45,7 +45,9 @@ impl Vast for cuda::Cuda {
 
 /// Every tenth node is a hub, which the kernels treat apart.
 fn neighbors(node: u32) -> impl Iterator<Item = u32> {
-    (0..NODES).filter(move |&other| other != node && (node % 10 == 9 || (other + node) % 19 == 0))
+    (0..NODES).filter(move |&other| {
+        other != node && (node % 10 == 9 || (other + node).is_multiple_of(19))
+    })
 }
 
 fn value(node: u32, column: usize, salt: usize) -> f32 {
@@ -139,7 +141,8 @@ fn row_operations<B: Vast>(backend: &mut B, layout: Layout) -> Outputs {
     sum(backend, sampled(), Source { matrix: by_row, by_node: false }, estimate, output);
     keep(backend, "aggregate with a baseline", output);
 
-    let mut state = MovingAverage::new(backend, layout.nodes(), count, 0, u32::MAX).unwrap();
+    let mut state =
+        MovingAverage::new(backend, Home::Device, layout.nodes(), count, 0, u32::MAX).unwrap();
     state.mean = layout.table(backend, 2);
     let beta = Beta { initial: 0.25, halve_at: [u32::MAX; 2] };
     for source in [source, Source { matrix: by_row, by_node: false }] {
@@ -256,16 +259,8 @@ fn far_addresses_work_on_the_cpu() {
     check(Cpu::new);
 }
 
-/// The emulator reads its size from the environment, so this test runs in a process of its own.
 #[test]
 #[cfg(feature = "cuda")]
 fn far_addresses_work_on_cuda() {
-    const MEMORY: &str = "VRGNN_EMULATOR_MEMORY";
-    if std::env::var_os(MEMORY).is_some() {
-        return check(crate::emulator::open);
-    }
-    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-    again.args(["far_addresses_work_on_cuda", "--nocapture"]).env(MEMORY, (1u64 << 40).to_string());
-    let report = String::from_utf8(crate::support::finish(&mut again, 0).stdout).unwrap();
-    assert!(report.contains("1 passed"), "{report}");
+    crate::isolated(|| check(crate::emulator::open));
 }

@@ -114,8 +114,15 @@ fn the_ring_stops_growing_with_the_graph() {
         let task =
             vrgnn::train::Task::new(&dataset, &settings(&format!("{flags} --layers 3"))).unwrap();
         let of_hop = |hop: &vrgnn::sampler::HopPlan| {
-            let estimator =
-                Estimator::new(&mut cpu(), &task.config, task.beta(), nodes, hop.capacity, 8);
+            let estimator = Estimator::new(
+                &mut cpu(),
+                vrgnn::backend::Home::Device,
+                &task.config,
+                task.beta(),
+                nodes,
+                hop.capacity,
+                8,
+            );
             let Ok(Estimator::MovingAverage { state, .. }) = estimator else { panic!("{flags}") };
             let words = [
                 state.slot_of.len(),

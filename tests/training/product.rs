@@ -114,9 +114,9 @@ impl<'a, B: Backend> Trainer<'a, B> {
         let query =
             Query { weights, reach, embeddings: true, progress: &mut |_, _| Ok(()), receive };
         // Chunks this small make every layer take several, and a short one last.
-        let mut inference =
-            Inference::new(self.backend, architecture, graph.nodes(), graph.nodes() / 4 + 1)
-                .unwrap();
+        let mut subject = self.task.subject();
+        subject.placement.chunk_rows = graph.nodes() / 4 + 1;
+        let mut inference = Inference::new(self.backend, architecture, subject).unwrap();
         inference.run(self.backend, &self.inputs, query).unwrap();
         (all_logits, all_embeddings)
     }
@@ -139,7 +139,16 @@ impl<'a, B: Backend> Aggregator<'a, B> {
         let (backend, task, width) = (&mut *trainer.backend, &trainer.task, config.hidden);
         let (hop, nodes) = (task.hops[0].capacity, dataset.graph.nodes());
         Aggregator {
-            estimator: Estimator::new(backend, config, task.beta(), nodes, hop, width).unwrap(),
+            estimator: Estimator::new(
+                backend,
+                vrgnn::backend::Home::Device,
+                config,
+                task.beta(),
+                nodes,
+                hop,
+                width,
+            )
+            .unwrap(),
             own_row,
             source: Matrix::new(backend, hop.sources, width).unwrap(),
             companion_source: Matrix::new(backend, hop.sources, width).unwrap(),

@@ -1,0 +1,153 @@
+//! The rows that a step's first layer reads, and how they reach the device.
+
+use anyhow::Result;
+
+use super::{FirstLayer, Task};
+use crate::backend::*;
+use crate::model::{Chunk, Inputs, ScaledFeatures, Table, fill_with, staging};
+use crate::sampler::Draw;
+
+pub struct Sources<M: Memory> {
+    /// The features of the frontier's last level, unless operations read them by node.
+    feature_rows: Option<Matrix<M>>,
+    /// With it the device gathers `feature_rows`. Without it the host stages them.
+    cache: Option<Cache<M>>,
+    preaggregated: Option<Preaggregated<M>>,
+}
+
+/// The first layer's aggregate, without GraphSAGE's own half.
+struct Preaggregated<M: Memory> {
+    table: Table<M>,
+    /// Those of the frontier's last level, if the table must be staged.
+    rows: Option<Matrix<M>>,
+    /// What filling the table takes, until it is filled.
+    workspace: Option<(Chunk<M>, Matrix<M>)>,
+}
+
+impl<M: Memory> Sources<M> {
+    /// The frontier's last level has at most `rows` rows.
+    pub fn new(memory: &mut M, task: &Task, rows: usize) -> Result<Self> {
+        let (placement, nodes) = (task.placement, task.dataset.graph.nodes());
+        let (width, staged) = (task.architecture().features, placement.features == Home::Staged);
+        let is_preaggregated = task.first_layer == FirstLayer::Preaggregated;
+        let reads_features = !is_preaggregated || task.architecture().own_row() == OwnRow::Beside;
+
+        memory.account_to(Part::Data);
+        let cache = placement.cached_rows.map(|cached| {
+            let rows = Matrix::new(memory, cached.min(nodes), width)?;
+            anyhow::Ok(Cache { slot_of: memory.allocate(nodes)?, rows })
+        });
+        memory.account_to(Part::Activations);
+        let feature_rows = match &cache {
+            Some(_) => Some(Matrix::new(memory, rows, width)?),
+            None => (staged && reads_features).then(|| staging(memory, rows, width)).transpose()?,
+        };
+        memory.account_to(Part::Preaggregated);
+        let preaggregated = is_preaggregated.then(|| {
+            let table = Table::new(memory, placement.preaggregated, nodes, width)?;
+            let rows =
+                table.source().is_none().then(|| staging(memory, rows, width)).transpose()?;
+            let on = (task.training_graph(), task.config.model);
+            let chunk = Chunk::new(memory, task.subject(), on, staged.then_some(width))?;
+            let output = Matrix::new(memory, chunk.rows().capacity, width)?;
+            anyhow::Ok(Preaggregated { table, rows, workspace: Some((chunk, output)) })
+        });
+        Ok(Sources {
+            feature_rows,
+            cache: cache.transpose()?,
+            preaggregated: preaggregated.transpose()?,
+        })
+    }
+
+    /// Whether each step needs [`Sources::stage`].
+    pub fn are_staged(&self) -> bool {
+        (self.feature_rows.is_some() && self.cache.is_none())
+            || self.preaggregated.as_ref().is_some_and(|it| it.rows.is_some())
+    }
+
+    /// `None` if a step has no use for them.
+    pub fn features<'a>(&'a self, inputs: &'a Inputs<M>) -> Option<Source<'a, M>> {
+        source(&self.feature_rows, &inputs.features)
+    }
+
+    pub fn preaggregated(&self) -> Option<Source<'_, M>> {
+        self.preaggregated.as_ref().and_then(|it| source(&it.rows, &it.table))
+    }
+
+    /// Starts reading from disk what `stage` will need for these nodes.
+    pub fn read_ahead(&self, inputs: &Inputs<M>, nodes: &[u32]) {
+        self.feature_rows.iter().for_each(|_| inputs.features.read_ahead(nodes));
+        self.preaggregated.iter().for_each(|it| it.table.read_ahead(nodes));
+    }
+
+    /// For the nodes of the frontier's last level. Earlier queued work still sees the old rows.
+    pub fn stage(&mut self, memory: &mut M, inputs: &Inputs<M>, nodes: &[u32]) -> Result<()> {
+        if let Some(rows) = &mut self.feature_rows {
+            inputs.features.stage(memory, nodes, rows)?;
+        }
+        if let Some(Preaggregated { table, rows: Some(rows), .. }) = &mut self.preaggregated {
+            table.stage(memory, nodes, rows)?;
+        }
+        Ok(())
+    }
+}
+
+fn source<'a, M: Memory>(
+    rows: &'a Option<Matrix<M>>,
+    table: &'a Table<M>,
+) -> Option<Source<'a, M>> {
+    rows.as_ref().map(|matrix| Source { matrix, by_node: false }).or(table.source())
+}
+
+impl<B: Backend> Sources<B> {
+    /// The work that is done once, before the first step. `graph` is the training graph.
+    pub fn load(
+        &mut self,
+        backend: &mut B,
+        task: &Task,
+        graph: &Propagation<B>,
+        features: &Table<B>,
+    ) -> Result<()> {
+        if let Some(cache) = &mut self.cache {
+            fill_cache(backend, task, cache)?;
+        }
+        let Some(Preaggregated { table, workspace, .. }) = &mut self.preaggregated else {
+            return Ok(());
+        };
+        let (mut chunk, mut output) = workspace.take().expect("a step is loaded once");
+        let own_row = match task.architecture().own_row() {
+            OwnRow::Beside => OwnRow::Omitted,
+            other => other,
+        };
+        let mut nodes = (0..graph.nodes as u32).peekable();
+        while chunk.advance(backend, &mut nodes, features)? {
+            chunk.aggregate(backend, (graph, features), own_row, &mut output);
+            chunk.store(backend, &output, table)?;
+        }
+        backend.synchronize()
+    }
+
+    /// The device's part in collecting a step's rows.
+    pub fn gather(&mut self, backend: &mut B, inputs: &Inputs<B>, draw: &Draw<B>) {
+        if let (Some(cache), Some(output), Some(Source { matrix: table, .. })) =
+            (&self.cache, &mut self.feature_rows, inputs.features.source())
+        {
+            let rows = draw.frontier.rows(draw.samples.len());
+            backend.gather(Gather { rows, table, cache, output });
+        }
+    }
+}
+
+/// Caches the nodes of the highest degree, which every sampler reaches most often.
+fn fill_cache<M: Memory>(memory: &mut M, task: &Task, cache: &mut Cache<M>) -> Result<()> {
+    let (graph, len) = (task.training_graph(), cache.rows.rows);
+    let mut nodes = Vec::from_iter(0..graph.nodes() as u32);
+    if len < nodes.len() {
+        nodes.select_nth_unstable_by_key(len, |&node| usize::MAX - graph.neighbors_of(node).len());
+        nodes.truncate(len);
+        nodes.sort_unstable();
+    }
+    let slot = |node| nodes.binary_search(&(node as u32)).map_or(NONE, |slot| slot as u32);
+    fill_with(memory, &mut cache.slot_of, graph.nodes(), slot)?;
+    ScaledFeatures::of(task.subject()).load(memory, &mut cache.rows, |slot| nodes[slot])
+}

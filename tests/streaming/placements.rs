@@ -1,0 +1,89 @@
+//! Every placement gives the bits of the resident one, with every first layer and estimator.
+
+use vrgnn::backend::Home::{Device, Overflow, Staged};
+use vrgnn::config::Config;
+use vrgnn::data::generate::{Shape, generate};
+use vrgnn::data::workspace::Workspace;
+use vrgnn::machine::{Machine, Placement};
+use vrgnn::model::{Query, Reach};
+use vrgnn::train::{FirstLayer, Task, plan, start_as_planned};
+
+const COMMON: &str = "--hidden 12 --fanout 3 --layer-size 20 --chunks 2 --normalize standardize";
+const VARIANTS: [&str; 8] = [
+    "--sampler ladies --estimator spsc --layers 3 --precision bf16",
+    "--sampler neighbor --model gcn --normalize none --precision f32",
+    "--sampler neighbor --estimator scsc --inductive --precision bf16",
+    "--sampler full --model gcn --layers 1 --normalize row --precision f32",
+    "--sampler fastgcn --estimator cv --layers 1 --precision bf16",
+    "--sampler ladies --estimator cvd --model gcn --precision f32",
+    "--estimator cvd --preaggregate --inductive --precision bf16",
+    "--estimator sco --preaggregate --model gcn --precision f32",
+];
+
+/// The losses and weights of two epochs of three steps, and then some nodes' logits.
+fn results(task: &Task, machine: &Machine, placement: Placement) -> Vec<f32> {
+    let mut plan = plan(task, machine).unwrap();
+    plan.placement = placement;
+    let (mut engine, mut results) = (start_as_planned(task, machine, plan).unwrap(), Vec::new());
+    engine.set_weights(&task.architecture().initial_weights(1)).unwrap();
+    assert_eq!(task.steps_per_epoch, 3);
+    for epoch in 0..2 {
+        engine.set_order(&task.order(epoch)).unwrap();
+        (0..3).for_each(|_| engine.step().unwrap());
+        results.extend(engine.losses(3).unwrap());
+    }
+    let weights = &engine.weights().unwrap();
+    let targets = task.split().test.iter().copied().rev().collect();
+    let query = Query {
+        weights,
+        reach: &Reach::new(&task.dataset.graph, task.config.layers, targets),
+        embeddings: false,
+        progress: &mut |_, _| Ok(()),
+        receive: &mut |outputs| {
+            results.extend(outputs.logits);
+            Ok(())
+        },
+    };
+    engine.infer(query).unwrap();
+    [&results[..], weights].concat()
+}
+
+fn check(device: &str, variants: &[&str]) {
+    let shape = Shape::Products.plan(0.0001).unwrap();
+    let dataset = generate(&shape, 1, &Workspace::in_memory()).unwrap();
+    let (degrees, train) = (|| dataset.graph.degrees(), dataset.splits[0].train.len());
+    // So a staged chunk is cut short by its edges, and some row takes the kernels' path for hubs.
+    assert!(degrees().sum::<usize>() > 32 * degrees().count() && degrees().any(|edges| edges > 64));
+    for variant in variants {
+        let flags = format!("{COMMON} --batch-size {} --device {device} {variant}", train / 3 + 1);
+        let config = Config::from_flags(&flags).unwrap();
+        let (task, machine) =
+            (Task::new(&dataset, &config).unwrap(), Machine::choose(&config).unwrap());
+        let resident = Placement::resident(1024);
+        let all =
+            |home| Placement { features: home, preaggregated: home, tables: home, ..resident };
+        let cached_rows = (task.first_layer == FirstLayer::Sampled).then_some(60);
+        let expected = results(&task, &machine, resident);
+        for placement in [
+            Placement { histories: Overflow, edges: Overflow, cached_rows, ..all(Overflow) },
+            Placement { chunk_rows: 50, ..all(Staged) },
+            Placement { features: Staged, tables: Overflow, chunk_rows: 100, ..all(Device) },
+        ] {
+            assert!(results(&task, &machine, placement) == expected, "{variant}: {placement:?}");
+        }
+    }
+}
+
+#[test]
+fn every_placement_gives_the_same_bits_on_the_cpu() {
+    crate::isolated(|| check("cpu", &VARIANTS));
+}
+
+#[test]
+#[cfg(feature = "cuda")]
+fn every_placement_gives_the_same_bits_on_cuda() {
+    crate::isolated(|| {
+        vrgnn::backend::cuda::load_driver(crate::emulator::path()).unwrap();
+        check("cuda", &VARIANTS);
+    });
+}
