@@ -72,7 +72,8 @@ fn every_host_limit_holds_and_gives_the_same_files() {
     let first = all.next().unwrap();
     assert!(all.all(|other| other == first));
     assert_eq!(steps[0].0, "");
-    let leanest = "features:staged preaggregated:overflow histories:overflow tables:overflow ";
+    assert!(steps.iter().any(|(homes, _)| homes.starts_with("features:staged")), "{steps:?}");
+    let leanest = "features:overflow preaggregated:overflow histories:overflow tables:overflow ";
     assert_eq!(steps.last().unwrap().0, leanest);
     assert_eq!(std::fs::read_dir(sandbox.path("home/spill")).unwrap().count(), 0);
 }
