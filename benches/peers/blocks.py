@@ -52,7 +52,8 @@ class Graph:
         def load(name: str) -> Tensor:
             return torch.from_numpy(np.load(folder / f"{name}.npy")).to(device)
 
-        self.labels, self.train, self.test = load("y"), load("train_idx").int(), load("test_idx")
+        self.labels, self.train = load("y"), load("train_idx").int()
+        self.val, self.test = load("val_idx"), load("test_idx")
         self.nodes = len(self.labels)
         self.classes = int(self.labels.max()) + 1
         # An export is ordered by target.

@@ -23,7 +23,7 @@ GRAPHS = {
     "arxiv/50": ("arxiv", 0.02),
 }
 ACCURACY_GRAPH = "arxiv/50"
-ACCURACY_EPOCHS = {"W1": 30, "W2": 50}
+ACCURACY_EPOCHS = {"W1": 25, "W2": 35}
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,7 @@ class Bench:
 
     def peak_gflops(self, precision: str) -> float:
         machine = ("--device", "cpu", "--precision", precision, "--threads", 1)
-        records = self.vrgnn("bench", "adam", *machine).finish()
-        return float(next(record for record in records if record["event"] == "limits")["gflops"])
+        return float(self.vrgnn("bench", "--limits", *machine).finish()[0]["peak_gflops"])
 
     def against_peers(self, graph: str, workload: str, precision: str) -> Record:
         progress(f"{workload} on {graph} in {precision}, against the peers")
@@ -159,8 +158,9 @@ class Bench:
         filling = max(1, -(-chunks // data.steps))
         for _ in range(self.rounds):
             for name, (on, flags, threads) in variants.items():
+                warm = 1 if name == "plain" else filling
                 seconds[name].append(
-                    self.step_seconds(on, workload, *flags, threads=threads, warm_epochs=filling)
+                    self.step_seconds(on, workload, *flags, threads=threads, warm_epochs=warm)
                 )
         return {"workload": workload, "graph": graph, "steps": data.steps, "seconds": seconds}
 
@@ -188,11 +188,11 @@ class Bench:
 
         def test(system: str) -> float:
             if system == "vrgnn":
-                settings = (*WORKLOADS[workload].flags, "--eval-every", 0, "--epochs", epochs)
+                settings = (*WORKLOADS[workload].flags, "--eval-every", 1, "--epochs", epochs)
                 process = self.train(store, *settings, precision=precision)
             else:
                 flags = ("--workload", workload, "--precision", precision, "--epochs", epochs)
-                process = start_peer(system, "train.py", system, arrays, *flags, "--test")
+                process = start_peer(system, "train.py", system, arrays, *flags, "--evaluate")
             return float(process.finish()[-1]["test"])
 
         systems = ("vrgnn", *PEERS)

@@ -178,7 +178,7 @@ def markdown(results: Record) -> str:
             ),
         ),
         table(
-            "Test accuracy after equally many epochs, from one seed:",
+            "Test accuracy at the best of equally many epochs, from one seed:",
             ["Case", "Epochs", *NAMES.values()],
             (
                 [case_name(case), str(case["epochs"]), *(f"{case['test'][s]:.1%}" for s in NAMES)]

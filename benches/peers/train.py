@@ -35,8 +35,10 @@ class Trainer:
             logits: torch.Tensor = self.model(blocks, beta)
         return logits.float()
 
-    def epoch(self, beta: float) -> dict[str, float]:
+    def epoch(self, done: int, epochs: int) -> dict[str, float]:
         graph, losses, flops = self.graph, [], 0
+        beta = BETA / 2 ** sum(5 * done >= fifths * epochs for fifths in (2, 4))
+        self.model.train()
         start = time.perf_counter()
         order = graph.train[torch.randperm(len(graph.train), device=self.device)]
         for batch in order.split(self.workload.batch_size):
@@ -53,14 +55,14 @@ class Trainer:
         return {"steps": len(losses), "loss": mean_loss, "train_seconds": seconds, "flops": flops}
 
     @torch.no_grad()
-    def test(self) -> float:
-        """The exact accuracy."""
+    def accuracies(self) -> tuple[float, float]:
+        """The exact ones, of the validation nodes and the test nodes."""
         graph = self.graph
         nodes = torch.arange(graph.nodes, device=self.device)
         blocks = [Block(nodes, graph.propagation(self.peer.dtype))] * len(self.workload.hops)
         self.model.eval()
-        predicted = self.logits(blocks, BETA)[graph.test].argmax(dim=1)
-        return float((predicted == graph.labels[graph.test]).float().mean())
+        correct = (self.logits(blocks, BETA).argmax(dim=1) == graph.labels).double()
+        return float(correct[graph.val].mean()), float(correct[graph.test].mean())
 
 
 def open_peer(name: str, graph: Graph) -> Peer:
@@ -78,7 +80,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu", help="cpu; for the peer `torch`, also cuda")
     parser.add_argument("--epochs", type=int, default=3, help="the first includes the warm-up")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--test", action="store_true", help="end with the exact test accuracy")
+    parser.add_argument("--evaluate", action="store_true", help="exactly, after each epoch")
     parser.add_argument("--paced", action="store_true", help="read a line after each epoch")
     options = parser.parse_args()
 
@@ -87,19 +89,23 @@ def main() -> None:
     workload = WORKLOADS[options.workload]
     graph = Graph(options.arrays, workload, DTYPES[options.precision], options.device)
     trainer = Trainer(workload, open_peer(options.peer, graph))
+    scores = []
     for epoch in range(options.epochs):
-        halvings = sum(5 * epoch >= fifths * options.epochs for fifths in (2, 4))
-        record = trainer.epoch(BETA / 2**halvings)
+        record = trainer.epoch(epoch, options.epochs)
+        if options.evaluate:
+            scores.append(trainer.accuracies())
         print(json.dumps({"event": "epoch", "epoch": epoch + 1, **record}), flush=True)
         if options.paced and not sys.stdin.readline():
             return
+    val, test = max(scores, key=lambda score: score[0]) if scores else (None, None)
     summary = {
         "event": "done",
         "peer": trainer.peer.version(),
         "workload": options.workload,
         "device": options.device,
         "precision": options.precision,
-        "test": trainer.test() if options.test else None,
+        "val": val,
+        "test": test,
     }
     print(json.dumps(summary))
 

@@ -94,16 +94,16 @@ def save_weights(trainer: Trainer, path: Path) -> None:
 
 
 def check_losses(peer: str, name: str, folder: Path) -> None:
-    """With every edge and no dropout, the same weights lead to vrgnn's losses."""
+    """With every edge and no dropout, the same weights lead to vrgnn's losses and scores."""
     workload = replace(WORKLOADS[name], hidden=16, dropout=0.0, input_dropout=0.0, hops=(30,) * 3)
     graph = Graph(folder / "arrays", workload, torch.float32, "cpu")
     trainer, weights = Trainer(workload, open_peer(peer, graph)), folder / "weights.safetensors"
     save_weights(trainer, weights)
     changes = "--hidden 16 --dropout 0 --input-dropout 0 --fanout 30 --layer-size 30 --epochs 6"
-    changes += " --beta-schedule constant --device cpu"
+    changes += " --device cpu"
     records = vrgnn("train", folder / "store", *workload.flags, *changes.split(), "--init", weights)
-    expected = [record["loss"] for record in records[:-1]]
-    found = [trainer.epoch(0.2)["loss"] for _ in range(6)]
+    expected = [(record["loss"], record["val"]) for record in records[:-1]]
+    found = [(trainer.epoch(done, 6)["loss"], trainer.accuracies()[0]) for done in range(6)]
     np.testing.assert_allclose(found, expected, atol=1e-4, equal_nan=False, err_msg=name)
 
 
