@@ -115,8 +115,9 @@ def main() -> None:
             bench = Bench(options.vrgnn, Path(work), options.scale, options.rounds, options.steps)
             measure(options, bench, results)
     finally:
-        # A failure or Ctrl-C keeps what has been measured.
-        write(results | {"seconds": time.perf_counter() - since}, options.out)
+        # A failure or Ctrl-C keeps what has been measured, or else the earlier results.
+        if any(results[key] for key in ("peers", "variants", "cora", "accuracy")):
+            write(results | {"seconds": time.perf_counter() - since}, options.out)
 
 
 if __name__ == "__main__":
@@ -124,3 +125,5 @@ if __name__ == "__main__":
         main()
     except (BenchmarkError, OSError) as error:
         sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit("interrupted")

@@ -71,7 +71,8 @@ def prepare(kernel: str, shape: dict[str, int], dtype: torch.dtype) -> Launch:
         )
     weights = torch.nn.Parameter(torch.randn(shape["len"]))
     weights.grad = torch.randn(shape["len"])
-    return torch.optim.Adam([weights], fused=True).step
+    adam = torch.optim.Adam([weights], fused=True)
+    return lambda: adam.step()
 
 
 def seconds(launch: Launch, on_gpu: bool, flush: Tensor | None) -> float:
