@@ -6,6 +6,8 @@
 #[doc(hidden)]
 pub mod backend;
 #[doc(hidden)]
+pub mod bench;
+#[doc(hidden)]
 pub mod check;
 #[doc(hidden)]
 pub mod cluster;

@@ -27,6 +27,8 @@ pub struct Shape {
     pub task: Task,
     pub largest_logit: f32,
     pub weighted: bool,
+    /// The whole batch's `Σ w`, if the rows are one rank's share of it.
+    pub total_weight: Option<f32>,
 }
 
 pub fn shapes() -> Vec<Shape> {
@@ -36,6 +38,7 @@ pub fn shapes() -> Vec<Shape> {
         task,
         largest_logit,
         weighted: false,
+        total_weight: None,
     };
     let mut shapes: Vec<Shape> =
         [0.0, 1.0].map(|unknown| shape(ROW_SHAPES[2], Task::Multi { unknown }, 4.0)).into();
@@ -45,7 +48,15 @@ pub fn shapes() -> Vec<Shape> {
         shapes.push(shape((Size::new(50, 60), 2), task, 200.0));
     }
     let weighted = shapes.iter().skip(1).step_by(2).map(|&shape| Shape { weighted: true, ..shape });
-    weighted.chain(shapes.iter().copied()).collect()
+    let mut shapes: Vec<Shape> = weighted.chain(shapes.iter().copied()).collect();
+    // A whole batch's total exceeds the rows' own, or is 0 if no label is known.
+    for (task, total) in [(Task::Single, 300.5), (Task::Multi { unknown: 0.3 }, 9000.5)] {
+        for (weighted, total) in [(false, total), (true, total), (false, 0.0), (true, 0.0)] {
+            let total_weight = Some(total);
+            shapes.push(Shape { weighted, total_weight, ..shape(ROW_SHAPES[3], task, 4.0) });
+        }
+    }
+    shapes
 }
 
 pub struct Case {
@@ -58,7 +69,7 @@ pub struct Case {
 
 impl Case {
     pub fn new(shape: Shape, random: &mut Random) -> Self {
-        let Shape { rows, classes, task, largest_logit, weighted } = shape;
+        let Shape { rows, classes, task, largest_logit, weighted, .. } = shape;
         let graph_nodes = 2 * rows.capacity;
         let labels = match task {
             Task::Single => {
@@ -88,6 +99,12 @@ impl Case {
             Labels::Multi(labels) => (Targets::Multi(backend.share(labels)?), rows.live * classes),
         };
         let class_weights = self.class_weights.as_ref().map(|w| backend.upload(w)).transpose()?;
+        let place = (self.step.number % STEPS_PER_EPOCH) as usize;
+        let mut total_weights = None;
+        if let Some(total) = self.shape.total_weight {
+            let totals = total_weights.insert(backend.filled(STEPS_PER_EPOCH as usize, POISON)?);
+            backend.write(totals, place, &[total])?;
+        }
         let precision = backend.precision();
         let gradient = poisoned_matrix(backend, precision, rows, classes)?;
         loaded(
@@ -98,7 +115,7 @@ impl Case {
                     logits: &logits,
                     targets: &targets,
                     class_weights: class_weights.as_ref(),
-                    total_weights: None,
+                    total_weights: total_weights.as_ref(),
                     clock: &step.clock,
                     losses,
                     steps_per_epoch: STEPS_PER_EPOCH,
@@ -107,7 +124,7 @@ impl Case {
             },
             move |backend, (gradient, losses)| {
                 let mut losses = backend.read(losses, STEPS_PER_EPOCH as usize)?;
-                let loss = losses.remove((self.step.number % STEPS_PER_EPOCH) as usize);
+                let loss = losses.remove(place);
                 ensure_untouched("losses", &losses)?;
                 let of_loss = Tolerance::of_sum(terms, 2.0 * largest_logit);
                 let of_gradient = Tolerance::of_sum(classes, largest_logit / terms as f32);

@@ -20,7 +20,7 @@ pub struct Doctor {
     kernels: Vec<String>,
 }
 
-fn kernel_names() -> PossibleValuesParser {
+pub fn kernel_names() -> PossibleValuesParser {
     PossibleValuesParser::new(OPERATIONS.iter().map(|operation| operation.name))
 }
 

@@ -1,5 +1,6 @@
 //! Flags in, results out: one file a command.
 
+mod bench;
 mod data;
 mod doctor;
 mod evaluate;
@@ -42,6 +43,7 @@ enum Command {
     #[command(flatten)]
     Data(data::Command),
     Info(info::Info),
+    Bench(bench::Bench),
     Doctor(doctor::Doctor),
     Completions(manual::Completions),
     Man(manual::Man),
@@ -78,6 +80,7 @@ fn run(Cli { command, output }: Cli, world: World) -> Result<()> {
         Command::Evaluate(evaluate) => evaluate::run(evaluate, output),
         Command::Data(command) => data::run(command, output),
         Command::Info(info) => info::run(info, output),
+        Command::Bench(bench) => bench::run(bench, output),
         Command::Doctor(doctor) => doctor::run(doctor, output),
         Command::Completions(completions) => manual::completions(completions, output),
         Command::Man(man) => manual::man(man, output),

@@ -65,6 +65,7 @@ pub fn cross_entropy(
     nodes: &[u32],
     labels: &Labels,
     class_weights: Option<&[f64]>,
+    given_total_weight: Option<f64>,
 ) -> (f64, Vec<Row>) {
     let weight_of = |index: usize| class_weights.map_or(1.0, |weights| weights[index]);
     let (mut total, mut total_weight, mut gradients) = (0.0, 0.0, vec![]);
@@ -95,7 +96,9 @@ pub fn cross_entropy(
         }
         gradients.push(gradient);
     }
+    let total_weight = given_total_weight.unwrap_or(total_weight);
     if total_weight == 0.0 {
+        gradients.iter_mut().for_each(|gradient| gradient.fill(0.0));
         return (0.0, gradients);
     }
     gradients.iter_mut().flatten().for_each(|value| *value /= total_weight);

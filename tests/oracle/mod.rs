@@ -165,7 +165,7 @@ impl Oracle {
     /// The loss of some nodes, and its gradient.
     pub fn loss(&self, logits: &Rows, nodes: &[u32], class_weights: Option<&[f64]>) -> (f64, Rows) {
         let rows: Vec<Row> = nodes.iter().map(|node| logits[node].clone()).collect();
-        let (loss, gradient) = cross_entropy(&rows, nodes, &self.labels, class_weights);
+        let (loss, gradient) = cross_entropy(&rows, nodes, &self.labels, class_weights, None);
         (loss, nodes.iter().copied().zip(gradient).collect())
     }
 

@@ -100,8 +100,9 @@ pub fn layer_norm(case: &layer_norm::Case) -> Vec<Row> {
 
 pub fn loss(case: &loss::Case) -> Vec<Row> {
     let weights = case.class_weights.as_deref().map(widen);
+    let (logits, total) = (rows_of(&case.logits), case.shape.total_weight.map(f64::from));
     let (loss, gradient) =
-        cross_entropy(&rows_of(&case.logits), &case.step.nodes, &case.labels, weights.as_deref());
+        cross_entropy(&logits, &case.step.nodes, &case.labels, weights.as_deref(), total);
     vec![vec![loss], gradient.concat()]
 }
 

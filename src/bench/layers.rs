@@ -1,0 +1,232 @@
+//! The layers that kernels are timed on: those of two training steps, or the user's.
+
+use crate::backend::{Activation, OwnRow};
+use crate::check::Degrees;
+use crate::data::padded;
+
+/// The sizes of one layer's work in one step.
+#[derive(Clone, Copy, Debug)]
+pub struct Layer {
+    /// A group, such as `w1`, and for a step's layers a dot and the place from the input.
+    pub name: &'static str,
+    /// The kernels that run on it, apart by spaces; `None` is all.
+    pub kernels: Option<&'static str>,
+    pub recipe: Recipe,
+    pub place: Place,
+    /// Of the graph; at least `sources`.
+    pub nodes: usize,
+    pub graph_degree: usize,
+    pub rows: usize,
+    /// At least `rows`.
+    pub sources: usize,
+    /// The mean number of edges that a row keeps.
+    pub degree: usize,
+    pub fanout: u32,
+    /// The lengths of a few long rows, wherever no fan-out bounds them.
+    pub hubs: &'static [usize],
+    pub width: usize,
+    pub outputs: usize,
+    pub parameters: usize,
+}
+
+/// What the operations fuse, and which sampler made the block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recipe {
+    /// GraphSAGE with ReLU, on sampled neighbours.
+    OgbSage,
+    /// GCN with layer norm, ELU and SpSC's blend, on LADIES' blocks.
+    Spsc,
+    /// GCN with a control variate.
+    VrGcn,
+    /// GCN with no estimator and no epilogue.
+    Plain,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// Reads the features by node.
+    First,
+    Hidden,
+    /// Writes logits.
+    Last,
+}
+
+impl Layer {
+    pub fn runs(&self, kernel: &str) -> bool {
+        self.kernels.is_none_or(|kernels| kernels.split_whitespace().any(|known| known == kernel))
+    }
+
+    pub fn group(&self) -> &'static str {
+        self.name.split_once('.').map_or(self.name, |(group, _)| group)
+    }
+
+    /// The width that the product reads.
+    pub fn inputs(&self) -> usize {
+        if self.own_row() == OwnRow::Beside { 2 * padded(self.width) } else { self.width }
+    }
+
+    /// A generous estimate of the host memory that its largest case takes, with the check.
+    pub fn host_bytes(&self) -> f64 {
+        let (width, outputs) = (padded(self.width) as f64, padded(self.outputs) as f64);
+        let (nodes, rows) = (self.nodes as f64, self.rows as f64);
+        let edges = (nodes * self.graph_degree.min(self.nodes) as f64).max(1.0);
+        let largest =
+            [nodes * width, rows * outputs, width * outputs, 3.0 * self.parameters as f64];
+        32.0 * largest.into_iter().fold(edges, f64::max) + 256.0 * nodes
+    }
+
+    pub(super) fn own_row(&self) -> OwnRow {
+        if self.recipe == Recipe::OgbSage { OwnRow::Beside } else { OwnRow::Added }
+    }
+
+    pub(super) fn dropout(&self) -> f32 {
+        match (self.recipe, self.place) {
+            (Recipe::Plain, _) | (Recipe::OgbSage, Place::First) => 0.0,
+            (Recipe::OgbSage | Recipe::VrGcn, _) => 0.5,
+            (Recipe::Spsc, _) => 0.1,
+        }
+    }
+
+    /// The activation that a product applies, and so gates the layer above; none under a norm.
+    pub(super) fn fused_activation(&self) -> Option<Activation> {
+        matches!(self.recipe, Recipe::OgbSage | Recipe::VrGcn).then_some(Activation::Relu)
+    }
+
+    /// Row lengths with this mean, and the hubs.
+    pub(super) fn degrees(&self, mean: f64) -> Degrees {
+        // A fifth of a case's rows are empty.
+        Degrees::typical((1.25 * mean).round().max(1.0) as usize).with_hubs(self.hubs)
+    }
+
+    pub(super) fn block_degrees(&self) -> Degrees {
+        let degrees = self.degrees(self.degree as f64);
+        if self.recipe == Recipe::Spsc { degrees } else { degrees.with_hubs(&[]) }
+    }
+}
+
+/// What the user's flags start from.
+pub const CUSTOM: Layer = Layer {
+    name: "custom",
+    kernels: None,
+    recipe: Recipe::Plain,
+    place: Place::Hidden,
+    nodes: 32_768,
+    graph_degree: 10,
+    rows: 8192,
+    sources: 16_384,
+    degree: 10,
+    fanout: 10,
+    hubs: &[],
+    width: 256,
+    outputs: 256,
+    parameters: 65_536,
+};
+
+const ARXIV: Layer =
+    Layer { nodes: 169_343, graph_degree: 14, hubs: &[2000, 1000, 500, 250], ..CUSTOM };
+const W1: Layer = Layer { recipe: Recipe::OgbSage, ..ARXIV };
+const W2: Layer = Layer { recipe: Recipe::Spsc, degree: 5, width: 512, outputs: 512, ..ARXIV };
+
+pub const LAYERS: &[Layer] = &[
+    Layer {
+        name: "w1.1",
+        kernels: Some("sample_neighbor gather aggregate gemm gemm_weight_gradient"),
+        place: Place::First,
+        rows: 56_000,
+        sources: 130_000,
+        degree: 4,
+        fanout: 5,
+        width: 128,
+        ..W1
+    },
+    Layer {
+        name: "w1.2",
+        kernels: Some(
+            "sample_neighbor transpose aggregate aggregate_backward \
+             gemm gemm_input_gradient gemm_weight_gradient",
+        ),
+        rows: 9000,
+        sources: 56_000,
+        degree: 8,
+        ..W1
+    },
+    Layer {
+        name: "w1.3",
+        kernels: Some(
+            "advance_clock select_batch sample_neighbor transpose aggregate aggregate_backward \
+             gemm gemm_input_gradient gemm_weight_gradient loss adam",
+        ),
+        place: Place::Last,
+        rows: 1024,
+        sources: 9000,
+        degree: 9,
+        fanout: 15,
+        outputs: 40,
+        parameters: 217_640,
+        ..W1
+    },
+    Layer {
+        name: "w2.1",
+        kernels: Some(
+            "sample_layer aggregate moving_average_lookup moving_average_decay \
+             moving_average_invalidate moving_average gemm gemm_weight_gradient \
+             layer_norm layer_norm_backward",
+        ),
+        place: Place::First,
+        rows: 20_480,
+        sources: 28_672,
+        width: 128,
+        ..W2
+    },
+    Layer {
+        name: "w2.2",
+        kernels: Some(
+            "sample_layer transpose aggregate aggregate_backward moving_average \
+             gemm gemm_input_gradient gemm_weight_gradient layer_norm layer_norm_backward",
+        ),
+        rows: 12_288,
+        sources: 20_480,
+        ..W2
+    },
+    Layer {
+        name: "w2.3",
+        kernels: Some(
+            "select_batch sample_layer transpose aggregate aggregate_backward moving_average \
+             gemm gemm_input_gradient gemm_weight_gradient layer_norm layer_norm_backward",
+        ),
+        rows: 4096,
+        sources: 12_288,
+        ..W2
+    },
+    Layer {
+        name: "w2.head",
+        kernels: Some("gemm gemm_input_gradient gemm_weight_gradient loss adam"),
+        place: Place::Last,
+        rows: 4096,
+        sources: 4096,
+        outputs: 40,
+        parameters: 614_952,
+        ..W2
+    },
+    Layer {
+        name: "cv",
+        kernels: Some("root_scales aggregate sum_history scatter dropout"),
+        recipe: Recipe::VrGcn,
+        rows: 4096,
+        sources: 8192,
+        degree: 1,
+        width: 128,
+        ..ARXIV
+    },
+    // Each of these moves at least 128 MiB in bf16; an H100's L2 holds 50 MB.
+    Layer {
+        name: "large",
+        kernels: Some("aggregate aggregate_backward layer_norm layer_norm_backward adam"),
+        nodes: 196_608,
+        rows: 131_072,
+        sources: 196_608,
+        degree: 4,
+        parameters: 6 << 20,
+        ..CUSTOM
+    },
+];

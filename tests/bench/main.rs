@@ -1,0 +1,150 @@
+//! `vrgnn bench` on tiny layers. No test depends on how long anything takes.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+use serde_json::{Value, json};
+use vrgnn::backend::Precision;
+use vrgnn::bench::{Benchmark, CUSTOM, LAYERS, Layer, Outcome, Samples, Timing};
+use vrgnn::check::{Case, OPERATIONS};
+use vrgnn::config::Config;
+use vrgnn::machine::Machine;
+
+use support::{Sandbox, finish};
+
+const QUICK: &str = "--flush-size 64KiB --repeats 2";
+const TINY: &str = "--rows 20 --width 12 --outputs 5 --degree 3";
+
+fn number(line: &Value, key: &str) -> f64 {
+    line[key].as_f64().unwrap_or_else(|| panic!("no {key} in {line}"))
+}
+
+/// Every kernel is right, and its figures follow from its time and the limits.
+fn assert_complete(lines: &[Value], device: &str, precision: &str) {
+    let [limits, kernels @ .., done] = lines else { panic!("{lines:?}") };
+    let heading = json!([limits["event"], limits["device"], limits["precision"]]);
+    assert_eq!(heading, json!(["limits", device, precision]));
+    assert_eq!(done, &json!({"event": "done", "passed": OPERATIONS.len(), "failed": 0}));
+    assert_eq!(kernels.len(), OPERATIONS.len());
+    for (line, operation) in kernels.iter().zip(OPERATIONS) {
+        let heading = json!([line["event"], line["kernel"], line["layer"], line["passed"]]);
+        assert_eq!(heading, json!(["kernel", operation.name, "custom", true]));
+        let of = |key| number(line, key);
+        let agree = |a: f64, b: f64| assert!((a - b).abs() <= 1e-9 * b, "{a} ≠ {b} in {line}");
+        assert!(of("min_seconds") <= of("seconds") && of("seconds") <= of("max_seconds"), "{line}");
+        agree(1e9 * of("gbs") * of("seconds"), of("bytes"));
+        agree(1e9 * of("gflops") * of("seconds"), of("flops"));
+        let of_memory = of("gbs") / number(limits, "bandwidth_gbs");
+        agree(of("share"), of_memory.max(of("gflops") / number(limits, "peak_gflops")));
+    }
+}
+
+#[test]
+fn every_kernel_runs_on_the_cpu() {
+    for (precision, threads) in [("f32", 1), ("bf16", 2)] {
+        let machine = format!("--device cpu --precision {precision} --threads {threads}");
+        let lines = Sandbox::new().json(&format!("bench {QUICK} {TINY} {machine}"));
+        assert_complete(&lines, "cpu", precision);
+        assert_eq!(lines[0]["threads"], threads);
+    }
+}
+
+#[test]
+fn a_layer_may_be_one_number() {
+    let layer = "--rows 1 --nodes 1 --width 1 --degree 1000";
+    let lines = Sandbox::new().json(&format!("bench {QUICK} {layer} --threads 1"));
+    assert_complete(&lines, "cpu", "f32");
+}
+
+#[test]
+fn the_limits_come_alone() {
+    let lines = Sandbox::new().json("bench --limits --flush-size 64KiB --threads 1");
+    let [line] = &lines[..] else { panic!("{lines:?}") };
+    assert!(number(line, "peak_gflops") > 0.0 && number(line, "bandwidth_gbs") > 0.0);
+}
+
+#[test]
+fn kernels_layers_and_the_cache_can_be_chosen() {
+    let run = |flags: &str| {
+        let lines = Sandbox::new().json(&format!("bench {QUICK} --threads 1 {flags}"));
+        let kernels = lines.iter().filter(|line| line["event"] == "kernel");
+        Value::from_iter(kernels.map(|line| json!([line["kernel"], line["layer"], line["cache"]])))
+    };
+    let expected = json!([["loss", "w1.3", "warm"], ["adam", "w1.3", "cold"]]);
+    assert_eq!(run("adam loss --layer w1"), expected);
+    assert_eq!(run("loss --layer w2.head --cache cold"), json!([["loss", "w2.head", "cold"]]));
+    assert_eq!(run("adam --parameters 9 --cache warm"), json!([["adam", "custom", "warm"]]));
+}
+
+#[test]
+fn text_has_a_row_a_case() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command(&format!("bench gemm {QUICK} {TINY} --threads 1"));
+    let text = String::from_utf8(finish(&mut command, 0).stdout).unwrap();
+    let [limits, _, row, done] = text.lines().collect::<Vec<_>>()[..] else { panic!("{text}") };
+    assert!(limits.contains("GFLOP/s in f32") && done == "1 of 1 results are right", "{text}");
+    assert!(row.starts_with("gemm ") && row.ends_with("rows 20, inputs 12, outputs 5"), "{text}");
+}
+
+#[test]
+fn bad_requests_are_refused_with_a_remedy() {
+    let sandbox = Sandbox::new();
+    sandbox.fails("bench gem", 2, &["gemm"]);
+    sandbox.fails("bench --layer w3", 2, &["w2.head"]);
+    sandbox.fails("bench layer_norm --layer w1", 2, &["layer_norm", "leave out --layer"]);
+    sandbox.fails("bench --layer w1 --rows 5", 2, &["--layer", "--rows"]);
+    sandbox.fails("bench --rows 9 --sources 8", 2, &["--rows ≤ --sources"]);
+    sandbox.fails("bench --repeats 0", 2, &["--repeats"]);
+    sandbox.fails("bench --limits --flush-size 8", 2, &["1KiB"]);
+    sandbox.fails("bench --rows 200000000 --width 1000000", 1, &["smaller layer"]);
+    sandbox.fails("bench --memory-limit 1MiB", 1, &["--memory-limit"]);
+    sandbox.fails("bench --device cuda", 1, &["--device cpu"]);
+}
+
+#[test]
+fn the_built_in_layers_cover_every_kernel_and_pass_when_shrunk() {
+    let machine = Machine::choose(&Config::from_flags("--device cpu").unwrap()).unwrap();
+    let mut bench = vrgnn::bench::open(&machine, 1 << 10).unwrap();
+    let names: Vec<_> = OPERATIONS.iter().map(|operation| operation.name).collect();
+    for name in &names {
+        assert!(LAYERS.iter().any(|layer| layer.runs(name)), "no layer runs {name}");
+    }
+    for layer in LAYERS {
+        let small = Layer { nodes: 300, rows: 20, sources: 50, parameters: 64, ..*layer };
+        for kernel in layer.kernels.unwrap().split_whitespace() {
+            let case = Benchmark::new(kernel, &small, Precision::F32).unwrap().case;
+            let outcome = bench.measure(kernel, &case, Timing { repeats: 1, cold: true }).unwrap();
+            assert!(matches!(outcome, Outcome::Timed(_)), "{kernel} on {}", layer.name);
+        }
+    }
+}
+
+#[test]
+fn work_is_counted_as_documented() {
+    let layer =
+        Layer { nodes: 90, rows: 10, sources: 40, width: 12, outputs: 5, degree: 2, ..CUSTOM };
+    let benchmark = |kernel| Benchmark::new(kernel, &layer, Precision::Bf16).unwrap();
+    let work = |kernel| (benchmark(kernel).bytes, benchmark(kernel).flops);
+    // Padded rows are 16 and 8 wide.
+    assert_eq!(work("gemm"), (2 * (160 + 80 + 128), 1200));
+    assert_eq!(work("gemm_weight_gradient"), (2 * (160 + 80) + 4 * 128, 1200));
+    assert_eq!(work("layer_norm_backward"), (3 * 2 * 80 + 80, 0));
+    assert_eq!(work("adam"), (30 * layer.parameters, 0));
+
+    let Benchmark { case: Case::Aggregate(case), bytes, shape, .. } = benchmark("aggregate") else {
+        panic!("not an aggregation")
+    };
+    let columns = case.block.rows.concat();
+    let read = (0..40).filter(|row| *row < 10 || columns.contains(row)).count();
+    assert!(read < 40 && read < 10 + columns.len(), "the case must skip a row and repeat one");
+    assert_eq!(shape["edges"], columns.len());
+    assert_eq!(bytes, (32 + 4) * read + (32 + 12) * 10 + 4 * columns.len());
+}
+
+#[test]
+fn an_outlier_moves_neither_median_nor_spread() {
+    let samples = Samples::new(vec![5.0, 900.0, 3.0, 4.0, 1.0]);
+    assert_eq!((samples.median(), samples.spread()), (4.0, 0.5));
+    assert_eq!((samples.quantile(0.0), samples.quantile(1.0)), (1.0, 900.0));
+    assert_eq!(Samples::new(vec![2.0, 1.0]).median(), 1.5);
+}
