@@ -55,9 +55,7 @@ pub trait Backend: Memory {
     }
 
     /// Runs `work` one operation after another, and times each.
-    fn profile(&mut self, _work: impl FnOnce(&mut Self)) -> Result<Timings> {
-        anyhow::bail!("this back end has no profiler")
-    }
+    fn profile(&mut self, work: impl FnOnce(&mut Self)) -> Result<Timings>;
 
     /// Readies [`Backend::sum_over_ranks`] on every rank, and says what will carry the sums.
     fn join_ranks(&mut self, _world: World) -> Result<String> {

@@ -1,5 +1,6 @@
 //! Buffers, the order of queued work, and recordings.
 
+use vrgnn::backend::cuda::Cuda;
 use vrgnn::backend::{Backend, Clock, Memory, Precision};
 
 use crate::emulator;
@@ -41,6 +42,39 @@ fn a_failed_allocation_names_its_cause_and_harms_nothing() {
     assert!(format!("{error:#}").contains("out of memory"), "{error:#}");
     let buffer = cuda.upload(&[5u8]).unwrap();
     assert_eq!(cuda.read(&buffer, 1).unwrap(), [5]);
+}
+
+#[test]
+fn an_overlap_follows_earlier_work_and_precedes_later_work() {
+    let mut cuda = emulator::open(Precision::F32);
+    let [mut before, mut side, mut main, mut after] =
+        [(); 4].map(|()| cuda.allocate::<u8>(1).unwrap());
+    let mut work = |cuda: &mut Cuda, byte| {
+        cuda.fill_bytes(&mut before, byte);
+        cuda.overlap(|cuda| cuda.copy(&before, &mut side), |cuda| cuda.copy(&before, &mut main));
+        cuda.copy(&side, &mut after);
+    };
+    let recording = cuda.record(|cuda| work(cuda, 2)).unwrap().unwrap();
+    work(&mut cuda, 1);
+    assert_eq!([&main, &after].map(|buffer| cuda.read(buffer, 1).unwrap()), [[1], [1]]);
+    // SAFETY: the four buffers are alive.
+    unsafe { cuda.replay(&recording) };
+    assert_eq!([&main, &after].map(|buffer| cuda.read(buffer, 1).unwrap()), [[2], [2]]);
+}
+
+#[test]
+fn a_profile_times_each_operation() {
+    let mut cuda = emulator::open(Precision::F32);
+    let [mut side, mut main] = [0, 5].map(|step| Clock::new(&mut cuda, step).unwrap());
+    let timings = cuda.profile(|cuda| {
+        cuda.overlap(|cuda| cuda.advance_clock(&mut side), |cuda| cuda.advance_clock(&mut main));
+    });
+    let timings = timings.unwrap();
+    assert!(
+        timings.len() == 2
+            && timings.iter().all(|&(name, seconds)| name == "advance_clock" && seconds > 0.0)
+    );
+    assert_eq!([side, main].map(|clock| cuda.read(&clock.step, 1).unwrap()), [[1], [6]]);
 }
 
 #[test]

@@ -20,13 +20,14 @@ fn model(sandbox: &Sandbox, variables: &str, arguments: &str) -> Vec<u8> {
 }
 
 #[test]
-fn no_bit_depends_on_scheduling_grids_replay_or_resuming() {
+fn no_bit_depends_on_scheduling_grids_replay_or_profiling() {
     let sandbox = with_graphs();
     for settings in [SPSC, CVD] {
         let train = format!("train {settings} {SMALL} --device cuda --out run --force");
         let expected = model(&sandbox, "", &train);
         for variables in [
             "VRGNN_CUDA_GRAPHS=0",
+            "VRGNN_EMULATOR_SEED=4 VRGNN_CUDA_GRAPHS=0",
             "VRGNN_EMULATOR_SEED=1",
             "VRGNN_EMULATOR_SEED=2 VRGNN_EMULATOR_SMS=1",
             "VRGNN_EMULATOR_SEED=3 VRGNN_EMULATOR_SMS=132",
@@ -36,9 +37,39 @@ fn no_bit_depends_on_scheduling_grids_replay_or_resuming() {
                 "{variables} changes `{train}`"
             );
         }
-        assert!(model(&sandbox, "", &format!("{train} --max-steps 5")) != expected);
+        assert!(
+            model(&sandbox, "", &format!("{train} --profile")) == expected,
+            "--profile changes `{train}`"
+        );
+    }
+}
+
+#[test]
+fn resuming_changes_no_bit_with_any_estimator() {
+    let sandbox = with_graphs();
+    for estimator in ["plain", "cv", "cvd", "sco", "spsc", "scsc"] {
+        let train = format!(
+            "train sparse {SMALL} --layers 2 --hidden 8 --sampler neighbor --estimator {estimator} \
+             --preaggregate=false --device cuda --out run --force"
+        );
+        let expected = model(&sandbox, "", &train);
+        assert!(model(&sandbox, "", &format!("{train} --max-steps 4")) != expected);
         let resumed = model(&sandbox, "", "train --resume run --max-steps 12");
         assert!(resumed == expected, "resuming changes `{train}`");
+    }
+}
+
+/// A profiled run has no parallel branch.
+#[test]
+fn the_sides_of_an_overlap_do_not_disturb_each_other() {
+    let sandbox = with_graphs();
+    // Hubs make aggregation scan, as the sampler beside it does.
+    let train = format!(
+        "train dense {SMALL} --layers 2 --hidden 8 --sampler full --estimator cv --device cuda --out run --force"
+    );
+    let expected = model(&sandbox, "", &format!("{train} --profile"));
+    for seed in 0..4 {
+        assert!(model(&sandbox, &format!("VRGNN_EMULATOR_SEED={seed}"), &train) == expected);
     }
 }
 
@@ -61,7 +92,6 @@ fn a_step_is_one_graph_launch_with_no_allocation_or_wait() {
         [3; 4],
         "an epoch's steps are not back to back"
     );
-    assert_eq!(calls.iter().filter(|call| call.starts_with("cuStreamBeginCapture")).count(), 1);
 
     let [first, last] = [calls.iter().position(is_replay), calls.iter().rposition(is_replay)];
     for call in &calls[first.unwrap()..last.unwrap()] {

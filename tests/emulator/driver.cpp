@@ -1,6 +1,6 @@
-// The driver's functions that src/backend/cuda/driver.rs forwards to.
+// The driver's functions that src/backend/cuda/driver.rs forwards to, but for streams.cpp's.
 //
-// Work on a stream runs only when it is waited for, so a missing wait shows. What a real driver
+// What a real driver
 // refuses is refused with the same code. These variables describe the pretended machine:
 //   VRGNN_EMULATOR_DEVICES       how many devices it has (1)
 //   VRGNN_EMULATOR_CAPABILITY    their compute capability (80)
@@ -13,45 +13,22 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <functional>
 #include <map>
 #include <mutex>
 #include <string>
 #include <vector>
 
-#include "emulator.h"
+#include "driver.h"
 
 using namespace emulator;
 
 namespace {
 
-enum Result : u32 {
-    SUCCESS = 0,
-    INVALID_VALUE = 1,
-    OUT_OF_MEMORY = 2,
-    NO_DEVICE = 100,
-    INVALID_DEVICE = 101,
-    INVALID_IMAGE = 200,
-    INVALID_CONTEXT = 201,
-    INVALID_HANDLE = 400,
-    ILLEGAL_STATE = 401,
-    NOT_FOUND = 500,
-    CAPTURE_UNSUPPORTED = 900,
-    CAPTURE_INVALIDATED = 901,
-};
-
 // The least that any supported chip gives a block on request, and what all give unasked.
 constexpr int MOST_SHARED_BYTES = 99 << 10, DEFAULT_SHARED_BYTES = 48 << 10;
 constexpr u32 DEVICE_MAP = 2;
-constexpr u32 NON_BLOCKING = 1, RELAXED_CAPTURE = 2, MAX_DYNAMIC_SHARED = 8;
+constexpr u32 MAX_DYNAMIC_SHARED = 8;
 constexpr u32 MULTIPROCESSORS = 16, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76;
-
-using Work = std::vector<std::function<void()>>;
-
-struct Stream {
-    Work queued, captured;
-    bool capturing = false, invalidated = false;
-};
 
 struct Function {
     const Kernel* kernel;
@@ -81,48 +58,11 @@ bool is_allocated(const char* start, size_t bytes) {
     return start + bytes <= after->first + after->second;
 }
 
-void trace(const char* call, const char* detail = "") {
-    static const char* path = std::getenv("VRGNN_EMULATOR_TRACE");
-    static FILE* file = path ? std::fopen(path, "w") : nullptr;
-    if (!file) return;
-    std::fprintf(file, "%s %s\n", call, detail);
-    std::fflush(file);
-}
-
-Result enqueue(Stream* stream, std::function<void()> work) {
-    if (!host.has_context) return INVALID_CONTEXT;
-    if (!stream) return INVALID_HANDLE;
-    if (stream->invalidated) return CAPTURE_INVALIDATED;
-    (stream->capturing ? stream->captured : stream->queued).push_back(std::move(work));
-    return SUCCESS;
-}
-
-// For calls that a capture cannot hold. Making one spoils the capture.
-bool spoils_capture(Stream* stream) { return stream && (stream->invalidated = stream->capturing); }
-
 Result copy_with_host(void* to, const void* from, const char* device, size_t bytes,
                       Stream* stream) {
     if (spoils_capture(stream)) return CAPTURE_UNSUPPORTED;
     if (!is_allocated(device, bytes)) return INVALID_VALUE;
     return enqueue(stream, [=] { std::memcpy(to, from, bytes); });
-}
-
-template <typename T, typename Value>
-Result give(T* place, Value value) {
-    *place = value;
-    return SUCCESS;
-}
-
-template <typename T, typename Value>
-Result give_in_context(T* place, Value value) {
-    return host.has_context ? give(place, value) : INVALID_CONTEXT;
-}
-
-template <typename T>
-Result destroy(T* object) {
-    if (!host.has_context) return INVALID_CONTEXT;
-    delete object;
-    return SUCCESS;
 }
 
 } // namespace
@@ -135,6 +75,14 @@ Kernel::Kernel(const char* name, void (*call)(const void*), size_t argument_byte
 u64 emulator::setting(const char* name, u64 otherwise) {
     const char* text = std::getenv(name);
     return text ? std::stoull(text) : otherwise;
+}
+
+void emulator::trace(const char* call, const char* detail) {
+    static const char* path = std::getenv("VRGNN_EMULATOR_TRACE");
+    static FILE* file = path ? std::fopen(path, "w") : nullptr;
+    if (!file) return;
+    std::fprintf(file, "%s %s\n", call, detail);
+    std::fflush(file);
 }
 
 #pragma GCC visibility push(default)
@@ -177,13 +125,19 @@ Result cuDeviceGetAttribute(int* value, u32 attribute, int) {
     return attribute == CAPABILITY_MINOR ? give(value, capability % 10) : INVALID_VALUE;
 }
 
+Result cuDeviceGetUuid(char* uuid, int device) {
+    std::memset(uuid, device, 16);
+    return SUCCESS;
+}
+
 Result cuDeviceTotalMem_v2(size_t* bytes, int) { return give(bytes, total_bytes()); }
 
-Result cuDevicePrimaryCtxRetain(void** context, int) { return give(context, &allocations); }
+// A context is its device's ordinal plus one.
+Result cuDevicePrimaryCtxRetain(size_t* context, int device) { return give(context, device + 1); }
 
 Result cuDevicePrimaryCtxRelease_v2(int) { return SUCCESS; }
 
-Result cuCtxSetCurrent(void* context) { return give(&host.has_context, context != nullptr); }
+Result cuCtxSetCurrent(size_t context) { return give(&host.context, context); }
 
 Result cuModuleLoadDataEx(Module** module, const void*, u32, void*, void*) {
     if (setting("VRGNN_EMULATOR_REFUSE_IMAGE", 0)) return INVALID_IMAGE;
@@ -216,7 +170,7 @@ Result cuMemGetInfo_v2(size_t* free, size_t* total) {
 Result cuMemAlloc_v2(char** address, size_t bytes) {
     trace(__func__);
     std::lock_guard lock(memory_lock);
-    if (!host.has_context) return INVALID_CONTEXT;
+    if (!host.context) return INVALID_CONTEXT;
     if (host.forbids_allocation) return CAPTURE_UNSUPPORTED;
     if (bytes == 0) return INVALID_VALUE;
     if (bytes > total_bytes() - allocated_bytes) return OUT_OF_MEMORY;
@@ -230,7 +184,7 @@ Result cuMemAlloc_v2(char** address, size_t bytes) {
 Result cuMemFree_v2(char* address) {
     trace(__func__);
     std::lock_guard lock(memory_lock);
-    if (!host.has_context || host.captures || !allocations.count(address))
+    if (!host.context || host.captures || !allocations.count(address))
         fault("cuMemFree outside a context, inside a capture, or of an unknown address");
     retire_guarded(address, allocations[address]);
     allocated_bytes -= allocations[address];
@@ -241,7 +195,7 @@ Result cuMemFree_v2(char* address) {
 // Host and device addresses are the same here, as with unified addressing.
 Result cuMemHostRegister_v2(char* start, size_t bytes, u32 flags) {
     trace(__func__);
-    if (!host.has_context) return INVALID_CONTEXT;
+    if (!host.context) return INVALID_CONTEXT;
     const bool whole_pages = (reinterpret_cast<size_t>(start) | bytes) % 4096 == 0;
     if (flags != DEVICE_MAP || bytes == 0 || !whole_pages || is_allocated(start, 1))
         return INVALID_VALUE;
@@ -257,7 +211,7 @@ Result cuMemHostGetDevicePointer_v2(char** address, char* start, u32) {
 Result cuMemHostUnregister(char* start) {
     trace(__func__);
     std::lock_guard lock(memory_lock);
-    if (!host.has_context || host.captures || !allocations.erase(start))
+    if (!host.context || host.captures || !allocations.erase(start))
         fault("cuMemHostUnregister outside a context, inside a capture, or of an unknown address");
     return SUCCESS;
 }
@@ -283,56 +237,6 @@ Result cuMemcpyDtoDAsync_v2(char* to, const char* from, size_t bytes, Stream* st
     if (!is_allocated(to, bytes) || !is_allocated(from, bytes)) return INVALID_VALUE;
     return enqueue(stream, [=] { std::memcpy(to, from, bytes); });
 }
-
-// A blocking stream is tied to the default stream, which is not emulated.
-Result cuStreamCreate(Stream** stream, u32 flags) {
-    return flags == NON_BLOCKING ? give_in_context(stream, new Stream) : INVALID_VALUE;
-}
-
-Result cuStreamDestroy_v2(Stream* stream) { return destroy(stream); }
-
-Result cuStreamSynchronize(Stream* stream) {
-    trace(__func__);
-    if (!host.has_context) return INVALID_CONTEXT;
-    if (spoils_capture(stream)) return CAPTURE_UNSUPPORTED;
-    for (const auto& work : stream->queued) work();
-    stream->queued.clear();
-    return SUCCESS;
-}
-
-Result cuStreamBeginCapture_v2(Stream* stream, u32 mode) {
-    trace(__func__);
-    if (!host.has_context) return INVALID_CONTEXT;
-    if (stream->capturing) return ILLEGAL_STATE;
-    stream->capturing = host.captures = true;
-    host.forbids_allocation = mode != RELAXED_CAPTURE;
-    return SUCCESS;
-}
-
-Result cuStreamEndCapture(Stream* stream, Work** graph) {
-    trace(__func__);
-    if (!stream->capturing) return ILLEGAL_STATE;
-    *graph = stream->invalidated ? nullptr : new Work(stream->captured);
-    stream->captured.clear();
-    stream->capturing = stream->invalidated = host.captures = host.forbids_allocation = false;
-    return *graph ? SUCCESS : CAPTURE_INVALIDATED;
-}
-
-Result cuGraphInstantiateWithFlags(Work** executable, Work* graph, u64) {
-    return give_in_context(executable, new Work(*graph));
-}
-
-Result cuGraphLaunch(Work* executable, Stream* stream) {
-    trace(__func__);
-    if (spoils_capture(stream)) return CAPTURE_UNSUPPORTED;
-    return enqueue(stream, [nodes = *executable] {
-        for (const auto& work : nodes) work();
-    });
-}
-
-Result cuGraphDestroy(Work* graph) { return destroy(graph); }
-
-Result cuGraphExecDestroy(Work* executable) { return destroy(executable); }
 
 Result cuLaunchKernel(Function* function, u32 blocks, u32 grid_y, u32 grid_z, u32 threads,
                       u32 block_y, u32 block_z, u32 shared_bytes, Stream* stream,

@@ -37,7 +37,8 @@ struct Place {
 struct Host {
     // Of the running CUDA thread, or null outside kernels.
     Place* place;
-    bool has_context;
+    // The current device's ordinal plus one, or 0.
+    size_t context;
     bool captures;
     bool forbids_allocation;
 };

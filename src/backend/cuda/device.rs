@@ -1,8 +1,8 @@
 //! Finding devices, and the context and streams that everything on one device shares.
 
 use std::mem::ManuallyDrop;
-use std::ptr;
-use std::sync::Mutex;
+
+use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use cust::context::{Context, CurrentContext};
@@ -13,6 +13,8 @@ use serde::Serialize;
 
 use super::driver::{self, Checked};
 use super::memory::Allocation;
+use super::nccl::Communicator;
+use super::stream::{Event, Stream};
 
 const IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin"));
 
@@ -54,39 +56,19 @@ fn describe(ordinal: u32) -> Result<Device> {
     })
 }
 
-pub struct Stream(pub sys::CUstream);
-
-impl Stream {
-    /// `cust`'s streams wait on the default stream, which a capture forbids.
-    fn new() -> Result<Self> {
-        let mut raw = ptr::null_mut();
-        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        // SAFETY: `raw` is a place for the handle.
-        unsafe { sys::cuStreamCreate(&mut raw, flags) }.checked()?;
-        Ok(Stream(raw))
-    }
-
-    pub fn wait(&self) -> Result<()> {
-        // SAFETY: the stream lives until this is dropped.
-        unsafe { sys::cuStreamSynchronize(self.0) }.checked()
-    }
-}
-
-impl Drop for Stream {
-    fn drop(&mut self) {
-        // SAFETY: the handle is not used again.
-        unsafe { sys::cuStreamDestroy_v2(self.0) };
-    }
-}
-
 /// An open device. Every buffer and recording holds it, so it is the last to go.
 pub struct Connection {
     pub device: Device,
     pub module: Module,
-    /// All operations go through this, in order.
+    /// Set if gradients are summed through NCCL.
+    pub ranks: OnceLock<Communicator>,
+    /// Operations go through this in order, but for the side of an overlap.
     pub stream: Stream,
+    pub branch_stream: Stream,
+    pub fork: Event,
+    pub join: Event,
     /// For set-up that must happen at once, even while `stream` is being recorded.
-    pub side_stream: Stream,
+    pub setup_stream: Stream,
     /// `Some` while `stream` is being recorded. Freeing memory waits for the device, which would
     /// break the capture, so it waits here.
     pub unfreed: Mutex<Option<Vec<Allocation>>>,
@@ -133,8 +115,19 @@ impl Connection {
                 )));
             }
         };
-        let (stream, side_stream) = (Stream::new()?, Stream::new()?);
-        Ok(Connection { device, module, stream, side_stream, unfreed: Mutex::new(None), context })
+
+        Ok(Connection {
+            device,
+            module,
+            ranks: OnceLock::new(),
+            stream: Stream::new()?,
+            branch_stream: Stream::new()?,
+            fork: Event::new(false)?,
+            join: Event::new(false)?,
+            setup_stream: Stream::new()?,
+            unfreed: Mutex::new(None),
+            context,
+        })
     }
 
     /// Makes the device current on this thread.
@@ -145,7 +138,24 @@ impl Connection {
     /// Waits for all queued work.
     pub fn wait(&self) -> Result<()> {
         self.enter()?;
-        self.stream.wait().with_context(|| format!("{} failed", self.device.name))
+        let failed = || format!("{} failed", self.device.name);
+        if let Some(ranks) = self.ranks.get() {
+            // A plain wait would never end if another rank had died.
+            while !self.stream.is_idle().with_context(failed)? {
+                ranks.ensure_healthy()?;
+                std::thread::yield_now();
+            }
+        }
+        self.stream.wait().and_then(|()| self.branch_stream.wait()).with_context(failed)
+    }
+
+    /// Tells GPUs apart, whichever of them each process is shown.
+    pub fn uuid(&self) -> Result<[u8; 16]> {
+        let device = cust::device::Device::get_device(self.device.ordinal as u32).checked()?;
+        let mut uuid = sys::CUuuid { bytes: [0; 16] };
+        // SAFETY: `uuid` is a place for the answer.
+        unsafe { sys::cuDeviceGetUuid(&mut uuid, device.as_raw()) }.checked()?;
+        Ok(bytemuck::cast(uuid.bytes))
     }
 }
 

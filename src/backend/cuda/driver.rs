@@ -14,6 +14,7 @@ use libloading::Library;
 
 const SUCCESS: u32 = 0;
 const NOT_INITIALIZED: u32 = 3;
+const NOT_READY: u32 = 600;
 const UNKNOWN: u32 = 999;
 
 static DRIVER: OnceLock<Driver> = OnceLock::new();
@@ -67,6 +68,7 @@ forward! {
     cuDeviceGet(device: *mut c_int, ordinal: c_int);
     cuDeviceGetName(name: *mut c_char, len: c_int, device: c_int);
     cuDeviceGetAttribute(value: *mut c_int, attribute: u32, device: c_int);
+    cuDeviceGetUuid(uuid: *mut [u8; 16], device: c_int);
     cuDeviceTotalMem_v2(bytes: *mut usize, device: c_int);
     cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
     cuDevicePrimaryCtxRelease_v2(device: c_int);
@@ -89,6 +91,12 @@ forward! {
     cuStreamCreate(stream: *mut Handle, flags: c_uint);
     cuStreamDestroy_v2(stream: Handle);
     cuStreamSynchronize(stream: Handle);
+    cuStreamQuery(stream: Handle);
+    cuStreamWaitEvent(stream: Handle, event: Handle, flags: c_uint);
+    cuEventCreate(event: *mut Handle, flags: c_uint);
+    cuEventDestroy_v2(event: Handle);
+    cuEventRecord(event: Handle, stream: Handle);
+    cuEventElapsedTime(milliseconds: *mut f32, start: Handle, end: Handle);
     cuStreamBeginCapture_v2(stream: Handle, mode: u32);
     cuStreamEndCapture(stream: Handle, graph: *mut Handle);
     cuGraphInstantiateWithFlags(executable: *mut Handle, graph: Handle, flags: u64);
@@ -139,6 +147,11 @@ impl Checked<()> for CUresult {
     fn checked(self) -> Result<()> {
         if self == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(last_failure()) }
     }
+}
+
+/// Whether the call that has just failed only found work unfinished.
+pub fn was_not_ready() -> bool {
+    LAST_FAILURE.get() == NOT_READY
 }
 
 fn last_failure() -> anyhow::Error {

@@ -120,13 +120,13 @@ impl Cuda {
         });
     }
 
-    /// Makes a call that adds to the stream, unless an earlier one has failed.
+    /// Makes a call that adds to the current stream, unless an earlier one has failed.
     pub(super) fn queue(&mut self, name: &str, call: impl FnOnce(sys::CUstream) -> sys::CUresult) {
         if self.failure.is_none() {
             let connection = &self.connection;
-            if let Err(error) =
-                connection.enter().and_then(|()| call(connection.stream.0).checked())
-            {
+            let stream =
+                if self.on_branch { &connection.branch_stream } else { &connection.stream };
+            if let Err(error) = connection.enter().and_then(|()| call(stream.0).checked()) {
                 self.fail(error.context(format!("cannot queue {name} on {}", self.name())));
             }
         }

@@ -62,7 +62,7 @@ impl<T> Buffer<T> {
     }
 
     /// The address of element `start`, where `len` elements must exist.
-    fn address(&self, start: usize, len: usize) -> u64 {
+    pub(super) fn address(&self, start: usize, len: usize) -> u64 {
         assert!(start + len <= self.len, "elements {start}+{len} of a buffer of {}", self.len);
         let base = match &self.bytes {
             Some(Allocation::Device(bytes)) => bytes.as_device_ptr().as_raw(),
@@ -232,6 +232,8 @@ impl Cuda {
         call: impl FnOnce(sys::CUstream) -> sys::CUresult,
     ) -> Result<()> {
         assert!(self.recorded_scratch.is_none(), "the host's memory cannot be part of a recording");
+        // The copy itself may block, where it could not notice the death of another rank.
+        self.finish()?;
         if size > 0 {
             self.queue("transfer", call);
         }
@@ -254,10 +256,12 @@ impl Cuda {
     }
 
     fn named_scratch(&mut self, name: &'static str, size: usize, zeroed: bool) -> PtrMut<u8> {
-        if self.scratch.get(name).is_none_or(|buffer| buffer.len < size) {
-            self.scratch.remove(name);
+        // The two sides of an overlap run at once, so each has its own.
+        let key = (name, self.on_branch);
+        if self.scratch.get(&key).is_none_or(|buffer| buffer.len < size) {
+            self.scratch.remove(&key);
             match self.allocate_scratch(size, zeroed) {
-                Ok(buffer) => self.scratch.insert(name, Arc::new(buffer)),
+                Ok(buffer) => self.scratch.insert(key, Arc::new(buffer)),
                 Err(error) => {
                     // Nothing is launched after a failure, so no kernel sees this null.
                     self.fail(error);
@@ -265,7 +269,7 @@ impl Cuda {
                 }
             };
         }
-        let buffer = &self.scratch[name];
+        let buffer = &self.scratch[&key];
         if let Some(recorded) = &mut self.recorded_scratch {
             recorded.push(buffer.clone());
         }
@@ -275,7 +279,7 @@ impl Cuda {
     fn allocate_scratch(&mut self, size: usize, zeroed: bool) -> Result<Buffer<u8>> {
         let buffer = self.allocate(size)?;
         if zeroed && size > 0 {
-            let stream = &self.connection.side_stream;
+            let stream = &self.connection.setup_stream;
             // SAFETY: the range is the buffer, and nothing else knows of it until the wait is over.
             unsafe { sys::cuMemsetD8Async(buffer.address(0, size), 0, size, stream.0) }
                 .checked()?;

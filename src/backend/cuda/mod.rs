@@ -5,8 +5,10 @@ mod driver;
 mod kernels;
 mod launch;
 mod memory;
+mod nccl;
 mod pinned;
 mod recording;
+mod stream;
 
 mod adam;
 mod aggregate;
@@ -42,17 +44,22 @@ use self::launch::Function;
 pub use self::memory::Buffer;
 pub use self::recording::Recording;
 use super::*;
+use crate::cluster::World;
 
 pub struct Cuda {
     precision: Precision,
     /// In the order of [`kernels::ENTRIES`].
     functions: Vec<Function>,
-    scratch: HashMap<&'static str, Arc<Buffer<u8>>>,
+    scratch: HashMap<(&'static str, bool), Arc<Buffer<u8>>>,
     /// `Some` while recording: the scratch that the recording names so far.
     recorded_scratch: Option<Vec<Arc<Buffer<u8>>>>,
     /// What `write_with` fills. The device reads it only while the host waits.
     outbox: Option<Buffer<u8>>,
     uses_graphs: bool,
+    /// Whether the side of an overlap is being queued.
+    on_branch: bool,
+    /// `Some` while a profile is being taken.
+    spans: Option<Vec<stream::Span>>,
     /// The first failure of queued work.
     failure: Option<String>,
     connection: Arc<Connection>,
@@ -71,6 +78,8 @@ impl Cuda {
             recorded_scratch: None,
             outbox: None,
             uses_graphs: std::env::var_os("VRGNN_CUDA_GRAPHS").is_none_or(|value| value != "0"),
+            on_branch: false,
+            spans: None,
             failure: None,
             connection,
         })
@@ -91,7 +100,7 @@ impl Cuda {
 macro_rules! delegate {
     ($($module:ident::$operation:ident($operands:ty);)*) => {$(
         fn $operation(&mut self, op: $operands) {
-            $module::$operation(self, op);
+            self.timed(stringify!($operation), |cuda| $module::$operation(cuda, op));
         }
     )*};
 }
@@ -112,6 +121,22 @@ impl Backend for Cuda {
 
     fn synchronize(&mut self) -> Result<()> {
         self.finish()
+    }
+
+    fn overlap(&mut self, side: impl FnOnce(&mut Self) + Send, main: impl FnOnce(&mut Self)) {
+        stream::overlap(self, side, main);
+    }
+
+    fn profile(&mut self, work: impl FnOnce(&mut Self)) -> Result<Timings> {
+        stream::profile(self, work)
+    }
+
+    fn join_ranks(&mut self, world: World) -> Result<String> {
+        nccl::join_ranks(self, world)
+    }
+
+    fn sum_over_ranks(&mut self, world: World, values: &mut Buffer<f32>, len: usize) -> Result<()> {
+        nccl::sum_over_ranks(self, world, values, len)
     }
 
     delegate! {
