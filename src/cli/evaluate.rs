@@ -39,7 +39,7 @@ pub struct Evaluate {
 pub fn run(evaluate: Evaluate, output: Output) -> Result<()> {
     let mut model = Model::load(&model_path(&evaluate.run)?)?;
     let machine = start_machine(&evaluate.machine.0)?;
-    let dataset = evaluate.data.open()?;
+    let dataset = evaluate.data.open(machine.memory_limit)?;
     let trained_on = if dataset.splits.len() > 1 { model.description.split } else { 0 };
     let parts = dataset.split(evaluate.split.unwrap_or(trained_on))?.parts();
     let metric = evaluate.metric.unwrap_or(model.description.metric);

@@ -28,7 +28,7 @@ pub struct Info {
 pub fn run(info: Info, output: Output) -> Result<()> {
     let config = info.settings.resolve()?;
     start_threads(&config)?;
-    let dataset = info.data.open()?;
+    let dataset = info.data.open(config.memory_limit)?;
     let description = describe(&dataset, config.split)?;
     let (mut record, mut text) =
         (json!(description), description.to_string().trim_end().to_owned());

@@ -61,7 +61,7 @@ pub fn run(predict: Predict, output: Output) -> Result<()> {
     }
     let model = Model::load(&model_path(&predict.run)?)?;
     let machine = start_machine(&predict.machine.0)?;
-    let dataset = predict.data.open()?;
+    let dataset = predict.data.open(machine.memory_limit)?;
     let nodes: Vec<u32> = match &predict.nodes {
         Some(path) => read_node_list(path, &dataset, &predict.data.options)?,
         None => (0..dataset.graph.nodes() as u32).collect(),

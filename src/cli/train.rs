@@ -83,7 +83,7 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
         Some(origin) if train.data.data.is_none() => origin.source.clone(),
         _ => train.data.source()?,
     };
-    let dataset = data::open(&source)?;
+    let dataset = data::open(&source, config.memory_limit)?;
     ensure!(
         expected.is_none_or(|origin| origin.fingerprint == dataset.fingerprint),
         "{source} is not the data that this run was trained on: it has changed; give the original as DATA, or start a new run"

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::contents::digest;
 use super::npz::file_names;
 use super::workspace::Workspace;
-use super::{Dataset, staging, store};
+use super::{Dataset, FeaturePrecision, Resources, staging, store};
 
 /// A file in the store that says which state of the source it was made from.
 const STAMP: &str = "source.stamp";
@@ -34,6 +34,8 @@ pub fn folder(name: &str) -> Result<PathBuf> {
 pub fn open(
     key: &str,
     files: &[PathBuf],
+    precision: FeaturePrecision,
+    resources: Resources,
     convert: impl FnOnce(&Workspace) -> Result<Dataset>,
 ) -> Result<Dataset> {
     let key = digest(key.as_bytes());
@@ -51,9 +53,9 @@ pub fn open(
     if !store::is_store(&path) && path.exists() {
         fs::remove_dir_all(&path).with_context(|| format!("cannot clear {}", path.display()))?;
     }
-    store::create(&path, true, |workspace| {
+    store::create(&path, true, precision, resources, |workspace| {
         let dataset = convert(workspace)?;
-        fs::write(workspace.folder.join(STAMP), stamp)
+        fs::write(workspace.spill.folder.join(STAMP), stamp)
             .with_context(|| format!("cannot write {}", path.display()))?;
         Ok(dataset)
     })?;

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::element::Element;
-use super::{Dataset, Labels, Split, padded};
+use super::{Dataset, FeatureValues, Labels, Split, padded};
 
 pub const OFFSETS: &str = "offsets.npy";
 pub const NEIGHBORS: &str = "neighbors.npy";
@@ -49,12 +49,15 @@ impl<'a> Content<'a> {
 }
 
 pub fn contents(dataset: &Dataset) -> Vec<Content<'_>> {
-    let nodes = dataset.graph.nodes();
+    let (nodes, stride) = (dataset.graph.nodes(), padded(dataset.features.width));
     let rows = |content, width| Content { shape: vec![nodes, width], ..content };
     let mut contents = vec![
         Content::list(OFFSETS, &dataset.graph.offsets),
         Content::list(NEIGHBORS, &dataset.graph.neighbors),
-        rows(Content::list(FEATURES, &dataset.features.values), padded(dataset.features.width)),
+        match &dataset.features.values {
+            FeatureValues::F32(values) => rows(Content::list(FEATURES, values), stride),
+            FeatureValues::Bf16(values) => rows(Content::list(FEATURES, values), stride),
+        },
         match &dataset.labels {
             Labels::Single(labels) => Content::list(LABELS, labels),
             Labels::Multi(labels) => rows(Content::list(LABELS, labels), dataset.class_names.len()),

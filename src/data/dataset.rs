@@ -157,9 +157,24 @@ impl Graph {
 #[derive(Clone)]
 pub struct Features {
     /// One row a node, each `padded(width)` long.
-    pub values: Array<f32>,
+    pub values: FeatureValues,
     /// At least one.
     pub width: usize,
+}
+
+#[derive(Clone)]
+pub enum FeatureValues {
+    F32(Array<f32>),
+    /// The bits of each value.
+    Bf16(Array<u16>),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum FeaturePrecision {
+    #[default]
+    F32,
+    Bf16,
 }
 
 impl Features {
@@ -169,12 +184,49 @@ impl Features {
         for (padded_row, row) in values.chunks_mut(padded(width)).zip(rows.chunks(width)) {
             padded_row[..width].copy_from_slice(row);
         }
-        Features { values: values.into(), width }
+        Features { values: FeatureValues::F32(values.into()), width }
     }
 
-    pub fn row(&self, node: u32) -> &[f32] {
-        &self.values[node as usize * padded(self.width)..][..self.width]
+    pub fn precision(&self) -> FeaturePrecision {
+        match self.values {
+            FeatureValues::F32(_) => FeaturePrecision::F32,
+            FeatureValues::Bf16(_) => FeaturePrecision::Bf16,
+        }
     }
+
+    #[inline]
+    pub fn value(&self, node: u32, column: usize) -> f32 {
+        let index = node as usize * padded(self.width) + column;
+        match &self.values {
+            FeatureValues::F32(values) => values[index],
+            FeatureValues::Bf16(values) => widen(values[index]),
+        }
+    }
+
+    /// Fills `row` with the start of a node's padded row.
+    pub fn read_row(&self, node: u32, row: &mut [f32]) {
+        let (stride, length) = (padded(self.width), row.len());
+        let range = node as usize * stride..(node as usize + 1) * stride;
+        match &self.values {
+            FeatureValues::F32(values) => row.copy_from_slice(&values[range][..length]),
+            FeatureValues::Bf16(values) => {
+                let bits = &values[range][..length];
+                row.iter_mut().zip(bits).for_each(|(value, &bits)| *value = widen(bits));
+            }
+        }
+    }
+
+    /// A copy of a node's unpadded row. Loops use [`Features::read_row`].
+    pub fn row(&self, node: u32) -> Vec<f32> {
+        let mut row = vec![0.0; self.width];
+        self.read_row(node, &mut row);
+        row
+    }
+}
+
+#[inline]
+pub(super) fn widen(bf16: u16) -> f32 {
+    f32::from_bits(u32::from(bf16) << 16)
 }
 
 #[derive(Clone)]

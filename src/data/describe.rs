@@ -1,5 +1,6 @@
 //! What `vrgnn info` says about a data set.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::Result;
@@ -8,7 +9,7 @@ use indicatif::HumanCount;
 use serde::Serialize;
 
 use super::wording::{counted, listed, quoted};
-use super::{Dataset, Dropped, Graph, Labels, Metric};
+use super::{Dataset, Dropped, FeaturePrecision, Graph, Labels, Metric};
 
 #[derive(Serialize)]
 pub struct Description {
@@ -17,6 +18,7 @@ pub struct Description {
     pub edges: usize,
     pub directed: bool,
     pub features: usize,
+    pub feature_precision: FeaturePrecision,
     pub classes: usize,
     pub multi_label: bool,
     pub labelled: usize,
@@ -68,6 +70,7 @@ pub fn describe(dataset: &Dataset, split: usize) -> Result<Description> {
         edges: dataset.graph.neighbors.len(),
         directed: dataset.provenance.options.is_directed(),
         features: dataset.features.width,
+        feature_precision: dataset.features.precision(),
         classes,
         multi_label: dataset.labels.is_multi(),
         labelled: (0..nodes).filter(|&node| dataset.labels.is_known(node, classes)).count(),
@@ -88,15 +91,20 @@ pub fn describe(dataset: &Dataset, split: usize) -> Result<Description> {
 
 fn degrees(graph: &Graph) -> Degrees {
     let max = graph.degrees().max().unwrap_or(0);
-    let mut histogram = vec![0; max + 1];
-    graph.degrees().for_each(|degree| histogram[degree] += 1);
+    let mut histogram = BTreeMap::new();
+    graph.degrees().for_each(|degree| *histogram.entry(degree).or_insert(0) += 1);
     let mut seen = 0;
-    let median = histogram.iter().position(|count| {
+    let median = histogram.iter().find(|&(_, count)| {
         seen += count;
         2 * seen > graph.nodes()
     });
     let mean = graph.neighbors.len() as f64 / graph.nodes() as f64;
-    Degrees { mean, median: median.unwrap_or(0), max, isolated: histogram[0] }
+    Degrees {
+        mean,
+        median: median.map_or(0, |(&degree, _)| degree),
+        max,
+        isolated: histogram.get(&0).copied().unwrap_or(0),
+    }
 }
 
 impl Description {
@@ -148,6 +156,8 @@ impl fmt::Display for Description {
             String::new()
         };
         let metric = self.metric.to_possible_value().map(|value| value.get_name().to_owned());
+        let precision =
+            if self.feature_precision == FeaturePrecision::Bf16 { " in bf16" } else { "" };
         let rows = [
             ("nodes", format!("{}, of which {} labelled", count(self.nodes), count(self.labelled))),
             ("edges", format!("{} stored: {}", count(self.edges), self.edge_count())),
@@ -160,7 +170,10 @@ impl fmt::Display for Description {
                     count(isolated)
                 ),
             ),
-            ("features", format!("{}{}", count(self.features), names.collect::<String>())),
+            (
+                "features",
+                format!("{}{precision}{}", count(self.features), names.collect::<String>()),
+            ),
             ("classes", format!("{}, {task}", count(self.classes))),
             ("balance", balance),
             ("split", self.split_sizes() + &others),

@@ -25,8 +25,11 @@ pub fn export(dataset: &Dataset, split: usize, out: &Path, force: bool) -> Resul
         graph.degrees().zip(0..).flat_map(|(degree, target)| std::iter::repeat_n(target, degree));
     write_numbers(&file("edge_index"), &[2, graph.neighbors.len()], sources.chain(targets))?;
     write_npy(&file("x"), f32::DTYPE, &[nodes, features.width], |file| {
-        (0..nodes as u32)
-            .try_for_each(|node| file.write_all(bytemuck::cast_slice(features.row(node))))
+        let mut row = vec![0.0; features.width];
+        (0..nodes as u32).try_for_each(|node| {
+            features.read_row(node, &mut row);
+            file.write_all(bytemuck::cast_slice(&row))
+        })
     })?;
     match &dataset.labels {
         Labels::Single(labels) => {

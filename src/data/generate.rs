@@ -11,11 +11,14 @@ use anyhow::{Result, ensure};
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
 
+use super::buffer::{Buffer, Spill, ensure_room, pieces};
 use super::contents::LABELS;
 use super::dataset::numbered;
 use super::graph::{self, Edge};
-use super::workspace::{Workspace, ensure_room, pieces};
-use super::{Dataset, Features, Labels, Metric, Provenance, Split, contents, padded, store};
+use super::workspace::{Resources, Workspace};
+use super::{
+    Dataset, FeaturePrecision, Features, Labels, Metric, Provenance, Split, contents, store,
+};
 use crate::random::{Key, Purpose};
 
 /// The share of a node's links that aim at its own community.
@@ -81,16 +84,18 @@ impl Shape {
 
 impl Plan {
     /// The most that generating holds on disk at one time.
-    pub fn disk_bytes(&self) -> u64 {
+    fn disk_bytes(&self, workspace: &Workspace) -> u64 {
         let (nodes, edges) = (self.nodes as u64, self.edges as u64);
         let label_bytes = if self.multi_label { self.classes as u64 } else { 4 };
         let (graph, sorting) = (8 * nodes + 8 * edges, 24 * edges);
         // The edges are sorted, and their scratch files gone, before the features are written.
-        graph + 8 * nodes + sorting.max(nodes * (4 * padded(self.features) as u64 + label_bytes))
+        graph
+            + 13 * nodes
+            + sorting.max(workspace.feature_bytes(self.nodes, self.features) + nodes * label_bytes)
     }
 }
 
-/// A small graph that needs no files. Features alone classify about half of its nodes.
+/// A small graph that needs no files. Its edges tell more than its features.
 pub fn demo() -> Dataset {
     let generate = || generate(&Shape::Demo.plan(1.0)?, 0, &Workspace::in_memory());
     let mut dataset = generate().expect("nothing is written to disk");
@@ -99,9 +104,20 @@ pub fn demo() -> Dataset {
 }
 
 /// Generates a store at `out`, unless the disk is too small for it.
-pub fn generate_store(plan: &Plan, seed: u64, out: &Path, force: bool) -> Result<Dataset> {
-    store::create(out, force, |workspace| {
-        ensure_room(&workspace.folder, plan.disk_bytes(), "at this --scale the graph")?;
+pub fn generate_store(
+    plan: &Plan,
+    seed: u64,
+    precision: FeaturePrecision,
+    out: &Path,
+    force: bool,
+    resources: Resources,
+) -> Result<Dataset> {
+    store::create(out, force, precision, resources, |workspace| {
+        ensure_room(
+            &workspace.spill.folder,
+            plan.disk_bytes(workspace),
+            "at this --scale the graph",
+        )?;
         generate(plan, seed, workspace)
     })
 }
@@ -111,22 +127,23 @@ pub fn generate(plan: &Plan, seed: u64, workspace: &Workspace) -> Result<Dataset
     let groups = if plan.multi_label { LABEL_SETS } else { plan.classes };
     let generator = Generator { plan, seed, groups, communities: 2 * groups as u32 };
 
-    let mut ids = workspace.scratch::<u32>(plan.nodes)?;
+    let mut ids = workspace.spill.zeros::<u32>(plan.nodes)?;
     ids.iter_mut().zip(0..).for_each(|(id, rank)| *id = rank);
     ids.shuffle(&mut generator.key(Draw::Ids).stream());
-    let mut edges = workspace.scratch::<Edge>(plan.edges)?;
-    let linked = generator.link(&ids, &mut edges);
+    let mut edges = workspace.spill.zeros::<Edge>(plan.edges)?;
+    workspace.observer.progress("drawing edges", 0, None);
+    let linked = generator.link(&ids, &generator.quotas(&workspace.spill)?, &mut edges);
     let (graph, _) = graph::build(plan.nodes, &edges[..linked], false, workspace)?;
     drop(edges);
 
-    let mut group_of = vec![0; plan.nodes];
+    let mut group_of = workspace.spill.zeros(plan.nodes)?;
     ids.iter().zip(0..).for_each(|(&id, rank)| group_of[id as usize] = generator.group(rank));
     Ok(Dataset {
         graph,
         features: generator.features(&group_of, workspace)?,
         labels: generator.labels(&group_of, workspace)?,
         class_names: numbered(plan.classes),
-        splits: vec![generator.split()],
+        splits: vec![generator.split(&workspace.spill)?],
         ids: None,
         feature_names: None,
         metric: plan.metric,
@@ -171,7 +188,7 @@ impl Generator<'_> {
     }
 
     /// How many links each rank makes: one at least, and heavy-tailed shares of the rest.
-    fn quotas(&self) -> Vec<u32> {
+    fn quotas(&self, spill: &Spill) -> Result<Buffer<u32>> {
         let key = self.key(Draw::Appetite);
         let appetite = |rank: u32| {
             f64::from(key.at(rank).at(0u32).unit() / key.at(rank).at(1u32).unit().sqrt())
@@ -188,13 +205,13 @@ impl Generator<'_> {
             edges_left -= quota;
             quota as u32
         };
-        (0..nodes).map(quota).collect()
+        spill.collect((0..nodes).map(quota))
     }
 
     /// Fills the front of `edges`, and says how far.
-    fn link(&self, ids: &[u32], edges: &mut [Edge]) -> usize {
-        const RANKS_A_TASK: usize = 1024;
-        let quotas = self.quotas();
+    fn link(&self, ids: &[u32], quotas: &[u32], edges: &mut [Edge]) -> usize {
+        const RANKS_A_TASK: usize = 4096;
+
         let sizes: Vec<usize> = quotas
             .chunks(RANKS_A_TASK)
             .map(|quotas| quotas.iter().map(|&quota| quota as usize).sum())
@@ -238,16 +255,14 @@ impl Generator<'_> {
             .map(|index| bell(self.key(Draw::Centres).at(index)) * SIGNAL / (width as f32).sqrt())
             .collect();
         let noise = self.key(Draw::Noise);
-        workspace.features(self.plan.nodes, width, |values| {
-            values.par_chunks_mut(padded(width)).zip(group_of).enumerate().for_each(
-                |(node, (row, &group))| {
-                    let (key, centre) =
-                        (noise.at(node as u64), &centres[group as usize * width..][..width]);
-                    for ((value, centre), column) in row.iter_mut().zip(centre).zip(0u32..) {
-                        *value = centre + bell(key.at(column));
-                    }
-                },
-            );
+        workspace.features(self.plan.nodes, width, |rows| {
+            rows.set_all(|node, row| {
+                let (key, centre) =
+                    (noise.at(node as u64), &centres[group_of[node] as usize * width..][..width]);
+                for ((value, centre), column) in row.iter_mut().zip(centre).zip(0u32..) {
+                    *value = centre + bell(key.at(column));
+                }
+            });
             Ok(())
         })
     }
@@ -263,7 +278,7 @@ impl Generator<'_> {
             }
         };
         if !self.plan.multi_label {
-            let mut labels = workspace.array::<i32>(LABELS, &[nodes])?;
+            let mut labels = workspace.spill.array::<i32>(LABELS, &[nodes])?;
             labels
                 .par_iter_mut()
                 .enumerate()
@@ -276,7 +291,7 @@ impl Generator<'_> {
                 || self.key(Draw::LabelSets).at(index as u64).unit() <= LABEL_DENSITY
         };
         let sets: Vec<i8> = (0..self.groups * classes).map(|index| in_set(index).into()).collect();
-        let mut labels = workspace.array::<i8>(LABELS, &[nodes, classes])?;
+        let mut labels = workspace.spill.array::<i8>(LABELS, &[nodes, classes])?;
         labels.par_chunks_mut(classes).enumerate().for_each(|(node, row)| {
             row.copy_from_slice(&sets[noisy_group(node) * classes..][..classes]);
         });
@@ -284,22 +299,23 @@ impl Generator<'_> {
     }
 
     /// Deals each node to a part with the odds of the places left in it.
-    fn split(&self) -> Split {
+    fn split(&self, spill: &Spill) -> Result<Split> {
         let (nodes, key) = (self.plan.nodes as u64, self.key(Draw::Split));
         let mut share = 0.0;
         let mut ends = self.plan.split.map(|part| {
             share += part;
             ((share * nodes as f64).round() as u64).clamp(1, nodes)
         });
-        let mut parts = [const { Vec::new() }; 3];
+        let mut parts = [(); 3].map(|()| spill.empty());
         for node in 0..nodes {
             let place = key.at(node).below(nodes - node);
             if let Some(part) = ends.iter().position(|&end| place < end) {
-                parts[part].push(node as u32);
+                parts[part].push(node as u32)?;
                 ends[part..].iter_mut().for_each(|end| *end -= 1);
             }
         }
-        parts.into()
+        let [train, val, test] = parts.map(Buffer::into_array);
+        Ok(Split { train: train?, val: val?, test: test? })
     }
 }
 

@@ -4,11 +4,14 @@
 //! that is larger than memory. So they first go to a few hundred buckets of consecutive nodes, and
 //! each bucket is then sorted on its own. The result does not depend on the number of threads.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use anyhow::Result;
 use rayon::prelude::*;
 
+use super::buffer::{Buffer, Spill, pieces};
 use super::contents::{NEIGHBORS, OFFSETS};
-use super::workspace::{Workspace, pieces};
+use super::workspace::Workspace;
 use super::{Dropped, Graph};
 
 /// Source, then target.
@@ -16,6 +19,8 @@ pub type Edge = [u32; 2];
 
 const EDGES_A_BUCKET: usize = 1 << 14;
 const MOST_BUCKETS: usize = 1024;
+/// Each share of the edges has a cursor into every bucket.
+const MOST_SHARES: usize = 64;
 
 /// An entry is, from the top: the target's place in its bucket (31 bits), the source (32 bits), and
 /// whether it is only the mirror image of a listed edge. So a listed edge sorts before its twin.
@@ -49,12 +54,14 @@ pub fn build(
         nodes.div_ceil((edges.len() / EDGES_A_BUCKET).clamp(2, MOST_BUCKETS)).next_power_of_two();
     let buckets = Buckets { shift: span.ilog2(), count: nodes.div_ceil(span), directed };
 
-    let shares: Vec<&[Edge]> =
-        edges.chunks(edges.len().div_ceil(rayon::current_num_threads()).max(1)).collect();
+    workspace.observer.progress("grouping edges", 0, None);
+    let shares: Vec<&[Edge]> = edges
+        .chunks(edges.len().div_ceil(rayon::current_num_threads().min(MOST_SHARES)).max(1))
+        .collect();
     let counts: Vec<Vec<usize>> = shares.par_iter().map(|share| buckets.count(share)).collect();
     let sizes: Vec<usize> =
         (0..buckets.count).map(|bucket| counts.iter().map(|share| share[bucket]).sum()).collect();
-    let mut entries = workspace.scratch::<u64>(sizes.iter().sum())?;
+    let mut entries = workspace.spill.zeros::<u64>(sizes.iter().sum())?;
     let self_loops = edges.len() - entries.len() / if directed { 1 } else { 2 };
 
     let mut slots: Vec<Vec<_>> = shares.iter().map(|_| Vec::new()).collect();
@@ -71,17 +78,27 @@ pub fn build(
         });
     });
 
-    let mut offsets = workspace.array::<u64>(OFFSETS, &[nodes + 1])?;
+    let mut offsets = workspace.spill.array::<u64>(OFFSETS, &[nodes + 1])?;
+    let (spill, done) =
+        (workspace.spill.shared_by(rayon::current_num_threads().div_ceil(8)), AtomicU64::new(0));
     let sorted: Vec<Sorted> = pieces(&mut entries, sizes)
         .into_par_iter()
         .zip(offsets[1..].par_chunks_mut(span))
-        .map_init(Vec::new, |rows, (entries, degrees)| sort_bucket(entries, degrees, rows))
-        .collect();
+        .map_init(Buffer::default, |rows, (entries, degrees)| {
+            workspace.observer.progress(
+                "sorting edges",
+                done.fetch_add(1, Relaxed),
+                Some(buckets.count as u64),
+            );
+            let rows = room(rows, entries.len(), &spill)?;
+            Ok(sort_bucket(entries, degrees, rows))
+        })
+        .collect::<Result<_>>()?;
     for node in 0..nodes {
         offsets[node + 1] += offsets[node];
     }
 
-    let mut neighbors = workspace.array::<u32>(NEIGHBORS, &[offsets[nodes] as usize])?;
+    let mut neighbors = workspace.spill.array::<u32>(NEIGHBORS, &[offsets[nodes] as usize])?;
     pieces(&mut neighbors, sorted.iter().map(|bucket| bucket.neighbors.len()))
         .into_par_iter()
         .zip(&sorted)
@@ -93,6 +110,16 @@ pub fn build(
         dangling_edges: 0,
     };
     Ok((Graph { offsets: offsets.into_array()?, neighbors: neighbors.into_array()? }, dropped))
+}
+
+/// `length` entries of a buffer that is reused from bucket to bucket.
+fn room<'a>(buffer: &'a mut Buffer<u64>, length: usize, spill: &Spill) -> Result<&'a mut [u64]> {
+    if buffer.len() < length {
+        // The old one goes first, so that the two never count together.
+        *buffer = Buffer::default();
+        *buffer = spill.zeros(length + length / 8)?;
+    }
+    Ok(&mut buffer[..length])
 }
 
 struct Buckets {
@@ -132,11 +159,11 @@ struct Sorted<'a> {
 }
 
 /// Overwrites the front of `entries` with the bucket's neighbour lists, and `degrees` (zeros) with their lengths.
-fn sort_bucket<'a>(entries: &'a mut [u64], degrees: &mut [u64], rows: &mut Vec<u64>) -> Sorted<'a> {
+fn sort_bucket<'a>(entries: &'a mut [u64], degrees: &mut [u64], rows: &mut [u64]) -> Sorted<'a> {
     let cursors = degrees;
     entries.iter().for_each(|entry| cursors[(entry >> PLACE_SHIFT) as usize] += 1);
     cursors.iter_mut().fold(0, |start, cursor| start + std::mem::replace(cursor, start));
-    rows.resize(entries.len(), 0);
+
     for &entry in entries.iter() {
         let cursor = &mut cursors[(entry >> PLACE_SHIFT) as usize];
         rows[*cursor as usize] = entry;

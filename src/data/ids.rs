@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 use std::hash::{BuildHasher, Hasher};
 
+use anyhow::Result;
+
 use super::Array;
+use super::buffer::{Buffer, Spill};
 
 /// Strings, end to end.
 #[derive(Clone)]
@@ -25,25 +28,25 @@ fn slice<'a>(offsets: &[u64], bytes: &'a [u8], index: usize) -> &'a [u8] {
 
 /// Numbers distinct strings in the order in which they come.
 pub struct Interner {
-    offsets: Vec<u64>,
-    bytes: Vec<u8>,
+    offsets: Buffer<u64>,
+    bytes: Buffer<u8>,
     /// Open addressing, at most half full: a hash's top half, then the number plus one; 0 if free.
-    slots: Vec<u64>,
+    slots: Buffer<u64>,
+    spill: Spill,
     hasher: foldhash::fast::RandomState,
 }
 
-impl Default for Interner {
-    fn default() -> Self {
-        Interner {
-            offsets: vec![0],
-            bytes: Vec::new(),
-            slots: vec![0; 16],
-            hasher: Default::default(),
-        }
-    }
-}
-
 impl Interner {
+    pub fn new(spill: &Spill) -> Result<Self> {
+        Ok(Interner {
+            offsets: spill.zeros(1)?,
+            bytes: spill.empty(),
+            slots: spill.zeros(16)?,
+            spill: spill.clone(),
+            hasher: Default::default(),
+        })
+    }
+
     pub fn count(&self) -> usize {
         self.offsets.len() - 1
     }
@@ -53,19 +56,20 @@ impl Interner {
     }
 
     /// The string's number, and whether it is new. The caller keeps the count below `u32::MAX`.
-    pub fn insert(&mut self, text: &[u8]) -> (u32, bool) {
+    pub fn insert(&mut self, text: &[u8]) -> Result<(u32, bool)> {
         let tag = self.tag(text);
         let slot = match self.probe(text, tag) {
-            Ok(number) => return (number, false),
+            Ok(number) => return Ok((number, false)),
             Err(slot) => slot,
         };
-        self.bytes.extend_from_slice(text);
-        self.offsets.push(self.bytes.len() as u64);
-        self.slots[slot] = u64::from(tag) << 32 | self.count() as u64;
+        self.bytes.extend(text)?;
+        self.offsets.push(self.bytes.len() as u64)?;
+        let count = self.count() as u64;
+        self.slots[slot] = u64::from(tag) << 32 | count;
         if self.count() * 2 > self.slots.len() {
-            self.grow();
+            self.grow()?;
         }
-        (self.count() as u32 - 1, true)
+        Ok((count as u32 - 1, true))
     }
 
     pub fn find(&self, text: &[u8]) -> Option<u32> {
@@ -116,17 +120,17 @@ impl Interner {
         }
     }
 
-    fn grow(&mut self) {
+    fn grow(&mut self) -> Result<()> {
         let size = self.slots.len() * 2;
-        for slot in
-            std::mem::replace(&mut self.slots, vec![0; size]).into_iter().filter(|&slot| slot != 0)
-        {
+        let old = std::mem::replace(&mut self.slots, self.spill.zeros(size)?);
+        for &slot in old.iter().filter(|&&slot| slot != 0) {
             let mut at = self.home((slot >> 32) as u32);
             while self.slots[at] != 0 {
                 at = (at + 1) & (size - 1);
             }
             self.slots[at] = slot;
         }
+        Ok(())
     }
 }
 
@@ -134,7 +138,7 @@ impl Interner {
 pub enum IdLookup {
     /// This many nodes, known by their row.
     Rows(usize),
-    Named(Interner),
+    Named(Box<Interner>),
 }
 
 impl IdLookup {
@@ -144,9 +148,14 @@ impl IdLookup {
 
     pub(super) fn new(ids: Option<&Texts>, nodes: usize) -> Self {
         let Some(ids) = ids else { return IdLookup::Rows(nodes) };
-        let mut interner = Interner::default();
-        (0..nodes).for_each(|node| _ = interner.insert(slice(&ids.offsets, &ids.bytes, node)));
-        IdLookup::Named(interner)
+        let intern = || {
+            let mut interner = Interner::new(&Spill::default())?;
+            (0..nodes).try_for_each(|node| {
+                interner.insert(slice(&ids.offsets, &ids.bytes, node)).map(drop)
+            })?;
+            anyhow::Ok(interner)
+        };
+        IdLookup::Named(Box::new(intern().expect("nothing is written to disk")))
     }
 
     pub fn nodes(&self) -> usize {
@@ -178,12 +187,17 @@ impl IdLookup {
     }
 
     /// The ids to store: none, if they only count the rows.
-    pub fn into_texts(self) -> Option<Texts> {
-        let IdLookup::Named(interner) = self else { return None };
+    pub fn into_texts(self) -> Result<Option<Texts>> {
+        let IdLookup::Named(interner) = self else { return Ok(None) };
         let counts_rows =
             (0..interner.count()).all(|node| interner.get(node) == node.to_string().as_bytes());
-        (!counts_rows)
-            .then(|| Texts { offsets: interner.offsets.into(), bytes: interner.bytes.into() })
+        if counts_rows {
+            return Ok(None);
+        }
+        Ok(Some(Texts {
+            offsets: interner.offsets.into_array()?,
+            bytes: interner.bytes.into_array()?,
+        }))
     }
 }
 

@@ -18,3 +18,6 @@ pub const NPY_STRING_BYTES: usize = 1 << 16;
 
 /// Deflate cannot shrink anything further, so an archive that claims more is damaged.
 pub const DEFLATE_RATIO: u64 = 1032;
+
+/// Stored splits of one data set.
+pub const SPLITS: usize = 1000;

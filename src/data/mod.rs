@@ -1,6 +1,7 @@
 //! Data sets: the memory-mapped store, and the ways into and out of it.
 
 mod array;
+mod buffer;
 pub(crate) mod cache;
 mod contents;
 mod dataset;
@@ -12,9 +13,9 @@ pub mod generate;
 mod graph;
 mod ids;
 mod import;
-pub mod limits;
+mod limits;
 mod node_list;
-pub mod npy;
+mod npy;
 mod npz;
 mod options;
 mod source;
@@ -26,7 +27,10 @@ pub mod wording;
 pub mod workspace;
 
 pub use array::Array;
-pub use dataset::{Dataset, Dropped, Features, Graph, Labels, Metric, Provenance, Split, padded};
+pub use dataset::{
+    Dataset, Dropped, FeaturePrecision, FeatureValues, Features, Graph, Labels, Metric, Provenance,
+    Split, padded,
+};
 pub use describe::{Description, describe};
 pub use element::{header as npy_header, write_npy};
 pub use export::export;
@@ -34,4 +38,5 @@ pub use generate::demo;
 pub use ids::{IdLookup, Texts};
 pub use node_list::read_node_list;
 pub use options::ImportOptions;
-pub use source::{Observer, Source, open};
+pub use source::{Source, open};
+pub use workspace::{Observer, Resources};

@@ -5,8 +5,10 @@ use std::io::{BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use bytemuck::Pod;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr};
 
+use super::buffer::{Buffer, Spill};
 use super::element::MAGIC;
 use super::limits;
 
@@ -118,26 +120,28 @@ impl<'a> Npy<'a> {
     }
 
     /// Every entry through `convert`, which also gets its row and column, in C order.
-    pub fn map<T: Clone + Default>(
+    pub fn map<T: Pod>(
         self,
+        spill: &Spill,
         mut convert: impl FnMut(usize, usize, f64) -> Result<T>,
-    ) -> Result<Vec<T>> {
+    ) -> Result<Buffer<T>> {
         let (_, columns) = self.matrix()?;
-        let mut values = vec![T::default(); self.count()];
+        let mut buffer = spill.zeros(self.count())?;
+        let values = &mut *buffer;
         self.for_each(|row, column, number| {
             values[row * columns + column] = convert(row, column, number)?;
             Ok(())
         })?;
-        Ok(values)
+        Ok(buffer)
     }
 
-    pub fn numbers(self) -> Result<Vec<f64>> {
-        self.map(|_, _, number| Ok(number))
+    pub fn numbers(self, spill: &Spill) -> Result<Buffer<f64>> {
+        self.map(spill, |_, _, number| Ok(number))
     }
 
     /// Entries that must be whole numbers below `bound`.
-    pub fn indices(self, bound: usize) -> Result<Vec<usize>> {
-        self.map(|row, _, number| {
+    pub fn indices(self, bound: usize, spill: &Spill) -> Result<Buffer<usize>> {
+        self.map(spill, |row, _, number| {
             whole_below(number, bound).with_context(|| {
                 format!("entry {row} is {number}, not a whole number below {bound}")
             })

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use clap::Arg;
 use serde::{Deserialize, Serialize};
 
+use super::FeaturePrecision;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct ImportOptions {
@@ -18,6 +20,9 @@ pub struct ImportOptions {
     /// Give a graph that has no features some, made from each node's log-degree
     #[arg(long, help_heading = "Import", switch = ())]
     pub degree_features: Option<bool>,
+    /// How the store keeps features; bf16 halves them, and rounds to 8 significant bits [default: f32]
+    #[arg(long, help_heading = "Import", value_name = "TYPE")]
+    pub feature_precision: Option<FeaturePrecision>,
     /// Seed of the 60/20/20 split that data without a split gets [default: 0]
     #[arg(long, help_heading = "Import", value_name = "N")]
     pub split_seed: Option<u64>,

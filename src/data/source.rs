@@ -9,26 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::download::catalog::{self, CATALOG};
 use super::download::download;
 use super::workspace::Workspace;
-use super::{Dataset, ImportOptions, cache, demo, import, store};
-
-/// Hears what the user should know while a data set is opened.
-pub trait Observer {
-    fn remark(&self, _text: &str) {}
-
-    /// A download has this many of its bytes.
-    fn downloaded(&self, _bytes: u64, _total: Option<u64>) {}
-
-    /// A download has stopped, whole or not.
-    fn download_ended(&self) {}
-}
-
-/// Says nothing.
-impl Observer for () {}
+use super::{Dataset, FeaturePrecision, ImportOptions, Resources, cache, demo, import, store};
 
 /// Opens a store, converts any other source once into the cache, fetches a public data set by its
 /// name, or generates `demo`.
 pub fn open(name_or_path: impl AsRef<Path>) -> Result<Dataset> {
-    Source::resolve(name_or_path.as_ref(), &ImportOptions::default())?.open(&())
+    Source::resolve(name_or_path.as_ref(), &ImportOptions::default())?.open(Resources::default())
 }
 
 /// All that it takes to open the same data again, from any working folder.
@@ -87,7 +73,7 @@ impl Source {
         Ok(Source { origin, options })
     }
 
-    pub fn open(&self, observer: &dyn Observer) -> Result<Dataset> {
+    pub fn open(&self, resources: Resources) -> Result<Dataset> {
         if let Some(dataset) = self.ready_made()? {
             return Ok(dataset);
         }
@@ -97,20 +83,24 @@ impl Source {
             Origin::Tables { edges, nodes } => nodes.iter().chain([edges]).cloned().collect(),
         };
         files.extend(self.options.features.iter().chain(&self.options.label_file).cloned());
-        let dataset = cache::open(&format!("{self:?}"), &files, |workspace| {
-            self.convert(workspace, observer)
-        })?;
-        dataset.provenance.notes.iter().for_each(|note| observer.remark(note));
+        let dataset =
+            cache::open(&format!("{self:?}"), &files, self.precision(), resources, |workspace| {
+                self.convert(workspace)
+            })?;
+        dataset.provenance.notes.iter().for_each(|note| resources.observer.remark(note));
         Ok(dataset)
     }
 
     /// Converts the source to a store at `out`.
-    pub fn import(&self, out: &Path, force: bool, observer: &dyn Observer) -> Result<Dataset> {
-        let dataset = store::create(out, force, |workspace| match self.ready_made()? {
-            Some(dataset) => Ok(dataset),
-            None => self.convert(workspace, observer),
-        })?;
-        dataset.provenance.notes.iter().for_each(|note| observer.remark(note));
+    pub fn import(&self, out: &Path, force: bool, resources: Resources) -> Result<Dataset> {
+        let dataset =
+            store::create(out, force, self.precision(), resources, |workspace| {
+                match self.ready_made()? {
+                    Some(dataset) => Ok(dataset),
+                    None => self.convert(workspace),
+                }
+            })?;
+        dataset.provenance.notes.iter().for_each(|note| resources.observer.remark(note));
         Ok(dataset)
     }
 
@@ -124,21 +114,27 @@ impl Source {
         let recorded = dataset.provenance.options.given();
         for (flag, value) in self.options.given() {
             ensure!(
-                recorded.get(&flag).map_or(value == false, |recorded| *recorded == value),
+                recorded
+                    .get(&flag)
+                    .map_or(value == false || value == "f32", |recorded| *recorded == value),
                 "{self} is already converted, and not with this --{flag}; drop the flag, or import the original files with it"
             );
         }
         Ok(Some(dataset))
     }
 
-    fn convert(&self, workspace: &Workspace, observer: &dyn Observer) -> Result<Dataset> {
+    fn precision(&self) -> FeaturePrecision {
+        self.options.feature_precision.unwrap_or_default()
+    }
+
+    fn convert(&self, workspace: &Workspace) -> Result<Dataset> {
         let importer = import::Importer::new(&self.options, workspace);
         match &self.origin {
             Origin::Demo => Ok(demo()),
             Origin::Name(name) => {
                 let public = catalog::find(name)
                     .with_context(|| format!("this vrgnn knows no data set {name}; upgrade it"))?;
-                importer.import(&download(public, observer)?)
+                importer.import(&download(public, workspace.observer)?)
             }
             Origin::Path(path) => importer.import(path),
             Origin::Tables { edges, nodes } => importer.import_tables(edges, nodes.as_deref()),

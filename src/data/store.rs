@@ -15,8 +15,11 @@ use super::element::{Element, write_npy};
 use super::npy::Npy;
 use super::staging::{Overwrite, Staging};
 use super::validate::validate;
-use super::workspace::Workspace;
-use super::{Array, Dataset, Features, Graph, Labels, Metric, Provenance, Split, Texts};
+use super::workspace::{Resources, Workspace};
+use super::{
+    Array, Dataset, FeaturePrecision, FeatureValues, Features, Graph, Labels, Metric, Provenance,
+    Split, Texts,
+};
 
 const MANIFEST: &str = "manifest.json";
 const FORMAT: &str = "vrgnn-store";
@@ -31,6 +34,7 @@ struct Manifest {
     version: u64,
     fingerprint: String,
     features: usize,
+    feature_precision: FeaturePrecision,
     feature_names: Option<Vec<String>>,
     multi_label: bool,
     class_names: Vec<String>,
@@ -46,14 +50,22 @@ pub fn is_store(path: &Path) -> bool {
         || [OFFSETS, NEIGHBORS, FEATURES].iter().all(|name| path.join(name).exists())
 }
 
+/// Writes a data set as the store at `path`, in place of any other there.
+pub fn save(dataset: Dataset, path: &Path) -> Result<Dataset> {
+    create(path, true, dataset.features.precision(), Resources::default(), |_| Ok(dataset))
+}
+
 /// Makes a store at `path` of what `build` returns. On any failure, what was there stays.
-pub fn create(
+pub(super) fn create(
     path: &Path,
     force: bool,
+    precision: FeaturePrecision,
+    resources: Resources,
     build: impl FnOnce(&Workspace) -> Result<Dataset>,
 ) -> Result<Dataset> {
     let staging = Staging::new(path, Overwrite { force, kind: "store", is_of_kind: is_store })?;
-    let mut dataset = build(&Workspace::in_folder(staging.path()))?;
+    let mut dataset = build(&Workspace::in_folder(staging.path(), resources, precision))?;
+    resources.observer.progress("writing the store", 0, None);
     write(&mut dataset, staging.path())?;
     staging
         .commit(|other| open(other).is_ok_and(|other| other.fingerprint == dataset.fingerprint))?;
@@ -75,6 +87,7 @@ fn write(dataset: &mut Dataset, folder: &Path) -> Result<()> {
         version: VERSION,
         fingerprint: dataset.fingerprint.clone(),
         features: dataset.features.width,
+        feature_precision: dataset.features.precision(),
         feature_names: dataset.feature_names.clone(),
         multi_label: dataset.labels.is_multi(),
         class_names: dataset.class_names.clone(),
@@ -120,9 +133,13 @@ fn load(folder: &Path, manifest: Manifest) -> Result<Dataset> {
     };
     let ids =
         || anyhow::Ok(Texts { offsets: map(folder, ID_OFFSETS)?, bytes: map(folder, ID_BYTES)? });
+    let values = match manifest.feature_precision {
+        FeaturePrecision::F32 => FeatureValues::F32(map(folder, FEATURES)?),
+        FeaturePrecision::Bf16 => FeatureValues::Bf16(map(folder, FEATURES)?),
+    };
     let dataset = Dataset {
         graph: Graph { offsets: map(folder, OFFSETS)?, neighbors: map(folder, NEIGHBORS)? },
-        features: Features { values: map(folder, FEATURES)?, width: manifest.features },
+        features: Features { values, width: manifest.features },
         labels: if manifest.multi_label {
             Labels::Multi(map(folder, LABELS)?)
         } else {

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use rayon::prelude::*;
 
 use super::contents::{FEATURES, ID_OFFSETS, LABELS, NEIGHBORS, OFFSETS};
-use super::{Dataset, Graph, Labels, Split, padded};
+use super::{Dataset, FeatureValues, Graph, Labels, Split, padded};
 
 pub fn validate(dataset: &Dataset) -> Result<()> {
     let Dataset { graph, features, class_names, .. } = dataset;
@@ -22,9 +22,13 @@ pub fn validate(dataset: &Dataset) -> Result<()> {
         );
     }
 
+    let values = match &features.values {
+        FeatureValues::F32(values) => values.len(),
+        FeatureValues::Bf16(values) => values.len(),
+    };
     ensure!(
-        (1..=features.values.len()).contains(&features.width)
-            && nodes.checked_mul(padded(features.width)) == Some(features.values.len()),
+        (1..=values).contains(&features.width)
+            && nodes.checked_mul(padded(features.width)) == Some(values),
         "{FEATURES} does not have {nodes} rows of {} features",
         features.width
     );
@@ -73,29 +77,31 @@ fn has_sound_neighbors(graph: &Graph, node: u32) -> bool {
 
 /// Its messages are also what users read about a faulty split in their own files.
 pub fn validate_split(dataset: &Dataset, split: &Split) -> Result<()> {
-    let mut seen: Vec<Option<std::num::NonZeroU8>> = vec![None; dataset.graph.nodes()];
-    for (mark, (part, nodes)) in (1..).zip(Split::PARTS.into_iter().zip(split.parts())) {
+    let mut seen = vec![0u64; dataset.graph.nodes().div_ceil(64)];
+    let parts = || Split::PARTS.into_iter().zip(split.parts());
+    for (part, nodes) in parts() {
         for &node in nodes {
-            let Some(seen) = seen.get_mut(node as usize) else {
-                bail!("the {part} split holds node {node}, which does not exist");
-            };
-            let id = || dataset.node_id(node);
-            match std::mem::replace(seen, std::num::NonZeroU8::new(mark))
-                .map(|mark| Split::PARTS[mark.get() as usize - 1])
-            {
-                Some(other) if other == part => {
-                    bail!("node {} is twice in the {part} split; list it once", id())
+            ensure!(
+                (node as usize) < dataset.graph.nodes(),
+                "the {part} split holds node {node}, which does not exist"
+            );
+            let (word, bit, id) =
+                (&mut seen[node as usize / 64], 1 << (node % 64), || dataset.node_id(node));
+            if *word & bit != 0 {
+                match parts().find(|(_, nodes)| nodes.contains(&node)) {
+                    Some((other, _)) if other != part => bail!(
+                        "node {} is in both the {other} and the {part} split; keep it in one",
+                        id()
+                    ),
+                    _ => bail!("node {} is twice in the {part} split; list it once", id()),
                 }
-                Some(other) => bail!(
-                    "node {} is in both the {other} and the {part} split; keep it in one",
-                    id()
-                ),
-                None => ensure!(
-                    dataset.labels.is_known(node as usize, dataset.class_names.len()),
-                    "node {} is in the {part} split but has no label; label it, or take it out of the split",
-                    id()
-                ),
             }
+            *word |= bit;
+            ensure!(
+                dataset.labels.is_known(node as usize, dataset.class_names.len()),
+                "node {} is in the {part} split but has no label; label it, or take it out of the split",
+                id()
+            );
         }
     }
     Ok(())

@@ -1,145 +1,195 @@
-//! Where a data set under construction keeps its arrays: small ones in memory, large ones in
-//! mapped files, so that the disk and not the memory bounds its size.
+//! What a data set under construction may use, and where it reports.
 
-use std::fs::File;
-use std::ops::{Deref, DerefMut};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use bytemuck::Pod;
-use indicatif::HumanBytes;
-use memmap2::MmapMut;
+use anyhow::Result;
+use half::bf16;
+use rayon::prelude::*;
 
-use super::element::{Element, HEADER_BYTES, header};
-use super::{Array, Features, padded};
+use super::buffer::{Buffer, Spill, ensure_room};
+use super::contents::FEATURES;
+use super::dataset::widen;
+use super::{FeaturePrecision, FeatureValues, Features, padded};
 
-pub struct Workspace {
-    /// The store that is being written.
-    pub folder: PathBuf,
-    /// An array of more bytes than this goes to a file.
-    pub spill_above: u64,
+/// Hears what the user should know while a data set is fetched or converted.
+pub trait Observer: Sync {
+    fn remark(&self, _text: &str) {}
+
+    /// A long task has got this far. It lasts until another is reported, or the work ends.
+    fn progress(&self, _task: &str, _done: u64, _total: Option<u64>) {}
 }
 
-impl Workspace {
+/// Says nothing.
+impl Observer for () {}
+
+#[derive(Clone, Copy)]
+pub struct Resources<'a> {
+    /// Bytes that may be allocated, which does not count mapped files.
+    pub memory_limit: Option<u64>,
+    pub observer: &'a dyn Observer,
+}
+
+impl Default for Resources<'_> {
+    fn default() -> Self {
+        Resources { memory_limit: None, observer: &() }
+    }
+}
+
+impl Resources<'_> {
+    /// Below this, the readers' own buffers would break the limit.
+    pub const LEAST_MEMORY: u64 = 16 << 20;
+}
+
+/// No step holds more than twenty buffers, which leaves over a third of the limit for the rest.
+const BUFFERS_IN_LIMIT: u64 = 32;
+const LARGEST_BUFFER: u64 = 256 << 20;
+
+/// Values between two reports of progress.
+pub(super) const REPORT_EVERY: usize = 1 << 22;
+
+pub struct Workspace<'a> {
+    /// Its folder is the store that is being written.
+    pub(super) spill: Spill,
+    pub(super) observer: &'a dyn Observer,
+    precision: FeaturePrecision,
+}
+
+impl<'a> Workspace<'a> {
     pub fn in_memory() -> Self {
-        Workspace { folder: PathBuf::new(), spill_above: u64::MAX }
+        Workspace { spill: Spill::default(), observer: &(), precision: FeaturePrecision::F32 }
     }
 
-    pub fn in_folder(folder: &Path) -> Self {
-        Workspace { folder: folder.to_owned(), spill_above: 256 << 20 }
+    pub(super) fn in_folder(
+        folder: &Path,
+        resources: Resources<'a>,
+        precision: FeaturePrecision,
+    ) -> Self {
+        let limit = resources.memory_limit.unwrap_or(u64::MAX).max(Resources::LEAST_MEMORY);
+        let spill = Spill {
+            folder: folder.to_owned(),
+            above: (limit / BUFFERS_IN_LIMIT).min(LARGEST_BUFFER) as usize,
+        };
+        Workspace { spill, observer: resources.observer, precision }
     }
 
-    /// Zeros that are gone once dropped.
-    pub(super) fn scratch<T: Pod>(&self, length: usize) -> Result<Buffer<T>> {
-        self.buffer(length, &[], || tempfile::tempfile_in(&self.folder))
+    pub(super) fn feature_bytes(&self, nodes: usize, width: usize) -> u64 {
+        let value_bytes = if self.precision == FeaturePrecision::Bf16 { 2 } else { 4 };
+        (nodes as u64).saturating_mul(value_bytes * padded(width) as u64)
     }
 
-    /// Zeros that become the store's file of this name. If they spill, that file is written in place.
-    pub(super) fn array<T: Element>(&self, name: &str, shape: &[usize]) -> Result<Buffer<T>> {
-        let length = shape.iter().fold(1, |length: usize, &side| length.saturating_mul(side));
-        self.buffer(length, &header(T::DTYPE, shape), || File::create_new(self.folder.join(name)))
+    /// Refuses, before any is read, an import whose arrays and sorting the disk has no room for.
+    pub(super) fn ensure_room_to_import(
+        &self,
+        nodes: usize,
+        width: usize,
+        edges: usize,
+        directed: bool,
+    ) -> Result<()> {
+        // An edge is listed (8 bytes), and each entry made of it is sorted (8) and stored (4).
+        let edge_bytes = edges as u64 * if directed { 20 } else { 32 };
+        let bytes = self.feature_bytes(nodes, width).saturating_add(edge_bytes + 24 * nodes as u64);
+        ensure_room(&self.spill.folder, bytes, "the import")
     }
 
-    /// Features that `fill` writes into padded rows of zeros.
+    /// Features that `fill` writes into rows of zeros.
     pub(super) fn features(
         &self,
         nodes: usize,
         width: usize,
-        fill: impl FnOnce(&mut [f32]) -> Result<()>,
+        fill: impl FnOnce(&mut FeatureRows) -> Result<()>,
     ) -> Result<Features> {
-        let mut values = self.array(super::contents::FEATURES, &[nodes, padded(width)])?;
-        fill(&mut values)?;
-        Ok(Features { values: values.into_array()?, width })
-    }
-
-    fn buffer<T: Pod>(
-        &self,
-        length: usize,
-        header: &[u8],
-        create: impl FnOnce() -> std::io::Result<File>,
-    ) -> Result<Buffer<T>> {
-        let bytes = (length as u64).saturating_mul(size_of::<T>() as u64);
-        if bytes <= self.spill_above {
-            return Ok(Buffer::Memory(bytemuck::zeroed_vec(length)));
-        }
-        ensure_room(&self.folder, bytes, "one of the arrays")?;
-        let map = || {
-            let file = create()?;
-            // With its blocks reserved, a full disk is an error here and not a signal on a later write.
-            fs4::FileExt::allocate(&file, HEADER_BYTES as u64 + bytes)?;
-            // SAFETY: the file is new, in a folder that no other process writes to.
-            unsafe { MmapMut::map_mut(&file) }
+        let shape = [nodes, padded(width)];
+        let values = match self.precision {
+            FeaturePrecision::F32 => Values::F32(self.spill.array(FEATURES, &shape)?),
+            FeaturePrecision::Bf16 => Values::Bf16(self.spill.array(FEATURES, &shape)?),
         };
-        let mut map = map().with_context(|| {
-            format!("cannot write {} to {}", HumanBytes(bytes), self.folder.display())
-        })?;
-        map[..header.len()].copy_from_slice(header);
-        Ok(Buffer::File(map))
+        let mut rows = FeatureRows { values, nodes, width, written: 0, observer: self.observer };
+        fill(&mut rows)?;
+        let values = match rows.values {
+            Values::F32(values) => FeatureValues::F32(values.into_array()?),
+            Values::Bf16(values) => FeatureValues::Bf16(values.into_array()?),
+        };
+        Ok(Features { values, width })
     }
 }
 
-/// Refuses to begin writing what the disk has no room for.
-pub(super) fn ensure_room(folder: &Path, bytes: u64, what: &str) -> Result<()> {
-    let free = fs4::available_space(folder)
-        .with_context(|| format!("cannot read {}", folder.display()))?;
-    ensure!(
-        bytes <= free,
-        "{what} needs {}, but the disk of {} has {} free; make room, or write to another disk",
-        HumanBytes(bytes),
-        folder.display(),
-        HumanBytes(free)
-    );
-    Ok(())
+enum Values {
+    F32(Buffer<f32>),
+    Bf16(Buffer<u16>),
 }
 
-pub(super) enum Buffer<T> {
-    Memory(Vec<T>),
-    File(MmapMut),
+/// Features being written, in the precision of the store.
+pub(super) struct FeatureRows<'a> {
+    values: Values,
+    pub nodes: usize,
+    pub width: usize,
+    written: usize,
+    observer: &'a dyn Observer,
 }
 
-impl<T> Default for Buffer<T> {
-    fn default() -> Self {
-        Buffer::Memory(Vec::new())
-    }
-}
-
-impl<T: Pod> Buffer<T> {
-    pub fn into_array(self) -> Result<Array<T>> {
-        match self {
-            Buffer::Memory(values) => Ok(values.into()),
-            Buffer::File(map) => Array::mapped(map.make_read_only()?, HEADER_BYTES)
-                .context("a mapping is misaligned"),
+impl FeatureRows<'_> {
+    pub fn get(&self, node: usize, column: usize) -> f32 {
+        let index = node * padded(self.width) + column;
+        match &self.values {
+            Values::F32(values) => values[index],
+            Values::Bf16(values) => widen(values[index]),
         }
     }
-}
 
-impl<T: Pod> Deref for Buffer<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        match self {
-            Buffer::Memory(values) => values,
-            Buffer::File(map) => bytemuck::cast_slice(&map[HEADER_BYTES..]),
+    #[inline]
+    pub fn set(&mut self, node: usize, column: usize, value: f32) {
+        let index = node * padded(self.width) + column;
+        match &mut self.values {
+            Values::F32(values) => values[index] = value,
+            Values::Bf16(values) => values[index] = narrow(value),
         }
+        self.written += 1;
+        if self.written.is_multiple_of(REPORT_EVERY) {
+            self.report();
+        }
+    }
+
+    /// Has threads call `write` with each node and its row.
+    pub fn set_all(&mut self, write: impl Fn(usize, &mut [f32]) + Sync) {
+        let (width, stride) = (self.width, padded(self.width));
+        let step = REPORT_EVERY.div_ceil(stride);
+        for first in (0..self.nodes).step_by(step) {
+            let range = first * stride..self.nodes.min(first + step) * stride;
+            match &mut self.values {
+                Values::F32(values) => {
+                    values[range]
+                        .par_chunks_mut(stride)
+                        .enumerate()
+                        .for_each(|(row, values)| write(first + row, &mut values[..width]));
+                }
+                Values::Bf16(values) => {
+                    values[range].par_chunks_mut(stride).enumerate().for_each_init(
+                        || vec![0.0; width],
+                        |wide, (row, values)| {
+                            write(first + row, wide);
+                            values
+                                .iter_mut()
+                                .zip(wide)
+                                .for_each(|(value, wide)| *value = narrow(*wide));
+                        },
+                    )
+                }
+            }
+            self.written = self.nodes.min(first + step) * width;
+            self.report();
+        }
+    }
+
+    fn report(&self) {
+        self.observer.progress(
+            "writing features",
+            self.written as u64,
+            Some((self.nodes * self.width) as u64),
+        );
     }
 }
 
-impl<T: Pod> DerefMut for Buffer<T> {
-    fn deref_mut(&mut self) -> &mut [T] {
-        match self {
-            Buffer::Memory(values) => values,
-            Buffer::File(map) => bytemuck::cast_slice_mut(&mut map[HEADER_BYTES..]),
-        }
-    }
-}
-
-/// Cuts `values` into consecutive pieces of these lengths, for threads to fill.
-pub(super) fn pieces<T>(
-    mut values: &mut [T],
-    lengths: impl IntoIterator<Item = usize>,
-) -> Vec<&mut [T]> {
-    lengths
-        .into_iter()
-        .map(|length| values.split_off_mut(..length).expect("the lengths fit"))
-        .collect()
+/// Rounds to the nearest, but never to infinity.
+fn narrow(value: f32) -> u16 {
+    bf16::from_f32(value.clamp(bf16::MIN.to_f32(), bf16::MAX.to_f32())).to_bits()
 }

@@ -7,7 +7,7 @@ use super::scaling::LOAD_VALUES;
 use super::{ScaledFeatures, Scaling, Table};
 use crate::backend::*;
 use crate::config::ModelKind;
-use crate::data::{Dataset, Graph};
+use crate::data::{Dataset, FeaturePrecision, FeatureValues, Graph};
 use crate::machine::Placement;
 
 /// A node's row scale and column scale in [`Propagation`].
@@ -94,14 +94,16 @@ impl<M: Memory> Inputs<M> {
         let pending = *subject.scaling != Scaling::None
             || subject.columns.is_some()
             || memory.precision() != Precision::F32
+            || features.precision() != FeaturePrecision::F32
             || home != Home::Device;
-        let features = match home {
-            Home::Staged => Table::Stored(scaled),
-            _ if pending => Table::new(memory, home, rows, width)?,
-            _ => {
-                let values = Values::F32(memory.share(&features.values)?);
-                Table::Addressable(Matrix { values, rows, width })
-            }
+        let features = match (home, &features.values) {
+            (Home::Staged, _) => Table::Stored(scaled),
+            (_, FeatureValues::F32(values)) if !pending => Table::Addressable(Matrix {
+                values: Values::F32(memory.share(values)?),
+                rows,
+                width,
+            }),
+            _ => Table::new(memory, home, rows, width)?,
         };
         Ok(Inputs { graph: propagation(memory, subject, graph, model)?, features, pending })
     }

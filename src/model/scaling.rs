@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Subject;
 use crate::backend::{Matrix, Memory};
 use crate::config::Normalize;
-use crate::data::{Features, padded};
+use crate::data::{FeatureValues, Features, padded};
 use crate::read_ahead::{read_ahead, row};
 
 /// Values scaled at a time, which bounds the host memory that loading takes.
@@ -88,11 +88,14 @@ impl ScaledFeatures {
 
     /// Fills a padded row.
     pub fn read(&self, node: u32, row: &mut [f32]) {
-        let (stored, (values, padding)) = (self.features.row(node), row.split_at_mut(self.width()));
+        let (values, padding) = row.split_at_mut(self.width());
         match &self.columns {
-            None => values.copy_from_slice(stored),
+            None => self.features.read_row(node, values),
             Some(columns) => {
-                values.iter_mut().zip(columns).for_each(|(value, &column)| *value = stored[column]);
+                values
+                    .iter_mut()
+                    .zip(columns)
+                    .for_each(|(value, &column)| *value = self.features.value(node, column));
             }
         }
         padding.fill(0.0);
@@ -115,7 +118,11 @@ impl ScaledFeatures {
 }
 
 fn read_rows_ahead(features: &Features, nodes: &[u32]) {
-    read_ahead(&features.values, nodes, |node| [row(node, padded(features.width))]);
+    let range = |node| [row(node, padded(features.width))];
+    match &features.values {
+        FeatureValues::F32(values) => read_ahead(values, nodes, range),
+        FeatureValues::Bf16(values) => read_ahead(values, nodes, range),
+    }
 }
 
 /// The mean of `term(column, value)` over these nodes, summed in a fixed order.
@@ -129,8 +136,8 @@ fn column_means(
         let mut sums = vec![0.0; features.width];
         read_rows_ahead(features, part);
         for &node in part {
-            for (column, (sum, &value)) in sums.iter_mut().zip(features.row(node)).enumerate() {
-                *sum += term(column, f64::from(value));
+            for (column, sum) in sums.iter_mut().enumerate() {
+                *sum += term(column, f64::from(features.value(node, column)));
             }
         }
         sums

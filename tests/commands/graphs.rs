@@ -46,7 +46,7 @@ impl Sandbox {
     }
 
     pub fn store(&self, name: &str, dataset: Dataset) {
-        store::create(&self.path(name), true, |_| Ok(dataset)).unwrap();
+        store::save(dataset, &self.path(name)).unwrap();
     }
 
     pub fn bytes(&self, name: &str) -> Vec<u8> {

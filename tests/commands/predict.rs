@@ -118,7 +118,7 @@ fn embeddings_are_the_input_of_the_last_dense_step() {
 fn another_graphs_features_and_classes_are_matched_by_name() {
     let (sandbox, original) = (trained(planted(), ""), named(planted()));
     // The columns reversed behind a new one, the classes reversed, and other training nodes.
-    let row = |node| [9.0].into_iter().chain(original.features.row(node).iter().rev().copied());
+    let row = |node| [9.0].into_iter().chain(original.features.row(node).into_iter().rev());
     let other = Dataset {
         features: Features::from_rows(&Vec::from_iter((0..NODES).flat_map(row)), WIDTH + 1),
         feature_names: Some(["new", "f4", "f3", "f2", "f1", "f0"].map(String::from).to_vec()),

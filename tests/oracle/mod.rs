@@ -184,7 +184,7 @@ impl Oracle {
 
 fn scaled_features(dataset: &Dataset, normalize: Normalize, train: &[u32]) -> Rows {
     let nodes = 0..dataset.graph.nodes() as u32;
-    let mut rows: Rows = nodes.map(|node| (node, widen(dataset.features.row(node)))).collect();
+    let mut rows: Rows = nodes.map(|node| (node, widen(&dataset.features.row(node)))).collect();
     let or_one = |divisor: f64| if divisor == 0.0 { 1.0 } else { divisor };
     match normalize {
         Normalize::None => {}

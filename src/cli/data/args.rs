@@ -1,13 +1,15 @@
 //! The DATA argument, and what the user sees while it is opened.
 
-use std::cell::RefCell;
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressStyle};
-use vrgnn::data::{Dataset, ImportOptions, Observer, Source};
+use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use vrgnn::config::Bytes;
+use vrgnn::data::{Dataset, ImportOptions, Observer, Resources, Source};
 
-use crate::cli::output::remark;
+use crate::cli::output::{is_silent, remark};
 
 #[derive(clap::Args)]
 pub struct DataArgs {
@@ -24,42 +26,62 @@ impl DataArgs {
         Source::resolve(self.data.as_deref().context("DATA is missing")?, &self.options)
     }
 
-    pub fn open(&self) -> Result<Dataset> {
-        open(&self.source()?)
+    /// A conversion keeps to the memory limit.
+    pub fn open(&self, memory_limit: Option<Bytes>) -> Result<Dataset> {
+        open(&self.source()?, memory_limit)
     }
 }
 
 /// Opens a source, with remarks and progress on stderr.
-pub fn open(source: &Source) -> Result<Dataset> {
-    source.open(&Terminal::default())
+pub fn open(source: &Source, memory_limit: Option<Bytes>) -> Result<Dataset> {
+    with_terminal(memory_limit, |resources| source.open(resources))
 }
 
-#[derive(Default)]
-pub struct Terminal {
-    download: RefCell<Option<ProgressBar>>,
+pub fn with_terminal<T>(memory_limit: Option<Bytes>, work: impl FnOnce(Resources) -> T) -> T {
+    work(Resources {
+        memory_limit: memory_limit.map(|limit| limit.0),
+        observer: &Terminal::default(),
+    })
 }
+
+/// Shows the current task's bar, which goes away with it.
+#[derive(Default)]
+struct Terminal(Mutex<Option<ProgressBar>>);
 
 impl Observer for Terminal {
     fn remark(&self, text: &str) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
         remark(text);
     }
 
-    fn downloaded(&self, bytes: u64, total: Option<u64>) {
+    fn progress(&self, task: &str, done: u64, total: Option<u64>) {
+        let mut shown = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        shown.take_if(|bar| bar.prefix() != task || bar.length() != total);
         let new_bar = || {
-            let (bar, template) = match total {
-                Some(total) => (
-                    ProgressBar::new(total),
-                    "{wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left",
-                ),
-                None => (ProgressBar::no_length(), "{bytes}, {bytes_per_sec}"),
+            let template = match total {
+                Some(_) if task == "downloading" => {
+                    "{prefix} {wide_bar} {bytes} of {total_bytes}, {eta} left"
+                }
+                Some(_) => "{prefix} {wide_bar} {percent}%, {eta} left",
+                None => "{prefix} {spinner} {elapsed} {msg}",
             };
-            bar.with_style(ProgressStyle::with_template(template).expect("the template is valid"))
-                .with_position(bytes)
+            let target = if is_silent() {
+                ProgressDrawTarget::hidden()
+            } else {
+                ProgressDrawTarget::stderr()
+            };
+            let bar = ProgressBar::with_draw_target(total, target)
+                .with_style(ProgressStyle::with_template(template).expect("the template is valid"))
+                .with_prefix(task.to_owned())
+                .with_position(done)
+                .with_finish(ProgressFinish::AndClear);
+            bar.enable_steady_tick(Duration::from_millis(200));
+            bar
         };
-        self.download.borrow_mut().get_or_insert_with(new_bar).set_position(bytes);
-    }
-
-    fn download_ended(&self) {
-        self.download.take().inspect(|bar| bar.finish_and_clear());
+        let bar = shown.get_or_insert_with(new_bar);
+        bar.set_position(done);
+        if total.is_none() && done > 0 {
+            bar.set_message(HumanCount(done).to_string());
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::DataArgs;
+use super::{DataArgs, Limits};
 use crate::cli::Output;
 
 /// Write a data set as .npy arrays with PyG's names, as the trainer sees it
@@ -22,10 +22,12 @@ pub struct Export {
     force: bool,
     #[command(flatten)]
     data: DataArgs,
+    #[command(flatten)]
+    limits: Limits,
 }
 
-pub fn run(Export { out, split, force, data }: Export, output: Output) -> Result<()> {
-    let dataset = data.open()?;
+pub fn run(Export { out, split, force, data, limits }: Export, output: Output) -> Result<()> {
+    let dataset = limits.apply(|resources| data.source()?.open(resources))?;
     vrgnn::data::export(&dataset, split, &out, force)?;
     super::report(&dataset, split, &out, output)
 }

@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use vrgnn::data::FeaturePrecision;
 use vrgnn::data::generate::{Shape, generate_store};
 
+use super::Limits;
 use crate::cli::Output;
 
 /// Generate a learnable power-law graph with the size of a well-known one
@@ -20,12 +22,17 @@ pub struct Generate {
     /// One seed gives one graph, on any machine
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
+    /// How the store keeps features; bf16 halves them, and rounds to 8 significant bits
+    #[arg(long, value_name = "TYPE", default_value = "f32")]
+    feature_precision: FeaturePrecision,
     /// The folder to write
     #[arg(long, value_name = "STORE")]
     out: PathBuf,
     /// Replace the store if it exists
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    limits: Limits,
 }
 
 fn positive(text: &str) -> Result<f64, &'static str> {
@@ -35,6 +42,11 @@ fn positive(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a number above 0")
 }
 
-pub fn run(Generate { shape, scale, seed, out, force }: Generate, output: Output) -> Result<()> {
-    super::report(&generate_store(&shape.plan(scale)?, seed, &out, force)?, 0, &out, output)
+pub fn run(generate: Generate, output: Output) -> Result<()> {
+    let Generate { shape, scale, seed, feature_precision, out, force, limits } = generate;
+    let plan = shape.plan(scale)?;
+    let dataset = limits.apply(|resources| {
+        generate_store(&plan, seed, feature_precision, &out, force, resources)
+    })?;
+    super::report(&dataset, 0, &out, output)
 }

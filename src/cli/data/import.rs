@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use vrgnn::data::{ImportOptions, Source};
 
-use super::args::Terminal;
+use super::Limits;
 use crate::cli::Output;
 
 const EPILOGUE: &str = "\
@@ -41,15 +41,18 @@ pub struct Import {
     force: bool,
     #[command(flatten)]
     options: ImportOptions,
+    #[command(flatten)]
+    limits: Limits,
 }
 
 pub fn run(
-    Import { source, edges, nodes, out, force, options }: Import,
+    Import { source, edges, nodes, out, force, options, limits }: Import,
     output: Output,
 ) -> Result<()> {
     let source = match edges {
         Some(edges) => Source::tables(&edges, nodes.as_deref(), &options)?,
         None => Source::resolve(&source.context("SOURCE is missing")?, &options)?,
     };
-    super::report(&source.import(&out, force, &Terminal::default())?, 0, &out, output)
+    let dataset = limits.apply(|resources| source.import(&out, force, resources))?;
+    super::report(&dataset, 0, &out, output)
 }

@@ -11,7 +11,7 @@ use ureq::Agent;
 use ureq::tls::TlsConfig;
 
 use crate::data::Observer;
-use crate::data::workspace::ensure_room;
+use crate::data::buffer::ensure_room;
 
 /// How many attempts in a row may end without getting further.
 const ATTEMPTS: u32 = 4;
@@ -55,7 +55,7 @@ pub fn fetch(url: &str, path: &Path, observer: &dyn Observer) -> Result<()> {
         if failures == ATTEMPTS {
             return Err(error);
         }
-        observer.download_ended();
+
         observer.remark(&format!("{error:#}; trying again"));
         std::thread::sleep(FIRST_PAUSE * (1 << (failures - 1)));
     }
@@ -110,7 +110,7 @@ impl Transfer<'_> {
 
         let (mut body, mut buffer) = (response.into_body().into_reader(), vec![0; 1 << 16]);
         loop {
-            self.observer.downloaded(length, total);
+            self.observer.progress("downloading", length, total);
             match body
                 .read(&mut buffer)
                 .context("the connection broke")

@@ -37,14 +37,13 @@ pub fn download(public: &Public, observer: &dyn Observer) -> Result<PathBuf> {
     for (file, checksum) in public.files {
         let (url, path) = (format!("{base}/{file}"), unfinished.join(file));
         let obtain = || {
-            let fetched = fetch::fetch(&url, &path, observer);
-            observer.download_ended();
-            fetched.with_context(|| {
+            fetch::fetch(&url, &path, observer).with_context(|| {
                 format!(
                     "cannot download {url}; check the network and run the command again, which resumes, or set \
                      VRGNN_MIRROR, or fetch the files yourself and name their folder"
                 )
             })?;
+            observer.progress("unpacking", 0, None);
             anyhow::Ok(accept(&path, *checksum, staging.path(), file))
         };
         // What an earlier run left may belong to another version of the file, so it gets a second try.

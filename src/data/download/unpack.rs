@@ -7,9 +7,9 @@ use std::path::{Component, Path};
 
 use anyhow::{Context, Result, anyhow};
 
+use crate::data::buffer::ensure_room;
 use crate::data::npz::{open_zip, unpacked_bytes};
 use crate::data::wording::quoted;
-use crate::data::workspace::ensure_room;
 
 /// Marks a fault of the archive, as against one of the disk.
 #[derive(Debug)]

@@ -2,12 +2,14 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::features::check_width;
 use super::{Importer, Parts, check_node_count, check_rows, splits};
+use crate::data::buffer::Spill;
 use crate::data::ids::Interner;
 use crate::data::npy::Npy;
 use crate::data::npz::Arrays;
 use crate::data::wording::quoted;
-use crate::data::{IdLookup, Texts};
+use crate::data::{Array, IdLookup, Texts};
 
 /// Optional lists of names, which `export` writes so that nothing is lost on the way back.
 pub const NODE_IDS: &str = "node_ids";
@@ -15,16 +17,25 @@ pub const CLASS_NAMES: &str = "class_names";
 pub const FEATURE_NAMES: &str = "feature_names";
 
 pub(super) fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts> {
-    let mut parts = Parts::default();
-    if arrays.has("x") || importer.options.degree_features != Some(true) {
-        let hint = !arrays.has("x");
-        let x = arrays.get("x");
-        let x = if hint {
-            x.context("there are no features; add `x`, or pass --degree-features")
-        } else {
-            x
-        };
-        let (nodes, features) = importer.features(x?)?;
+    let (mut parts, spill) = (Parts::default(), &importer.workspace.spill);
+    let path = arrays.path.display().to_string();
+    ensure!(
+        arrays.has("x")
+            || !arrays.has("edge_index")
+            || importer.options.degree_features == Some(true),
+        "{path} lacks the array `x`, so there are no features; add it, or pass --degree-features"
+    );
+    let edges = arrays.get("edge_index")?.count() / 2;
+    if arrays.has("x") {
+        let x = arrays.get("x")?;
+        let (rows, width) = x.matrix()?;
+        importer.workspace.ensure_room_to_import(
+            check_node_count(rows, &x.place)?,
+            check_width(width, &x.place)?,
+            edges,
+            importer.options.is_directed(),
+        )?;
+        let (nodes, features) = importer.features(x)?;
         (parts.nodes, parts.features) = (nodes, Some(features));
     } else {
         let y = arrays.get("y")?;
@@ -35,9 +46,8 @@ pub(super) fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts
     parts.edges = importer.edges(arrays.get("edge_index")?, nodes, false)?;
 
     let names = [&["train"][..], &["val", "valid"], &["test"]];
-    let [train, val, test] = names.map(|names| read_part(arrays, names, nodes));
+    let [train, val, test] = names.map(|names| read_part(arrays, names, nodes, spill));
     let lists = [train?, val?, test?];
-    let path = arrays.path.display().to_string();
     ensure!(
         !lists[0].is_empty() || lists.iter().all(Vec::is_empty),
         "{path} has a split without `train_idx` or `train_mask`; add one, or remove the rest to get a random split"
@@ -47,7 +57,7 @@ pub(super) fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts
     if arrays.has("y") || !parts.splits.is_empty() {
         parts.classes = Some(importer.classes(arrays.get("y")?, nodes)?);
     }
-    read_names(arrays, NODE_IDS, &mut parts)?;
+    read_names(arrays, NODE_IDS, &mut parts, spill)?;
     if let Some(unread) = arrays.unread() {
         importer.note(format!("warning: unused arrays: {unread}"));
     }
@@ -55,19 +65,22 @@ pub(super) fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts
 }
 
 /// The lists of one part of the split: none, one, or one for each of several masks.
-fn read_part(arrays: &mut Arrays, names: &[&str], nodes: usize) -> Result<Vec<Vec<u32>>> {
+fn read_part(
+    arrays: &mut Arrays,
+    names: &[&str],
+    nodes: usize,
+    spill: &Spill,
+) -> Result<Vec<Array<u32>>> {
     let mut found = Vec::new();
     for name in names {
         if let Some(array) = arrays.optional(&format!("{name}_idx"))? {
-            let mut ids = splits::from_ids(array, nodes)?;
-            ids.sort_unstable();
-            found.push(vec![ids]);
+            found.push(vec![splits::from_ids(array, nodes, spill)?]);
         }
         if let Some(array) = arrays.optional(&format!("{name}_mask"))? {
-            found.push(splits::from_masks(array, nodes, false)?);
+            found.push(splits::from_masks(array, nodes, false, spill)?);
         }
     }
-    found.dedup();
+    found.dedup_by(|a, b| a.iter().map(|list| &list[..]).eq(b.iter().map(|list| &list[..])));
     ensure!(
         found.len() <= 1,
         "{} gives the {} split twice, with different nodes; keep one",
@@ -78,9 +91,14 @@ fn read_part(arrays: &mut Arrays, names: &[&str], nodes: usize) -> Result<Vec<Ve
 }
 
 /// Takes the names of nodes, classes and features that are there.
-pub(super) fn read_names(arrays: &mut Arrays, node_ids: &str, parts: &mut Parts) -> Result<()> {
+pub(super) fn read_names(
+    arrays: &mut Arrays,
+    node_ids: &str,
+    parts: &mut Parts,
+    spill: &Spill,
+) -> Result<()> {
     if let Some(array) = arrays.optional(node_ids)? {
-        parts.ids = read_ids(array, parts.nodes)?;
+        parts.ids = read_ids(array, parts.nodes, spill)?;
     }
     if let Some(classes) = &mut parts.classes
         && let Some(array) = arrays.optional(CLASS_NAMES)?
@@ -102,16 +120,16 @@ pub(super) fn read_names(arrays: &mut Arrays, node_ids: &str, parts: &mut Parts)
     Ok(())
 }
 
-fn read_ids(array: Npy, nodes: usize) -> Result<Option<Texts>> {
+fn read_ids(array: Npy, nodes: usize, spill: &Spill) -> Result<Option<Texts>> {
     check_rows(array.count(), nodes, &array.place)?;
-    let mut ids = Interner::default();
+    let mut ids = Interner::new(spill)?;
     array.for_each_text(|id| {
         ensure!(
-            ids.insert(id.as_bytes()).1,
+            ids.insert(id.as_bytes())?.1,
             "two nodes have the id {}; make each one's own",
             quoted(id)
         );
         Ok(())
     })?;
-    Ok(IdLookup::Named(ids).into_texts())
+    IdLookup::Named(Box::new(ids)).into_texts()
 }

@@ -51,10 +51,9 @@ pub fn read(
             ),
         }
     }
-    width
-        .map_or_else(
-            || labels::from_numbers(&numbers),
-            |width| importer.classes_from_indicators(entries, numbered(width)),
-        )
-        .context(file)
+    let classes = match width {
+        None => labels::from_numbers(&numbers, &importer.workspace.spill),
+        Some(width) => importer.classes_from_indicators(entries.into(), numbered(width)),
+    };
+    classes.context(file)
 }

@@ -6,6 +6,7 @@ use super::features::check_width;
 use super::sparse::{Members, Pattern, Prefixed};
 use super::{Importer, Parts, arrays, check_node_count};
 use crate::data::npz::Arrays;
+use crate::data::workspace::FeatureRows;
 
 pub fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts> {
     let file = arrays.path.display().to_string();
@@ -16,20 +17,21 @@ pub fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts> {
         nodes: check_node_count(Prefixed(arrays, adjacency).shape()?[0], &file)?,
         ..Parts::default()
     };
-    let nodes = parts.nodes;
+    let (nodes, spill) = (parts.nodes, &importer.workspace.spill);
     parts.edges = importer.adjacency(Prefixed(arrays, adjacency), nodes)?;
     parts.classes = Some(importer.classes(arrays.get("labels")?, nodes)?);
     if arrays.has(&format!("{attributes}indptr")) {
         let mut matrix = Prefixed(arrays, attributes);
-        let pattern = Pattern::read([nodes, check_width(matrix.shape()?[1], &file)?], &mut matrix)?;
+        let pattern =
+            Pattern::read([nodes, check_width(matrix.shape()?[1], &file)?], &mut matrix, spill)?;
         let fill =
-            |values: &mut [f32]| pattern.copy_rows(matrix.member("data")?, values, |row| row);
+            |rows: &mut FeatureRows| pattern.copy_rows(matrix.member("data")?, rows, |row| row);
         parts.features = Some(importer.workspace.features(nodes, pattern.columns, fill)?);
     } else if let Some(array) = arrays.optional("attr_matrix")? {
         parts.features = Some(importer.features_of(array, nodes)?);
     }
     // Published files hold pickled or repeated names, and the graph is whole without them.
-    if let Err(error) = arrays::read_names(arrays, "node_names", &mut parts) {
+    if let Err(error) = arrays::read_names(arrays, "node_names", &mut parts, spill) {
         importer.note(format!("warning: some names are left out: {error:#}"));
     }
     Ok(parts)

@@ -8,10 +8,9 @@ use anyhow::{Result, ensure};
 use super::features::{check_width, copy_rows};
 use super::labels::{Classes, indicator};
 use super::{Importer, Parts, check_node_count, check_rows, node_link, require};
-use crate::data::Labels;
+
 use crate::data::dataset::numbered;
 use crate::data::npy::Npy;
-use crate::data::workspace::Buffer;
 
 const PARTS: [&str; 3] = ["train", "valid", "test"];
 
@@ -54,23 +53,25 @@ pub fn read(importer: &mut Importer, folder: &Path) -> Result<Parts> {
             listed.len()
         );
         check_rows(feats.matrix()?.0, listed.len(), &feats.place)?;
-        entries.extend(labels.map(|row, class, number| indicator(number, row, class))?);
+        entries.extend_from_slice(
+            &labels.map(&importer.workspace.spill, |row, class, number| {
+                indicator(number, row, class)
+            })?,
+        );
     }
-    let features = importer.workspace.features(nodes, width, |values| {
+    let features = importer.workspace.features(nodes, width, |rows| {
         let mut parts = PARTS.into_iter().zip(&split);
         parts.try_for_each(|(part, members)| {
-            copy_rows(open(part, "feats")?, values, width, |row| {
-                members.get(row).map(|&node| node as usize)
-            })
+            copy_rows(open(part, "feats")?, rows, |row| members.get(row).map(|&node| node as usize))
         })
     })?;
-    let classes = Some(Classes { labels: Labels::Multi(entries.into()), names: numbered(classes) });
+    let classes = Some(Classes::multi(entries.into(), numbered(classes))?);
     Ok(Parts {
         nodes,
-        edges: Buffer::Memory(edges),
+        edges: edges.into(),
         features: Some(features),
         classes,
-        splits: vec![split],
+        splits: vec![split.into()],
         ..Parts::default()
     })
 }

@@ -18,7 +18,12 @@ pub fn read(importer: &mut Importer, folder: &Path) -> Result<Parts> {
     // 1 is training, 2 validation and 3 test.
     let types = data.get("node_types")?;
     check_rows(types.count(), nodes, &types.place)?;
-    let split = splits::from_parts(types.indices(4)?.into_iter().map(|kind| kind.checked_sub(1)));
+    let spill = &importer.workspace.spill;
+    let types = types.indices(4, spill)?;
+    let split = splits::from_parts(
+        (0..).zip(types.iter().map(|&kind| (kind as u8).wrapping_sub(1))),
+        spill,
+    )?;
     let edges =
         importer.adjacency(Prefixed(&mut Arrays::open(&folder.join(FILES[0]))?, ""), nodes)?;
     Ok(Parts {

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result, anyhow, bail};
 
 use super::Importer;
+use crate::data::buffer::Buffer;
 use crate::data::graph::Edge;
 use crate::data::npy::{Npy, whole_below};
-use crate::data::workspace::Buffer;
+use crate::data::workspace::REPORT_EVERY;
 
 /// The node with this number.
 pub fn node(number: f64, nodes: usize) -> Result<u32> {
@@ -41,11 +42,15 @@ impl Importer<'_> {
                 array.shape
             ),
         };
-        let mut buffer = self.workspace.scratch::<Edge>(array.count() / 2)?;
-        let edges = &mut *buffer;
+        let mut buffer = self.workspace.spill.zeros::<Edge>(array.count() / 2)?;
+        let (total, edges, mut read) = (array.count() as u64, &mut *buffer, 0u64);
         array.for_each(|row, column, number| {
             let (edge, end) = if in_rows { (row, column) } else { (column, row) };
             edges[edge][end] = node(number, nodes).with_context(|| format!("edge {edge}"))?;
+            read += 1;
+            if read.is_multiple_of(REPORT_EVERY as u64) {
+                self.workspace.observer.progress("reading edges", read, Some(total));
+            }
             Ok(())
         })?;
         Ok(buffer)

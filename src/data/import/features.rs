@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 
 use super::{Importer, check_node_count, check_rows};
 use crate::data::npy::Npy;
-use crate::data::workspace::Workspace;
-use crate::data::{Features, Graph, limits, padded};
+use crate::data::workspace::{FeatureRows, Workspace};
+use crate::data::{Features, Graph, limits};
 
 pub fn finite(number: f64, node: usize, column: usize) -> Result<f32> {
     ensure!(
@@ -30,8 +30,7 @@ impl Importer<'_> {
         let (rows, width) = array.matrix()?;
         check_node_count(rows, &array.place)?;
         check_width(width, &array.place)?;
-        let features =
-            self.workspace.features(rows, width, |values| copy_rows(array, values, width, Some))?;
+        let features = self.workspace.features(rows, width, |rows| copy_rows(array, rows, Some))?;
         Ok((rows, features))
     }
 
@@ -42,13 +41,13 @@ impl Importer<'_> {
     }
 }
 
-/// Copies each row of `array` to the padded row of the node that `node_of` gives, if any.
+/// Copies each row of `array` to the row of the node that `node_of` gives, if any.
 pub fn copy_rows(
     array: Npy,
-    values: &mut [f32],
-    width: usize,
+    rows: &mut FeatureRows,
     node_of: impl Fn(usize) -> Option<usize>,
 ) -> Result<()> {
+    let width = rows.width;
     ensure!(
         array.matrix()?.1 == width,
         "{} has the shape {:?}, but there are {width} features",
@@ -57,17 +56,17 @@ pub fn copy_rows(
     );
     array.for_each(|row, column, number| {
         if let Some(node) = node_of(row) {
-            values[node * padded(width) + column] = finite(number, row, column)?;
+            rows.set(node, column, finite(number, row, column)?);
         }
         Ok(())
     })
 }
 
 pub fn log_degree(graph: &Graph, workspace: &Workspace) -> Result<Features> {
-    workspace.features(graph.nodes(), 1, |values| {
-        for (row, degree) in values.chunks_mut(padded(1)).zip(graph.degrees()) {
-            row[0] = (degree as f64).ln_1p() as f32;
-        }
+    workspace.features(graph.nodes(), 1, |rows| {
+        rows.set_all(|node, row| {
+            row[0] = (graph.neighbors_of(node as u32).len() as f64).ln_1p() as f32
+        });
         Ok(())
     })
 }

@@ -11,7 +11,6 @@ use crate::data::IdLookup;
 use crate::data::ids::Interner;
 use crate::data::npy::Npy;
 use crate::data::wording::{counted, quoted};
-use crate::data::workspace::Buffer;
 
 pub fn read(importer: &mut Importer, folder: &Path, prefix: &str) -> Result<Parts> {
     let files = ["G.json", "id_map.json", "class_map.json", "feats.npy"]
@@ -26,6 +25,7 @@ pub fn read(importer: &mut Importer, folder: &Path, prefix: &str) -> Result<Part
     let rows: HashMap<String, usize> = read_json(&id_map)?;
 
     // The nodes that have both flags, in the order of their rows of features.
+    let spill = &importer.workspace.spill;
     let mut kept = Vec::new();
     for (position, node) in listed.iter().enumerate() {
         let (Some(val), Some(test)) = (node.val, node.test) else { continue };
@@ -39,7 +39,7 @@ pub fn read(importer: &mut Importer, folder: &Path, prefix: &str) -> Result<Part
         let row = *rows
             .get(&id)
             .with_context(|| format!("{} lacks node {}", id_map.display(), quoted(&id)))?;
-        kept.push((row, position, usize::from(val) + 2 * usize::from(test), id));
+        kept.push((row, position, u8::from(val) + 2 * u8::from(test), id));
     }
     kept.sort_unstable();
     if kept.len() < listed.len() {
@@ -49,11 +49,11 @@ pub fn read(importer: &mut Importer, folder: &Path, prefix: &str) -> Result<Part
         ));
     }
     let nodes = check_node_count(kept.len(), &graph.display().to_string())?;
-    let (mut node_at, mut ids) = (vec![None; listed.len()], Interner::default());
+    let (mut node_at, mut ids) = (vec![None; listed.len()], Interner::new(spill)?);
     for (node, (_, position, _, id)) in (0..).zip(&kept) {
         node_at[*position] = Some(node);
         ensure!(
-            ids.insert(id.as_bytes()).1,
+            ids.insert(id.as_bytes())?.1,
             "{} has two nodes with the id {}",
             graph.display(),
             quoted(id)
@@ -80,24 +80,27 @@ pub fn read(importer: &mut Importer, folder: &Path, prefix: &str) -> Result<Part
         );
         let mut node_of_row = vec![None; count];
         kept.iter().enumerate().for_each(|(node, (row, ..))| node_of_row[*row] = Some(node));
-        importer.workspace.features(nodes, width, |values| {
-            copy_rows(array, values, width, |row| node_of_row[row])
-        })
+        importer
+            .workspace
+            .features(nodes, width, |rows| copy_rows(array, rows, |row| node_of_row[row]))
     });
     let features = features.transpose()?;
     importer.note("GraphSAGE's own setting is `--inductive --normalize standardize`");
     Ok(Parts {
         nodes,
         dangling_edges: (links.len() - edges.len()) as u64,
-        edges: Buffer::Memory(edges),
+        edges: edges.into(),
         features,
         classes: Some(class_map::read(
             importer,
             &class_map,
             kept.iter().map(|(.., id)| id.clone()),
         )?),
-        splits: vec![splits::from_parts(kept.iter().map(|&(_, _, part, _)| Some(part)))],
-        ids: IdLookup::Named(ids).into_texts(),
+        splits: vec![splits::from_parts(
+            (0..).zip(kept.iter().map(|&(_, _, part, _)| part)),
+            spill,
+        )?],
+        ids: IdLookup::Named(Box::new(ids)).into_texts()?,
         ..Parts::default()
     })
 }

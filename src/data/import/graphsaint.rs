@@ -23,10 +23,11 @@ pub fn read(importer: &mut Importer, folder: &Path) -> Result<Parts> {
     let path = folder.join("role.json");
     let roles: HashMap<String, Vec<f64>> = read_json(&path)?;
     let part = |name: &str| {
-        roles.get(name).context("it is missing")?.iter().map(|&id| edges::node(id, nodes)).collect()
+        let ids = roles.get(name).with_context(|| format!("the list `{name}` is missing"))?;
+        ids.iter().map(|&id| edges::node(id, nodes)).collect::<Result<Vec<_>>>().map(Into::into)
     };
     let split =
-        splits::from_names(["tr", "va", "te"], part).with_context(|| path.display().to_string())?;
+        splits::from_lists(["tr", "va", "te"], part).with_context(|| path.display().to_string())?;
     // `adj_train.npz` is the subgraph of the training nodes, which the trainer derives.
     importer.note("GraphSAINT's own setting is `--inductive --normalize standardize`");
     Ok(Parts {

@@ -10,8 +10,14 @@ pub fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts> {
     let (nodes, features) = importer.features(arrays.get("node_features")?)?;
     let edges = importer.edges(arrays.get("edges")?, nodes, true)?;
     let classes = importer.classes(arrays.get("node_labels")?, nodes)?;
-    let [train, val, test] = Split::PARTS
-        .map(|part| splits::from_masks(arrays.get(&format!("{part}_masks"))?, nodes, true));
+    let [train, val, test] = Split::PARTS.map(|part| {
+        splits::from_masks(
+            arrays.get(&format!("{part}_masks"))?,
+            nodes,
+            true,
+            &importer.workspace.spill,
+        )
+    });
     let splits = splits::combine([train?, val?, test?])
         .with_context(|| arrays.path.display().to_string())?;
     // The benchmark scores its two-class tasks, which are lopsided, by ROC-AUC.

@@ -6,43 +6,49 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Importer;
 use super::labels::Classes;
+use crate::data::buffer::{Buffer, Spill};
 use crate::data::dataset::numbered;
 use crate::data::ids::Interner;
+use crate::data::limits;
 use crate::data::table::cell;
 use crate::data::wording::{counted, listed, quoted};
-use crate::data::{Labels, limits};
 
 const SEPARATORS: [char; 3] = ['|', ';', ','];
 
 /// The most entries in a multi-label matrix that is spelt out from lists of names.
 const MOST_ENTRIES: usize = 1 << 34;
 
-#[derive(Default)]
 pub struct LabelColumn {
     distinct: Interner,
     /// Each node's cell, as its number in `distinct`.
-    cells: Vec<u32>,
+    cells: Buffer<u32>,
     /// Further cells of nodes that have several rows.
-    further: Vec<(u32, u32)>,
+    further: Buffer<[u32; 2]>,
 }
 
 impl LabelColumn {
+    pub fn new(spill: &Spill) -> Result<Self> {
+        Ok(LabelColumn {
+            distinct: Interner::new(spill)?,
+            cells: spill.empty(),
+            further: spill.empty(),
+        })
+    }
+
     /// Takes the next node's cell.
     pub fn push(&mut self, text: &[u8]) -> Result<()> {
         let number = self.intern(text)?;
-        self.cells.push(number);
-        Ok(())
+        self.cells.push(number)
     }
 
     /// Takes one more cell of an earlier node.
     pub fn add(&mut self, node: u32, text: &[u8]) -> Result<()> {
         let number = self.intern(text)?;
-        self.further.push((node, number));
-        Ok(())
+        self.further.push([node, number])
     }
 
     fn intern(&mut self, text: &[u8]) -> Result<u32> {
-        let (number, is_new) = self.distinct.insert(text);
+        let (number, is_new) = self.distinct.insert(text)?;
         if is_new {
             cell::text(text)?;
         }
@@ -60,6 +66,7 @@ impl Importer<'_> {
         let texts: Vec<&str> = (0..column.distinct.count())
             .map(|number| cell::text(column.distinct.get(number)))
             .collect::<Result<_>>()?;
+        let spill = &self.workspace.spill;
         let known = self.known_labels(&texts, &column.cells);
         let is_list = |text: &str| text.starts_with('[') && text.ends_with(']');
         match self.options.multi_label {
@@ -71,10 +78,9 @@ impl Importer<'_> {
                     })
                     .collect();
                 if let Some(flags) = flags.filter(|_| column.further.is_empty()) {
-                    return self.classes_from_indicators(
-                        column.cells.iter().map(|&cell| flags[cell as usize]).collect(),
-                        vec![name.into()],
-                    );
+                    let entries =
+                        spill.collect(column.cells.iter().map(|&cell| flags[cell as usize]))?;
+                    return self.classes_from_indicators(entries, vec![name.into()]);
                 }
                 return self.classes_from_lists(&known, &column);
             }
@@ -91,8 +97,7 @@ impl Importer<'_> {
             .iter()
             .map(|text| text.map_or(-1, |text| class_of[same_number(text)] as i32))
             .collect();
-        let labels: Vec<i32> = column.cells.iter().map(|&cell| labels[cell as usize]).collect();
-        Ok(Classes { labels: Labels::Single(labels.into()), names })
+        Classes::single(column.cells.iter().map(|&cell| labels[cell as usize]), names, spill)
     }
 
     /// Each distinct cell, or `None` if it means "unlabelled".
@@ -186,16 +191,14 @@ impl Importer<'_> {
         };
         ensure!(!names.is_empty(), "no cell names a class");
         let size = column.cells.len().checked_mul(names.len()).filter(|&size| size <= MOST_ENTRIES);
-        let mut entries = vec![
-            -1;
-            size.with_context(|| format!(
-                "{} classes are too many; is --label right?",
-                names.len()
-            ))?
-        ];
+        let size = size
+            .with_context(|| format!("{} classes are too many; is --label right?", names.len()))?;
+        let mut entries = self.workspace.spill.zeros(size)?;
+        entries.fill(-1);
 
-        for (node, cell) in
-            (0..).zip(column.cells.iter().copied()).chain(column.further.iter().copied())
+        for (node, cell) in (0..)
+            .zip(column.cells.iter().copied())
+            .chain(column.further.iter().map(|&pair| pair.into()))
         {
             let Some(list) = &lists[cell as usize] else { continue };
             let row = &mut entries[node as usize * names.len()..][..names.len()];

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::features::check_width;
+use super::label_column::LabelColumn;
 use super::{Importer, check_rows};
+use crate::data::buffer::{Buffer, Spill};
 use crate::data::dataset::numbered;
 use crate::data::npy::{Npy, whole_below};
 use crate::data::{Labels, limits};
@@ -16,6 +18,18 @@ pub struct Classes {
 }
 
 impl Classes {
+    pub fn single(
+        labels: impl Iterator<Item = i32>,
+        names: Vec<String>,
+        spill: &Spill,
+    ) -> Result<Self> {
+        Ok(Classes { labels: Labels::Single(spill.collect(labels)?.into_array()?), names })
+    }
+
+    pub fn multi(entries: Buffer<i8>, names: Vec<String>) -> Result<Self> {
+        Ok(Classes { labels: Labels::Multi(entries.into_array()?), names })
+    }
+
     /// Replaces each class's number by its entry in `names`.
     pub fn rename(&mut self, names: &[String], place: &str) -> Result<()> {
         let rename = |name: &String| match name.parse::<usize>() {
@@ -51,21 +65,18 @@ impl Importer<'_> {
     pub(super) fn classes(&mut self, array: Npy, nodes: usize) -> Result<Classes> {
         let ((rows, columns), place) = (array.matrix()?, array.place.clone());
         check_rows(rows, nodes, &place)?;
+        let spill = &self.workspace.spill;
         if array.is_text() {
-            let mut column = super::label_column::LabelColumn::default();
+            let mut column = LabelColumn::new(spill)?;
             array.for_each_text(|text| column.push(text.trim().as_bytes()))?;
             return self.classes_from_column(column, "label").context(place);
         }
         if check_width(columns, &place)? > 1 || self.options.multi_label == Some(true) {
-            return self
-                .classes_from_indicators(
-                    array.map(|row, column, number| indicator(number, row, column))?,
-                    numbered(columns),
-                )
-                .context(place);
+            let entries = array.map(spill, |row, column, number| indicator(number, row, column))?;
+            return self.classes_from_indicators(entries, numbered(columns)).context(place);
         }
         let is_boolean = array.is_boolean();
-        let mut classes = from_numbers(&array.numbers()?).context(place.clone())?;
+        let mut classes = from_numbers(&array.numbers(spill)?, spill).context(place.clone())?;
         if is_boolean {
             classes.rename(&["False".into(), "True".into()], &place)?;
         }
@@ -75,33 +86,30 @@ impl Importer<'_> {
     /// From rows of [`indicator`]s. They are one-hot if no row has two ones, unless the user says otherwise.
     pub(super) fn classes_from_indicators(
         &mut self,
-        entries: Vec<i8>,
+        entries: Buffer<i8>,
         names: Vec<String>,
     ) -> Result<Classes> {
         let rows = || entries.chunks(names.len());
         let several = rows().position(|row| row.iter().filter(|&&entry| entry == 1).count() > 1);
         match (several, self.options.multi_label) {
             (Some(node), Some(false)) => bail!("node {node} has several labels; drop --multi-label=false, or keep one"),
-            (Some(_), None) | (_, Some(true)) => return Ok(Classes { labels: Labels::Multi(entries.into()), names }),
+            (Some(_), None) | (_, Some(true)) => return Classes::multi(entries, names),
             (None, None) => self.note("no node has two labels, so they are read as one-hot classes; --multi-label overrides that"),
             (None, Some(false)) => {}
         }
-        Ok(from_one_hot(&entries, names))
+        from_one_hot(&entries, names, &self.workspace.spill)
     }
 }
 
 /// A row with no one is unlabelled.
-pub fn from_one_hot(entries: &[i8], names: Vec<String>) -> Classes {
+pub fn from_one_hot(entries: &[i8], names: Vec<String>, spill: &Spill) -> Result<Classes> {
     let class =
         |row: &[i8]| row.iter().position(|&entry| entry == 1).map_or(-1, |class| class as i32);
-    Classes {
-        labels: Labels::Single(entries.chunks(names.len()).map(class).collect::<Vec<_>>().into()),
-        names,
-    }
+    Classes::single(entries.chunks(names.len()).map(class), names, spill)
 }
 
 /// The classes are the numbers that occur, in order. Negative and NaN are unlabelled.
-pub fn from_numbers(numbers: &[f64]) -> Result<Classes> {
+pub fn from_numbers(numbers: &[f64], spill: &Spill) -> Result<Classes> {
     let mut classes = BTreeSet::new();
     for (node, &number) in numbers.iter().enumerate().filter(|(_, number)| **number >= 0.0) {
         let class = whole_below(number, 1 << 53).with_context(|| {
@@ -122,6 +130,9 @@ pub fn from_numbers(numbers: &[f64]) -> Result<Classes> {
             -1
         }
     };
-    let labels = Labels::Single(numbers.iter().map(label).collect::<Vec<_>>().into());
-    Ok(Classes { labels, names: classes.iter().map(usize::to_string).collect() })
+    Classes::single(
+        numbers.iter().map(label),
+        classes.iter().map(usize::to_string).collect(),
+        spill,
+    )
 }

@@ -29,13 +29,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::buffer::Buffer;
 use super::graph::{self, Edge};
 use super::validate::validate_split;
 use super::wording::{counted, listed};
-use super::workspace::{Buffer, Workspace};
-use super::{
-    Dataset, Dropped, Features, ImportOptions, Labels, Metric, Provenance, Split, Texts, limits,
-};
+use super::workspace::Workspace;
+use super::{Dataset, Dropped, Features, ImportOptions, Metric, Provenance, Split, Texts, limits};
 use labels::Classes;
 pub use recognize::recognize;
 pub use unknown_ids::UnknownIds;
@@ -51,7 +50,7 @@ struct Parts {
     feature_names: Option<Vec<String>>,
     classes: Option<Classes>,
     /// With none, a seeded one is made.
-    splits: Vec<[Vec<u32>; 3]>,
+    splits: Vec<Split>,
     ids: Option<Texts>,
     id_column: Option<String>,
     metric: Option<Metric>,
@@ -62,22 +61,24 @@ pub struct Importer<'a> {
     given: &'a ImportOptions,
     /// The same, with what the layout settles.
     options: ImportOptions,
-    workspace: &'a Workspace,
+    workspace: &'a Workspace<'a>,
     notes: Vec<String>,
 }
 
 impl<'a> Importer<'a> {
-    pub fn new(options: &'a ImportOptions, workspace: &'a Workspace) -> Self {
+    pub fn new(options: &'a ImportOptions, workspace: &'a Workspace<'a>) -> Self {
         Importer { given: options, options: options.clone(), workspace, notes: Vec::new() }
     }
 
     /// Reads a file or folder in whichever layout it has.
     pub fn import(mut self, path: &Path) -> Result<Dataset> {
+        self.workspace.observer.progress("reading", 0, None);
         let parts = recognize(path)?.read(&mut self)?;
         self.assemble(parts).with_context(|| path.display().to_string())
     }
 
     pub fn import_tables(mut self, edges: &Path, nodes: Option<&Path>) -> Result<Dataset> {
+        self.workspace.observer.progress("reading", 0, None);
         let parts = tables::read(&mut self, edges, nodes)?;
         self.assemble(parts).with_context(|| nodes.unwrap_or(edges).display().to_string())
     }
@@ -112,9 +113,12 @@ impl<'a> Importer<'a> {
             }
         };
 
-        let unlabelled =
-            || Classes { labels: Labels::Single(vec![-1; nodes].into()), names: Vec::new() };
-        let Classes { labels, names } = parts.classes.unwrap_or_else(unlabelled);
+        let Classes { labels, names } = match parts.classes {
+            Some(classes) => classes,
+            None => {
+                Classes::single(std::iter::repeat_n(-1, nodes), Vec::new(), &self.workspace.spill)?
+            }
+        };
         ensure!(
             names.len() <= limits::COLUMNS,
             "there are {} classes, above the limit of {}",
@@ -136,17 +140,15 @@ impl<'a> Importer<'a> {
             self.note("warning: every label is the same, so there is nothing to learn");
         }
         if parts.splits.is_empty() {
-            parts.splits.push(self.seeded_split(labelled.collect()));
+            parts.splits.push(self.seeded_split(labelled)?);
         }
-        // In order, so that a split is the same whether it came as ids or as a mask.
-        parts.splits.iter_mut().flatten().for_each(|part| part.sort_unstable());
 
         let dataset = Dataset {
             graph,
             features,
             labels,
             class_names: names,
-            splits: parts.splits.into_iter().map(Split::from).collect(),
+            splits: parts.splits,
             ids: parts.ids,
             feature_names: parts.feature_names,
             metric: parts.metric,

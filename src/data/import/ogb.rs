@@ -8,13 +8,13 @@ use super::features::{check_width, finite};
 use super::labels::{self, Classes, indicator};
 use super::tables::edge_table;
 use super::{Importer, Parts, check_node_count, check_rows, require, splits};
+use crate::data::buffer::{Buffer, Spill};
 use crate::data::dataset::numbered;
 use crate::data::graph::Edge;
 use crate::data::npy::whole_below;
 use crate::data::npz::{Arrays, file_names};
 use crate::data::table::{Reading, Table};
-use crate::data::workspace::Buffer;
-use crate::data::{Features, IdLookup, Labels, Metric, padded};
+use crate::data::{Features, IdLookup, Metric, Split};
 
 const HETEROGENEOUS: [&str; 3] =
     ["triplet-type-list.csv.gz", "edge_index_dict.npz", "num-node-dict.csv.gz"];
@@ -71,11 +71,12 @@ fn only_entry(counts: &[f64], folder: &Path, what: &str) -> Result<usize> {
 }
 
 fn read_text(importer: &mut Importer, folder: &Path) -> Result<Parts> {
+    let spill = &importer.workspace.spill;
     let path = |name: &str| table_path(&folder.join("raw"), name);
     let open = |name: &str| {
         Table::open(&path(name), Reading { keep_empty_rows: name == "node-label", ..Reading::BARE })
     };
-    let count = |name: &str, what| only_entry(&read_numbers(open(name)?)?, folder, what);
+    let count = |name: &str, what| only_entry(&read_numbers(open(name)?, spill)?, folder, what);
     let claimed =
         path("num-node-list").exists().then(|| count("num-node-list", "nodes")).transpose()?;
     let needs_features =
@@ -96,9 +97,10 @@ fn read_text(importer: &mut Importer, folder: &Path) -> Result<Parts> {
     // The labels come first, because their rows prove the number of nodes before it sizes anything.
     let table = open("node-label")?;
     let (file, tasks) = (table.columns.file.clone(), table.columns.width.max(1));
-    let numbers = read_numbers(table)?;
+    let numbers = read_numbers(table, spill)?;
     check_rows(numbers.len() / tasks, nodes, &file)?;
-    let classes = classes(&numbers, tasks).context(file)?;
+    let classes = classes(&numbers, tasks, spill).context(file)?;
+    drop(numbers);
 
     let table = open("edge")?;
     let (columns, lookup) = (table.columns.clone(), IdLookup::Rows(nodes));
@@ -108,7 +110,7 @@ fn read_text(importer: &mut Importer, folder: &Path) -> Result<Parts> {
         columns.file,
         columns.width
     );
-    let (edges, unknown) = edge_table::look_up(table, [0, 1], &lookup)?;
+    let (edges, unknown) = edge_table::look_up(table, [0, 1], &lookup, importer.workspace)?;
     unknown.refuse(&columns, &lookup, "edge", "download the data set again")?;
     if path("num-edge-list").exists() {
         let claimed = count("num-edge-list", "edges")?;
@@ -124,49 +126,56 @@ fn read_text(importer: &mut Importer, folder: &Path) -> Result<Parts> {
         let table = open("node-feat")?;
         let file = table.columns.file.clone();
         let width = check_width(table.columns.width, &file)?;
-        Some(importer.workspace.features(nodes, width, |values| {
-            let rows = table.for_each_number(|node, column, number| {
-                values.get_mut(node * padded(width) + column).map_or(Ok(()), |value| {
-                    finite(number, node, column).map(|number| *value = number)
-                })
+        Some(importer.workspace.features(nodes, width, |rows| {
+            let count = table.for_each_number(|node, column, number| {
+                if node < nodes {
+                    rows.set(node, column, finite(number, node, column)?);
+                }
+                Ok(())
             })?;
-            check_rows(rows, nodes, &file)
+            check_rows(count, nodes, &file)
         })?)
     } else if path("edge-feat").exists() {
         let table = open("edge-feat")?;
         let (file, width) = (table.columns.file.clone(), table.columns.width);
-        let mut means = EdgeMeans::new(&edges, nodes, width, &file)?;
+        let mut means = EdgeMeans::new(&edges, nodes, width, &file, spill)?;
         let rows = table.for_each_number(|edge, column, number| means.add(edge, column, number))?;
         Some(means.finish(importer, rows, &file)?)
     } else {
         None
     };
-    Ok(Parts {
-        nodes,
-        edges: Buffer::Memory(edges),
-        features,
-        classes: Some(classes),
-        ..Parts::default()
-    })
+    Ok(Parts { nodes, edges, features, classes: Some(classes), ..Parts::default() })
 }
 
 fn read_binary(importer: &mut Importer, folder: &Path) -> Result<Parts> {
+    let spill = &importer.workspace.spill;
     let mut data = Arrays::open(&folder.join("raw/data.npz"))?;
-    let nodes = only_entry(&data.get("num_nodes_list")?.numbers()?, folder, "nodes")?;
+    let nodes = only_entry(&data.get("num_nodes_list")?.numbers(spill)?, folder, "nodes")?;
     check_node_count(nodes, &data.path.display().to_string())?;
     require(folder, "OGB", ["raw/node-label.npz"])?;
+    let width = data
+        .optional("node_feat")?
+        .map_or(Ok(1), |array| check_width(array.matrix()?.1, &array.place))?;
+    let edges = data.get("edge_index")?.count() / 2;
+    importer.workspace.ensure_room_to_import(
+        nodes,
+        width,
+        edges,
+        importer.options.is_directed(),
+    )?;
     let mut labels = Arrays::open(&folder.join("raw/node-label.npz"))?;
     let labels = labels.get("node_label")?;
     let (place, (rows, tasks)) = (labels.place.clone(), labels.matrix()?);
     check_rows(rows, nodes, &place)?;
-    let classes = classes(&labels.numbers()?, check_width(tasks, &place)?).context(place)?;
+    let classes =
+        classes(&labels.numbers(spill)?, check_width(tasks, &place)?, spill).context(place)?;
 
     let edges = importer.edges(data.get("edge_index")?, nodes, false)?;
     let features = if data.has("node_feat") {
         Some(importer.features_of(data.get("node_feat")?, nodes)?)
     } else if let Some(array) = data.optional("edge_feat")? {
         let (place, (rows, width)) = (array.place.clone(), array.matrix()?);
-        let mut means = EdgeMeans::new(&edges, nodes, width, &place)?;
+        let mut means = EdgeMeans::new(&edges, nodes, width, &place, spill)?;
         array.for_each(|edge, column, number| means.add(edge, column, number))?;
         Some(means.finish(importer, rows, &place)?)
     } else {
@@ -175,44 +184,40 @@ fn read_binary(importer: &mut Importer, folder: &Path) -> Result<Parts> {
     Ok(Parts { nodes, edges, features, classes: Some(classes), ..Parts::default() })
 }
 
-fn read_numbers(table: Table) -> Result<Vec<f64>> {
-    let mut numbers = Vec::new();
-    table.for_each_number(|_, _, number| {
-        numbers.push(number);
-        Ok(())
-    })?;
+fn read_numbers(table: Table, spill: &Spill) -> Result<Buffer<f64>> {
+    let mut numbers = spill.empty();
+    table.for_each_number(|_, _, number| numbers.push(number))?;
     Ok(numbers)
 }
 
 /// One column holds classes; several are binary tasks.
-fn classes(numbers: &[f64], tasks: usize) -> Result<Classes> {
+fn classes(numbers: &[f64], tasks: usize, spill: &Spill) -> Result<Classes> {
     if tasks == 1 {
-        return labels::from_numbers(numbers);
+        return labels::from_numbers(numbers, spill);
     }
-    let entries = numbers
-        .iter()
-        .enumerate()
-        .map(|(index, &number)| indicator(number, index / tasks, index % tasks));
-    Ok(Classes {
-        labels: Labels::Multi(entries.collect::<Result<Vec<_>>>()?.into()),
-        names: numbered(tasks),
-    })
+    let mut entries = spill.empty();
+    for (index, &number) in numbers.iter().enumerate() {
+        entries.push(indicator(number, index / tasks, index % tasks)?)?;
+    }
+    Classes::multi(entries, numbered(tasks))
 }
 
 /// The mean of the features of each node's edges, which OGB's baselines use where nodes have none.
 struct EdgeMeans<'a> {
     edges: &'a [Edge],
     width: usize,
-    sums: Vec<f64>,
+    sums: Buffer<f64>,
 }
 
 impl<'a> EdgeMeans<'a> {
-    fn new(edges: &'a [Edge], nodes: usize, width: usize, place: &str) -> Result<Self> {
-        let mut sums = Vec::new();
-        sums.try_reserve_exact(nodes * check_width(width, place)?)
-            .with_context(|| format!("{place} has too many columns"))?;
-        sums.resize(nodes * width, 0.0);
-        Ok(EdgeMeans { edges, width, sums })
+    fn new(
+        edges: &'a [Edge],
+        nodes: usize,
+        width: usize,
+        place: &str,
+        spill: &Spill,
+    ) -> Result<Self> {
+        Ok(EdgeMeans { edges, width, sums: spill.zeros(nodes * check_width(width, place)?)? })
     }
 
     fn add(&mut self, edge: usize, column: usize, number: f64) -> Result<()> {
@@ -235,25 +240,22 @@ impl<'a> EdgeMeans<'a> {
             self.edges.len()
         );
         importer.note("features: the mean of the features of each node's edges");
-        let mut degrees = vec![0u64; self.sums.len() / self.width];
+        let mut degrees = importer.workspace.spill.zeros::<u64>(self.sums.len() / self.width)?;
         self.edges.as_flattened().iter().for_each(|&end| degrees[end as usize] += 1);
-        importer.workspace.features(degrees.len(), self.width, |values| {
-            for ((row, sums), &degree) in values
-                .chunks_mut(padded(self.width))
-                .zip(self.sums.chunks(self.width))
-                .zip(&degrees)
-            {
+        importer.workspace.features(degrees.len(), self.width, |rows| {
+            rows.set_all(|node, row| {
+                let sums = &self.sums[node * self.width..];
                 row.iter_mut()
                     .zip(sums)
-                    .for_each(|(value, sum)| *value = (sum / degree.max(1) as f64) as f32);
-            }
+                    .for_each(|(value, sum)| *value = (sum / degrees[node].max(1) as f64) as f32);
+            });
             Ok(())
         })
     }
 }
 
 /// One split for each folder in `split/`, in the order of their names.
-fn read_splits(importer: &mut Importer, folder: &Path, nodes: usize) -> Result<Vec<[Vec<u32>; 3]>> {
+fn read_splits(importer: &mut Importer, folder: &Path, nodes: usize) -> Result<Vec<Split>> {
     ensure!(folder.is_dir(), "the OGB data set lacks {}; download it again", folder.display());
     let mut names = file_names(folder)?;
     names.retain(|name| folder.join(name).is_dir());
@@ -267,8 +269,8 @@ fn read_splits(importer: &mut Importer, folder: &Path, nodes: usize) -> Result<V
             "{} has only split_dict.pt, which takes PyTorch to read; write its lists there as train.csv, valid.csv and test.csv, one id a line",
             folder.display()
         );
-        splits::from_names(["train", "valid", "test"], |part| {
-            splits::from_text(&table_path(&folder, part), nodes)
+        splits::from_lists(["train", "valid", "test"], |part| {
+            splits::from_text(&table_path(&folder, part), nodes, &importer.workspace.spill)
         })
     };
     names.iter().map(read).collect()

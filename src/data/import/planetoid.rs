@@ -11,7 +11,6 @@ use super::sparse::{Members, Pattern};
 use super::{Importer, Parts, check_node_count, edges, require, splits};
 use crate::data::dataset::numbered;
 use crate::data::graph::Edge;
-use crate::data::workspace::Buffer;
 
 pub const PARTS: [&str; 8] = ["allx", "ally", "graph", "test.index", "tx", "ty", "x", "y"];
 
@@ -27,7 +26,9 @@ pub fn read(importer: &mut Importer, folder: &Path, prefix: &str) -> Result<Part
         anyhow::Ok(File { name: path.display().to_string(), bytes })
     };
     let (nodes, edges) = read_graph(&load("graph")?)?;
-    let test = splits::from_text(&folder.join(format!("{prefix}test.index")), nodes)?;
+    let spill = &importer.workspace.spill;
+    let test =
+        splits::from_text(&folder.join(format!("{prefix}test.index")), nodes, spill)?.to_vec();
 
     // The rows of `allx` and `ally` are the first nodes; those of `tx` and `ty` are the test nodes.
     let [ally, ty, y, allx, tx] = ["ally", "ty", "y", "allx", "tx"].map(load);
@@ -35,8 +36,7 @@ pub fn read(importer: &mut Importer, folder: &Path, prefix: &str) -> Result<Part
     let [known, classes] = ally.shape()?;
     ensure!(known <= nodes, "{} has {known} rows, but the graph has {nodes} nodes", ally.name);
     let first: Vec<u32> = (0..known as u32).collect();
-    let mut entries =
-        importer.workspace.scratch::<i8>(nodes * check_width(classes, &ally.name)?)?;
+    let mut entries = spill.zeros::<i8>(nodes * check_width(classes, &ally.name)?)?;
     for (file, members) in [(&ally, &first), (&ty, &test)] {
         file.check_shape([members.len(), classes])?;
         let pickle = file.parse()?;
@@ -49,17 +49,15 @@ pub fn read(importer: &mut Importer, folder: &Path, prefix: &str) -> Result<Part
     let width = check_width(allx.shape()?[1], &allx.name)?;
     let blocks = [(&allx, &first), (&tx, &test)];
     blocks.iter().try_for_each(|(file, members)| file.check_shape([members.len(), width]))?;
-    let features = importer.workspace.features(nodes, width, |values| {
+    let features = importer.workspace.features(nodes, width, |rows| {
         blocks.iter().try_for_each(|(file, members)| {
             let (pickle, node_of) = (file.parse()?, |row: usize| members[row] as usize);
             let Some(mut matrix) = pickle.sparse_matrix() else {
-                return copy_rows(pickle.array(pickle.root)?, values, width, |row| {
-                    Some(node_of(row))
-                });
+                return copy_rows(pickle.array(pickle.root)?, rows, |row| Some(node_of(row)));
             };
-            Pattern::read([members.len(), width], &mut matrix)?.copy_rows(
+            Pattern::read([members.len(), width], &mut matrix, spill)?.copy_rows(
                 matrix.member("data")?,
-                values,
+                rows,
                 node_of,
             )
         })
@@ -67,15 +65,14 @@ pub fn read(importer: &mut Importer, folder: &Path, prefix: &str) -> Result<Part
 
     let training = y.shape()?[0];
     ensure!(training <= known, "{} has more rows than {}", y.name, ally.name);
-    let split = [
-        first[..training].to_vec(),
-        first[training..known.min(training + VALIDATION_NODES)].to_vec(),
-        test,
-    ];
-    let classes = Some(from_one_hot(&entries, numbered(classes)));
+    let validation = &first[training..known.min(training + VALIDATION_NODES)];
+    let split = splits::from_lists([&first[..training], validation, &test], |part| {
+        Ok(part.to_vec().into())
+    })?;
+    let classes = Some(from_one_hot(&entries, numbered(classes), spill)?);
     Ok(Parts {
         nodes,
-        edges: Buffer::Memory(edges),
+        edges: edges.into(),
         features: Some(features),
         classes,
         splits: vec![split],

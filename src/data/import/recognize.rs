@@ -16,8 +16,14 @@ use crate::data::wording::{listed, quoted};
 const DEEPEST: usize = 3;
 
 /// The options that are not about tables.
-const GENERAL_OPTIONS: [&str; 5] =
-    ["directed", "multi-label", "degree-features", "split-seed", "missing-label"];
+const GENERAL_OPTIONS: [&str; 6] = [
+    "directed",
+    "feature-precision",
+    "multi-label",
+    "degree-features",
+    "split-seed",
+    "missing-label",
+];
 
 enum Layout {
     /// An `.npz` file, or a folder of `.npy` files.

@@ -2,26 +2,32 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::features::{check_width, finite};
+use super::features::finite;
 use super::{Importer, check_node_count, edges};
+use crate::data::buffer::{Buffer, Spill};
 use crate::data::graph::Edge;
+use crate::data::limits;
 use crate::data::npy::Npy;
 use crate::data::npz::Arrays;
-use crate::data::workspace::Buffer;
-use crate::data::{limits, padded};
+use crate::data::workspace::FeatureRows;
 
 /// Where a matrix in compressed rows has its entries.
 pub struct Pattern {
     pub columns: usize,
-    offsets: Vec<usize>,
-    indices: Vec<u32>,
+    offsets: Buffer<usize>,
+    indices: Buffer<u32>,
 }
 
 impl Pattern {
-    pub fn read([rows, columns]: [usize; 2], arrays: &mut impl Members) -> Result<Self> {
-        let indices = arrays.member("indices")?.map(|_, _, number| edges::node(number, columns))?;
+    pub fn read(
+        [rows, columns]: [usize; 2],
+        arrays: &mut impl Members,
+        spill: &Spill,
+    ) -> Result<Self> {
+        let indices =
+            arrays.member("indices")?.map(spill, |_, _, number| edges::node(number, columns))?;
         let offsets = arrays.member("indptr")?;
-        let (place, offsets) = (offsets.place.clone(), offsets.indices(indices.len() + 1)?);
+        let (place, offsets) = (offsets.place.clone(), offsets.indices(indices.len() + 1, spill)?);
         ensure!(
             offsets.len() == rows + 1
                 && offsets[0] == 0
@@ -39,11 +45,11 @@ impl Pattern {
         })
     }
 
-    /// Adds each entry of `data` to the padded row of the node that `node_of` gives.
+    /// Adds each entry of `data` to the row of the node that `node_of` gives.
     pub fn copy_rows(
         &self,
         data: Npy,
-        values: &mut [f32],
+        rows: &mut FeatureRows,
         node_of: impl Fn(usize) -> usize,
     ) -> Result<()> {
         ensure!(
@@ -52,12 +58,15 @@ impl Pattern {
             data.place,
             self.indices.len()
         );
-        let (width, mut entries) =
-            (padded(check_width(self.columns, &data.place)?), self.entries());
+        let mut entries = self.entries();
         data.for_each(|_, _, number| {
             let (row, column) = entries.next().context("there are too many values")?;
-            let value = &mut values[node_of(row) * width + column as usize];
-            *value = finite(f64::from(*value) + number, node_of(row), column as usize)?;
+            let (node, column) = (node_of(row), column as usize);
+            rows.set(
+                node,
+                column,
+                finite(f64::from(rows.get(node, column)) + number, node, column)?,
+            );
             Ok(())
         })
     }
@@ -81,8 +90,7 @@ impl Prefixed<'_> {
     pub fn shape(&mut self) -> Result<[usize; 2]> {
         let shape = self.member("shape")?;
         let place = shape.place.clone();
-        shape
-            .indices(limits::NODES + 1)?
+        shape.indices(limits::NODES + 1, &Spill::default())?[..]
             .try_into()
             .ok()
             .with_context(|| format!("{place} is not the shape of a matrix"))
@@ -105,8 +113,8 @@ impl Importer<'_> {
             .map_or("csr".into(), |texts| texts.concat());
         match &*format {
             "csr" | "csc" => {
-                let pattern = Pattern::read(shape, &mut matrix)?;
-                let mut edges = self.workspace.scratch(pattern.indices.len())?;
+                let pattern = Pattern::read(shape, &mut matrix, &self.workspace.spill)?;
+                let mut edges = self.workspace.spill.zeros(pattern.indices.len())?;
                 for (edge, (major, minor)) in edges.iter_mut().zip(pattern.entries()) {
                     *edge =
                         if format == "csr" { [major as u32, minor] } else { [minor, major as u32] };
@@ -114,7 +122,8 @@ impl Importer<'_> {
                 Ok(edges)
             }
             "coo" => {
-                let mut buffer = self.workspace.scratch::<Edge>(matrix.member("row")?.count())?;
+                let mut buffer =
+                    self.workspace.spill.zeros::<Edge>(matrix.member("row")?.count())?;
                 let edges = &mut *buffer;
                 for (end, name) in ["row", "col"].into_iter().enumerate() {
                     let ends = matrix.member(name)?;

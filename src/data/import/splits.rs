@@ -1,46 +1,59 @@
-//! Splits given as ids or masks, and the seeded one.
+//! Splits given as ids or masks, and the seeded one. Every list is put in order, so that a split is
+//! the same however it came.
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use rand::seq::SliceRandom;
 
 use super::{Importer, edges};
+use crate::data::buffer::{Buffer, Spill};
 use crate::data::npy::Npy;
 use crate::data::table::{Reading, Table};
+use crate::data::{Array, Split, limits};
 use crate::random::{Key, Purpose};
 
+pub fn sorted(mut nodes: Buffer<u32>) -> Result<Array<u32>> {
+    nodes.sort_unstable();
+    nodes.into_array()
+}
+
 /// The nodes that a list of ids names.
-pub fn from_ids(array: Npy, nodes: usize) -> Result<Vec<u32>> {
+pub fn from_ids(array: Npy, nodes: usize, spill: &Spill) -> Result<Array<u32>> {
     let (place, (rows, columns)) = (array.place.clone(), array.matrix()?);
     ensure!(
         rows <= 1 || columns <= 1,
         "{place} has the shape {:?}; make it a list of ids",
         array.shape
     );
-    if array.is_boolean() {
-        return Ok(from_masks(array, nodes, false)?.concat());
+    if array.is_boolean() && array.count() > 0 {
+        return Ok(from_masks(array, nodes, false, spill)?.swap_remove(0));
     }
-    let ids = array.map(|_, _, number| edges::node(number, nodes))?;
+    let ids = array.map(spill, |_, _, number| edges::node(number, nodes))?;
     ensure!(
         ids.len() != nodes || nodes <= 2 || ids.iter().any(|&id| id > 1),
         "{place} is ambiguous: it has a 0 or 1 for each node, like a mask, under a name for ids; save a mask under a \
          name that ends in _mask, or list the ids"
     );
-    Ok(ids)
+    sorted(ids)
 }
 
-/// The nodes that a text file lists, one a line.
-pub fn from_text(path: &Path, nodes: usize) -> Result<Vec<u32>> {
-    let (table, mut ids) = (Table::open(path, Reading::BARE)?, Vec::new());
+/// The nodes that a text file lists, one a line, in its order.
+pub fn from_text(path: &Path, nodes: usize, spill: &Spill) -> Result<Buffer<u32>> {
+    let (table, mut ids) = (Table::open(path, Reading::BARE)?, spill.empty());
     ensure!(table.columns.width <= 1, "{} has several columns; give one id a line", path.display());
-    table.for_each_number(|_, _, number| edges::node(number, nodes).map(|node| ids.push(node)))?;
+    table.for_each_number(|_, _, number| ids.push(edges::node(number, nodes)?))?;
     Ok(ids)
 }
 
 /// The nodes of each mask in an array of shape (N), (N, K) or (K, N). A square one has a mask in
 /// each row only if `prefer_rows`.
-pub fn from_masks(array: Npy, nodes: usize, prefer_rows: bool) -> Result<Vec<Vec<u32>>> {
+pub fn from_masks(
+    array: Npy,
+    nodes: usize,
+    prefer_rows: bool,
+    spill: &Spill,
+) -> Result<Vec<Array<u32>>> {
     let (masks, in_rows) = match array.matrix()? {
         (masks @ 1.., columns) if columns == nodes && (prefer_rows || masks != nodes) => {
             (masks, true)
@@ -52,60 +65,72 @@ pub fn from_masks(array: Npy, nodes: usize, prefer_rows: bool) -> Result<Vec<Vec
             array.shape
         ),
     };
-    let mut members = vec![Vec::new(); masks];
+    ensure!(
+        masks <= limits::SPLITS,
+        "{} holds {masks} masks, above the limit of {}",
+        array.place,
+        limits::SPLITS
+    );
+    let mut members: Vec<Buffer<u32>> =
+        (0..masks).map(|_| spill.shared_by(masks).empty()).collect();
     array.for_each(|row, column, number| {
         let (mask, node) = if in_rows { (row, column) } else { (column, row) };
-        ensure!(number == 0.0 || number == 1.0, "entry {node} is {number}, but a mask holds only 0 and 1; ids go under a name that ends in _idx");
-        if number == 1.0 {
-            members[mask].push(node as u32);
-        }
-        Ok(())
+        ensure!(
+            number == 0.0 || number == 1.0,
+            "entry {node} is {number}, but a mask holds only 0 and 1; ids go under a name that ends in _idx"
+        );
+        if number == 1.0 { members[mask].push(node as u32) } else { Ok(()) }
     })?;
-    Ok(members)
+    members.into_iter().map(Buffer::into_array).collect()
 }
 
 /// Splits from the alternatives for each part. A part with one list has it in every split.
-pub fn combine(parts: [Vec<Vec<u32>>; 3]) -> Result<Vec<[Vec<u32>; 3]>> {
+pub fn combine(parts: [Vec<Array<u32>>; 3]) -> Result<Vec<Split>> {
     let count = parts.iter().map(Vec::len).max().unwrap_or(0);
     ensure!(
         parts.iter().all(|lists| lists.len() <= 1 || lists.len() == count),
         "train, val and test differ in their number of masks"
     );
-    let list = |lists: &Vec<Vec<u32>>, index: usize| {
-        lists.get(index).or(lists.first()).cloned().unwrap_or_default()
+    let split = |index: usize| {
+        let [train, val, test] = parts.each_ref().map(|lists| {
+            lists.get(index).or(lists.first()).map_or(Vec::new().into(), Array::clone)
+        });
+        Split { train, val, test }
     };
-    Ok((0..count).map(|index| parts.each_ref().map(|lists| list(lists, index))).collect())
+    Ok((0..count).map(split).collect())
 }
 
-/// The split in which each node has this part, if any.
-pub fn from_parts(parts: impl IntoIterator<Item = Option<usize>>) -> [Vec<u32>; 3] {
-    let mut split = [const { Vec::new() }; 3];
-    parts
-        .into_iter()
-        .zip(0..)
-        .for_each(|(part, node)| part.into_iter().for_each(|part| split[part].push(node)));
-    split
+/// The split in which each of these nodes has this part. One above 2 is none.
+pub fn from_parts(
+    members: impl Iterator<Item = (u32, u8)> + Clone,
+    spill: &Spill,
+) -> Result<Split> {
+    from_lists([0, 1, 2], |part| {
+        spill.collect(members.clone().filter(|&(_, own)| own == part).map(|(node, _)| node))
+    })
 }
 
-/// The three parts, each of which `read` gets from its name.
-pub fn from_names(
-    names: [&str; 3],
-    mut read: impl FnMut(&str) -> Result<Vec<u32>>,
-) -> Result<[Vec<u32>; 3]> {
-    let [train, val, test] =
-        names.map(|name| read(name).with_context(|| format!("the split `{name}`")));
-    Ok([train?, val?, test?])
+/// The split whose three parts `read` makes of these.
+pub fn from_lists<T>(
+    parts: [T; 3],
+    mut read: impl FnMut(T) -> Result<Buffer<u32>>,
+) -> Result<Split> {
+    let [train, val, test] = parts.map(|part| sorted(read(part)?));
+    Ok(Split { train: train?, val: val?, test: test? })
 }
 
 impl Importer<'_> {
-    pub(super) fn seeded_split(&mut self, mut labelled: Vec<u32>) -> [Vec<u32>; 3] {
+    pub(super) fn seeded_split(&mut self, labelled: impl Iterator<Item = u32>) -> Result<Split> {
+        let spill = &self.workspace.spill;
+        let mut labelled = spill.collect(labelled)?;
         let (seed, count) = (self.options.split_seed.unwrap_or(0), labelled.len());
         if count > 0 {
             self.note(format!("no split is given, so the labelled nodes are split 60/20/20 at random (--split-seed {seed})"));
         }
         labelled.shuffle(&mut Key::new(seed, Purpose::Split, 0).stream());
-        let test = labelled.split_off((8 * count + 5) / 10);
-        let val = labelled.split_off((6 * count + 5) / 10);
-        [labelled, val, test]
+        let [val, test] = [6, 8].map(|tenths| (tenths * count + 5) / 10);
+        from_lists([0..val, val..test, test..count], |range| {
+            spill.collect(labelled[range].iter().copied())
+        })
     }
 }

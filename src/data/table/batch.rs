@@ -42,7 +42,7 @@ impl Batch {
 
     /// Small enough to stay in the cache, large enough to share among threads.
     pub(super) fn is_full(&self) -> bool {
-        self.bytes.len() + 8 * self.bounds.len() >= 2 << 20
+        self.bytes.len() + 8 * self.bounds.len() >= 512 << 10
     }
 
     pub(super) fn clear(&mut self) {

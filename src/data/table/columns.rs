@@ -44,7 +44,14 @@ impl Columns {
     }
 
     pub fn titles(&self, columns: impl IntoIterator<Item = usize>) -> String {
-        listed(columns.into_iter().map(|column| self.title(column)))
+        let columns = Vec::from_iter(columns);
+        let is_run = columns.windows(2).all(|pair| pair[0] + 1 == pair[1]);
+        match columns[..] {
+            [first, _, .., last] if is_run && self.names.is_none() => {
+                format!("columns {} to {}", first + 1, last + 1)
+            }
+            _ => listed(columns.iter().map(|&column| self.title(column))),
+        }
     }
 
     /// The columns whose headings pass a test.

@@ -16,7 +16,7 @@ use super::{Batch, Columns, Rows, Table};
 use crate::data::contents::hexadecimal;
 use crate::data::limits;
 
-const VALUES_A_BATCH: i64 = 1 << 17;
+const VALUES_A_BATCH: i64 = 1 << 15;
 
 pub fn open(name: String, file: File) -> Result<Table> {
     let file = guarded(&name, || Ok(SerializedFileReader::new(file)?))?;

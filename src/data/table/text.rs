@@ -15,6 +15,9 @@ use crate::data::wording::counted;
 
 /// How many rows are looked at to find the delimiter and the header.
 const HEAD_ROWS: usize = 200;
+/// Long rows cut the head short at this size, but not below the least number of rows.
+const HEAD_BYTES: usize = 256 << 10;
+const LEAST_HEAD_ROWS: usize = 6;
 const BUFFER_BYTES: usize = 1 << 16;
 /// Line ends added to the file. They close its last row, or else show up in a quote that was left open.
 const CLOSING_LINES: usize = 32;
@@ -26,8 +29,18 @@ pub fn open(file: String, bytes: Stream, reading: Reading) -> Result<Table> {
         DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes),
     );
     let (mut head, mut limited) = (Vec::new(), stream.by_ref().take(limits::ROW_BYTES));
-    for _ in 0..HEAD_ROWS + reading.skip.min(1 << 16) {
-        limited.read_until(b'\n', &mut head).with_context(|| unreadable(&file))?;
+    let mut lines = 0;
+    while lines < HEAD_ROWS + reading.skip.min(1 << 16)
+        && (head.len() < HEAD_BYTES || lines < LEAST_HEAD_ROWS + reading.skip)
+    {
+        let start = head.len();
+        if limited.read_until(b'\n', &mut head).with_context(|| unreadable(&file))? == 0 {
+            break;
+        }
+        lines += usize::from(
+            !head[start..].trim_ascii().is_empty()
+                && (!is_comment(&head[start..]) || start > HEAD_BYTES),
+        );
     }
     ensure!(
         !head.contains(&0),
@@ -189,7 +202,10 @@ impl Records {
             }
         }
         let (mut rows, mut cells, mut uncommented) = (Vec::new(), 0, 0);
-        while uncommented < HEAD_ROWS && (cells < 1 << 20 || rows.len() < 4) && self.advance()? {
+        while uncommented < HEAD_ROWS
+            && (cells < HEAD_BYTES / 4 || rows.len() < LEAST_HEAD_ROWS)
+            && self.advance()?
+        {
             ensure!(
                 self.record.len() <= 4 * limits::COLUMNS,
                 "{}: the row has more cells than the limit of {}",

@@ -5,13 +5,14 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
+use crate::data::buffer::Buffer;
 use crate::data::graph::Edge;
 use crate::data::import::{Importer, UnknownIds};
 use crate::data::table::{Reading, Table, is_index_heading, simplified};
-use crate::data::workspace::Buffer;
+use crate::data::workspace::Workspace;
 use crate::data::{IdLookup, ImportOptions};
 
-const ROWS_A_TASK: usize = 2048;
+const ROWS_A_TASK: usize = 1024;
 
 const END_WORDS: [&[&str]; 2] = [
     &["source", "src", "from", "start"],
@@ -74,7 +75,7 @@ pub fn read(
         ));
     }
 
-    let (edges, unknown) = look_up(table, ends, lookup)?;
+    let (edges, unknown) = look_up(table, ends, lookup, importer.workspace)?;
     if importer.options.drop_dangling != Some(true) {
         let mut remedy = "add the nodes, or drop such edges with --drop-dangling".to_owned();
         if columns.names.is_none() {
@@ -85,7 +86,7 @@ pub fn read(
         }
         unknown.refuse(&columns, lookup, "edge", &remedy)?;
     }
-    Ok((Buffer::Memory(edges), unknown.rows))
+    Ok((edges, unknown.rows))
 }
 
 /// The edges between known nodes, and the rest.
@@ -93,8 +94,10 @@ pub fn look_up(
     table: Table,
     ends: [usize; 2],
     lookup: &IdLookup,
-) -> Result<(Vec<Edge>, UnknownIds)> {
-    let (mut edges, mut unknown, mut found) = (Vec::new(), UnknownIds::default(), Vec::new());
+    workspace: &Workspace,
+) -> Result<(Buffer<Edge>, UnknownIds)> {
+    let (mut edges, mut unknown, mut found) =
+        (workspace.spill.empty(), UnknownIds::default(), Vec::new());
     table.for_each_batch(|batch| {
         found.resize(batch.rows(), [0; 2]);
         found.par_chunks_mut(ROWS_A_TASK).enumerate().for_each(
@@ -105,15 +108,14 @@ pub fn look_up(
                 lookup.find_all(ids.as_flattened(), found.as_flattened_mut());
             },
         );
-        for (row, edge) in found.iter().enumerate() {
-            if edge.contains(&IdLookup::UNKNOWN) {
-                let unknown_ends = (0..2).filter(|&end| edge[end] == IdLookup::UNKNOWN);
-                unknown.add(batch.line(row), unknown_ends.map(|end| batch.cell(row, ends[end])));
-            } else {
-                edges.push(*edge);
-            }
+        let is_known = |edge: &Edge| !edge.contains(&IdLookup::UNKNOWN);
+        for (row, edge) in found.iter().enumerate().filter(|(_, edge)| !is_known(edge)) {
+            let unknown_ends = (0..2).filter(|&end| edge[end] == IdLookup::UNKNOWN);
+            unknown.add(batch.line(row), unknown_ends.map(|end| batch.cell(row, ends[end])));
         }
-        Ok(())
+        found.retain(is_known);
+        workspace.observer.progress("reading edges", edges.len() as u64, None);
+        edges.extend(&found)
     })?;
     Ok((edges, unknown))
 }

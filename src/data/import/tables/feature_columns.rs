@@ -7,25 +7,31 @@ use anyhow::{Result, bail, ensure};
 use rayon::prelude::*;
 
 use super::roles::Roles;
+use crate::data::Features;
+use crate::data::buffer::{Buffer, Spill};
 use crate::data::import::Importer;
 use crate::data::import::features::check_width;
 use crate::data::table::cell::{self, Fault};
 use crate::data::table::{Batch, Columns};
 use crate::data::wording::{counted, quoted};
-use crate::data::{Features, padded};
 
 pub struct FeatureColumns {
     columns: Vec<Column>,
     are_chosen: bool,
     decimal_comma: Option<bool>,
     rows: usize,
+    /// Rows of `stride` values: those of the columns that had no flaw in the first batch.
+    values: Buffer<f32>,
+    stride: usize,
 }
 
 #[derive(Default)]
 struct Column {
     index: usize,
-    /// Complete only as long as there is no flaw.
+    /// The current batch's, as long as there is no flaw.
     values: Vec<f32>,
+    /// Where they go in a row.
+    start: usize,
     /// Values in a cell.
     width: usize,
     numeric_cells: usize,
@@ -50,17 +56,25 @@ pub struct Taken {
 }
 
 impl FeatureColumns {
-    pub fn new(roles: &Roles, decimal_comma: Option<bool>) -> Self {
+    pub fn new(roles: &Roles, decimal_comma: Option<bool>, spill: &Spill) -> Self {
         let columns =
             roles.features.iter().map(|&index| Column { index, ..Column::default() }).collect();
-        FeatureColumns { columns, are_chosen: roles.features_are_chosen, decimal_comma, rows: 0 }
+        FeatureColumns {
+            columns,
+            are_chosen: roles.features_are_chosen,
+            decimal_comma,
+            rows: 0,
+            values: spill.empty(),
+            stride: 0,
+        }
     }
 
-    pub fn take(&mut self, batch: &Batch, id: Option<usize>) {
+    pub fn take(&mut self, batch: &Batch, id: Option<usize>) -> Result<()> {
         let node = |row: usize| {
             id.map_or_else(|| (self.rows + row).to_string(), |id| quoted(batch.cell(row, id)))
         };
         self.columns.par_iter_mut().for_each(|column| {
+            column.values.clear();
             for (row, text) in batch.column(column.index).enumerate() {
                 let before = column.values.len();
                 let fault = cell::features(text, self.decimal_comma, &mut column.values).err();
@@ -85,7 +99,21 @@ impl FeatureColumns {
                 }
             }
         });
+        let mut sound: Vec<&mut Column> =
+            self.columns.iter_mut().filter(|column| column.flaw.is_none()).collect();
+        for column in sound.iter_mut().filter(|_| self.rows == 0) {
+            column.start = self.stride;
+            self.stride += column.width;
+        }
+        let mut values = vec![0.0; self.stride];
+        for row in 0..batch.rows() {
+            for Column { start, width, values: own, .. } in sound.iter().map(|column| &**column) {
+                values[*start..][..*width].copy_from_slice(&own[row * width..][..*width]);
+            }
+            self.values.extend(&values)?;
+        }
         self.rows += batch.rows();
+        Ok(())
     }
 
     /// The features of the numeric columns. `node_of_row` is a permutation.
@@ -113,18 +141,15 @@ impl FeatureColumns {
 
         let width =
             check_width(self.columns.iter().map(|column| column.width).sum(), &columns.file)?;
-        let mut row_of_node = vec![0; node_of_row.len()];
+        let mut row_of_node = importer.workspace.spill.zeros(node_of_row.len())?;
         node_of_row.iter().enumerate().for_each(|(row, &node)| row_of_node[node as usize] = row);
-        let features = importer.workspace.features(row_of_node.len(), width, |values| {
-            values.par_chunks_mut(padded(width)).zip(&row_of_node).with_min_len(256).for_each(
-                |(values, &row)| {
-                    let cells = self
-                        .columns
-                        .iter()
-                        .flat_map(|column| &column.values[row * column.width..][..column.width]);
-                    values.iter_mut().zip(cells).for_each(|(value, cell)| *value = *cell);
-                },
-            );
+        let features = importer.workspace.features(row_of_node.len(), width, |rows| {
+            rows.set_all(|node, row| {
+                let read = &self.values[row_of_node[node] * self.stride..];
+                let cells =
+                    self.columns.iter().flat_map(|column| &read[column.start..][..column.width]);
+                row.iter_mut().zip(cells).for_each(|(value, cell)| *value = *cell);
+            });
             Ok(())
         })?;
         let names = self.names(columns)?;

@@ -13,10 +13,12 @@ use anyhow::{Context, Result, bail, ensure};
 use super::features::check_width;
 use super::labels::Classes;
 use super::{Importer, Parts, UnknownIds, check_rows, read_json, splits};
+use crate::data::buffer::{Buffer, Spill};
+use crate::data::ids::Interner;
 use crate::data::npy::Npy;
 use crate::data::table::{Columns, open_with_magic};
 use crate::data::wording::{counted, quoted};
-use crate::data::{IdLookup, Labels, element, padded};
+use crate::data::{Array, IdLookup, Labels, element};
 use node_rows::NodeRows;
 use roles::Subject;
 
@@ -47,7 +49,7 @@ pub fn read(importer: &mut Importer, edges: &Path, nodes: Option<&Path>) -> Resu
     let lookup = lookup.context("nothing says what the nodes are; give --nodes FILE, or --features FILE and --label-file FILE")?;
     (parts.edges, parts.dangling_edges) = edge_table::read(importer, edges, &lookup)?;
     parts.nodes = lookup.nodes();
-    parts.ids = lookup.into_texts();
+    parts.ids = lookup.into_texts()?;
     Ok(parts)
 }
 
@@ -86,14 +88,12 @@ impl Reader<'_, '_> {
             lists.values().flatten().max().map_or(0, |&last| last as usize + 1),
             &file,
         )?;
-        let features = self.importer.workspace.features(lookup.nodes(), width, |values| {
+        let features = self.importer.workspace.features(lookup.nodes(), width, |rows| {
             lists.iter().try_for_each(|(id, ones)| {
                 let node = lookup.find(id).with_context(|| {
                     format!("{file} has the id {}, which no node has", quoted(id))
                 })?;
-                ones.iter().for_each(|&column| {
-                    values[node as usize * padded(width) + column as usize] = 1.0
-                });
+                ones.iter().for_each(|&column| rows.set(node as usize, column as usize, 1.0));
                 Ok(())
             })
         })?;
@@ -113,9 +113,10 @@ impl Reader<'_, '_> {
         let columns = table.columns.clone();
         let NodeRows { ids, lines, classes, split_parts, features } =
             node_rows::read(self.importer, table, &roles)?;
-        let node_of_row: Vec<u32> = match (&self.lookup, ids) {
+        let spill = &self.importer.workspace.spill;
+        let node_of_row = match (&self.lookup, ids) {
             (Some(lookup), IdLookup::Named(ids)) => {
-                let nodes = join(&ids, &lines, lookup, &columns)?;
+                let nodes = join(&ids, &lines, lookup, &columns, spill)?;
                 if subject == Subject::Features {
                     check_rows(nodes.len(), lookup.nodes(), &columns.file)?;
                 }
@@ -123,11 +124,11 @@ impl Reader<'_, '_> {
             }
             (Some(lookup), IdLookup::Rows(rows)) => {
                 check_rows(rows, lookup.nodes(), &columns.file)?;
-                (0..rows as u32).collect()
+                spill.collect(0..rows as u32)?
             }
             (None, ids) => {
                 self.parts.id_column = roles.id.and_then(|id| columns.name(id)).map(String::from);
-                (0..self.lookup.insert(ids).nodes() as u32).collect()
+                spill.collect(0..self.lookup.insert(ids).nodes() as u32)?
             }
         };
         let nodes = self.lookup.as_ref().map_or(0, IdLookup::nodes);
@@ -140,7 +141,7 @@ impl Reader<'_, '_> {
             bail!("{} has no numeric column, so it gives no features", columns.file);
         }
         if let Some(classes) = classes {
-            self.parts.classes = Some(spread(classes, &node_of_row, nodes));
+            self.parts.classes = Some(spread(classes, &node_of_row, nodes, spill)?);
         }
         if let Some(split_parts) = split_parts {
             ensure!(
@@ -148,10 +149,11 @@ impl Reader<'_, '_> {
                 "{} gives a second split; keep one",
                 columns.file
             );
-            let split = splits::from_parts(split_parts).map(|rows| {
-                rows.into_iter().map(|row| node_of_row[row as usize]).collect::<Vec<_>>()
-            });
-            if split[0].is_empty() {
+            let split = splits::from_parts(
+                node_of_row.iter().copied().zip(split_parts.iter().copied()),
+                spill,
+            )?;
+            if split.train.is_empty() {
                 self.importer.note(format!(
                     "warning: {} has no training node among its {}",
                     columns.file,
@@ -166,50 +168,56 @@ impl Reader<'_, '_> {
 
 /// The node of each row of a table that has ids of its own.
 fn join(
-    ids: &crate::data::ids::Interner,
+    ids: &Interner,
     lines: &[u64],
     lookup: &IdLookup,
     columns: &Columns,
-) -> Result<Vec<u32>> {
+    spill: &Spill,
+) -> Result<Buffer<u32>> {
     let (mut nodes, mut unknown, mut seen) =
-        (Vec::new(), UnknownIds::default(), vec![false; lookup.nodes()]);
+        (spill.empty(), UnknownIds::default(), spill.zeros::<u8>(lookup.nodes())?);
     for (row, &line) in lines.iter().enumerate() {
         let Some(node) = lookup.find(ids.get(row)) else {
             unknown.add(line, [ids.get(row)]);
             continue;
         };
-        let is_repeat = std::mem::replace(&mut seen[node as usize], true);
+        let is_repeat = std::mem::replace(&mut seen[node as usize], 1) == 1;
         ensure!(
             !is_repeat,
             "{}: node {} has a row already; keep one",
             columns.place(line),
             quoted(ids.get(row))
         );
-        nodes.push(node);
+        nodes.push(node)?;
     }
     unknown.refuse(columns, lookup, "row", "add these nodes, or remove the rows")?;
     Ok(nodes)
 }
 
 /// Moves each row's labels to its node. Nodes without a row are unlabelled.
-fn spread(Classes { labels, names }: Classes, node_of_row: &[u32], nodes: usize) -> Classes {
-    fn moved<T: Copy + From<i8>>(
+fn spread(
+    Classes { labels, names }: Classes,
+    node_of_row: &[u32],
+    nodes: usize,
+    spill: &Spill,
+) -> Result<Classes> {
+    fn moved<T: bytemuck::Pod + From<i8>>(
         entries: &[T],
-        width: usize,
         node_of_row: &[u32],
         nodes: usize,
-    ) -> Vec<T> {
-        let mut moved = vec![T::from(-1); nodes * width];
+        spill: &Spill,
+    ) -> Result<Array<T>> {
+        let width = entries.len() / node_of_row.len();
+        let mut moved = spill.zeros(nodes * width)?;
+        moved.fill(T::from(-1));
         for (row, &node) in entries.chunks(width).zip(node_of_row) {
             moved[node as usize * width..][..width].copy_from_slice(row);
         }
-        moved
+        moved.into_array()
     }
     let labels = match labels {
-        Labels::Single(labels) => Labels::Single(moved(&labels, 1, node_of_row, nodes).into()),
-        Labels::Multi(labels) => {
-            Labels::Multi(moved(&labels, names.len(), node_of_row, nodes).into())
-        }
+        Labels::Single(labels) => Labels::Single(moved(&labels, node_of_row, nodes, spill)?),
+        Labels::Multi(labels) => Labels::Multi(moved(&labels, node_of_row, nodes, spill)?),
     };
-    Classes { labels, names }
+    Ok(Classes { labels, names })
 }

@@ -4,45 +4,52 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::feature_columns::FeatureColumns;
 use super::roles::{Roles, SplitColumns};
+use crate::data::buffer::Buffer;
 use crate::data::ids::Interner;
 use crate::data::import::Importer;
 use crate::data::import::label_column::LabelColumn;
 use crate::data::import::labels::{Classes, indicator};
 use crate::data::table::{Batch, Columns, Table, cell};
 use crate::data::wording::quoted;
+use crate::data::workspace::Workspace;
 use crate::data::{IdLookup, limits};
+
+pub const NO_PART: u8 = 3;
 
 /// All in the order of the rows.
 pub struct NodeRows {
     pub ids: IdLookup,
-    pub lines: Vec<u64>,
+    pub lines: Buffer<u64>,
     pub classes: Option<Classes>,
-    pub split_parts: Option<Vec<Option<usize>>>,
+    /// From 0 for train to [`NO_PART`].
+    pub split_parts: Option<Buffer<u8>>,
     pub features: FeatureColumns,
 }
 
 pub fn read(importer: &mut Importer, table: Table, roles: &Roles) -> Result<NodeRows> {
-    let columns = table.columns.clone();
+    let (columns, Workspace { spill, observer, .. }) = (table.columns.clone(), importer.workspace);
     let lists_members =
         importer.options.multi_label == Some(true) && roles.labels.len() == 1 && columns.width == 2;
     let mut rows = Rows {
         columns: &columns,
         roles,
         lists_members,
-        ids: Interner::default(),
-        lines: Vec::new(),
-        label: LabelColumn::default(),
-        indicators: Vec::new(),
-        split_parts: Vec::new(),
+        ids: Interner::new(spill)?,
+        lines: spill.empty(),
+        label: LabelColumn::new(spill)?,
+        indicators: spill.empty(),
+        split_parts: spill.empty(),
     };
-    let mut features = FeatureColumns::new(roles, importer.options.decimal_comma);
+    let mut features = FeatureColumns::new(roles, importer.options.decimal_comma, spill);
     table.for_each_batch(|batch| {
+        observer.progress("reading nodes", rows.lines.len() as u64, None);
         let take_rows = || {
             (0..batch.rows()).try_for_each(|row| {
                 rows.take(batch, row).with_context(|| columns.place(batch.line(row)))
             })
         };
-        rayon::join(take_rows, || features.take(batch, roles.id)).0
+        let (rows, features) = rayon::join(take_rows, || features.take(batch, roles.id));
+        rows.and(features)
     })?;
 
     let Rows { ids, lines, label, indicators, split_parts, .. } = rows;
@@ -56,7 +63,11 @@ pub fn read(importer: &mut Importer, table: Table, roles: &Roles) -> Result<Node
         _ => importer.classes_from_indicators(indicators, names).map(Some),
     };
     Ok(NodeRows {
-        ids: if roles.id.is_some() { IdLookup::Named(ids) } else { IdLookup::Rows(lines.len()) },
+        ids: if roles.id.is_some() {
+            IdLookup::Named(Box::new(ids))
+        } else {
+            IdLookup::Rows(lines.len())
+        },
         lines,
         classes: classes.with_context(|| {
             format!("{}, {}", columns.file, columns.titles(roles.labels.iter().copied()))
@@ -72,11 +83,11 @@ struct Rows<'a> {
     /// Whether a node may have a row for each of its labels.
     lists_members: bool,
     ids: Interner,
-    lines: Vec<u64>,
+    lines: Buffer<u64>,
     /// Filled if there is one label column, and `indicators` if there are several.
     label: LabelColumn,
-    indicators: Vec<i8>,
-    split_parts: Vec<Option<usize>>,
+    indicators: Buffer<i8>,
+    split_parts: Buffer<u8>,
 }
 
 impl Rows<'_> {
@@ -102,7 +113,7 @@ impl Rows<'_> {
                         .is_none_or(|name| name.as_bytes() != cell(label))),
                 "the header is repeated here; remove it"
             );
-            match self.ids.insert(id.as_bytes()) {
+            match self.ids.insert(id.as_bytes())? {
                 (_, true) => {}
                 (node, false) if self.lists_members => {
                     return self.label.add(node, cell(self.roles.labels[0]));
@@ -135,7 +146,7 @@ impl Rows<'_> {
                             title(column),
                             quoted(cell(column))
                         )
-                    })?);
+                    })?)?;
                 }
             }
         }
@@ -143,26 +154,24 @@ impl Rows<'_> {
             None => {}
             Some(SplitColumns::Named(column)) => self.split_parts.push(split_part(cell(*column)).with_context(|| {
                 let (title, text) = (title(*column), quoted(cell(*column)));
-                format!("{title} holds {text}; write train, val, test or nothing, or leave the column out with --ignore")
-            })?),
+                format!("{title} holds {text}; write train, val, test or nothing, or leave the column out with --ignore") })?)?,
             Some(SplitColumns::Masks(masks)) => {
                 let mut found = None;
                 for (part, column) in masks.iter().enumerate().filter_map(|(part, mask)| Some((part, (*mask)?))) {
                     let flag = cell::flag(cell(column)).or(cell::is_missing(cell(column)).then_some(false));
                     if flag.with_context(|| format!("{} holds {}; write True or False", title(column), quoted(cell(column))))? {
-                        ensure!(found.replace(part).is_none(), "the node is in two splits; keep it in one");
+                        ensure!(found.replace(part as u8).is_none(), "the node is in two splits; keep it in one");
                     }
                 }
-                self.split_parts.push(found);
+                self.split_parts.push(found.unwrap_or(NO_PART))?;
             }
         }
-        self.lines.push(batch.line(row));
-        Ok(())
+        self.lines.push(batch.line(row))
     }
 }
 
-/// The part that a cell names, or `Some(None)` if it says that the node is in none.
-pub fn split_part(text: &[u8]) -> Option<Option<usize>> {
+/// The part that a cell names, which may be [`NO_PART`].
+pub fn split_part(text: &[u8]) -> Option<u8> {
     const WORDS: [&[&str]; 3] =
         [&["train", "training"], &["val", "valid", "validation", "dev"], &["test", "testing"]];
     let is_none = cell::is_missing(text)
@@ -170,6 +179,6 @@ pub fn split_part(text: &[u8]) -> Option<Option<usize>> {
     WORDS
         .iter()
         .position(|words| cell::is_one_of(text, words))
-        .map(Some)
-        .or(is_none.then_some(None))
+        .map(|part| part as u8)
+        .or(is_none.then_some(NO_PART))
 }

@@ -213,7 +213,7 @@ impl Chooser<'_> {
         let names_parts = |&column: &usize| {
             let parts = sample.column(column).map(split_part);
             parts.clone().all(|part| part.is_some())
-                && parts.into_iter().any(|part| part == Some(Some(0)))
+                && parts.into_iter().any(|part| part == Some(0))
         };
         let named = columns.customary(&["split"]).or_else(|| {
             columns.customary(&["set", "subset", "partition", "fold", "splits"]).filter(names_parts)
