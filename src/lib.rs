@@ -24,7 +24,11 @@ pub mod machine;
 #[doc(hidden)]
 pub mod model;
 #[doc(hidden)]
+pub mod report;
+#[doc(hidden)]
 pub mod sampler;
+#[doc(hidden)]
+pub mod study;
 #[doc(hidden)]
 pub mod train;
 

@@ -1,6 +1,7 @@
 //! Flags in, results out: one file a command.
 
 mod bench;
+mod compare;
 mod data;
 mod doctor;
 mod evaluate;
@@ -11,7 +12,9 @@ mod predict;
 mod profile;
 mod progress;
 mod settings;
+mod study;
 mod train;
+mod variance;
 
 use std::process::ExitCode;
 
@@ -44,6 +47,8 @@ enum Command {
     Data(data::Command),
     Info(info::Info),
     Bench(bench::Bench),
+    Compare(compare::Compare),
+    Variance(variance::Variance),
     Doctor(doctor::Doctor),
     Completions(manual::Completions),
     Man(manual::Man),
@@ -81,6 +86,8 @@ fn run(Cli { command, output }: Cli, world: World) -> Result<()> {
         Command::Data(command) => data::run(command, output),
         Command::Info(info) => info::run(info, output),
         Command::Bench(bench) => bench::run(bench, output),
+        Command::Compare(compare) => compare::run(compare, output),
+        Command::Variance(variance) => variance::run(variance, output),
         Command::Doctor(doctor) => doctor::run(doctor, output),
         Command::Completions(completions) => manual::completions(completions, output),
         Command::Man(man) => manual::man(man, output),

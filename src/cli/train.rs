@@ -221,6 +221,7 @@ fn conclude(
             Bytes(summary.peak_bytes),
         ),
     )?;
+    folder.map_or(Ok(()), |folder| vrgnn::report::run::write(task, outcome, folder))?;
     match folder {
         Some(folder) => remark(format_args!("the run is in {}", folder.path().display())),
         None => remark("nothing was saved; --out RUN keeps the model"),

@@ -25,6 +25,8 @@ pub trait Engine {
     fn set_weights(&mut self, weights: &[f32]) -> Result<()>;
     /// Takes this epoch's training nodes, those of all ranks.
     fn set_order(&mut self, order: &[u32]) -> Result<()>;
+    /// Sets the next step's number, which keys its batch, samples and masks. `set_order` must follow.
+    fn set_step(&mut self, step: u32) -> Result<()>;
     /// Queues one step. A failure of the device may surface only in a later call.
     fn step(&mut self) -> Result<()>;
     /// Takes one step, an operation at a time.
@@ -244,6 +246,11 @@ impl<B: Backend> Engine for OnDevice<B> {
         let (nodes, totals) = self.task.share(order);
         self.backend.write(total_weights, 0, &totals)?;
         self.backend.write(&mut sampler.order, 0, &nodes)
+    }
+
+    fn set_step(&mut self, step: u32) -> Result<()> {
+        self.steps = step;
+        self.backend.write(&mut self.buffers.step.clock.step, 0, &[step])
     }
 
     fn step(&mut self) -> Result<()> {

@@ -1,0 +1,125 @@
+//! What `compare` and `variance` share.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use vrgnn::config::Config;
+use vrgnn::data::{Dataset, Source};
+use vrgnn::machine::Machine;
+use vrgnn::report::{Report, ResultFolder, Subject, Table};
+use vrgnn::study::{Label, Proposal, Status, Variant};
+use vrgnn::train::Observer;
+
+use super::data::{self, DataArgs};
+use super::output::{Output, remark};
+use super::progress::Bar;
+use super::settings::{Settings, start_machine};
+
+#[derive(clap::Args)]
+pub struct StudyArgs {
+    /// A name and the settings that differ, or a name from the papers' line-up; repeat it [default:
+    /// Exact, NS, NS+PP, IS+PP, CV+PP, CVD+PP, LADIES, SCO, SpSC, SCSC]
+    #[arg(long = "variant", value_name = "NAME:KEY=VALUE,…")]
+    proposals: Vec<Proposal>,
+    /// Keep the results in this folder, as a report, plots, CSV and JSON lines
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Replace the results that the folder holds
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    data: DataArgs,
+}
+
+/// A study that is ready to start.
+pub struct Setup {
+    pub config: Config,
+    pub variants: Vec<Variant>,
+    pub machine: Machine,
+    pub dataset: Dataset,
+    source: Source,
+    folder: Option<ResultFolder>,
+}
+
+impl StudyArgs {
+    /// Makes the quick checks before the data is opened. `check` takes the shared settings.
+    pub fn open(self, check: impl Fn(&Config, &Variant) -> Result<()>) -> Result<Setup> {
+        let (config, Settings { flags, config: file }) = (self.settings.resolve()?, &self.settings);
+        let variants = Variant::resolve(&self.proposals, flags, file.as_deref())?;
+        variants.iter().try_for_each(|variant| check(&config, variant))?;
+        self.out.as_deref().filter(|_| !self.force).map_or(Ok(()), ResultFolder::check_vacant)?;
+        let machine = start_machine(&config)?;
+        let source = self.data.source()?;
+        let folder = self.out.as_deref().map(ResultFolder::create).transpose()?;
+        let (config, dataset) = (machine.settle(&config), data::open(&source)?);
+        Ok(Setup { config, variants, machine, dataset, source, folder })
+    }
+}
+
+impl Setup {
+    /// Follows each variant: says why it failed if it did, and saves the results so far, so that
+    /// an interrupted study keeps its finished variants.
+    pub fn record(
+        &self,
+        label: &Label,
+        terminal: &Terminal,
+        report: impl FnOnce(Subject) -> Result<Report>,
+    ) -> Result<()> {
+        if let Some(problem) = &label.problem {
+            let warning = format!("warning: {} is left out: {problem}", label.variant);
+            terminal.bar.above(|| remark(warning));
+        }
+        let subject =
+            Subject { source: &self.source, dataset: &self.dataset, config: &self.config };
+        self.folder.as_ref().map_or(Ok(()), |folder| folder.write(report(subject)?))
+    }
+
+    /// Prints a JSON line a record, or else the table and its notes.
+    pub fn conclude<T: Serialize>(
+        &self,
+        Terminal { output, bar }: Terminal,
+        records: &[T],
+        label: fn(&T) -> &Label,
+        (table, notes): (Table, Vec<String>),
+    ) -> Result<()> {
+        drop(bar);
+        match output.json {
+            true => records.iter().try_for_each(|record| output.result(record, ""))?,
+            false => output.result(&(), format_args!("\n{table}\n{}", notes.join("\n")))?,
+        }
+        match &self.folder {
+            Some(folder) => remark(format_args!("the results are in {}", folder.path().display())),
+            None => remark("nothing was saved; --out DIR keeps a report with plots"),
+        }
+        ensure!(
+            records.iter().any(|record| label(record).status == Status::Ok),
+            "every variant failed; the warnings above say why"
+        );
+        Ok(())
+    }
+}
+
+pub struct Terminal {
+    pub output: Output,
+    pub bar: Bar,
+}
+
+impl Terminal {
+    pub fn new(output: Output) -> Self {
+        Terminal { output, bar: Bar::new("steps") }
+    }
+
+    pub fn announce(&self, variants: &[Variant], index: usize) {
+        let name = &variants[index].name;
+        self.bar.set_message(format!("({name}, variant {} of {})", index + 1, variants.len()));
+    }
+}
+
+impl Observer for Terminal {
+    fn stepped(&mut self, done: u32, total: u32) {
+        self.bar.set(done.into(), total.into());
+    }
+}

@@ -1,0 +1,97 @@
+//! The folder that keeps a study's results.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::chart::Figure;
+use super::table::csv;
+use crate::files::{Replacement, replace};
+use crate::train::folder::REPORT;
+
+const LINES: &str = "results.jsonl";
+const TABLE: &str = "results.csv";
+const CURVES: &str = "curves.csv";
+pub(super) const VAL_BY_EPOCH: &str = "val-by-epoch.svg";
+pub(super) const VAL_BY_TIME: &str = "val-by-time.svg";
+pub(super) const LOSS_BY_EPOCH: &str = "loss-by-epoch.svg";
+pub(super) const LOSS_BY_TIME: &str = "loss-by-time.svg";
+pub(super) const ERROR: &str = "error.svg";
+pub(super) const ERROR_WITH_DROPOUT: &str = "error-with-dropout.svg";
+/// All that either study writes.
+const FILES: [&str; 10] = [
+    REPORT,
+    LINES,
+    TABLE,
+    CURVES,
+    VAL_BY_EPOCH,
+    VAL_BY_TIME,
+    LOSS_BY_EPOCH,
+    LOSS_BY_TIME,
+    ERROR,
+    ERROR_WITH_DROPOUT,
+];
+
+/// A study's results in every form.
+pub struct Report {
+    pub(super) page: String,
+    pub(super) figures: Vec<Figure>,
+    /// The JSON lines that precede the variants'.
+    pub(super) preamble: Vec<Value>,
+    pub(super) variants: Vec<Value>,
+    pub(super) curves: Vec<Value>,
+}
+
+pub struct ResultFolder {
+    path: PathBuf,
+}
+
+impl ResultFolder {
+    /// Refuses a folder in which results would overwrite something.
+    pub fn check_vacant(path: &Path) -> Result<()> {
+        let held = FILES.into_iter().find(|name| path.join(name).exists());
+        ensure!(
+            held.is_none(),
+            "{} already holds {}; replace the results with --force, or choose another --out",
+            path.display(),
+            held.unwrap_or_default()
+        );
+        Ok(())
+    }
+
+    /// Fails now, not after the work, if nothing can be written. Old results stay until then.
+    pub fn create(path: &Path) -> Result<Self> {
+        FILES.iter().try_for_each(|name| Replacement::new(&path.join(name)).map(drop))?;
+        Ok(ResultFolder { path: path.to_owned() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Replaces whatever results the folder holds.
+    pub fn write(&self, report: Report) -> Result<()> {
+        let lines = report.preamble.iter().chain(&report.variants).map(|line| format!("{line}\n"));
+        let mut files = vec![
+            (LINES, lines.collect::<String>().into_bytes()),
+            (TABLE, csv(&report.variants)?),
+            (REPORT, report.page.into_bytes()),
+        ];
+        if !report.curves.is_empty() {
+            files.push((CURVES, csv(&report.curves)?));
+        }
+        files.extend(report.figures.into_iter().map(|figure| (figure.file, figure.svg.into())));
+        files.iter().try_for_each(|(name, bytes)| replace(&self.path.join(name), bytes))?;
+        for stale in FILES.into_iter().filter(|name| files.iter().all(|(kept, _)| kept != name)) {
+            match std::fs::remove_file(self.path.join(stale)) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                result => result.with_context(|| {
+                    format!("cannot remove the old {}", self.path.join(stale).display())
+                })?,
+            }
+        }
+        Ok(())
+    }
+}

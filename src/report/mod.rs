@@ -1,0 +1,13 @@
+//! Results for people: tables, plots, and the page that holds them.
+
+mod chart;
+pub mod compare;
+mod folder;
+mod page;
+pub mod run;
+mod table;
+pub mod variance;
+
+pub use folder::{Report, ResultFolder};
+pub use page::Subject;
+pub use table::{Table, spreadsheet_text};

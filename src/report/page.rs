@@ -1,0 +1,99 @@
+//! The frame of every `report.html`. Maud escapes all that is spliced in.
+
+use std::path::Path;
+
+use anyhow::Result;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use serde_json::Value;
+
+use super::chart::Figure;
+use crate::config::Config;
+use crate::data::wording::counted;
+use crate::data::{Dataset, Source};
+use crate::study::Label;
+
+/// Even if text were to get past the escaping, the page could run and fetch nothing.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+
+/// What a page is about.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub source: &'a Source,
+    pub dataset: &'a Dataset,
+    pub config: &'a Config,
+}
+
+impl Subject<'_> {
+    /// Without its folder: reports get passed around.
+    fn name(&self) -> String {
+        let path = self.source.to_string();
+        Path::new(&path).file_name().map_or(path.clone(), |name| name.display().to_string())
+    }
+
+    pub(super) fn page(&self, kind: &str, body: Markup) -> Result<String> {
+        let Dataset { graph, features, class_names, .. } = self.dataset;
+        let [train, val, test] = self.dataset.split(self.config.split)?.parts().map(<[_]>::len);
+        let title = format!("{kind} on {}", self.name());
+        let settings = serde_json::to_value(self.config)?;
+        let settings = settings.as_object().into_iter().flatten();
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    meta http-equiv="Content-Security-Policy" content=(POLICY);
+                    title { (title) }
+                    style { (PreEscaped(include_str!("style.css"))) }
+                }
+                body {
+                    header {
+                        h1 { (title) }
+                        p {
+                            (counted(graph.nodes(), "node")) ", "
+                            (counted(graph.neighbors.len(), "directed edge")) ", "
+                            (counted(features.width, "feature")) ", "
+                            (counted(class_names.len(), "class")) "; "
+                            (counted(train, "node")) " to train on, " (counted(val, "node"))
+                            " to validate, " (counted(test, "node")) " to test"
+                        }
+                    }
+                    main {
+                        (body)
+                        h2 { "Settings" }
+                        dl.settings {
+                            @for (key, value) in settings.filter(|(_, value)| !value.is_null()) {
+                                div { dt { (key) } dd { (flag_text(value)) } }
+                            }
+                        }
+                    }
+                    footer { "vrgnn " (env!("CARGO_PKG_VERSION")) }
+                }
+            }
+        };
+        Ok(page.into_string())
+    }
+}
+
+fn flag_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string().replace(['[', ']'], ""), str::to_owned)
+}
+
+pub fn plots(figures: &[Figure]) -> Markup {
+    html! { .plots { @for figure in figures { (figure) } } }
+}
+
+/// What each variant changes, and why it failed if it did.
+pub fn variants<'a>(labels: impl Iterator<Item = &'a Label>) -> Markup {
+    html! {
+        h2 { "Variants" }
+        p.note { "Each takes the settings at the end of this page, but for these." }
+        table { tbody { @for label in labels { tr {
+            th scope="row" { (label.variant) }
+            td {
+                code { (label.settings) }
+                @if let Some(problem) = &label.problem { pre { (problem) } }
+            }
+        } } } }
+    }
+}

@@ -1,0 +1,51 @@
+//! The report of one training run.
+
+use anyhow::Result;
+use maud::html;
+
+use super::chart::{Across, Curves};
+use super::folder::{LOSS_BY_EPOCH, VAL_BY_EPOCH};
+use super::page::{Subject, plots};
+use super::table::{ABSENT, duration, score};
+use crate::config::{Bytes, spelling};
+use crate::files::replace;
+use crate::train::folder::REPORT;
+use crate::train::{Epoch, Outcome, RunFolder, Task};
+
+/// Writes `report.html` into the run's folder.
+pub fn write(task: &Task, outcome: &Outcome, folder: &RunFolder) -> Result<()> {
+    let Outcome { summary, epochs, .. } = outcome;
+    let metric = spelling(summary.metric);
+    let curve = |name, value: fn(&Epoch) -> Option<f64>| {
+        let points = epochs.iter().filter_map(|epoch| Some((epoch.epoch.into(), value(epoch)?)));
+        let series = vec![("", points.collect())];
+        Curves { across: Across::Epochs, series, level: None, zoom: false }.draw(name)
+    };
+    let figures = [
+        curve((VAL_BY_EPOCH, &format!("Validation {metric}")), |epoch| epoch.val)?,
+        curve((LOSS_BY_EPOCH, "Mean loss of the epoch's steps"), |epoch| Some(epoch.loss))?,
+    ];
+    let figure = |value: Option<f64>| value.map_or(ABSENT.to_owned(), score);
+    let mut cards = vec![
+        (format!("test {metric}"), figure(summary.test)),
+        (format!("validation {metric}"), figure(summary.val)),
+        ("best epoch".to_owned(), format!("{} of {}", summary.best_epoch, summary.epochs)),
+        ("final training loss".to_owned(), figure(summary.train_loss)),
+        ("training time".to_owned(), duration(epochs.iter().map(|e| e.train_seconds).sum())),
+        ("peak host memory".to_owned(), Bytes(summary.peak_bytes).to_string()),
+    ];
+    if summary.device_bytes > 0 {
+        cards.push(("GPU memory".to_owned(), Bytes(summary.device_bytes).to_string()));
+    }
+    let body = html! {
+        dl.cards { @for (name, value) in &cards { div { dt { (name) } dd { (value) } } } }
+        (plots(&Vec::from_iter(figures.into_iter().flatten())))
+        p.note {
+            "Scores are those of the best epoch, whose model is kept. They and the final loss are \
+             exact; a step's loss comes with sampling and dropout. The time leaves out evaluation."
+        }
+    };
+    let subject =
+        Subject { source: &folder.origin.source, dataset: &task.dataset, config: &task.config };
+    replace(&folder.file(REPORT), subject.page("Training", body)?)
+}

@@ -1,0 +1,232 @@
+//! Trains each variant from several seeds, and sums the runs up.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::statistics::{deviation, mean, median};
+use super::{Flops, Label, Variant};
+use crate::config::Config;
+use crate::data::{Dataset, Metric};
+use crate::machine::{CountingAllocator, Machine};
+use crate::train::{Epoch, Observer, Run, Summary, Task};
+
+/// The default target, as a share of the highest mean validation score.
+const TARGET_SHARE: f64 = 0.99;
+
+/// One run. The keys are a promise to scripts: add, never change.
+#[derive(Clone, Serialize)]
+#[serde(tag = "event", rename = "run")]
+pub struct Trial {
+    pub variant: String,
+    pub seed: u64,
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// Before the first step: scaling, preaggregating and loading.
+    pub setup_seconds: f64,
+    #[serde(skip)]
+    pub epochs: Vec<Epoch>,
+}
+
+impl Trial {
+    /// Each epoch, with the seconds of training up to its end.
+    pub fn timeline(&self) -> impl Iterator<Item = (&Epoch, f64)> {
+        self.epochs.iter().scan(0.0, |seconds, epoch| {
+            *seconds += epoch.train_seconds;
+            Some((epoch, *seconds))
+        })
+    }
+
+    /// The epoch and the second at which validation first met the target: infinite if it never did.
+    fn arrival(&self, target: f64) -> (f64, f64) {
+        let first = self.timeline().find(|(epoch, _)| epoch.val >= Some(target));
+        first.map_or((f64::INFINITY, f64::INFINITY), |(epoch, at)| (epoch.epoch.into(), at))
+    }
+}
+
+pub trait TrialObserver: Observer {
+    fn trial(&mut self, trial: &Trial) -> Result<()>;
+}
+
+/// A variant's runs. One that failed on any seed has none, since the rest would flatter it.
+pub struct Entry {
+    pub label: Label,
+    pub trials: Vec<Trial>,
+    flops: Option<Flops>,
+    steps_per_epoch: u32,
+}
+
+/// A variant in sum. The keys are a promise to scripts: add, never change.
+#[derive(Serialize)]
+#[serde(tag = "event", rename = "variant")]
+pub struct Standing {
+    #[serde(flatten)]
+    pub label: Label,
+    pub metric: Metric,
+    pub seeds: usize,
+    pub test: Option<f64>,
+    pub test_deviation: Option<f64>,
+    pub val: Option<f64>,
+    pub train_loss: Option<f64>,
+    pub train_loss_deviation: Option<f64>,
+    pub epoch_seconds: Option<f64>,
+    pub setup_seconds: Option<f64>,
+    pub target: Option<f64>,
+    /// The seeds that met the target.
+    pub reached: usize,
+    pub epochs_to_target: Option<u32>,
+    pub seconds_to_target: Option<f64>,
+    pub sparse_flops: Option<f64>,
+    pub dense_flops: Option<f64>,
+    pub peak_bytes: Option<u64>,
+    pub device_bytes: Option<u64>,
+}
+
+/// An epoch's means over the seeds.
+pub struct Point {
+    pub epoch: u32,
+    pub seconds: f64,
+    pub loss: f64,
+    pub val: Option<f64>,
+}
+
+impl Entry {
+    fn values(&self, value: impl Fn(&Trial) -> Option<f64>) -> Vec<f64> {
+        self.trials.iter().filter_map(value).collect()
+    }
+
+    /// As far as every seed went.
+    pub fn curve(&self) -> Vec<Point> {
+        let mut timelines: Vec<_> = self.trials.iter().map(Trial::timeline).collect();
+        let next = || {
+            let at: Vec<_> = timelines.iter_mut().map(Iterator::next).collect::<Option<_>>()?;
+            let mean_of = |value: fn(&(&Epoch, f64)) -> Option<f64>| {
+                mean(&at.iter().filter_map(value).collect::<Vec<_>>())
+            };
+            Some(Point {
+                epoch: at.first()?.0.epoch,
+                seconds: mean_of(|&(_, seconds)| Some(seconds))?,
+                loss: mean_of(|(epoch, _)| Some(epoch.loss))?,
+                val: mean_of(|(epoch, _)| epoch.val),
+            })
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    fn standing(&self, metric: Metric, target: Option<f64>) -> Standing {
+        let tests = self.values(|trial| trial.summary.test);
+        let losses = self.values(|trial| trial.summary.train_loss);
+        let epochs = self.trials.iter().flat_map(|trial| &trial.epochs);
+        let whole = |epoch: &Epoch| {
+            epoch.train_seconds * f64::from(self.steps_per_epoch) / f64::from(epoch.steps)
+        };
+        let (arrival_epochs, arrival_seconds): (Vec<_>, Vec<_>) =
+            self.trials.iter().filter_map(|trial| Some(trial.arrival(target?))).unzip();
+        let summaries = || self.trials.iter().map(|trial| trial.summary);
+        Standing {
+            label: self.label.clone(),
+            metric,
+            seeds: self.trials.len(),
+            test: mean(&tests),
+            test_deviation: deviation(&tests),
+            val: mean(&self.values(|trial| trial.summary.val)),
+            train_loss: mean(&losses),
+            train_loss_deviation: deviation(&losses),
+            epoch_seconds: median(epochs.map(whole).collect()),
+            setup_seconds: median(self.values(|trial| Some(trial.setup_seconds))),
+            target,
+            reached: arrival_epochs.iter().filter(|epoch| epoch.is_finite()).count(),
+            epochs_to_target: median(arrival_epochs).map(|epoch| epoch as u32),
+            seconds_to_target: median(arrival_seconds),
+            sparse_flops: self.flops.map(|flops| flops.sparse),
+            dense_flops: self.flops.map(|flops| flops.dense),
+            peak_bytes: summaries().map(|summary| summary.peak_bytes).max(),
+            device_bytes: summaries().map(|summary| summary.device_bytes).max(),
+        }
+    }
+}
+
+pub struct Comparison<'a> {
+    dataset: &'a Dataset,
+    pub metric: Metric,
+    pub seeds: u32,
+    target: Option<f64>,
+    pub entries: Vec<Entry>,
+}
+
+impl<'a> Comparison<'a> {
+    /// Checks every variant first, so that a mistake in the last does not wait for the others' runs.
+    pub fn new(
+        dataset: &'a Dataset,
+        shared: &Config,
+        variants: &[Variant],
+        seeds: u32,
+        target: Option<f64>,
+    ) -> Result<Self> {
+        for variant in variants {
+            Machine::choose(&variant.config).with_context(|| variant.to_string())?;
+            Task::new(dataset, &variant.config).with_context(|| variant.to_string())?;
+        }
+        let metric = shared.metric.unwrap_or(dataset.default_metric());
+        Ok(Comparison { dataset, metric, seeds, target, entries: Vec::new() })
+    }
+
+    pub fn add(&mut self, variant: &Variant, observer: &mut impl TrialObserver) -> Result<()> {
+        let (label, measured) = Label::of(variant, self.train(variant, observer))?;
+        let (trials, flops, steps_per_epoch) = measured.unwrap_or_default();
+        self.entries.push(Entry { label, trials, flops, steps_per_epoch });
+        Ok(())
+    }
+
+    fn train(
+        &self,
+        variant: &Variant,
+        observer: &mut impl TrialObserver,
+    ) -> Result<(Vec<Trial>, Option<Flops>, u32)> {
+        let machine = Machine::choose(&variant.config)?;
+        let task = |seed| Task::new(self.dataset, &Config { seed, ..variant.config.clone() });
+        let (flops, steps_per_epoch) = task(variant.config.seed)
+            .and_then(|task| Ok((Flops::of_epoch(&task, &machine)?, task.steps_per_epoch)))?;
+        let mut trials = Vec::new();
+        for seed in (variant.config.seed..).take(self.seeds as usize) {
+            CountingAllocator::reset_peak();
+            let (since, task) = (Instant::now(), task(seed)?);
+            let run = Run::new(&task, &machine, None)?;
+            let setup_seconds = since.elapsed().as_secs_f64();
+            let outcome = run.finish(None, observer).with_context(|| format!("seed {seed}"))?;
+            let (summary, epochs) = (outcome.summary, outcome.epochs);
+            let trial =
+                Trial { variant: variant.name.clone(), seed, summary, setup_seconds, epochs };
+            observer.trial(&trial)?;
+            trials.push(trial);
+        }
+        Ok((trials, Some(flops), steps_per_epoch))
+    }
+
+    /// `None` if none was given and nothing has a validation score.
+    pub fn target(&self) -> Option<f64> {
+        let scores = self.entries.iter().map(|entry| entry.values(|trial| trial.summary.val));
+        let highest = scores.filter_map(|scores| mean(&scores)).reduce(f64::max);
+        self.target.or(highest.map(|score| TARGET_SHARE * score))
+    }
+
+    pub fn standings(&self) -> Vec<Standing> {
+        let target = self.target();
+        self.entries.iter().map(|entry| entry.standing(self.metric, target)).collect()
+    }
+}
+
+/// The variant with the highest mean test score, and then those that trail it by at most two
+/// standard errors of the difference. Empty with one seed, which gives no error.
+pub fn leaders(standings: &[Standing]) -> Vec<&Standing> {
+    let scored = |standing: &Standing| {
+        Some((standing.test?, standing.test_deviation?.powi(2) / standing.seeds as f64))
+    };
+    let mut ranked: Vec<_> =
+        standings.iter().filter_map(|standing| Some((standing, scored(standing)?))).collect();
+    ranked.sort_by(|(_, (a, _)), (_, (b, _))| b.total_cmp(a));
+    let Some(&(_, (top, top_variance))) = ranked.first() else { return Vec::new() };
+    ranked.retain(|(_, (test, variance))| top - test <= 2.0 * (top_variance + variance).sqrt());
+    ranked.into_iter().map(|(standing, _)| standing).collect()
+}

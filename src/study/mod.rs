@@ -1,0 +1,57 @@
+//! Experiments that set variants of one run side by side: `compare` and `variance`.
+
+pub mod compare;
+mod flops;
+mod statistics;
+mod stepper;
+pub mod variance;
+mod variant;
+
+use anyhow::Result;
+use serde::Serialize;
+
+pub use flops::Flops;
+pub use statistics::Moments;
+pub use variant::{Proposal, Variant};
+
+use crate::machine::DoesNotFit;
+use crate::train::Diverged;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    #[default]
+    Ok,
+    DoesNotFit,
+    Diverged,
+}
+
+/// How every record of a variant starts. The keys are a promise to scripts: add, never change.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Label {
+    pub variant: String,
+    /// Those that the variant names.
+    pub settings: String,
+    pub status: Status,
+    /// The cause and the remedy, unless the status is `Ok`.
+    pub problem: Option<String>,
+}
+
+impl Label {
+    /// Sets aside the failures that are the variant's own, which leave the others to go on.
+    fn of<T>(variant: &Variant, result: Result<T>) -> Result<(Self, Option<T>)> {
+        let (status, problem, value) = match result {
+            Ok(value) => (Status::Ok, None, Some(value)),
+            Err(error) if error.is::<DoesNotFit>() => (Status::DoesNotFit, Some(error), None),
+            Err(error) if error.is::<Diverged>() => (Status::Diverged, Some(error), None),
+            Err(error) => return Err(error.context(variant.to_string())),
+        };
+        let label = Label {
+            variant: variant.name.clone(),
+            settings: variant.settings.clone(),
+            status,
+            problem: problem.map(|error| format!("{error:#}")),
+        };
+        Ok((label, value))
+    }
+}

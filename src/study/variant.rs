@@ -1,0 +1,119 @@
+//! A variant: a name, and the settings in which it differs from the rest.
+
+use std::fmt::{self, Display};
+use std::path::Path;
+use std::str::FromStr;
+
+use anyhow::{Result, ensure};
+
+use crate::config::{Config, Overlay, Usage};
+use crate::data::wording::{listed, quoted};
+
+/// The methods of the two papers. Each takes its fan-out, layer size and β from the shared settings.
+const LINE_UP: [(&str, &str); 10] = [
+    ("Exact", "sampler=full,estimator=plain,preaggregate=true"),
+    ("NS", "sampler=neighbor,estimator=plain,preaggregate=false"),
+    ("NS+PP", "sampler=neighbor,estimator=plain,preaggregate=true"),
+    ("IS+PP", "sampler=fastgcn,estimator=plain,preaggregate=true"),
+    ("CV+PP", "sampler=neighbor,estimator=cv,preaggregate=true"),
+    ("CVD+PP", "sampler=neighbor,estimator=cvd,preaggregate=true"),
+    ("LADIES", "sampler=ladies,estimator=plain,preaggregate=false"),
+    ("SCO", "sampler=ladies,estimator=sco,preaggregate=false"),
+    ("SpSC", "sampler=ladies,estimator=spsc,preaggregate=false"),
+    ("SCSC", "sampler=ladies,estimator=scsc,preaggregate=false"),
+];
+
+/// The process has one pool of threads, and a table has one score on one set of nodes.
+const SHARED: [&str; 3] = ["threads", "metric", "split"];
+
+/// A variant as the user writes it: `NAME:key=value,…`, or a name from the line-up.
+#[derive(Clone, Debug)]
+pub struct Proposal {
+    name: String,
+    settings: String,
+    overlay: Overlay,
+}
+
+impl FromStr for Proposal {
+    type Err = Usage;
+
+    fn from_str(text: &str) -> Result<Self, Usage> {
+        let known = || LINE_UP.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+        let (name, settings) = text.split_once(':').or_else(known).ok_or_else(|| {
+            let names = listed(LINE_UP.map(|(name, _)| name));
+            Usage(format!("write NAME:key=value,key=value, or name one of {names}"))
+        })?;
+        if name.trim().is_empty() || text.contains(char::is_control) {
+            return Err(Usage("start with a name, and use no control characters".to_owned()));
+        }
+        let mut overlay = Overlay::default();
+        for (key, value) in pairs(settings)? {
+            if SHARED.contains(&key) {
+                return Err(Usage(format!("all variants share `{key}`; give it as --{key}")));
+            }
+            overlay.set(key, &value)?;
+        }
+        Ok(Proposal { name: name.trim().to_owned(), settings: settings.trim().to_owned(), overlay })
+    }
+}
+
+/// A number after a comma belongs to the value before it, as in `fanout=15,10,5`.
+fn pairs(settings: &str) -> Result<Vec<(&str, String)>, Usage> {
+    let mut pairs: Vec<(&str, String)> = Vec::new();
+    for piece in settings.split(',').map(str::trim).filter(|piece| !piece.is_empty()) {
+        match (piece.split_once('='), pairs.last_mut()) {
+            (Some((key, value)), _) => pairs.push((key.trim(), value.trim().to_owned())),
+            (None, Some((_, value))) if piece.parse::<i64>().is_ok() => {
+                *value = format!("{value},{piece}");
+            }
+            (None, _) => {
+                let piece = quoted(piece);
+                return Err(Usage(format!(
+                    "{piece} has no value; write key=value, as in preaggregate=true"
+                )));
+            }
+        }
+    }
+    Ok(pairs)
+}
+
+#[derive(Clone, Debug)]
+pub struct Variant {
+    pub name: String,
+    /// As the user wrote them.
+    pub settings: String,
+    pub config: Config,
+}
+
+impl Variant {
+    /// With no proposals, the line-up. Later wins: defaults, the preset (the variant's, if it has
+    /// one), the file, the flags, the variant's settings.
+    pub fn resolve(
+        proposals: &[Proposal],
+        flags: &Overlay,
+        file: Option<&Path>,
+    ) -> Result<Vec<Self>> {
+        let proposals = match proposals {
+            [] => LINE_UP.iter().map(|(name, _)| name.parse()).collect::<Result<_, _>>()?,
+            given => given.to_vec(),
+        };
+        let mut variants: Vec<Variant> = Vec::new();
+        for Proposal { name, settings, mut overlay } in proposals {
+            ensure!(
+                variants.iter().all(|earlier| earlier.name != name),
+                Usage(format!("two variants are called {}; rename one", quoted(name)))
+            );
+            let preset = overlay.preset.take().or(flags.preset);
+            let mut config = Overlay { preset, ..flags.clone() }.resolve(file)?;
+            overlay.apply(&mut config);
+            variants.push(Variant { name, settings, config });
+        }
+        Ok(variants)
+    }
+}
+
+impl Display for Variant {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "variant {}", quoted(&self.name))
+    }
+}
