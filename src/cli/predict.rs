@@ -122,9 +122,7 @@ struct Table<'a> {
 
 impl Table<'_> {
     fn cell<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let is_formula =
-            text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-        if self.spreadsheet_safe && is_formula { format!("'{text}").into() } else { text.into() }
+        if self.spreadsheet_safe { vrgnn::report::spreadsheet_text(text) } else { text.into() }
     }
 
     fn create(&self, path: &Path) -> Result<Replacement> {

@@ -153,8 +153,8 @@ settings! {
         seed: u64 => u64 = 0;
     }
     "Data" {
-        /// How features are scaled
-        normalize: Normalize => Normalize = Normalize::None;
+        /// How features are scaled [default: standardize, unless they are sparse or nearly standard]
+        normalize: Normalize => Option<Normalize> = None;
         /// Train on the subgraph of the training nodes alone
         #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
         inductive: bool => bool = false;

@@ -130,7 +130,7 @@ impl Curves<'_> {
         let points = |tenths: usize| {
             self.series.iter().flat_map(move |(_, points)| &points[points.len() * tenths / 10..])
         };
-        let Some((left, right)) = extent(points(0).map(|point| point.0)) else { return Ok(None) };
+        let Some((_, right)) = extent(points(0).map(|point| point.0)) else { return Ok(None) };
         let heights = points(self.zoom.into()).map(|point| point.1);
         let (low, high) =
             extent(heights.chain(self.level.map(|level| level.1))).unwrap_or_default();
@@ -146,8 +146,14 @@ impl Curves<'_> {
                 self.plot(area, 0.0..right, (0.0, right), heights)
             }
             Across::Seconds => {
-                let (left, right) = (left / 1.2, right * 1.2);
-                self.plot(area, (left..right).log_scale(), (left, right), heights)
+                let shown = |(_, points): &(_, Vec<Point>)| match clipped(points, heights).first() {
+                    Some(run) => Some(run[0].0),
+                    None => points.first().map(|point| point.0),
+                };
+                let left = self.series.iter().filter_map(shown).fold(right, f64::min);
+                let (left, right) = (left / 1.6, right * 1.6);
+                let axis = (left..right).log_scale().with_key_points(ticks(left, right));
+                self.plot(area, axis, (left, right), heights)
             }
         });
         drawn.map(Some)
@@ -197,6 +203,14 @@ impl Curves<'_> {
         }
         Ok(())
     }
+}
+
+/// At 1, 2 and 5 times each power of ten, or at the powers alone if those would crowd the axis.
+fn ticks(left: f64, right: f64) -> Vec<f64> {
+    let steps: &[f64] = if right / left < 1e3 { &[1.0, 2.0, 5.0] } else { &[1.0] };
+    let powers = left.log10().floor() as i32..=right.log10() as i32;
+    let all = powers.flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power)));
+    all.filter(|tick| (left..=right).contains(tick)).collect()
 }
 
 fn extent(values: impl Iterator<Item = f64>) -> Option<Point> {

@@ -4,6 +4,7 @@ mod checkpoint;
 mod engine;
 pub mod folder;
 mod network;
+mod normalize;
 mod plan;
 mod record;
 mod run;

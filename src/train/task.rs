@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use rand::seq::SliceRandom;
 
+use super::normalize::suited_to;
 use crate::backend::{Beta, Home};
 use crate::cluster::World;
 use crate::config::{BetaSchedule, ClassWeights, Config, EstimatorKind, SamplerKind};
@@ -58,13 +59,14 @@ impl Task {
         );
         let multi_label = dataset.labels.is_multi();
         let metric = config.metric.unwrap_or(dataset.default_metric());
+        let normalize = config.normalize.unwrap_or_else(|| suited_to(&dataset.features, train));
         let description = Description {
             architecture: Architecture::new(
                 config,
                 dataset.features.width,
                 dataset.class_names.len(),
             ),
-            scaling: Scaling::fit(config.normalize, &dataset.features, train),
+            scaling: Scaling::fit(normalize, &dataset.features, train),
             feature_names: dataset.feature_names.clone(),
             class_names: dataset.class_names.clone(),
             multi_label,
@@ -86,6 +88,7 @@ impl Task {
             dataset: dataset.clone(),
             config: Config {
                 metric: Some(metric),
+                normalize: Some(normalize),
                 input_dropout: Some(config.first_dropout()),
                 ..config.clone()
             },

@@ -48,7 +48,7 @@ pub struct Frozen {
 impl Oracle {
     pub fn new(dataset: &Dataset, config: &Config) -> Self {
         let train = dataset.splits[config.split].train.to_vec();
-        let features = scaled_features(dataset, config.normalize, &train);
+        let features = scaled_features(dataset, config.normalize.unwrap(), &train);
         let classes = dataset.class_names.len();
         let model = Model::new(config, dataset.features.width, classes);
         let memory = |layer: usize| match config.estimator {

@@ -4,6 +4,7 @@
 mod support;
 
 mod compare;
+mod defaults;
 mod flops;
 mod report;
 mod variance;
