@@ -34,4 +34,6 @@ pub mod train;
 
 #[doc(hidden)]
 pub mod random;
-mod read_ahead;
+mod host;
+#[doc(hidden)]
+pub mod read_ahead;

@@ -1,17 +1,18 @@
 //! Tells the system which parts of a mapped file are about to be read.
 //!
-//! A page fault waits for one read at a time, and brings in a large window around a row that is
-//! wanted alone. Asking first keeps the disk's queue full, with the wanted pages only. Each request
+//! A page fault waits for one read at a time. Asking first keeps the disk's queue full. Each request
 //! is a system call, so none is made unless the process has lately read from a disk.
 
 use std::ops::Range;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicI64, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
 /// Faults bring in an array this small about as fast.
 const SMALL_BYTES: usize = 32 << 20;
+/// The most that Linux, as it is usually set up, reads for one request.
+const LARGE_WINDOW_BYTES: usize = 128 << 10;
 /// More calls than a step makes, so that one cold array keeps read-ahead on for the next step.
 const PATIENCE: u32 = 16;
 
@@ -24,9 +25,44 @@ pub fn read_ahead<T: Sync, Ranges: IntoIterator<Item = Range<usize>>>(
     static ENABLED: LazyLock<bool> =
         LazyLock::new(|| std::env::var_os("VRGNN_READ_AHEAD").is_none_or(|value| value != "0"));
     if size_of_val(array) > SMALL_BYTES && *ENABLED && disk_is_in_use() {
+        let window = window_bytes(size_of_val(array));
         let ranges = nodes.par_iter().flat_map_iter(|&node| wanted(node));
-        ranges.for_each(|range| request(&array[range]));
+        for_each_window(array, ranges, window, |address| {
+            let pages = std::ptr::without_provenance_mut(address);
+            // SAFETY: this advice changes no contents, even where a window passes the array's ends.
+            unsafe { libc::madvise(pages, window, libc::MADV_WILLNEED) };
+        });
     }
+}
+
+/// Visits, once each, the address of every aligned window that holds a part of these ranges.
+pub fn for_each_window<T>(
+    array: &[T],
+    ranges: impl ParallelIterator<Item = Range<usize>>,
+    window: usize,
+    visit: impl Fn(usize) + Sync,
+) {
+    let start = array.as_ptr().addr();
+    let (first, end) = (start / window, (start + size_of_val(array)).div_ceil(window));
+    let seen = Vec::from_iter((0..(end - first).div_ceil(64)).map(|_| AtomicU64::new(0)));
+    ranges.filter(|range| !range.is_empty()).for_each(|range| {
+        let [from, to] = [range.start, range.end].map(|index| start + index * size_of::<T>());
+        for index in from / window..to.div_ceil(window) {
+            let bit = 1 << ((index - first) % 64);
+            if seen[(index - first) / 64].fetch_or(bit, Relaxed) & bit == 0 {
+                visit(index * window);
+            }
+        }
+    });
+}
+
+/// An array that the file cache can keep is read in large windows, since the rest of each will be
+/// wanted later and costs little more. Around a row of a larger one, it would be evicted unread.
+fn window_bytes(array_bytes: usize) -> usize {
+    static FREE: LazyLock<u64> = LazyLock::new(crate::host::free_memory);
+    // SAFETY: this only reads a constant of the system.
+    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize };
+    if array_bytes as u64 <= *FREE / 3 { LARGE_WINDOW_BYTES } else { page }
 }
 
 /// Where a matrix with rows of this length keeps a node's.
@@ -47,14 +83,4 @@ fn disk_is_in_use() -> bool {
         CALLS_LEFT.store(PATIENCE, Relaxed);
     }
     CALLS_LEFT.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
-}
-
-fn request<T>(part: &[T]) {
-    // SAFETY: this only reads a constant of the system.
-    static PAGE: LazyLock<usize> =
-        LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize });
-    let before = part.as_ptr().addr() % *PAGE;
-    let start = part.as_ptr().wrapping_byte_sub(before).cast_mut().cast();
-    // SAFETY: the pages hold `part`, and this advice changes no contents.
-    unsafe { libc::madvise(start, before + size_of_val(part), libc::MADV_WILLNEED) };
 }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::{CountingAllocator, Machine, Placement, Planner, probe_gpu};
 use crate::backend::{Part, cpu};
 use crate::config::Bytes;
+use crate::host;
 
 /// For the driver's rounding, and the scratch of inference.
 const GPU_RESERVE_SHARE: u64 = 32;
@@ -135,7 +136,7 @@ impl Limits {
         let host = match machine.memory_limit {
             Some(Bytes(limit)) => (limit, "--memory-limit allows"),
             None => (
-                free_host_memory().saturating_add(CountingAllocator::held()),
+                host::free_memory().saturating_add(CountingAllocator::held()),
                 "the machine has free",
             ),
         };
@@ -168,17 +169,6 @@ fn free_disk() -> Result<(u64, String)> {
     let free = fs4::available_space(&folder)
         .with_context(|| format!("cannot read {}", folder.display()))?;
     Ok((free, format!("{}, which VRGNN_HOME moves, has free", folder.display())))
-}
-
-fn free_host_memory() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    // A container's file cache gives way to allocations, so only its resident memory is spoken for.
-    let in_container = system
-        .cgroup_limits()
-        .map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
-    // A system that cannot say reports 0.
-    Some(system.available_memory()).filter(|&free| free > 0).unwrap_or(u64::MAX).min(in_container)
 }
 
 impl Part {

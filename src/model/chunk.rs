@@ -161,6 +161,7 @@ impl<B: Backend> Chunk<B> {
                 backend.scatter(Scatter { rows: self.rows(), source, table });
             }
             Table::Spilled(table) => {
+                table.read_ahead(&self.nodes, |node| [node]);
                 let values = source.read(backend, self.nodes.len())?;
                 let rows = self.nodes.iter().zip(values.chunks(source.stride()));
                 rows.for_each(|(&node, row)| table.store_row(node as usize, row));

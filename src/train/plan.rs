@@ -62,7 +62,9 @@ fn gpu_scratch_bytes(task: &Task) -> usize {
         let (rows, sources, edges) = (hop.capacity.rows, hop.capacity.sources, hop.capacity.edges);
         let scanned = graph_edges.min(rows.saturating_mul(task.largest_degree));
         let segments = if let Rule::Layer { .. } = hop.rule { rows + scanned / 128 } else { 0 };
-        48 * segments + 32 * rows + if hop.transposed { 4 * edges + 32 * sources } else { 0 }
+        let transposing = if hop.transposed { 4 * edges + 32 * sources } else { 0 };
+        // The branch that samples ahead has scratch of its own.
+        2 * (48 * segments + 32 * rows + transposing)
     });
     let products = task.architecture().steps().into_iter().map(|step| {
         let rows = match (task.config.layers - 1 - step.layer).checked_sub(1) {

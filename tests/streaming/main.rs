@@ -8,6 +8,7 @@ mod support;
 mod addresses;
 mod limits;
 mod placements;
+mod read_ahead;
 
 /// Runs the calling test again in a process of its own, and there runs `test`, which reads from its
 /// environment a cache folder of its own and the size of a vast emulated GPU.
