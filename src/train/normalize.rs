@@ -16,7 +16,7 @@ pub fn suited_to(features: &Features, train: &[u32]) -> Normalize {
     let (rows, mut sums) = (nodes.len() as f64, vec![(0.0, 0.0); features.width]);
     let (mut nonzero, mut largest) = (0.0, 0f64);
     for &node in nodes {
-        for ((sum, squares), &value) in sums.iter_mut().zip(features.row(node)) {
+        for ((sum, squares), value) in sums.iter_mut().zip(features.row(node)) {
             let value = f64::from(value);
             (*sum, *squares) = (*sum + value, *squares + value * value);
             nonzero += f64::from(value != 0.0);
