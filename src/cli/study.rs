@@ -54,7 +54,8 @@ impl StudyArgs {
         let machine = start_machine(&config)?;
         let source = self.data.source()?;
         let folder = self.out.as_deref().map(ResultFolder::create).transpose()?;
-        let (config, dataset) = (machine.settle(&config), data::open(&source)?);
+        let (config, dataset) =
+            (machine.settle(&config), data::open(&source, config.memory_limit)?);
         Ok(Setup { config, variants, machine, dataset, source, folder })
     }
 }
