@@ -1,7 +1,7 @@
 //! Buffers, the order of queued work, and recordings.
 
-use vrgnn::backend::cuda::Cuda;
-use vrgnn::backend::{Backend, Clock, Memory, Precision};
+use vrgnn::backend::cuda::{Buffer, Cuda};
+use vrgnn::backend::{Backend, Clock, GemmWeightGradient, Linear, Matrix, Memory, Precision, Rows};
 
 use crate::emulator;
 
@@ -60,6 +60,38 @@ fn an_overlap_follows_earlier_work_and_precedes_later_work() {
     // SAFETY: the four buffers are alive.
     unsafe { cuda.replay(&recording) };
     assert_eq!([&main, &after].map(|buffer| cuda.read(buffer, 1).unwrap()), [[2], [2]]);
+}
+
+/// A weight gradient passes through scratch between its two launches.
+#[test]
+fn the_sides_of_an_overlap_have_scratch_of_their_own() {
+    let mut cuda = emulator::open(Precision::F32);
+    let [nodes, counts] = [0, 1].map(|value| cuda.upload(&[value]).unwrap());
+    let rows = Rows { nodes: &nodes, counts: &counts, level: 0, capacity: 1 };
+    const REPEATS: usize = 16;
+    const LEN: usize = 8 * 8 + 8;
+    let [mut side, mut main] = [1.0, 2.0].map(|value| {
+        let mut matrix = Matrix::new(&mut cuda, 1, 8).unwrap();
+        matrix.write(&mut cuda, 0, &[value; 8]).unwrap();
+        (matrix, cuda.allocate::<f32>(REPEATS * LEN).unwrap())
+    });
+    let square = |cuda: &mut Cuda, (matrix, gradients): &mut (Matrix<Cuda>, Buffer<f32>)| {
+        for weight in (0..REPEATS * LEN).step_by(LEN) {
+            let (linear, input) = (Linear { weight, bias: weight + 64 }, &*matrix);
+            cuda.gemm_weight_gradient(GemmWeightGradient {
+                rows,
+                gradient: input,
+                input,
+                linear,
+                gradients,
+            });
+        }
+    };
+    cuda.overlap(|cuda| square(cuda, &mut side), |cuda| square(cuda, &mut main));
+    for ((_, gradients), value) in [(side, 1.0), (main, 2.0)] {
+        let expected = [[value * value; 64].as_slice(), &[value; 8]].concat().repeat(REPEATS);
+        assert_eq!(cuda.read(&gradients, REPEATS * LEN).unwrap(), expected);
+    }
 }
 
 #[test]

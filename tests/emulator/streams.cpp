@@ -62,11 +62,11 @@ void run(const Nodes& last, bool captured) {
         return std::none_of(node->after.begin(), node->after.end(),
                             [&](const auto& earlier) { return unfinished.count(earlier.get()); });
     };
-    // Seed 0 runs one branch ahead, seed 1 the other, and the rest interleave them.
+    // Seed 1 runs one branch ahead, seed 2 the other, and the rest interleave them.
     const u32 seed = setting("VRGNN_EMULATOR_SEED", 0);
     std::minstd_rand random(seed + waiting.size());
     while (!waiting.empty()) {
-        const bool from_front = seed < 2 ? seed : random() >> 8 & 1;
+        const bool from_front = seed == 1 || seed == 2 ? seed == 1 : random() >> 8 & 1;
         const auto chosen =
             from_front ? std::find_if(waiting.begin(), waiting.end(), is_ready)
                        : std::find_if(waiting.rbegin(), waiting.rend(), is_ready).base() - 1;
