@@ -80,7 +80,7 @@ settings! {
         activation: Activation => Activation = Activation::Relu;
         /// End with an extra dense step
         #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-        head: bool => bool = false;
+        head: bool => bool = true;
         /// Share of each dense step's inputs that is dropped
         #[arg(value_name = "RATE", value_parser = rate, allow_negative_numbers = true)]
         dropout: f64 => f64 = 0.3;

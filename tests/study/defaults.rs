@@ -10,7 +10,7 @@ use crate::{Sandbox, number};
 #[test]
 fn the_defaults_are_a_promise() {
     let promised = "--model sage --layers 2 --dense-layers 1 --hidden 128 --norm layer \
-        --activation relu --head=false --dropout 0.3 --sampler neighbor --fanout 10 \
+        --activation relu --head --dropout 0.3 --sampler neighbor --fanout 10 \
         --layer-size 4096 --batch-size 512 --estimator plain --preaggregate=false --beta 0.2 \
         --chunks 8 --debias --epochs 50 --lr 0.01 --weight-decay 0 --eval-every 1";
     assert_eq!(Config::from_flags(promised).unwrap(), Config::default());

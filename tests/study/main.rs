@@ -15,7 +15,7 @@ use serde_json::Value;
 use support::Sandbox;
 
 /// A model that trains on `demo` in a moment.
-const SMALL: &str = "--hidden 8 --epochs 4 --fanout 2 --layer-size 200 --threads 1";
+const SMALL: &str = "--hidden 8 --head=false --epochs 4 --fanout 2 --layer-size 200 --threads 1";
 
 fn events<'a>(lines: &'a [Value], event: &str) -> Vec<&'a Value> {
     lines.iter().filter(|line| line["event"] == event).collect()
