@@ -1,7 +1,23 @@
 //! Trains GCN and GraphSAGE on large graphs, on CUDA or the CPU.
 //!
-//! The supported interface is the `vrgnn` command and its files. The hidden modules exist for the
-//! binary, the tests and the benchmarks, and may change in any release.
+//! The main interface is the `vrgnn` command and its files. The items below are the supported
+//! library; the hidden modules serve the binary, the tests and the benchmarks, and may change in any
+//! release.
+//!
+//! ```
+//! use vrgnn::{Dataset, Settings};
+//!
+//! let dataset = Dataset::open("demo")?;
+//! let settings = Settings::default().with("estimator", "spsc")?.with("epochs", 5)?;
+//! let model = vrgnn::train(&dataset, &settings)?.model;
+//! let logits = model.predict(&dataset, &settings)?;
+//! assert_eq!(logits.len(), dataset.nodes() * model.class_names().len());
+//! # Ok::<(), vrgnn::Error>(())
+//! ```
+
+mod api;
+
+pub use api::{Dataset, Error, Model, Settings, Trained, train};
 
 #[doc(hidden)]
 pub mod backend;

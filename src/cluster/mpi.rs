@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use mpi::collective::SystemOperation;
-use mpi::ffi;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
 
@@ -58,18 +57,9 @@ pub fn run(
 }
 
 pub fn sum(values: &mut [f32]) {
-    // SAFETY: the buffer holds this many floats, and MPI's own error handler ends the job on failure.
     // The `mpi` crate has no reduction in place.
-    unsafe {
-        ffi::MPI_Allreduce(
-            ffi::RSMPI_IN_PLACE,
-            values.as_mut_ptr().cast(),
-            values.len() as i32,
-            f32::equivalent_datatype().as_raw(),
-            SystemOperation::sum().as_raw(),
-            SimpleCommunicator::world().as_raw(),
-        );
-    }
+    let own = values.to_vec();
+    SimpleCommunicator::world().all_reduce_into(&own, values, SystemOperation::sum());
 }
 
 pub fn broadcast(from: usize, bytes: &mut [u8]) {

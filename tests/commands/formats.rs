@@ -13,7 +13,8 @@ use crate::graphs::{number, planted};
 use crate::support::Sandbox;
 
 /// Written on [`planted`], and stopped by `--max-steps 20`.
-const SETTINGS: &str = "--hidden 3 --head --normalize standardize --estimator scsc --chunks 1 --fanout 1 --batch-size 9 --epochs 3";
+const SETTINGS: &str = "--preset spsc --layers 2 --hidden 3 --sampler neighbor --fanout 1 --estimator scsc --chunks 1 \
+    --batch-size 9 --epochs 3";
 
 fn fixture(name: &str) -> Vec<u8> {
     std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/commands/fixtures").join(name))

@@ -160,6 +160,26 @@ fn another_graphs_features_and_classes_are_matched_by_name() {
 }
 
 #[test]
+fn the_library_gives_the_commands_bytes() -> Result<(), vrgnn::Error> {
+    let sandbox = trained(planted(), "");
+    let dataset = vrgnn::Dataset::open(sandbox.path("graph"))?;
+    let settings =
+        [("epochs", "6"), ("hidden", "11"), ("normalize", "standardize"), ("device", "cpu")];
+    let settings = settings
+        .into_iter()
+        .try_fold(vrgnn::Settings::default(), |all, (key, value)| all.with(key, value))?;
+    let trained = vrgnn::train(&dataset, &settings)?;
+    trained.model.save(sandbox.path("again"))?;
+    assert!(sandbox.bytes("again") == sandbox.bytes("run/model.safetensors"));
+    assert_eq!(trained.test, sandbox.done("evaluate run graph")["test"].as_f64());
+    assert_eq!(
+        vrgnn::Model::load(sandbox.path("run"))?.predict(&dataset, &settings)?,
+        sandbox.array("logits.npy").1
+    );
+    Ok(())
+}
+
+#[test]
 fn wrong_arguments_name_the_remedy() {
     let sandbox = Sandbox::with_graph();
     sandbox.fails("predict run graph --out out.txt", 2, &[".csv or .npy"]);

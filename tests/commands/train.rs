@@ -268,6 +268,26 @@ fn init_takes_exactly_the_models_tensors() {
 }
 
 #[test]
+fn a_profile_covers_the_step_and_changes_nothing() {
+    let sandbox = Sandbox::with_graph();
+    let train = "train graph --preset spsc --hidden 8 --batch-size 32 --epochs 2";
+    let lines = sandbox.json(&format!("{train} --profile --out profiled"));
+    let profile = Vec::from_iter(lines.iter().filter(|line| line["event"] == "profile"));
+    let calls = |kernel: &str| {
+        number(&profile.iter().find(|line| line["kernel"] == kernel).unwrap()["calls"])
+    };
+    assert_eq!(
+        ["sample_layer", "aggregate", "gemm", "gemm_input_gradient", "adam"].map(calls),
+        [3.0, 3.0, 4.0, 3.0, 1.0]
+    );
+    assert!((profile.iter().map(|line| number(&line["share"])).sum::<f64>() - 1.0).abs() < 1e-9);
+    sandbox.json(&format!("{train} --out plain"));
+    assert!(
+        sandbox.bytes("profiled/model.safetensors") == sandbox.bytes("plain/model.safetensors")
+    );
+}
+
+#[test]
 fn with_no_driver_auto_explains_and_cuda_fails() {
     let sandbox = Sandbox::with_graph();
     assert!(sandbox.remarks("train graph --epochs 1").contains("because no GPU is usable"));

@@ -1,0 +1,67 @@
+use serde_json::Value;
+
+use crate::support::{Sandbox, real_data};
+
+/// Every loss and score agrees within 1e-4.
+pub fn assert_same_figures(alone: &[Value], together: &[Value], context: &str) {
+    assert_eq!(alone.len(), together.len(), "{context}");
+    for (alone, together) in alone.iter().zip(together) {
+        for key in ["steps", "loss", "val", "test", "train_loss"]
+            .into_iter()
+            .filter(|&key| !alone[key].is_null())
+        {
+            let difference = alone[key].as_f64().unwrap() - together[key].as_f64().unwrap();
+            assert!(difference.abs() < 1e-4, "{context}: {alone} against {together}");
+        }
+    }
+}
+
+#[test]
+fn ranks_give_one_processs_losses_and_scores() {
+    let sandbox = Sandbox::new();
+    sandbox.json("generate yelp --scale 0.0005 --out multi-label");
+    for flags in [
+        // The last batch is one node, which leaves the other shares empty.
+        "demo --batch-size 533 --epochs 2",
+        "demo --model gcn --batch-size 2 --max-steps 9 --class-weights balanced --metric roc-auc",
+        "multi-label --batch-size 100 --epochs 2 --class-weights balanced --metric roc-auc",
+    ] {
+        let train = format!(
+            "train {flags} --sampler neighbor --fanout 3 --estimator plain --hidden 16 --activation elu"
+        );
+        let alone = sandbox.json(&train);
+        for ranks in [2, 3] {
+            let together = sandbox.json_on(ranks, &train);
+            assert_eq!(together[together.len() - 1]["ranks"], ranks);
+            assert_same_figures(&alone, &together, &train);
+        }
+    }
+}
+
+#[test]
+fn state_kept_by_rank_costs_less_than_a_point() {
+    let Some(data) = real_data("arrays/amazon-computers.npz") else { return };
+    let sandbox = Sandbox::new();
+    sandbox.json(&format!("import {} --out graph", data.display()));
+    for flags in [
+        "--estimator spsc --sampler ladies --layer-size 512",
+        "--estimator cvd --sampler neighbor --fanout 1",
+    ] {
+        let train = format!(
+            "train graph {flags} --model gcn --layers 2 --hidden 64 --norm layer --head --dropout 0.1 --normalize none \
+             --preaggregate --lr 0.01 --weight-decay 0 --batch-size 256 --epochs 15 --threads 1"
+        );
+        let mean = |run: &dyn Fn(&str) -> Vec<Value>| {
+            (0..3)
+                .map(|seed| {
+                    run(&format!("{train} --seed {seed}")).pop().unwrap()["test"].as_f64().unwrap()
+                })
+                .sum::<f64>()
+                / 3.0
+        };
+        let (alone, together) =
+            (mean(&|train| sandbox.json(train)), mean(&|train| sandbox.json_on(2, train)));
+        println!("{flags}: {alone:.4} alone, {together:.4} on two ranks");
+        assert!((alone - together).abs() < 0.01);
+    }
+}
