@@ -116,11 +116,14 @@ fn multiply_adds(precision: Precision) -> f64 {
     match (Instructions::best(), precision) {
         (Instructions::Baseline, _) => {
             let one = black_box([1.0f32; 4]);
-            let step = |sum: [f32; 4]| {
-                std::array::from_fn(|lane| match cfg!(target_arch = "aarch64") {
-                    true => one[lane].mul_add(one[lane], sum[lane]),
-                    false => sum[lane] * one[lane] + one[lane],
-                })
+            let step = |mut sums: [f32; 4]| {
+                for (sum, one) in sums.iter_mut().zip(one) {
+                    *sum = match cfg!(target_arch = "aarch64") {
+                        true => one.mul_add(one, *sum),
+                        false => *sum * one + one,
+                    };
+                }
+                sums
             };
             const CHAINS: usize = if cfg!(target_arch = "aarch64") { 24 } else { 14 };
             chains::<_, CHAINS>([0.0; 4], step).as_flattened().iter().copied().map(f64::from).sum()

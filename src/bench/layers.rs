@@ -69,10 +69,13 @@ impl Layer {
     pub fn host_bytes(&self) -> f64 {
         let (width, outputs) = (padded(self.width) as f64, padded(self.outputs) as f64);
         let (nodes, rows) = (self.nodes as f64, self.rows as f64);
-        let edges = (nodes * self.graph_degree.min(self.nodes) as f64).max(1.0);
-        let largest =
-            [nodes * width, rows * outputs, width * outputs, 3.0 * self.parameters as f64];
-        32.0 * largest.into_iter().fold(edges, f64::max) + 256.0 * nodes
+        let reads_by_node = self.place == Place::First || self.runs("scatter");
+        let table_rows = if reads_by_node { nodes } else { self.sources as f64 };
+        let edges = nodes * self.graph_degree.min(self.nodes) as f64;
+        let matrices = [table_rows * width, rows * outputs, width * outputs];
+        let largest = matrices.into_iter().fold(2.0 * self.parameters as f64, f64::max);
+        // An element is in the case, in two back ends, and in both their float64 outputs.
+        48.0 * largest + 16.0 * edges + 256.0 * nodes
     }
 
     pub(super) fn own_row(&self) -> OwnRow {

@@ -2,6 +2,8 @@
 
 mod cases;
 mod cpu;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod layers;
 
 pub use cases::Benchmark;
@@ -79,8 +81,11 @@ pub trait Bench {
 
 /// `flush_bytes` of memory are read to empty the caches, and swept to measure the bandwidth.
 pub fn open(machine: &Machine, flush_bytes: usize) -> Result<Box<dyn Bench>> {
-    anyhow::ensure!(machine.gpu().is_none(), "only the CPU can be measured: use --device cpu");
-    Ok(Box::new(cpu::CpuBench::new(machine.precision, flush_bytes)?))
+    Ok(match machine.gpu() {
+        #[cfg(feature = "cuda")]
+        Some(ordinal) => Box::new(cuda::CudaBench::new(ordinal, machine.precision, flush_bytes)?),
+        _ => Box::new(cpu::CpuBench::new(machine.precision, flush_bytes)?),
+    })
 }
 
 /// Several times the device's caches.

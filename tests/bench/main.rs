@@ -1,5 +1,7 @@
 //! `vrgnn bench` on tiny layers. No test depends on how long anything takes.
 
+#[path = "../emulator/mod.rs"]
+mod emulator;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -47,6 +49,57 @@ fn every_kernel_runs_on_the_cpu() {
         assert_complete(&lines, "cpu", precision);
         assert_eq!(lines[0]["threads"], threads);
     }
+}
+
+#[test]
+#[cfg(feature = "cuda")]
+fn every_kernel_runs_on_the_emulator() {
+    for precision in ["f32", "bf16"] {
+        let sandbox = Sandbox::new();
+        let machine = format!("--device cuda --precision {precision} --threads 1");
+        let mut command = sandbox.command(&format!("bench {QUICK} {TINY} {machine} --json"));
+        let lines = support::json_lines(command.env("VRGNN_CUDA_DRIVER", emulator::path()));
+        assert_complete(&lines, "cuda:0", precision);
+    }
+}
+
+#[test]
+#[cfg(feature = "cuda")]
+fn the_probes_do_the_work_that_they_report() {
+    use vrgnn::backend::Memory;
+
+    // The emulator holds four blocks of eight warps. A warp's round is 256 FMA a lane, or eight mma.
+    for (precision, a_round) in [(Precision::F32, 32 * 256), (Precision::Bf16, 8 * 16 * 8 * 16)] {
+        let mut cuda = emulator::open(precision);
+        let mut count = cuda.filled(1, 0).unwrap();
+        cuda.probe_arithmetic(3, &mut count);
+        assert_eq!(cuda.read(&count, 1).unwrap(), [3 * 32 * a_round]);
+    }
+    let mut cuda = emulator::open(Precision::F32);
+    let words = Vec::from_iter(0..40_008u32);
+    let mut area = cuda.upload(&words).unwrap();
+    assert_eq!([cuda.probe_read(&area), cuda.probe_copy(&mut area)], [4 * words.len(); 2]);
+    assert_eq!(cuda.read(&area, words.len()).unwrap(), words[..20_004].repeat(2));
+}
+
+#[test]
+#[cfg(all(feature = "cuda", target_os = "linux"))]
+fn a_wrong_result_fails_and_gets_no_time() {
+    let sandbox = Sandbox::new();
+    // With this driver, what the host uploads never arrives. Its other symbols are the emulator's.
+    let source = "extern \"C\" int cuMemcpyHtoDAsync_v2() { return 0; }";
+    std::fs::write(sandbox.path("lossy.cpp"), source).unwrap();
+    let mut compile = std::process::Command::new(std::env::var_os("CXX").unwrap_or("c++".into()));
+    compile.current_dir(sandbox.path("")).args(["-shared", "-fPIC", "-o", "lossy.so", "lossy.cpp"]);
+    finish(compile.arg("-Wl,--no-as-needed").arg(emulator::path()), 0);
+
+    let mut command = sandbox.command(&format!("bench adam {QUICK} {TINY} --device cuda --json"));
+    let stdout = finish(command.env("VRGNN_CUDA_DRIVER", sandbox.path("lossy.so")), 1).stdout;
+    let lines = serde_json::Deserializer::from_slice(&stdout).into_iter::<Value>();
+    let lines: Vec<_> = lines.map(Result::unwrap).collect();
+    assert_eq!((&lines[1]["passed"], lines[1].get("seconds")), (&json!(false), None));
+    assert!(lines[1]["error"].as_str().unwrap().contains("weights"), "{}", lines[1]);
+    assert_eq!(lines[2], json!({"event": "done", "passed": 0, "failed": 1}));
 }
 
 #[test]

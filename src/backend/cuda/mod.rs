@@ -22,6 +22,7 @@ mod layer_norm;
 mod loss;
 mod moving_average;
 mod prefix;
+mod probe;
 mod root_scales;
 mod sample_layer;
 mod sample_neighbor;
