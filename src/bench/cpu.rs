@@ -6,15 +6,17 @@ use std::time::Instant;
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::{Bench, Limits, Outcome, Timing, is_preparation, measure};
+use super::{Bench, Limits, Outcome, Samples, Timing, is_preparation, measure};
 use crate::backend::cpu::{Buffer, Cpu, Instructions};
 use crate::backend::{Backend, Memory, Precision};
 use crate::check::Case;
 
-/// A few milliseconds, so that some runs escape every interruption. Float32 counts this far exactly.
-const ROUNDS: usize = 1 << 20;
-const ARITHMETIC_RUNS: usize = 40;
-const MEMORY_RUNS: usize = 8;
+/// The lengths of runs of arithmetic, with how many there are. Short ones fit between the
+/// interruptions of a busy machine, and long ones outweigh waking many threads.
+const RUNS: [(u32, usize); 2] = [(1 << 17, 150), (1 << 20, 20)];
+/// A thread's part of one timing of memory, which is short for the same reason.
+const PIECE_BYTES: usize = 16 << 20;
+const SWEEPS: usize = 5;
 
 pub struct CpuBench {
     cpu: Cpu,
@@ -39,14 +41,15 @@ impl CpuBench {
 impl Bench for CpuBench {
     fn limits(&mut self) -> Result<Limits> {
         let precision = self.cpu.precision();
-        let flops_per_second = best_rate(ARITHMETIC_RUNS, || {
-            2.0 * rayon::broadcast(|_| multiply_adds(precision)).into_iter().sum::<f64>()
-        });
+        let flops = |rounds| {
+            2.0 * rayon::broadcast(|_| multiply_adds(precision, rounds)).into_iter().sum::<f64>()
+        };
+        let runs = RUNS.into_iter().flat_map(|(rounds, runs)| std::iter::repeat_n(rounds, runs));
+        let flops_per_second = runs.map(|rounds| rate(|| flops(rounds))).fold(0.0, f64::max);
         // Which of these is fastest differs from chip to chip.
-        let bytes_per_second = [Sweep::Read, Sweep::Copy, Sweep::Update]
-            .map(|sweep| best_rate(MEMORY_RUNS, || sweep.run(&mut self.area) as f64))
-            .into_iter()
-            .fold(0.0, f64::max);
+        let sweeps = [Sweep::Read, Sweep::Copy, Sweep::Update];
+        let bytes_per_second =
+            sweeps.map(|sweep| sweep.bandwidth(&mut self.area)).into_iter().fold(0.0, f64::max);
         Ok(Limits { flops_per_second, bytes_per_second })
     }
 
@@ -64,13 +67,10 @@ impl Bench for CpuBench {
     }
 }
 
-/// `work` says how much it did. Interruptions only ever slow it.
-fn best_rate(runs: usize, mut work: impl FnMut() -> f64) -> f64 {
-    let rate = |_| {
-        let start = Instant::now();
-        work() / start.elapsed().as_secs_f64()
-    };
-    (0..runs).map(rate).fold(0.0, f64::max)
+/// `work` says how much it did.
+fn rate(work: impl FnOnce() -> f64) -> f64 {
+    let start = Instant::now();
+    work() / start.elapsed().as_secs_f64()
 }
 
 #[derive(Clone, Copy)]
@@ -83,6 +83,16 @@ enum Sweep {
 }
 
 impl Sweep {
+    /// The median over the area's pieces, since the best may have lingered in a cache.
+    fn bandwidth(self, area: &mut [u64]) -> f64 {
+        let mut rates = vec![];
+        for _ in 0..SWEEPS {
+            let pieces = area.chunks_mut(PIECE_BYTES / 8 * rayon::current_num_threads());
+            rates.extend(pieces.map(|piece| rate(|| self.run(piece) as f64)));
+        }
+        Samples::new(rates).median()
+    }
+
     /// On all threads. Gives the bytes read and written.
     fn run(self, area: &mut [u64]) -> usize {
         let share = area.len().div_ceil(rayon::current_num_threads());
@@ -111,8 +121,8 @@ impl Sweep {
 }
 
 /// Runs chains of the instruction that products use, and gives the number of multiply-adds. Each
-/// adds one to its lane, so the count is the result itself.
-fn multiply_adds(precision: Precision) -> f64 {
+/// adds one to its lane, so the count is the result itself, exact for fewer than 2²³ rounds.
+fn multiply_adds(precision: Precision, rounds: u32) -> f64 {
     match (Instructions::best(), precision) {
         (Instructions::Baseline, _) => {
             let one = black_box([1.0f32; 4]);
@@ -126,15 +136,20 @@ fn multiply_adds(precision: Precision) -> f64 {
                 sums
             };
             const CHAINS: usize = if cfg!(target_arch = "aarch64") { 24 } else { 14 };
-            chains::<_, CHAINS>([0.0; 4], step).as_flattened().iter().copied().map(f64::from).sum()
+            chains::<_, CHAINS>([0.0; 4], rounds, step)
+                .as_flattened()
+                .iter()
+                .copied()
+                .map(f64::from)
+                .sum()
         }
         // SAFETY: `best` names only instructions that the processor has.
         #[cfg(target_arch = "x86_64")]
         (set, _) => unsafe {
             match (set, precision) {
-                (Instructions::Avx2, _) => x86::avx2(),
-                (Instructions::Avx512Bf16, Precision::Bf16) => x86::avx512_bf16(),
-                _ => x86::avx512(),
+                (Instructions::Avx2, _) => x86::avx2(rounds),
+                (Instructions::Avx512Bf16, Precision::Bf16) => x86::avx512_bf16(rounds),
+                _ => x86::avx512(rounds),
             }
         },
     }
@@ -142,13 +157,17 @@ fn multiply_adds(precision: Precision) -> f64 {
 
 /// Independent chains, enough to hide the instruction's latency and few enough to stay in registers.
 #[inline(always)]
-fn chains<V: Copy, const CHAINS: usize>(zero: V, step: impl Fn(V) -> V) -> [V; CHAINS] {
+fn chains<V: Copy, const CHAINS: usize>(
+    zero: V,
+    rounds: u32,
+    step: impl Fn(V) -> V,
+) -> [V; CHAINS] {
     let mut sums = [zero; CHAINS];
     // Hidden one by one, or the compiler would run a single chain.
     for sum in &mut sums {
         *sum = black_box(zero);
     }
-    for _ in 0..ROUNDS {
+    for _ in 0..rounds {
         for sum in &mut sums {
             *sum = step(*sum);
         }
@@ -168,22 +187,23 @@ mod x86 {
     }
 
     #[target_feature(enable = "avx2,fma")]
-    pub fn avx2() -> f64 {
+    pub fn avx2(rounds: u32) -> f64 {
         let one = black_box(_mm256_set1_ps(1.0));
-        let sums = chains::<_, 12>(_mm256_setzero_ps(), |sum| _mm256_fmadd_ps(one, one, sum));
+        let sums =
+            chains::<_, 12>(_mm256_setzero_ps(), rounds, |sum| _mm256_fmadd_ps(one, one, sum));
         bytemuck::cast_slice::<_, f32>(&sums).iter().copied().map(f64::from).sum()
     }
 
     #[target_feature(enable = "avx512f")]
-    pub fn avx512() -> f64 {
+    pub fn avx512(rounds: u32) -> f64 {
         let one = black_box(_mm512_set1_ps(1.0));
-        total(chains(_mm512_setzero_ps(), |sum| _mm512_fmadd_ps(one, one, sum)))
+        total(chains(_mm512_setzero_ps(), rounds, |sum| _mm512_fmadd_ps(one, one, sum)))
     }
 
     #[target_feature(enable = "avx512f,avx512bf16")]
-    pub fn avx512_bf16() -> f64 {
+    pub fn avx512_bf16(rounds: u32) -> f64 {
         let ones = black_box(_mm512_cvtne2ps_pbh(_mm512_set1_ps(1.0), _mm512_set1_ps(1.0)));
-        total(chains(_mm512_setzero_ps(), |sum| _mm512_dpbf16_ps(sum, ones, ones)))
+        total(chains(_mm512_setzero_ps(), rounds, |sum| _mm512_dpbf16_ps(sum, ones, ones)))
     }
 
     #[target_feature(enable = "avx512f")]

@@ -32,14 +32,14 @@ impl Limits {
     }
 }
 
-/// Durations in seconds, ascending; at least one.
+/// Measurements of one thing, ascending; at least one.
 pub struct Samples(Vec<f64>);
 
 impl Samples {
-    pub fn new(mut seconds: Vec<f64>) -> Self {
-        assert!(!seconds.is_empty());
-        seconds.sort_by(f64::total_cmp);
-        Samples(seconds)
+    pub fn new(mut values: Vec<f64>) -> Self {
+        assert!(!values.is_empty());
+        values.sort_by(f64::total_cmp);
+        Samples(values)
     }
 
     /// Interpolated; 0 gives the least and 1 the greatest.
@@ -68,6 +68,7 @@ pub struct Timing {
 }
 
 pub enum Outcome {
+    /// In seconds.
     Timed(Samples),
     /// The result differs from the reference's, so its speed means nothing.
     Wrong(anyhow::Error),
