@@ -25,7 +25,10 @@ macro_rules! elements {
         $(impl Element for $type { const DTYPE: &'static str = $dtype; })*
     };
 }
-elements!(u8 => "|u1", i8 => "|i1", u16 => "<u2", u32 => "<u4", i32 => "<i4", u64 => "<u8", i64 => "<i8", f32 => "<f4");
+elements! {
+    u8 => "|u1", i8 => "|i1", u16 => "<u2", u32 => "<u4",
+    i32 => "<i4", u64 => "<u8", i64 => "<i8", f32 => "<f4"
+}
 
 pub fn header(dtype: &str, shape: &[usize]) -> Vec<u8> {
     const TEXT_BYTES: usize = HEADER_BYTES - MAGIC.len() - 4;

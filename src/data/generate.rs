@@ -132,8 +132,8 @@ pub fn generate(plan: &Plan, seed: u64, workspace: &Workspace) -> Result<Dataset
     ids.shuffle(&mut generator.key(Draw::Ids).stream());
     let mut edges = workspace.spill.zeros::<Edge>(plan.edges)?;
     workspace.observer.progress("drawing edges", 0, None);
-    let linked = generator.link(&ids, &generator.quotas(&workspace.spill)?, &mut edges);
-    let (graph, _) = graph::build(plan.nodes, &edges[..linked], false, workspace)?;
+    generator.link(&ids, &generator.quotas(&workspace.spill)?, &mut edges);
+    let (graph, _) = graph::build(plan.nodes, &edges, false, workspace)?;
     drop(edges);
 
     let mut group_of = workspace.spill.zeros(plan.nodes)?;
@@ -205,20 +205,24 @@ impl Generator<'_> {
             edges_left -= quota;
             quota as u32
         };
-        spill.collect((0..nodes).map(quota))
+        let mut quotas = spill.collect((0..nodes).map(quota))?;
+        // In a dense graph, the last ranks may have had no room for their shares.
+        for (rank, quota) in quotas.iter_mut().enumerate().rev() {
+            let added = (rank.div_ceil(2) - *quota as usize).min(edges_left);
+            *quota += added as u32;
+            edges_left -= added;
+        }
+        Ok(quotas)
     }
 
-    /// Fills the front of `edges`, and says how far.
-    fn link(&self, ids: &[u32], quotas: &[u32], edges: &mut [Edge]) -> usize {
+    fn link(&self, ids: &[u32], quotas: &[u32], edges: &mut [Edge]) {
         const RANKS_A_TASK: usize = 4096;
 
         let sizes: Vec<usize> = quotas
             .chunks(RANKS_A_TASK)
             .map(|quotas| quotas.iter().map(|&quota| quota as usize).sum())
             .collect();
-        let tasks = pieces(edges, sizes.iter().copied())
-            .into_par_iter()
-            .zip(quotas.par_chunks(RANKS_A_TASK));
+        let tasks = pieces(edges, sizes).into_par_iter().zip(quotas.par_chunks(RANKS_A_TASK));
         tasks.enumerate().for_each(|(task, (edges, quotas))| {
             let (mut edges, mut partners) = (edges.iter_mut(), Vec::new());
             for (&quota, rank) in quotas.iter().zip((task * RANKS_A_TASK) as u32..) {
@@ -228,7 +232,6 @@ impl Generator<'_> {
                 }
             }
         });
-        sizes.iter().sum()
     }
 
     fn choose_partners(&self, rank: u32, quota: usize, partners: &mut Vec<u32>) {

@@ -158,7 +158,8 @@ struct Sorted<'a> {
     mirrored: u64,
 }
 
-/// Overwrites the front of `entries` with the bucket's neighbour lists, and `degrees` (zeros) with their lengths.
+/// Overwrites the front of `entries` with the bucket's neighbour lists, and `degrees` (zeros)
+/// with their lengths.
 fn sort_bucket<'a>(entries: &'a mut [u64], degrees: &mut [u64], rows: &mut [u64]) -> Sorted<'a> {
     let cursors = degrees;
     entries.iter().for_each(|entry| cursors[(entry >> PLACE_SHIFT) as usize] += 1);

@@ -186,18 +186,21 @@ impl IdLookup {
         }
     }
 
-    /// The ids to store: none, if they only count the rows.
-    pub fn into_texts(self) -> Result<Option<Texts>> {
-        let IdLookup::Named(interner) = self else { return Ok(None) };
-        let counts_rows =
-            (0..interner.count()).all(|node| interner.get(node) == node.to_string().as_bytes());
-        if counts_rows {
-            return Ok(None);
+    /// The same nodes known by their rows, if their ids only count those.
+    pub fn simplified(self) -> Self {
+        let counts_rows = |ids: &Interner| {
+            (0..ids.count()).all(|node| ids.get(node) == node.to_string().as_bytes())
+        };
+        match self {
+            IdLookup::Named(ids) if counts_rows(&ids) => IdLookup::Rows(ids.count()),
+            other => other,
         }
-        Ok(Some(Texts {
-            offsets: interner.offsets.into_array()?,
-            bytes: interner.bytes.into_array()?,
-        }))
+    }
+
+    /// The ids to store, if any.
+    pub fn into_texts(self) -> Result<Option<Texts>> {
+        let IdLookup::Named(ids) = self.simplified() else { return Ok(None) };
+        Ok(Some(Texts { offsets: ids.offsets.into_array()?, bytes: ids.bytes.into_array()? }))
     }
 }
 

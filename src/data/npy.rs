@@ -12,6 +12,9 @@ use super::buffer::{Buffer, Spill};
 use super::element::MAGIC;
 use super::limits;
 
+/// Appends the numbers in a run of little-endian items.
+type Decoder = fn(&[u8], &mut Vec<f64>);
+
 /// An array whose header is read, and agrees with the number of bytes that follow.
 pub struct Npy<'a> {
     /// What messages call it.
@@ -57,9 +60,13 @@ impl<'a> Npy<'a> {
         data: impl Read + 'a,
         length: u64,
     ) -> Result<Self> {
-        let item_bytes = dtype.num_bytes().filter(|_| !dtype.uses_pickled_array()).with_context(|| {
-            format!("{place} holds pickled Python objects; convert it with .astype(float) or .astype(str) before saving")
-        })?;
+        let item_bytes =
+            dtype.num_bytes().filter(|_| !dtype.uses_pickled_array()).with_context(|| {
+                format!(
+                    "{place} holds pickled Python objects; convert it with .astype(float) or \
+                 .astype(str) before saving"
+                )
+            })?;
         ensure!(
             (1..=limits::NPY_STRING_BYTES).contains(&item_bytes),
             "{place} has items of {item_bytes} bytes"
@@ -68,8 +75,8 @@ impl<'a> Npy<'a> {
         ensure!(
             claimed.is_some_and(|claimed| claimed as u64 == length)
                 && shape.iter().all(|&side| side < 1 << 48),
-            "{place} is truncated or damaged: its header gives the shape {shape:?} of {dtype}, but {length} bytes \
-             follow; save or copy it again"
+            "{place} is truncated or damaged: its header gives the shape {shape:?} of {dtype}, \
+             but {length} bytes follow; save or copy it again"
         );
         Ok(Npy { place, shape, dtype, fortran_order, item_bytes, data: Box::new(data) })
     }
@@ -217,7 +224,7 @@ impl<'a> Npy<'a> {
         Ok(())
     }
 
-    fn decoder(&self) -> Result<fn(&[u8], &mut Vec<f64>)> {
+    fn decoder(&self) -> Result<Decoder> {
         macro_rules! decode {
             ($type:ty) => {
                 |bytes, numbers| {

@@ -117,7 +117,8 @@ impl Source {
                 recorded
                     .get(&flag)
                     .map_or(value == false || value == "f32", |recorded| *recorded == value),
-                "{self} is already converted, and not with this --{flag}; drop the flag, or import the original files with it"
+                "{self} is already converted, and not with this --{flag}; drop the flag, or \
+                 import the original files with it"
             );
         }
         Ok(Some(dataset))

@@ -107,8 +107,8 @@ pub fn open(path: &Path) -> Result<Dataset> {
     let manifest = read_manifest(path).with_context(damaged)?;
     if let Some(version) = manifest["version"].as_u64().filter(|&version| version > VERSION) {
         bail!(
-            "the store {} has version {version}, newer than the {VERSION} that this vrgnn reads; upgrade vrgnn, or \
-             import the data again",
+            "the store {} has version {version}, newer than the {VERSION} that this vrgnn reads; \
+             upgrade vrgnn, or import the data again",
             path.display()
         );
     }

@@ -99,7 +99,8 @@ pub fn validate_split(dataset: &Dataset, split: &Split) -> Result<()> {
             *word |= bit;
             ensure!(
                 dataset.labels.is_known(node as usize, dataset.class_names.len()),
-                "node {} is in the {part} split but has no label; label it, or take it out of the split",
+                "node {} is in the {part} split but has no label; label it, or take it out of \
+                 the split",
                 id()
             );
         }

@@ -17,7 +17,8 @@ pub struct Generate {
     #[arg(ignore_case = true)]
     shape: Shape,
     /// Multiplies nodes, edges and splits
-    #[arg(long, value_name = "X", default_value_t = 1.0, value_parser = positive, allow_negative_numbers = true)]
+    #[arg(long, value_name = "X", default_value_t = 1.0, value_parser = positive)]
+    #[arg(allow_negative_numbers = true)]
     scale: f64,
     /// One seed gives one graph, on any machine
     #[arg(long, value_name = "N", default_value_t = 0)]

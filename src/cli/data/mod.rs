@@ -52,12 +52,13 @@ fn memory_limit(text: &str) -> Result<Bytes, String> {
 
 impl Limits {
     fn apply<T>(self, work: impl FnOnce(Resources) -> Result<T>) -> Result<T> {
-        start_threads(&Config { threads: self.threads.unwrap_or(0).into(), ..Config::default() })?;
+        start_threads(&Config { threads: self.threads.unwrap_or(0), ..Config::default() })?;
         let result = args::with_terminal(self.memory_limit, work)?;
         let peak = Bytes(CountingAllocator::peak());
         if let Some(limit) = self.memory_limit.filter(|&limit| peak > limit) {
             remark(format_args!(
-                "warning: this took {peak}, above the limit of {limit}; only arrays, OGB and text tables stream in full"
+                "warning: this took {peak}, above the limit of {limit}; only arrays, OGB and \
+                 text tables stream in full"
             ));
         }
         Ok(result)

@@ -39,8 +39,9 @@ pub fn download(public: &Public, observer: &dyn Observer) -> Result<PathBuf> {
         let obtain = || {
             fetch::fetch(&url, &path, observer).with_context(|| {
                 format!(
-                    "cannot download {url}; check the network and run the command again, which resumes, or set \
-                     VRGNN_MIRROR, or fetch the files yourself and name their folder"
+                    "cannot download {url}; check the network and run the command again, which \
+                     resumes, or set VRGNN_MIRROR, or fetch the files yourself and name their \
+                     folder"
                 )
             })?;
             observer.progress("unpacking", 0, None);
@@ -69,7 +70,8 @@ fn accept(path: &Path, checksum: Option<&str>, folder: &Path, name: &str) -> Res
         let check = || {
             ensure!(
                 found == expected,
-                "its SHA-256 is {found}, not the published file's {expected}; try again or use another mirror"
+                "its SHA-256 is {found}, not the published file's {expected}; try again or use \
+                 another mirror"
             );
             Ok(())
         };

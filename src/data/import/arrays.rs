@@ -50,7 +50,8 @@ pub(super) fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts
     let lists = [train?, val?, test?];
     ensure!(
         !lists[0].is_empty() || lists.iter().all(Vec::is_empty),
-        "{path} has a split without `train_idx` or `train_mask`; add one, or remove the rest to get a random split"
+        "{path} has a split without `train_idx` or `train_mask`; add one, or remove the rest to \
+         get a random split"
     );
     parts.splits = splits::combine(lists).context(path)?;
 

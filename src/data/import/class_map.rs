@@ -46,7 +46,8 @@ pub fn read(
                 }
             }
             _ => bail!(
-                "{file}: the label of node {} has another form than the first; give all one number, or lists of one length",
+                "{file}: the label of node {} has another form than the first; give all one \
+                 number, or lists of one length",
                 quoted(id)
             ),
         }

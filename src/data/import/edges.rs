@@ -25,7 +25,8 @@ pub fn node(number: f64, nodes: usize) -> Result<u32> {
 }
 
 impl Importer<'_> {
-    /// From an array of shape (2, E) or (E, 2). One of shape (2, 2) has an edge in each row only if `prefer_rows`.
+    /// From an array of shape (2, E) or (E, 2). One of shape (2, 2) has an edge in each row
+    /// only if `prefer_rows`.
     pub(super) fn edges(
         &self,
         array: Npy,

@@ -1,5 +1,7 @@
 //! Features given as numbers.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 
 use super::{Importer, check_node_count, check_rows};
@@ -10,7 +12,8 @@ use crate::data::{Features, Graph, limits};
 pub fn finite(number: f64, node: usize, column: usize) -> Result<f32> {
     ensure!(
         (number as f32).is_finite(),
-        "node {node} has {number:e} in column {column}; features must be finite 32-bit floats, so replace it or drop the column"
+        "node {node} has {number:e} in column {column}; features must be finite 32-bit floats, \
+         so replace it or drop the column"
     );
     Ok(number as f32)
 }
@@ -69,4 +72,10 @@ pub fn log_degree(graph: &Graph, workspace: &Workspace) -> Result<Features> {
         });
         Ok(())
     })
+}
+
+/// Names that do not depend on how a header was capitalised, unless only that tells two apart.
+pub fn in_lower_case(names: Vec<String>) -> Vec<String> {
+    let lower: Vec<String> = names.iter().map(|name| name.to_lowercase()).collect();
+    if BTreeSet::from_iter(&lower).len() == names.len() { lower } else { names }
 }

@@ -154,7 +154,10 @@ impl Importer<'_> {
             names.sort_by(|a, b| value(a).total_cmp(&value(b)));
             if let Some(name) = names.iter().find(|name| value(name).fract() != 0.0) {
                 let (name, classes) = (quoted(name), counted(names.len(), "class"));
-                self.note(format!("warning: labels such as {name} are read as the names of {classes}, not as quantities"));
+                self.note(format!(
+                    "warning: labels such as {name} are read as the names of {classes}, not as \
+                     quantities"
+                ));
             }
         }
         let mut folded = BTreeMap::new();

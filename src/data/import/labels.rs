@@ -92,9 +92,14 @@ impl Importer<'_> {
         let rows = || entries.chunks(names.len());
         let several = rows().position(|row| row.iter().filter(|&&entry| entry == 1).count() > 1);
         match (several, self.options.multi_label) {
-            (Some(node), Some(false)) => bail!("node {node} has several labels; drop --multi-label=false, or keep one"),
+            (Some(node), Some(false)) => {
+                bail!("node {node} has several labels; drop --multi-label=false, or keep one")
+            }
             (Some(_), None) | (_, Some(true)) => return Classes::multi(entries, names),
-            (None, None) => self.note("no node has two labels, so they are read as one-hot classes; --multi-label overrides that"),
+            (None, None) => self.note(
+                "no node has two labels, so they are read as one-hot classes; --multi-label \
+                 overrides that",
+            ),
             (None, Some(false)) => {}
         }
         from_one_hot(&entries, names, &self.workspace.spill)
@@ -113,7 +118,10 @@ pub fn from_numbers(numbers: &[f64], spill: &Spill) -> Result<Classes> {
     let mut classes = BTreeSet::new();
     for (node, &number) in numbers.iter().enumerate().filter(|(_, number)| **number >= 0.0) {
         let class = whole_below(number, 1 << 53).with_context(|| {
-            format!("node {node} has the label {number}; classes are whole numbers, so bin a measured quantity first")
+            format!(
+                "node {node} has the label {number}; classes are whole numbers, so bin a \
+                 measured quantity first"
+            )
         })?;
         classes.insert(class);
         ensure!(

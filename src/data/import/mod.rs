@@ -92,7 +92,8 @@ impl<'a> Importer<'a> {
         ensure!(nodes > 0, "there are no nodes");
         match (&parts.features, self.options.degree_features == Some(true)) {
             (None, false) => bail!(
-                "the nodes have no features; add some, or pass --degree-features to use each node's log-degree"
+                "the nodes have no features; add some, or pass --degree-features to use each \
+                 node's log-degree"
             ),
             (Some(_), true) => {
                 self.note("--degree-features has no effect, since the nodes have features")
@@ -129,7 +130,8 @@ impl<'a> Importer<'a> {
             (0..nodes as u32).filter(|&node| labels.is_known(node as usize, names.len()));
         match labelled.clone().count() {
             0 => self.note(
-                "no node has a label, so this graph serves for `predict` but not for `train`; --label names a table's labels",
+                "no node has a label, so this graph serves for `predict` but not for `train`; \
+                 --label names a table's labels",
             ),
             count if count < nodes => {
                 self.note(format!("no label for {}", counted(nodes - count, "node")))
@@ -150,7 +152,7 @@ impl<'a> Importer<'a> {
             class_names: names,
             splits: parts.splits,
             ids: parts.ids,
-            feature_names: parts.feature_names,
+            feature_names: parts.feature_names.map(features::in_lower_case),
             metric: parts.metric,
             fingerprint: String::new(),
             provenance: Provenance {

@@ -33,7 +33,8 @@ pub fn read(importer: &mut Importer, folder: &Path) -> Result<Parts> {
     let raw = folder.join("raw");
     ensure!(
         !HETEROGENEOUS.iter().any(|name| raw.join(name).exists()),
-        "{} is a heterogeneous OGB data set, and vrgnn reads one type of node and edge; write that part as tables or arrays",
+        "{} is a heterogeneous OGB data set, and vrgnn reads one type of node and edge; write \
+         that part as tables or arrays",
         folder.display()
     );
     let mut parts = if raw.join("data.npz").exists() {
@@ -64,7 +65,8 @@ fn only_entry(counts: &[f64], folder: &Path, what: &str) -> Result<usize> {
         [count] => whole_below(count, usize::MAX)
             .with_context(|| format!("{folder} claims {count} {what}")),
         _ => bail!(
-            "{folder} holds {} graphs, as OGB's graph-level data sets do; vrgnn classifies the nodes of one graph, so choose an ogbn data set",
+            "{folder} holds {} graphs, as OGB's graph-level data sets do; vrgnn classifies the \
+             nodes of one graph, so choose an ogbn data set",
             counts.len()
         ),
     }
@@ -266,7 +268,8 @@ fn read_splits(importer: &mut Importer, folder: &Path, nodes: usize) -> Result<V
         let folder = folder.join(name);
         ensure!(
             table_path(&folder, "train").exists() || !folder.join("split_dict.pt").exists(),
-            "{} has only split_dict.pt, which takes PyTorch to read; write its lists there as train.csv, valid.csv and test.csv, one id a line",
+            "{} has only split_dict.pt, which takes PyTorch to read; write its lists there as \
+             train.csv, valid.csv and test.csv, one id a line",
             folder.display()
         );
         splits::from_lists(["train", "valid", "test"], |part| {

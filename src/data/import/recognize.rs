@@ -73,8 +73,8 @@ pub fn recognize(source: &Path) -> Result<Recognized> {
     }
     let files = file_names(source)?;
     bail!(
-        "{} is in no layout that vrgnn knows; it holds {}. Name one .npz file, or tables with `vrgnn import --edges FILE \
-         --nodes FILE`; `vrgnn import --help` lists the layouts",
+        "{} is in no layout that vrgnn knows; it holds {}. Name one .npz file, or tables with \
+         `vrgnn import --edges FILE --nodes FILE`; `vrgnn import --help` lists the layouts",
         source.display(),
         if files.is_empty() { "nothing".into() } else { listed(files.iter().map(quoted)) }
     )
@@ -90,7 +90,8 @@ fn recognize_file(path: PathBuf) -> Result<Recognized> {
     );
     ensure!(
         has_ending("npz") || open_with_magic(&path)?.0.starts_with(b"PK"),
-        "{file} is not a whole data set; name its folder or an .npz file, or import tables with `vrgnn import --edges FILE --nodes FILE`"
+        "{file} is not a whole data set; name its folder or an .npz file, or import tables with \
+         `vrgnn import --edges FILE --nodes FILE`"
     );
     Ok(Recognized { path, layout: Layout::Arrays })
 }

@@ -32,8 +32,8 @@ pub fn from_ids(array: Npy, nodes: usize, spill: &Spill) -> Result<Array<u32>> {
     let ids = array.map(spill, |_, _, number| edges::node(number, nodes))?;
     ensure!(
         ids.len() != nodes || nodes <= 2 || ids.iter().any(|&id| id > 1),
-        "{place} is ambiguous: it has a 0 or 1 for each node, like a mask, under a name for ids; save a mask under a \
-         name that ends in _mask, or list the ids"
+        "{place} is ambiguous: it has a 0 or 1 for each node, like a mask, under a name for ids; \
+         save a mask under a name that ends in _mask, or list the ids"
     );
     sorted(ids)
 }
@@ -77,7 +77,8 @@ pub fn from_masks(
         let (mask, node) = if in_rows { (row, column) } else { (column, row) };
         ensure!(
             number == 0.0 || number == 1.0,
-            "entry {node} is {number}, but a mask holds only 0 and 1; ids go under a name that ends in _idx"
+            "entry {node} is {number}, but a mask holds only 0 and 1; ids go under a name that \
+             ends in _idx"
         );
         if number == 1.0 { members[mask].push(node as u32) } else { Ok(()) }
     })?;
@@ -125,7 +126,10 @@ impl Importer<'_> {
         let mut labelled = spill.collect(labelled)?;
         let (seed, count) = (self.options.split_seed.unwrap_or(0), labelled.len());
         if count > 0 {
-            self.note(format!("no split is given, so the labelled nodes are split 60/20/20 at random (--split-seed {seed})"));
+            self.note(format!(
+                "no split is given, so the labelled nodes are split 60/20/20 at random \
+                 (--split-seed {seed})"
+            ));
         }
         labelled.shuffle(&mut Key::new(seed, Purpose::Split, 0).stream());
         let [val, test] = [6, 8].map(|tenths| (tenths * count + 5) / 10);

@@ -128,7 +128,8 @@ impl Columns {
             None => format!("it was read without a header, so give a position from 1 to {width}"),
         };
         format!(
-            "{file} has no column {} for {flag}; {known} (if the cells are split wrongly, give --delimiter)",
+            "{file} has no column {} for {flag}; {known} (if the cells are split wrongly, give \
+             --delimiter)",
             quoted(wanted)
         )
     }

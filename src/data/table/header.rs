@@ -44,7 +44,10 @@ pub struct Top {
 }
 
 pub fn is_comment(first_cell: &[u8]) -> bool {
+    const SPREADSHEET_ERRORS: [&str; 6] =
+        ["#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!"];
     matches!(first_cell.first(), Some(b'#' | b'%'))
+        && !cell::is_one_of(first_cell, &SPREADSHEET_ERRORS)
 }
 
 /// `may_have_row_names` says that the file looks like R's `write.table`, which gives them no heading.
@@ -99,8 +102,8 @@ pub fn find(
             (None, first)
         }
         _ => bail!(
-            "{}: cannot tell whether the row {} is a header; pass --{flags}-header if it is, --{flags}-header=false \
-             if it is data, or --{flags}-skip to skip a title",
+            "{}: cannot tell whether the row {} is a header; pass --{flags}-header if it is, \
+             --{flags}-header=false if it is data, or --{flags}-skip to skip a title",
             columns.place(rows[first].line),
             listed(rows[first].cells.iter().map(quoted)),
             flags = reading.flags
@@ -173,7 +176,14 @@ impl<'a> Judge<'a> {
         let is_prose = first.get(1).is_none_or(u8::is_ascii_whitespace)
             || !self.is_full(row)
             || self.headings(row) > 0;
-        (is_comment(first) && (is_prose || !self.is_surely_data(row)))
+        // A number in a comment may happen to be an id, but a name hardly.
+        let is_named_node = |cell: &Vec<u8>| {
+            !cell::is_numeric(cell)
+                && self.reading.ids.is_some_and(|(ids, _)| ids.find(cell).is_some())
+        };
+        let is_data = self.is_surely_data(row)
+            || (row.filled() == self.filled && row.cells.iter().any(is_named_node));
+        (is_comment(first) && (is_prose || !is_data))
             || (first.starts_with(b"sep=") && row.filled() == 1)
     }
 
@@ -243,6 +253,7 @@ impl<'a> Judge<'a> {
                 known if known >= needed && headings == 0 => Verdict::Data,
                 _ if headings > 0 && self.known_ids(row) < needed => Verdict::Header,
                 1.. => Verdict::Data,
+                0 if has_index => Verdict::Header,
                 0 if row.cells.iter().any(is_number) => Verdict::Data,
                 // One unknown word may as well be a mistyped id.
                 0 if row.filled() > 1 && (!has_digits || self.numbers_and_texts(row).1 > 0) => {

@@ -89,7 +89,8 @@ impl Table {
             [b'P', b'A', b'R', b'1', ..] => parquet::open(name, file)?,
             [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..] => {
                 bail!(
-                    "{name} is a workbook or an archive, not a table; save the sheet as CSV, or unpack it"
+                    "{name} is a workbook or an archive, not a table; save the sheet as CSV, or \
+                     unpack it"
                 )
             }
             [0x28, 0xB5, 0x2F, 0xFD, ..]
@@ -98,7 +99,8 @@ impl Table {
                 bail!("{name} is compressed, but not with gzip; unpack it first")
             }
             super::element::MAGIC => bail!(
-                "{name} is a .npy array, not a table; see the array layout in `vrgnn import --help`"
+                "{name} is a .npy array, not a table; see the array layout in `vrgnn import \
+                 --help`"
             ),
             [0x1F, 0x8B, ..] => {
                 let packed = std::io::Cursor::new(magic).chain(file);

@@ -10,7 +10,6 @@ use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::DataType;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
-use rayon::prelude::*;
 
 use super::{Batch, Columns, Rows, Table};
 use crate::data::contents::hexadecimal;
@@ -39,7 +38,8 @@ pub fn open(name: String, file: File) -> Result<Table> {
 fn guarded<T>(name: &str, read: impl FnOnce() -> Result<T>) -> Result<T> {
     let result = catch_unwind(AssertUnwindSafe(read))
         .unwrap_or_else(|_| Err(anyhow!("its pages make no sense")));
-    result.with_context(|| format!("cannot read the Parquet file {name}; write it again, with Snappy, gzip, LZ4 or Zstandard"))
+    const REMEDY: &str = "write it again, with Snappy, gzip, LZ4 or Zstandard";
+    result.with_context(|| format!("cannot read the Parquet file {name}; {REMEDY}"))
 }
 
 struct Parquet {
@@ -63,10 +63,9 @@ impl Rows for Parquet {
             if rows == 0 {
                 return Ok(());
             }
-            let columns = self
-                .readers
-                .par_iter_mut()
-                .map(|(column, reader)| read_column(column, reader, rows));
+            // One after another, because the readers share the file's position.
+            let columns =
+                self.readers.iter_mut().map(|(column, reader)| read_column(column, reader, rows));
             let columns: Vec<Cells> = columns.collect::<Result<_>>()?;
             for row in 0..rows {
                 self.rows += 1;

@@ -228,8 +228,9 @@ impl Records {
     ) -> Result<()> {
         match batch.push(line, cells.clone()) {
             Err(count) if !cells.next().is_some_and(is_comment) => Err(anyhow!(
-                "{}: the row has {}, but the table has {}; quote any cell that holds the delimiter (a decimal comma \
-                 too), or give --delimiter, or --{}-skip if there is a title",
+                "{}: the row has {}, but the table has {}; quote any cell that holds the \
+                 delimiter (a decimal comma too), or give --delimiter, or --{}-skip if there is a \
+                 title",
                 self.columns.place(line),
                 counted(count, "cell"),
                 counted(self.columns.width, "column"),

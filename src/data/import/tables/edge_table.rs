@@ -82,7 +82,8 @@ pub fn read(
             remedy += "; for a header pass --edges-header, and for a title --edges-skip";
         }
         if columns.width > 2 || edges.is_empty() {
-            remedy += "; if the wrong columns were taken, give --source-column and --target-column, or the nodes' --id";
+            remedy += "; if the wrong columns were taken, give --source-column and --target-column, or \
+                 the nodes' --id";
         }
         unknown.refuse(&columns, lookup, "edge", &remedy)?;
     }
@@ -174,7 +175,8 @@ fn choose_ends(table: &Table, options: &ImportOptions, lookup: &IdLookup) -> Res
     ensure!(
         !(may_be_index
             && (0..columns.width).any(|column| !ends.contains(&column) && holds_ids(column))),
-        "{file}: {} may hold sources or count the rows; name the ends with --source-column and --target-column",
+        "{file}: {} may hold sources or count the rows; name the ends with --source-column and \
+         --target-column",
         columns.title(0)
     );
     Ok(ends)

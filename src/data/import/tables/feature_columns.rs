@@ -131,7 +131,8 @@ impl FeatureColumns {
             let (title, problem) = (columns.title(column.index), self.problem(column, flaw));
             let cell = if cell == "``" { "an empty cell" } else { cell };
             bail!(
-                "{}: node {node} has {cell} in {title}{problem}, or leave the column out with --ignore",
+                "{}: node {node} has {cell} in {title}{problem}, or leave the column out with \
+                 --ignore",
                 columns.place(*line)
             );
         }
@@ -162,15 +163,24 @@ impl FeatureColumns {
 
     fn problem(&self, column: &Column, flaw: &Flaw) -> String {
         match flaw.fault {
-            None => format!(", where the first row has {}; give every node as many", counted(column.width, "number")),
+            None => format!(
+                ", where the first row has {}; give every node as many",
+                counted(column.width, "number")
+            ),
             Some(Fault::Missing) => ", so a feature is missing; fill it in".into(),
             Some(Fault::Text) => ", which is not a number; correct it".into(),
             Some(Fault::Infinite) => ", which is not a finite 32-bit float; replace it".into(),
-            Some(Fault::Formatted) => ", which is formatted for reading; write plain numbers in full".into(),
-            Some(Fault::Comma) if self.decimal_comma == Some(true) => ", which has a decimal point; drop --decimal-comma".into(),
-            Some(Fault::Comma) => "; pass --decimal-comma if commas are decimal marks, or --decimal-comma=false if they \
-                                   group thousands or separate a list"
-                .into(),
+            Some(Fault::Formatted) => {
+                ", which is formatted for reading; write plain numbers in full".into()
+            }
+            Some(Fault::Comma) if self.decimal_comma == Some(true) => {
+                ", which has a decimal point; drop --decimal-comma".into()
+            }
+            Some(Fault::Comma) => {
+                "; pass --decimal-comma if commas are decimal marks, or --decimal-comma=false if \
+                 they group thousands or separate a list"
+                    .into()
+            }
         }
     }
 

@@ -14,9 +14,10 @@ use super::features::check_width;
 use super::labels::Classes;
 use super::{Importer, Parts, UnknownIds, check_rows, read_json, splits};
 use crate::data::buffer::{Buffer, Spill};
+use crate::data::graph::Edge;
 use crate::data::ids::Interner;
 use crate::data::npy::Npy;
-use crate::data::table::{Columns, open_with_magic};
+use crate::data::table::{Columns, cell, open_with_magic};
 use crate::data::wording::{counted, quoted};
 use crate::data::{Array, IdLookup, Labels, element};
 use node_rows::NodeRows;
@@ -46,11 +47,30 @@ pub fn read(importer: &mut Importer, edges: &Path, nodes: Option<&Path>) -> Resu
         }
     }
     let Reader { importer, mut parts, lookup } = reader;
-    let lookup = lookup.context("nothing says what the nodes are; give --nodes FILE, or --features FILE and --label-file FILE")?;
+    let lookup = lookup.context(
+        "nothing says what the nodes are; give --nodes FILE, or --features FILE and --label-file \
+         FILE",
+    )?;
     (parts.edges, parts.dangling_edges) = edge_table::read(importer, edges, &lookup)?;
+    refuse_sums(&lookup, &parts.edges)
+        .with_context(|| nodes.unwrap_or(edges).display().to_string())?;
     parts.nodes = lookup.nodes();
     parts.ids = lookup.into_texts()?;
     Ok(parts)
+}
+
+/// A spreadsheet's last row of sums would pass for a node without edges.
+fn refuse_sums(lookup: &IdLookup, edges: &[Edge]) -> Result<()> {
+    let IdLookup::Named(ids) = lookup else { return Ok(()) };
+    let last = ids.count() - 1;
+    ensure!(
+        !cell::is_one_of(ids.get(last), &["total", "totals", "grand total", "sum"])
+            || edges.as_flattened().contains(&(last as u32)),
+        "the last row, {}, looks like sums and no edge touches it; remove it, or move it up if \
+         it is a node",
+        quoted(ids.get(last))
+    );
+    Ok(())
 }
 
 struct Reader<'a, 'b> {
@@ -128,7 +148,7 @@ impl Reader<'_, '_> {
             }
             (None, ids) => {
                 self.parts.id_column = roles.id.and_then(|id| columns.name(id)).map(String::from);
-                spill.collect(0..self.lookup.insert(ids).nodes() as u32)?
+                spill.collect(0..self.lookup.insert(ids.simplified()).nodes() as u32)?
             }
         };
         let nodes = self.lookup.as_ref().map_or(0, IdLookup::nodes);

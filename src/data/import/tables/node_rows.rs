@@ -119,7 +119,8 @@ impl Rows<'_> {
                     return self.label.add(node, cell(self.roles.labels[0]));
                 }
                 (node, false) => bail!(
-                    "the id {} in {} is also at {}; give each node one row, or name the column of ids with --id{}",
+                    "the id {} in {} is also at {}; give each node one row, or name the column \
+                     of ids with --id{}",
                     quoted(id),
                     title(column),
                     self.columns.place(self.lines[node as usize]),
@@ -152,15 +153,33 @@ impl Rows<'_> {
         }
         match &self.roles.split {
             None => {}
-            Some(SplitColumns::Named(column)) => self.split_parts.push(split_part(cell(*column)).with_context(|| {
-                let (title, text) = (title(*column), quoted(cell(*column)));
-                format!("{title} holds {text}; write train, val, test or nothing, or leave the column out with --ignore") })?)?,
+            Some(SplitColumns::Named(column)) => {
+                self.split_parts.push(split_part(cell(*column)).with_context(|| {
+                    let (title, text) = (title(*column), quoted(cell(*column)));
+                    format!(
+                        "{title} holds {text}; write train, val, test or nothing, or leave the \
+                     column out with --ignore"
+                    )
+                })?)?
+            }
             Some(SplitColumns::Masks(masks)) => {
                 let mut found = None;
-                for (part, column) in masks.iter().enumerate().filter_map(|(part, mask)| Some((part, (*mask)?))) {
-                    let flag = cell::flag(cell(column)).or(cell::is_missing(cell(column)).then_some(false));
-                    if flag.with_context(|| format!("{} holds {}; write True or False", title(column), quoted(cell(column))))? {
-                        ensure!(found.replace(part as u8).is_none(), "the node is in two splits; keep it in one");
+                for (part, column) in
+                    masks.iter().enumerate().filter_map(|(part, mask)| Some((part, (*mask)?)))
+                {
+                    let flag = cell::flag(cell(column))
+                        .or(cell::is_missing(cell(column)).then_some(false));
+                    if flag.with_context(|| {
+                        format!(
+                            "{} holds {}; write True or False",
+                            title(column),
+                            quoted(cell(column))
+                        )
+                    })? {
+                        ensure!(
+                            found.replace(part as u8).is_none(),
+                            "the node is in two splits; keep it in one"
+                        );
                     }
                 }
                 self.split_parts.push(found.unwrap_or(NO_PART))?;

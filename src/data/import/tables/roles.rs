@@ -224,7 +224,8 @@ impl Chooser<'_> {
         Ok(named.filter(|named| !is_ignored(named)).map(SplitColumns::Named).or(by_masks))
     }
 
-    /// The one column with a customary heading. Graph databases put the node's type under `labels`, so that comes last.
+    /// The one column with a customary heading. Graph databases put the node's type under
+    /// `labels`, so that comes last.
     fn customary_label(&self, used: &[bool]) -> Result<Vec<usize>> {
         let Table { columns, sample, .. } = self.table;
         let is_coordinate = |column: usize| {
@@ -287,7 +288,8 @@ impl Chooser<'_> {
         let is_id = columns.name(first).is_some_and(|name| simplified(name).ends_with("id"));
         ensure!(
             is_id || !sample.column(first).all(cell::is_numeric),
-            "{}: the ids may be the row index in {} or {}; name their column with --id (a position will do)",
+            "{}: the ids may be the row index in {} or {}; name their column with --id (a \
+             position will do)",
             columns.file,
             columns.title(index),
             columns.title(first)
@@ -318,7 +320,8 @@ impl Chooser<'_> {
             ensure!(
                 nodes(index).any(|node| node.is_none())
                     || nodes(index).zip(0..).all(|(node, row)| node == Some(row)),
-                "{}: {} may hold node ids or count the rows; head it `id` if it holds ids, or remove it",
+                "{}: {} may hold node ids or count the rows; head it `id` if it holds ids, or \
+                 remove it",
                 columns.file,
                 columns.title(index)
             );
