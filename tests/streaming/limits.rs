@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Sandbox, finish, json_lines};
+use crate::support::{Sandbox, json_lines};
 
 fn with_graph(shape: &str) -> Sandbox {
     let sandbox = Sandbox::new();
@@ -99,7 +99,7 @@ fn a_small_gpu_suffices_and_gives_the_same_files() {
     // The emulator refuses any byte beyond its size.
     let run = |bytes, more: &str| {
         let mut train = on_gpu(&format!("train graph {flags} {more} --out run --force"), bytes);
-        let remarks = String::from_utf8(finish(&mut train, 0).stderr).unwrap();
+        let remarks = String::from_utf8(crate::support::finish(&mut train, 0).stderr).unwrap();
         let predict = format!("predict run graph --nodes nodes.txt --out logits.npy {more}");
         last_line(on_gpu(&predict, bytes));
         (remarks, files(&sandbox))
