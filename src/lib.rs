@@ -48,8 +48,8 @@ pub mod study;
 #[doc(hidden)]
 pub mod train;
 
+mod host;
 #[doc(hidden)]
 pub mod random;
-mod host;
 #[doc(hidden)]
 pub mod read_ahead;

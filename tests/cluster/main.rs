@@ -1,9 +1,14 @@
 //! Several ranks on one machine, over shared memory. All but the refusal need `--features mpi`.
 
+#[cfg(all(feature = "mpi", feature = "cuda"))]
+#[path = "../emulator/mod.rs"]
+mod emulator;
 #[cfg(feature = "mpi")]
 mod faults;
 #[cfg(feature = "mpi")]
 mod launcher;
+#[cfg(all(feature = "mpi", feature = "cuda"))]
+mod nccl;
 #[path = "../support/mod.rs"]
 mod support;
 #[cfg(feature = "mpi")]

@@ -30,6 +30,7 @@ impl Sandbox {
             .args(arguments.split_whitespace())
             .current_dir(self.folder.path())
             .env("VRGNN_HOME", self.path("home"))
+            .env("VRGNN_NCCL_LIBRARY", "")
             .env("VRGNN_CUDA_DRIVER", self.path("no-driver.so"));
         command
     }

@@ -128,11 +128,14 @@ impl Vector for [f32; 8] {
     }
 
     #[inline(always)]
-    unsafe fn add_product(self, left: Self, right: Self) -> Self {
-        std::array::from_fn(|lane| match cfg!(target_arch = "aarch64") {
-            true => left[lane].mul_add(right[lane], self[lane]),
-            false => left[lane] * right[lane] + self[lane],
-        })
+    unsafe fn add_product(mut self, left: Self, right: Self) -> Self {
+        for lane in 0..8 {
+            self[lane] = match cfg!(target_arch = "aarch64") {
+                true => left[lane].mul_add(right[lane], self[lane]),
+                false => left[lane] * right[lane] + self[lane],
+            };
+        }
+        self
     }
 
     #[inline(always)]
