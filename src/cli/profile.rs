@@ -11,12 +11,17 @@ use super::Output;
 #[derive(Default)]
 pub struct Profile {
     steps: u32,
+    is_warm: bool,
     /// The calls and the seconds of each kernel.
     totals: BTreeMap<&'static str, (u32, f64)>,
 }
 
 impl Profile {
     pub fn add(&mut self, step: Timings) {
+        // The first step also pays for touching every buffer, so it counts only if it is the only one.
+        if self.steps == 1 && !std::mem::replace(&mut self.is_warm, true) {
+            (self.steps, self.totals) = Default::default();
+        }
         self.steps += 1;
         for (kernel, seconds) in step {
             let total = self.totals.entry(kernel).or_default();

@@ -23,6 +23,16 @@ impl<T: Pod> Array<T> {
     }
 }
 
+impl<T> Array<T> {
+    /// Takes a mapped array's pages out of the resident set. They come back if it is read again.
+    pub fn release(&self) {
+        if let Storage::Mapped { map, .. } = &self.0 {
+            // SAFETY: the mapping is shared with its file, so dropping its pages changes no contents.
+            let _ = unsafe { map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+        }
+    }
+}
+
 impl<T> From<Vec<T>> for Array<T> {
     fn from(values: Vec<T>) -> Self {
         Array(Storage::Owned(Arc::new(values)))

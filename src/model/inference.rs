@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::layer::{Layer, Pass, layers};
+use super::layer::{Layer, Pass, copy_preaggregated, layers};
 use super::{Architecture, Chunk, Inputs, Reach, Subject, Table};
 use crate::backend::*;
 use crate::data::padded;
@@ -78,7 +78,14 @@ impl<M: Memory> Inference<M> {
 }
 
 impl<B: Backend> Inference<B> {
-    pub fn run(&mut self, backend: &mut B, inputs: &Inputs<B>, query: Query) -> Result<()> {
+    /// `preaggregated` is the first layer's aggregate in this graph, by node, if that is at hand.
+    pub fn run(
+        &mut self,
+        backend: &mut B,
+        inputs: &Inputs<B>,
+        preaggregated: Option<Source<B>>,
+        query: Query,
+    ) -> Result<()> {
         self.weights.write(backend, query.weights)?;
         let (last, chunk) = (self.layers.len() - 1, &mut self.chunk);
         let (mut done, total) = (0, query.reach.rows());
@@ -90,7 +97,24 @@ impl<B: Backend> Inference<B> {
                 if !chunk.advance(backend, &mut remaining, table)? {
                     break;
                 }
-                chunk.aggregate(backend, (&inputs.graph, table), self.own_row, layer.input(None).0);
+                match preaggregated.filter(|_| index == 0).zip(table.source()) {
+                    Some((aggregates, features)) => {
+                        let own = (self.own_row == OwnRow::Beside).then_some(features);
+                        copy_preaggregated(
+                            backend,
+                            chunk.rows(),
+                            own,
+                            aggregates,
+                            layer.input(None),
+                        );
+                    }
+                    None => chunk.aggregate(
+                        backend,
+                        (&inputs.graph, table),
+                        self.own_row,
+                        layer.input(None).0,
+                    ),
+                }
                 layer.forward(backend, chunk.rows(), &self.weights, None);
                 let nodes = chunk.nodes();
                 if index < last {

@@ -218,6 +218,21 @@ impl<B: Backend> Layer<B> {
     }
 }
 
+/// Fills the first layer's input from its aggregates, after GraphSAGE's own rows if there are any.
+pub fn copy_preaggregated<B: Backend>(
+    backend: &mut B,
+    rows: Rows<B>,
+    own: Option<Source<B>>,
+    aggregates: Source<B>,
+    (output, mask): (&mut Matrix<B>, Option<Mask<B>>),
+) {
+    let mut first_column = 0;
+    for source in own.into_iter().chain([aggregates]) {
+        backend.dropout(Dropout { rows, source, mask, first_column, output });
+        first_column += source.matrix.stride();
+    }
+}
+
 /// The layers of a model. `rows` gives each layer's capacity, and `dropout` each dense step's.
 pub fn layers<M: Memory>(
     memory: &mut M,

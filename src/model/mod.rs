@@ -19,7 +19,7 @@ pub use chunk::Chunk;
 pub use file::{TensorFile, read_weights};
 pub use inference::{Inference, NotFinite, Outputs, Progress, Query};
 pub use inputs::{Inputs, Subject, fill_with, propagation, propagation_scales};
-pub use layer::{Layer, Pass, layers};
+pub use layer::{Layer, Pass, copy_preaggregated, layers};
 pub use predict::working_bytes;
 pub use reach::Reach;
 pub use scaling::{ScaledFeatures, Scaling};

@@ -153,7 +153,7 @@ impl Model {
     fn infer<B: Backend>(&self, mut backend: B, subject: Subject, query: Query) -> Result<()> {
         let (mut inputs, mut inference) = self.allocate(&mut backend, subject)?;
         inputs.load(&mut backend, subject)?;
-        inference.run(&mut backend, &inputs, query)
+        inference.run(&mut backend, &inputs, None, query)
     }
 
     /// The scores of each of these disjoint lists of labelled nodes.

@@ -113,7 +113,12 @@ impl ScaledFeatures {
         (0..matrix.rows).step_by(step).try_for_each(|first| {
             let rows = first..matrix.rows.min(first + step);
             matrix.write_rows(memory, rows, |r, row| self.read(node_of(r), row))
-        })
+        })?;
+        match &self.features.values {
+            FeatureValues::F32(values) => values.release(),
+            FeatureValues::Bf16(values) => values.release(),
+        }
+        Ok(())
     }
 }
 

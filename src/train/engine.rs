@@ -8,7 +8,7 @@ use super::Task;
 use super::checkpoint::{self, Checkpoint, Snapshot};
 use super::plan::fitting_plan;
 use super::step::{Step, Turn};
-use crate::backend::{Backend, Memory, Timings};
+use crate::backend::{Backend, Memory, Source, Timings};
 use crate::machine::{Machine, Plan};
 use crate::model::{Inference, Inputs, Query};
 
@@ -299,7 +299,15 @@ impl<B: Backend> Engine for OnDevice<B> {
     }
 
     fn infer(&mut self, query: Query) -> Result<()> {
-        self.buffers.inference.run(&mut self.backend, &self.buffers.inputs, query)
+        let Buffers { inputs, step, inference } = &mut self.buffers;
+        let of_whole_graph =
+            |aggregates: &Source<B>| aggregates.by_node && !self.task.config.inductive;
+        inference.run(
+            &mut self.backend,
+            inputs,
+            step.sources.preaggregated().filter(of_whole_graph),
+            query,
+        )
     }
 
     fn write_checkpoint(

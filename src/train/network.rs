@@ -7,7 +7,7 @@ use super::{FirstLayer, Task};
 use crate::backend::*;
 use crate::config::EstimatorKind;
 use crate::estimator::{Estimator, Role, Site};
-use crate::model::{Inputs, Layer, Pass, layers};
+use crate::model::{Inputs, Layer, Pass, copy_preaggregated, layers};
 use crate::sampler::Draw;
 
 /// What a step's passes read.
@@ -124,14 +124,8 @@ impl<B: Backend> Feeds<B> {
                     );
                 }
                 (None, Some(aggregates)) => {
-                    let mut first_column = 0;
-                    if self.own_row == OwnRow::Beside {
-                        let source = source();
-                        backend.dropout(Dropout { rows, source, mask, first_column, output });
-                        first_column = aggregates.matrix.stride();
-                    }
-                    let source = aggregates;
-                    backend.dropout(Dropout { rows, source, mask, first_column, output });
+                    let own = (self.own_row == OwnRow::Beside).then(source);
+                    copy_preaggregated(backend, rows, own, aggregates, (output, mask));
                 }
                 (None, None) => backend.aggregate(Aggregate {
                     mask,

@@ -90,7 +90,7 @@ fn some_nodes_get_the_bits_that_they_get_among_all() {
 
 #[test]
 fn embeddings_are_the_input_of_the_last_dense_step() {
-    for (flags, last, width) in [("--head", "head", 11), ("", "layers.1.dense.0", 22)] {
+    for (flags, last, width) in [("--head", "head", 11), ("--head=false", "layers.1.dense.0", 22)] {
         let sandbox = trained(planted(), flags);
         sandbox.json("predict run graph --out out.csv --embeddings embeddings.npy");
         let model = Model::load(&sandbox.path("run/model.safetensors")).unwrap();

@@ -169,7 +169,7 @@ fn balanced_class_weights_ignore_how_common_a_class_is() {
         ),
     );
     for (weights, prior) in [("none", 0.9), ("balanced", 0.5)] {
-        sandbox.json(&format!("train graph --layers 1 --dropout 0 --lr 0.05 --epochs 300 --class-weights {weights} --out {weights}"));
+        sandbox.json(&format!("train graph --layers 1 --head=false --dropout 0 --lr 0.05 --epochs 300 --class-weights {weights} --out {weights}"));
         sandbox.json(&format!("predict {weights} graph --out logits.npy"));
         let logits = sandbox.array("logits.npy").1;
         let learnt = 1.0 / (1.0 + (logits[1] - logits[0]).exp());
@@ -277,9 +277,11 @@ fn a_profile_covers_the_step_and_changes_nothing() {
         number(&profile.iter().find(|line| line["kernel"] == kernel).unwrap()["calls"])
     };
     assert_eq!(
-        ["sample_layer", "aggregate", "gemm", "gemm_input_gradient", "adam"].map(calls),
-        [3.0, 3.0, 4.0, 3.0, 1.0]
+        ["aggregate", "gemm", "gemm_input_gradient", "adam"].map(calls),
+        [3.0, 4.0, 3.0, 1.0]
     );
+    // The first of the ten steps is left out, and it sampled for two.
+    assert_eq!(calls("sample_layer"), 3.0 * 8.0 / 9.0);
     assert!((profile.iter().map(|line| number(&line["share"])).sum::<f64>() - 1.0).abs() < 1e-9);
     sandbox.json(&format!("{train} --out plain"));
     assert!(

@@ -117,7 +117,7 @@ impl<'a, B: Backend> Trainer<'a, B> {
         let mut subject = self.task.subject();
         subject.placement.chunk_rows = graph.nodes() / 4 + 1;
         let mut inference = Inference::new(self.backend, architecture, subject).unwrap();
-        inference.run(self.backend, &self.inputs, query).unwrap();
+        inference.run(self.backend, &self.inputs, None, query).unwrap();
         (all_logits, all_embeddings)
     }
 }

@@ -9,6 +9,7 @@ use super::Cpu;
 use super::dropout::StepMask;
 use super::elementwise::{RowGate, activate, update};
 use super::micro_kernel::{MicroKernel, TILE_ROWS, Tile};
+use super::sparse_input::{self, NARROWEST, occupied};
 use super::view::{Cells, CellsMut, View, ViewMut};
 use super::workers::Disjoint;
 use crate::backend::{
@@ -32,7 +33,8 @@ pub fn scratch_bytes(width: usize, parameters: usize) -> usize {
     let shared =
         parameters.saturating_mul(MOST_SLABS).min(MOST_PARTIAL_SUMS).saturating_add(parameters)
             + 64 * width;
-    let of_thread = (GRADIENT_DEPTH + 2) * (width + LEFT_PANEL + BLOCK_DEPTH);
+    let of_thread =
+        (sparse_input::TASK_COLUMNS.max(GRADIENT_DEPTH) + 2) * (width + LEFT_PANEL + BLOCK_DEPTH);
     shared.saturating_add(rayon::current_num_threads() * of_thread).saturating_mul(4)
 }
 
@@ -171,11 +173,12 @@ fn multiply(
     cpu.workers.run(
         nodes.len(),
         BLOCK_ROWS,
-        left_scratch + (BLOCK_ROWS + 1) * columns,
+        left_scratch + (BLOCK_ROWS + 1) * columns + 2 * BLOCK_DEPTH,
         #[inline(always)]
         |rows, scratch| {
             let (widened, scratch) = scratch.split_at_mut(left_scratch);
-            let (sums, gate_row) = scratch.split_at_mut(BLOCK_ROWS * columns);
+            let (sums, scratch) = scratch.split_at_mut(BLOCK_ROWS * columns);
+            let (gate_row, lists) = scratch.split_at_mut(columns);
             let left = kernel.cell_rows(left, rows.clone(), widened);
             // Summing in place lets the arithmetic hide the output's cache misses.
             let sums = match &output.cells {
@@ -187,12 +190,14 @@ fn multiply(
             };
             let block_depth = depth.div_ceil(depth.div_ceil(BLOCK_DEPTH));
             for first_cell in (0..depth).step_by(block_depth) {
-                for first_column in (0..columns).step_by(width) {
-                    for first_row in (0..rows.len()).step_by(TILE_ROWS) {
+                let cells = block_depth.min(depth - first_cell);
+                let mut multiply_tile =
+                    |first_row: usize, first_column: usize, occupied: Option<&[u32]>| {
                         let tile = Tile {
                             rows: TILE_ROWS.min(rows.len() - first_row),
                             columns: width.min(columns - first_column),
-                            depth: block_depth.min(depth - first_cell),
+                            depth: cells,
+                            occupied,
                             left: &left[first_row * depth + first_cell..],
                             left_steps: [depth, 1],
                             panel: &panels[first_column * depth + first_cell * width..],
@@ -202,6 +207,25 @@ fn multiply(
                         };
                         // SAFETY: the kernel is the workers', and the tile lies within `sums`.
                         unsafe { kernel.multiply(&tile) };
+                    };
+                let tile_rows = |first: usize| {
+                    (first..rows.len().min(first + TILE_ROWS))
+                        .map(|row| &left[row * depth + first_cell..])
+                };
+                let (first_rows, lists) =
+                    ((0..rows.len()).step_by(TILE_ROWS), &mut lists[..2 * cells]);
+                if depth >= NARROWEST && 2 * occupied(tile_rows(0), lists).len() < cells {
+                    for first_row in first_rows {
+                        let occupied = Some(occupied(tile_rows(first_row), lists));
+                        (0..columns).step_by(width).for_each(|first_column| {
+                            multiply_tile(first_row, first_column, occupied)
+                        });
+                    }
+                } else {
+                    for first_column in (0..columns).step_by(width) {
+                        first_rows
+                            .clone()
+                            .for_each(|first_row| multiply_tile(first_row, first_column, None));
                     }
                 }
             }
@@ -259,6 +283,9 @@ pub fn gemm_input_gradient(cpu: &mut Cpu, op: GemmInputGradient<Cpu>) {
 
 pub fn gemm_weight_gradient(cpu: &mut Cpu, op: GemmWeightGradient<Cpu>) {
     let (kernel, live_rows) = (cpu.micro_kernel(), op.rows.live().len());
+    if sparse_input::is_sparse(cpu, View::new(op.input), live_rows) {
+        return sparse_input::weight_gradient(cpu, op);
+    }
     let (gradient, input, width) =
         (View::new(op.gradient), View::new(op.input), kernel.panel_width);
     let (outputs, inputs) = (gradient.stride, input.stride);
@@ -315,6 +342,7 @@ pub fn gemm_weight_gradient(cpu: &mut Cpu, op: GemmWeightGradient<Cpu>) {
                             rows: TILE_ROWS.min(outputs - first_output),
                             columns: width.min(columns.end - first_column),
                             depth,
+                            occupied: None,
                             left: &left[(first_output - within) * depth + within..],
                             left_steps: [1, LEFT_PANEL],
                             panel,

@@ -11,6 +11,8 @@ pub struct Tile<'a> {
     /// A multiple of eight, up to [`MicroKernel::panel_width`].
     pub columns: usize,
     pub depth: usize,
+    /// The only p at which `left` is not zero, ascending. Skipping the rest changes no bit.
+    pub occupied: Option<&'a [u32]>,
     pub left: &'a [f32],
     /// The distance in `left` from one row to the next, and from one p to the next.
     pub left_steps: [usize; 2],
@@ -55,6 +57,10 @@ impl MicroKernel {
                 < tile.left.len()
         );
         assert!(tile.depth * self.panel_width <= tile.panel.len());
+        assert!(
+            tile.occupied
+                .is_none_or(|list| list.iter().fold(0, |most, &p| p.max(most)) < tile.depth as u32)
+        );
         // SAFETY: the reads were just checked, and the caller vouches for the rest.
         unsafe { (self.multiply)(tile) }
     }
@@ -70,6 +76,32 @@ trait Vector: Copy {
     unsafe fn store(self, output: *mut f32, lanes: usize, accumulate: bool);
 }
 
+/// One step of the depth.
+///
+/// # Safety
+/// Each row's cell at `offset`, and `VECTORS` vectors at `panel`, must be readable.
+#[inline(always)]
+unsafe fn add_products<V: Vector, const VECTORS: usize>(
+    sums: &mut [[V; VECTORS]; TILE_ROWS],
+    left: &[*const f32; TILE_ROWS],
+    offset: usize,
+    panel: *const f32,
+) {
+    // SAFETY: the caller vouches for the reads, and for the instructions.
+    unsafe {
+        let mut right = [V::splat(0.0); VECTORS];
+        for (vector, right) in right.iter_mut().enumerate() {
+            *right = V::load(panel.add(vector * V::LANES));
+        }
+        for row in 0..TILE_ROWS {
+            let left = V::splat(*left[row].add(offset));
+            for vector in 0..VECTORS {
+                sums[row][vector] = sums[row][vector].add_product(left, right[vector]);
+            }
+        }
+    }
+}
+
 /// # Safety
 /// As [`MicroKernel::multiply`], after its checks. `VECTORS` must just cover the tile's columns.
 #[inline(always)]
@@ -82,19 +114,22 @@ unsafe fn multiply<V: Vector, const VECTORS: usize, const PANEL_WIDTH: usize>(ti
             *left = left.add(row.min(tile.rows - 1) * row_step);
         }
         let mut sums = [[V::splat(0.0); VECTORS]; TILE_ROWS];
-        let (mut panel, mut offset) = (tile.panel.as_ptr(), 0usize);
-        for _ in 0..tile.depth {
-            let mut right = [V::splat(0.0); VECTORS];
-            for (vector, right) in right.iter_mut().enumerate() {
-                *right = V::load(panel.add(vector * V::LANES));
+        let panel = tile.panel.as_ptr();
+        if let Some(occupied) = tile.occupied {
+            for &p in occupied {
+                add_products(
+                    &mut sums,
+                    &left,
+                    p as usize * depth_step,
+                    panel.add(p as usize * PANEL_WIDTH),
+                );
             }
-            for row in 0..TILE_ROWS {
-                let left = V::splat(*left[row].add(offset));
-                for vector in 0..VECTORS {
-                    sums[row][vector] = sums[row][vector].add_product(left, right[vector]);
-                }
+        } else {
+            let (mut panel, mut offset) = (panel, 0usize);
+            for _ in 0..tile.depth {
+                add_products(&mut sums, &left, offset, panel);
+                (panel, offset) = (panel.add(PANEL_WIDTH), offset.wrapping_add(depth_step));
             }
-            (panel, offset) = (panel.add(PANEL_WIDTH), offset.wrapping_add(depth_step));
         }
         for (row, sums) in sums.iter().enumerate() {
             if row < tile.rows {
