@@ -13,6 +13,7 @@ use vrgnn::train::folder::model_path;
 
 use super::data::DataArgs;
 use super::output::{Output, figure};
+use super::predict::warn_of_direction;
 use super::progress::Bar;
 use super::settings::{MachineSettings, announce_placement, start_machine};
 
@@ -40,6 +41,7 @@ pub fn run(evaluate: Evaluate, output: Output) -> Result<()> {
     let mut model = Model::load(&model_path(&evaluate.run)?)?;
     let machine = start_machine(&evaluate.machine.0)?;
     let dataset = evaluate.data.open(machine.memory_limit)?;
+    warn_of_direction(&model, &dataset);
     let trained_on = if dataset.splits.len() > 1 { model.description.split } else { 0 };
     let parts = dataset.split(evaluate.split.unwrap_or(trained_on))?.parts();
     let metric = evaluate.metric.unwrap_or(model.description.metric);

@@ -14,10 +14,10 @@ use vrgnn::machine::CountingAllocator;
 use vrgnn::model::{Description, Model, Outputs, argmax, sigmoid, softmax};
 use vrgnn::train::folder::model_path;
 
-use super::Output;
 use super::data::DataArgs;
 use super::progress::Bar;
 use super::settings::{MachineSettings, announce_placement, start_machine};
+use super::{Output, remark};
 
 /// Write a saved model's exact predictions, for its training graph or another with the same features
 #[derive(clap::Args)]
@@ -49,6 +49,30 @@ fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }
 
+/// Refuses to replace a file that this command may read.
+fn refuse_input(path: &Path, predict: &Predict) -> Result<()> {
+    let Ok(existing) = path.canonicalize() else { return Ok(()) };
+    let DataArgs { data, options } = &predict.data;
+    let inputs = [data, &predict.nodes, &options.features, &options.label_file];
+    let mut inputs = inputs.into_iter().flatten().filter_map(|input| input.canonicalize().ok());
+    ensure!(
+        !inputs.any(|input| existing.starts_with(input)),
+        "{} is among the inputs, and would be lost; write the predictions somewhere else",
+        path.display()
+    );
+    Ok(())
+}
+
+pub fn warn_of_direction(model: &Model, dataset: &Dataset) {
+    if model.description.directed != dataset.provenance.options.is_directed() {
+        let (trained, imported) =
+            if model.description.directed { ("with", "without") } else { ("without", "with") };
+        remark(format_args!(
+            "warning: the model's graph was imported {trained} --directed, and this one {imported}"
+        ));
+    }
+}
+
 pub fn run(predict: Predict, output: Output) -> Result<()> {
     let Predict { out, embeddings, .. } = &predict;
     let is_csv = has_extension(out, "csv");
@@ -59,9 +83,11 @@ pub fn run(predict: Predict, output: Output) -> Result<()> {
     if embeddings.as_ref().is_some_and(|path| !has_extension(path, "npy") || path == out) {
         bail!(Usage("--embeddings needs a .npy file of its own".to_owned()));
     }
+    [out].into_iter().chain(embeddings).try_for_each(|path| refuse_input(path, &predict))?;
     let model = Model::load(&model_path(&predict.run)?)?;
     let machine = start_machine(&predict.machine.0)?;
     let dataset = predict.data.open(machine.memory_limit)?;
+    warn_of_direction(&model, &dataset);
     let nodes: Vec<u32> = match &predict.nodes {
         Some(path) => read_node_list(path, &dataset, &predict.data.options)?,
         None => (0..dataset.graph.nodes() as u32).collect(),

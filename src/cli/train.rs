@@ -8,8 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use vrgnn::backend::Timings;
 use vrgnn::cluster::World;
-use vrgnn::config::{Bytes, Config, DeviceChoice, Usage, spelling};
+use vrgnn::config::{Bytes, Config, DeviceChoice, SamplerKind, Usage, spelling};
 use vrgnn::data::wording::counted;
+use vrgnn::model::Model;
 use vrgnn::train::{Epoch, Event, Observer, Origin, Outcome, Run, RunFolder, Saved, Task};
 
 use super::data::{self, DataArgs};
@@ -185,6 +186,25 @@ fn announce(task: &Task) {
     }
     if split.test.is_empty() {
         remark("there are no test nodes, so there is no test score");
+    }
+    if config.sampler == SamplerKind::Neighbor && config.fanout.0.len() > config.layers {
+        let (listed, layers) = (config.fanout.0.len(), counted(config.layers, "layer"));
+        remark(format_args!(
+            "warning: --fanout lists {listed} numbers, and the model has {layers}; --layers sets its depth"
+        ));
+    }
+    // Any other file of weights has no names to compare.
+    if let Some(Model { description: initial, .. }) =
+        config.init.as_ref().and_then(|path| Model::load(path).ok())
+    {
+        let features = initial.feature_names.as_ref().zip(task.description.feature_names.as_ref());
+        if initial.class_names != task.description.class_names
+            || features.is_some_and(|(a, b)| a != b)
+        {
+            remark(
+                "warning: the --init model has other class or feature names, or another order; its weights are taken by position",
+            );
+        }
     }
     if config.patience.is_some() && (split.val.is_empty() || config.eval_every == 0) {
         remark("warning: --patience does nothing without validation scores along the way");

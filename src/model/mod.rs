@@ -38,6 +38,8 @@ pub struct Description {
     pub feature_names: Option<Vec<String>>,
     pub class_names: Vec<String>,
     pub multi_label: bool,
+    /// Whether the graph that it was trained on kept its edges' directions.
+    pub directed: bool,
     pub metric: Metric,
     /// Which of the data set's splits it was trained on.
     pub split: usize,

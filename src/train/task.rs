@@ -70,6 +70,7 @@ impl Task {
             feature_names: dataset.feature_names.clone(),
             class_names: dataset.class_names.clone(),
             multi_label,
+            directed: dataset.provenance.options.is_directed(),
             metric,
             split: config.split,
         };

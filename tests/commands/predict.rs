@@ -180,6 +180,30 @@ fn the_library_gives_the_commands_bytes() -> Result<(), vrgnn::Error> {
 }
 
 #[test]
+fn likely_mistakes_are_pointed_out_and_inputs_are_never_replaced() {
+    let sandbox = trained(planted(), "");
+    let mut other = named(planted());
+    other.class_names.reverse();
+    other.provenance.options.directed = Some(true);
+    sandbox.store("other", other);
+    let init = "--epochs 1 --hidden 11 --init run/model.safetensors";
+    for (command, warning) in [
+        ("predict run DATA --out out.csv", "--directed"),
+        ("evaluate run DATA", "--directed"),
+        (&format!("train DATA {init}"), "taken by position"),
+    ] {
+        assert!(sandbox.remarks(&command.replace("DATA", "other")).contains(warning));
+        assert!(!sandbox.remarks(&command.replace("DATA", "graph")).contains("warning"));
+    }
+    assert!(sandbox.remarks("train graph --epochs 1 --fanout 3,2,1").contains("--layers"));
+
+    let features = sandbox.bytes("graph/features.npy");
+    sandbox.fails("predict run graph --out graph/features.npy", 1, &["among the inputs"]);
+    sandbox.fails("predict run graph --nodes out.csv --out ./out.csv", 1, &["among the inputs"]);
+    assert!(sandbox.bytes("graph/features.npy") == features);
+}
+
+#[test]
 fn wrong_arguments_name_the_remedy() {
     let sandbox = Sandbox::with_graph();
     sandbox.fails("predict run graph --out out.txt", 2, &[".csv or .npy"]);

@@ -11,6 +11,7 @@ fn score(labels: Labels, metric: Metric, classes: usize, logits: &[f32]) -> Scor
         feature_names: None,
         class_names: vec![String::new(); classes],
         multi_label: matches!(labels, Labels::Multi(_)),
+        directed: false,
         metric,
         split: 0,
     };

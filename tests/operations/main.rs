@@ -14,6 +14,7 @@ mod emulator;
 #[path = "../oracle/functions.rs"]
 mod functions;
 mod reference;
+mod sliced_sum;
 mod sparse_input;
 #[path = "../support/mod.rs"]
 mod support;

@@ -6,6 +6,7 @@ use super::dropout::StepMask;
 use super::elementwise::{RowGate, map, update};
 use super::instructions::prefetch;
 use super::moving_average::RowBlend;
+use super::sliced_sum::{Live, NARROWEST, sum_by_slices};
 use super::view::{Cells, Stored, View, ViewMut};
 use super::workers::{TASK_ROWS, scratch_rows};
 use crate::backend::{
@@ -13,18 +14,18 @@ use crate::backend::{
 };
 
 /// Chunks keep the rounding error of a hub's sum near that of an ordinary row.
-const CHUNK_EDGES: usize = 256;
+pub const CHUNK_EDGES: usize = 256;
 /// How many edges ahead a source row is requested from memory.
 const AHEAD: usize = 8;
 
 /// The rows that a list of edges sums.
 #[derive(Clone, Copy)]
-struct Gather<'a> {
-    source: View<'a>,
-    first_column: usize,
+pub struct Gather<'a> {
+    pub source: View<'a>,
+    pub first_column: usize,
     /// Each column's row of the source, if that is not the column itself.
     source_rows: Option<&'a [u32]>,
-    scales: &'a [f32],
+    pub scales: &'a [f32],
 }
 
 impl<'a> Gather<'a> {
@@ -34,7 +35,7 @@ impl<'a> Gather<'a> {
     }
 
     #[inline(always)]
-    fn source_row(self, column: u32) -> usize {
+    pub fn source_row(self, column: u32) -> usize {
         self.source_rows.map_or(column, |rows| rows[column as usize]) as usize
     }
 
@@ -142,6 +143,14 @@ pub fn aggregate(cpu: &mut Cpu, op: Aggregate<Cpu>) {
         Estimate::MovingAverage(blend) => RowEstimate::MovingAverage(RowBlend::new(blend)),
     };
     let (source, output, stride) = (gather.source, ViewMut::new(op.output), gather.source.stride);
+    let is_summed = match op.neighbors {
+        Neighbors::Sampled { edges, by_node: false, .. } if stride >= NARROWEST => {
+            let live = &edges.columns[..edges.offsets[nodes.len()] as usize];
+            let columns = live.iter().max().map_or(1, |&last| last as usize + 1);
+            sum_by_slices(cpu, gather, Live { edges, rows: nodes.len(), columns }, stride, &output)
+        }
+        _ => false,
+    };
     let own_index = |row: usize| if op.source.by_node { nodes[row] as usize } else { row };
     cpu.workers.run(
         nodes.len(),
@@ -168,7 +177,13 @@ pub fn aggregate(cpu: &mut Cpu, op: Aggregate<Cpu>) {
                     source.prefetch(own_index(next_row), 0);
                 }
 
-                gather.sum(columns, next, sum, partial);
+                output.prefetch(next_row);
+                if is_summed {
+                    // SAFETY: each row belongs to one task.
+                    unsafe { output.load(row, sum) };
+                } else {
+                    gather.sum(columns, next, sum, partial);
+                }
                 if let RowEstimate::Control { baseline, offset, accumulate } = &estimate {
                     baseline.sum(columns, next, other, partial);
                     update(sum, other, |sum, baseline| sum - baseline);
@@ -212,6 +227,8 @@ pub fn aggregate_backward(cpu: &mut Cpu, op: AggregateBackward<Cpu>) {
     let gather =
         Gather { source: gradient, first_column, source_rows: None, scales: &op.scales.row };
     let gate = op.gate.map(|gate| RowGate::new(gate, 1.0));
+    let live = Live { edges: op.transposed, rows: sources, columns: destinations.len() };
+    let is_summed = sum_by_slices(cpu, gather, live, output.stride, &output);
     cpu.workers.run(
         sources,
         TASK_ROWS,
@@ -221,7 +238,13 @@ pub fn aggregate_backward(cpu: &mut Cpu, op: AggregateBackward<Cpu>) {
             let [sum, other] = scratch_rows(scratch, output.stride);
             for row in rows {
                 let (columns, next) = row_and_rest(op.transposed, row, sources);
-                gather.sum(columns, next, sum, other);
+                output.prefetch(row + 1);
+                if is_summed {
+                    // SAFETY: each row belongs to one task.
+                    unsafe { output.load(row, sum) };
+                } else {
+                    gather.sum(columns, next, sum, other);
+                }
                 let scale = op.scales.column[row];
                 match destinations.get(row).filter(|_| op.own_row != OwnRow::Omitted) {
                     None => map(sum, |sum| scale * sum),

@@ -9,8 +9,9 @@ use super::Cpu;
 use super::dropout::StepMask;
 use super::elementwise::{RowGate, activate, update};
 use super::micro_kernel::{MicroKernel, TILE_ROWS, Tile};
+use super::sliced_sum;
 use super::sparse_input::{self, NARROWEST, occupied};
-use super::view::{Cells, CellsMut, View, ViewMut};
+use super::view::{Cells, CellsMut, Lookahead, View, ViewMut};
 use super::workers::Disjoint;
 use crate::backend::{
     Activation, Gemm, GemmInputGradient, GemmWeightGradient, Linear, Precision, Weights,
@@ -21,20 +22,26 @@ const BLOCK_ROWS: usize = 16 * TILE_ROWS;
 const BLOCK_DEPTH: usize = 512;
 /// The cells of depth that the weight gradient packs at a time.
 const GRADIENT_DEPTH: usize = 192;
+/// The most input columns that it packs at a time.
+const GROUP_COLUMNS: usize = 640;
 /// The width of the weight gradient's left panels: whole tiles, and whole 16-byte loads.
 const LEFT_PANEL: usize = 8 * TILE_ROWS;
 /// The weight gradient sums slabs of rows apart, to give many threads work. Their number follows from the shape alone.
 const SLAB_ROWS: usize = 2048;
 const MOST_SLABS: usize = 16;
-const MOST_PARTIAL_SUMS: usize = 2 << 20;
+/// The most scratch that the threads share, apart from packed weights.
+pub const SHARED_FLOATS: usize = 2 << 20;
 
 /// A bound on the scratch memory of all operations, for rows of at most `width` and this many parameters.
 pub fn scratch_bytes(width: usize, parameters: usize) -> usize {
-    let shared =
-        parameters.saturating_mul(MOST_SLABS).min(MOST_PARTIAL_SUMS).saturating_add(parameters)
-            + 64 * width;
+    let wanted = if width < sliced_sum::NARROWEST {
+        parameters.saturating_mul(MOST_SLABS)
+    } else {
+        usize::MAX
+    };
+    let shared = wanted.min(SHARED_FLOATS).saturating_add(parameters) + 64 * width;
     let of_thread =
-        (sparse_input::TASK_COLUMNS.max(GRADIENT_DEPTH) + 2) * (width + LEFT_PANEL + BLOCK_DEPTH);
+        (sparse_input::TASK_COLUMNS.max(GRADIENT_DEPTH) + 2) * (width + LEFT_PANEL + GROUP_COLUMNS);
     shared.saturating_add(rayon::current_num_threads() * of_thread).saturating_mul(4)
 }
 
@@ -179,6 +186,11 @@ fn multiply(
             let (widened, scratch) = scratch.split_at_mut(left_scratch);
             let (sums, scratch) = scratch.split_at_mut(BLOCK_ROWS * columns);
             let (gate_row, lists) = scratch.split_at_mut(columns);
+            let tiles = rows.len().div_ceil(TILE_ROWS)
+                * columns.div_ceil(width)
+                * depth.div_ceil(BLOCK_DEPTH);
+            let mut next_rows =
+                Lookahead::new(left, rows.end..nodes.len().min(rows.end + BLOCK_ROWS), tiles);
             let left = kernel.cell_rows(left, rows.clone(), widened);
             // Summing in place lets the arithmetic hide the output's cache misses.
             let sums = match &output.cells {
@@ -205,6 +217,7 @@ fn multiply(
                             output_stride: columns,
                             accumulate: first_cell > 0,
                         };
+                        next_rows.advance();
                         // SAFETY: the kernel is the workers', and the tile lies within `sums`.
                         unsafe { kernel.multiply(&tile) };
                     };
@@ -291,13 +304,13 @@ pub fn gemm_weight_gradient(cpu: &mut Cpu, op: GemmWeightGradient<Cpu>) {
     let (outputs, inputs) = (gradient.stride, input.stride);
     // A slab's sums are the weight's gradient, then the bias's.
     let slab_len = outputs * (inputs + 1);
-    let slabs = (live_rows / SLAB_ROWS).min(MOST_SLABS).min(MOST_PARTIAL_SUMS / slab_len).max(1);
+    let slabs = (live_rows / SLAB_ROWS).min(MOST_SLABS).min(SHARED_FLOATS / slab_len).max(1);
     let slab_rows = live_rows.div_ceil(slabs);
     // Threads share a slab by columns, which does not affect any sum.
     let panels = inputs.div_ceil(width);
     let threads = rayon::current_num_threads();
     let wanted_groups = if threads == 1 { 1 } else { (4 * threads).div_ceil(slabs) };
-    let group_columns = width * panels.div_ceil(wanted_groups).min(BLOCK_DEPTH / width);
+    let group_columns = width * panels.div_ceil(wanted_groups.max(inputs.div_ceil(GROUP_COLUMNS)));
     let groups = inputs.div_ceil(group_columns);
 
     let block_rows = GRADIENT_DEPTH * (1 + usize::from(kernel.paired));
@@ -320,6 +333,11 @@ pub fn gemm_weight_gradient(cpu: &mut Cpu, op: GemmWeightGradient<Cpu>) {
                 let (depth, accumulate) = (kernel.cells(rows.len()), first_row > slab_range.start);
                 kernel.pack(gradient, rows.clone(), 0..outputs, LEFT_PANEL, left);
                 kernel.pack(input, rows.clone(), columns.clone(), width, right);
+                let tiles = columns.len().div_ceil(width) * outputs.div_ceil(TILE_ROWS);
+                let next_rows = rows.end..slab_range.end.min(rows.end + block_rows);
+                let mut next_gradients = Lookahead::new(gradient, next_rows.clone(), tiles);
+                let mut next_inputs = next_rows;
+                let rows_a_tile = block_rows.div_ceil(tiles);
                 if group == 0 {
                     // SAFETY: only the slab's first group sums its bias.
                     let bias = unsafe {
@@ -351,6 +369,10 @@ pub fn gemm_weight_gradient(cpu: &mut Cpu, op: GemmWeightGradient<Cpu>) {
                             output_stride: inputs,
                             accumulate,
                         };
+                        next_gradients.advance();
+                        for row in next_inputs.by_ref().take(rows_a_tile) {
+                            input.prefetch_part(row, columns.start, columns.len());
+                        }
                         // SAFETY: the kernel is the workers', and these columns of the slab are this task's.
                         unsafe { kernel.multiply(&tile) };
                     }

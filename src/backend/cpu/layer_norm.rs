@@ -35,12 +35,14 @@ pub fn layer_norm(cpu: &mut Cpu, op: LayerNorm<Cpu>) {
         |rows, values| {
             for row in rows {
                 input.load(row, 0, values);
+                input.prefetch_part(row + 1, 0, input.stride);
                 let live = &mut values[..width];
                 let mean = sum_of(live, live, |x, _| x) / width as f32;
                 let variance = sum_of(live, live, |x, _| (x - mean) * (x - mean)) / width as f32;
                 let inverse_deviation = 1.0 / (variance + LAYER_NORM_EPSILON).sqrt();
                 map(live, |x| (x - mean) * inverse_deviation);
                 scale_and_shift(values, parameters);
+                output.prefetch(row);
                 activate(op.activation, values);
                 if let Some(mask) = mask {
                     mask.apply(nodes[row], 0, values);
@@ -76,12 +78,14 @@ pub fn layer_norm_backward(cpu: &mut Cpu, op: LayerNormBackward<Cpu>) {
             for row in rows {
                 let [mean, inverse_deviation] = op.statistics[row];
                 input.load(row, 0, normalized);
+                input.prefetch_part(row + 1, 0, stride);
                 map(&mut normalized[..width], |x| (x - mean) * inverse_deviation);
                 outputs.copy_from_slice(normalized);
                 scale_and_shift(outputs, parameters);
                 activate(op.activation, outputs);
                 // SAFETY: each row belongs to one task.
                 unsafe { gradient.load(row, values) };
+                gradient.prefetch(row + 1);
                 multiply_by_slope(op.activation, outputs, 1.0, values);
 
                 update(bias_sums, values, |sum, g| sum + g);

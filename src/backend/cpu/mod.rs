@@ -18,6 +18,7 @@ mod moving_average;
 mod read_ahead;
 mod sample_layer;
 mod sample_neighbor;
+mod sliced_sum;
 mod sparse_input;
 mod transpose;
 mod view;

@@ -81,16 +81,56 @@ impl<'a> View<'a> {
     /// Asks for a row from this column on; the hardware's own prefetcher follows a long one.
     #[inline(always)]
     pub fn prefetch(self, row: usize, first_column: usize) {
-        const MOST_BYTES: usize = 1024;
-        let (cells, size) = match self.cells {
+        const MOST_VALUES: usize = 256;
+        self.prefetch_part(row, first_column, MOST_VALUES.min(self.stride - first_column));
+    }
+
+    #[inline(always)]
+    pub fn prefetch_part(self, row: usize, first_column: usize, len: usize) {
+        let start = row * self.stride + first_column;
+        match self.cells {
+            Cells::F32(cells) => prefetch_run(cells.as_ptr().wrapping_add(start), len),
+            Cells::Bf16(cells) => prefetch_run(cells.as_ptr().wrapping_add(start), len),
+        }
+    }
+}
+
+/// Asks for the rows that come next a few lines at a time, so that arithmetic hides their reading.
+pub struct Lookahead {
+    next: *const u8,
+    lines: usize,
+    lines_a_call: usize,
+}
+
+impl Lookahead {
+    /// For these rows, over this many calls of [`Lookahead::advance`].
+    #[inline(always)]
+    pub fn new(matrix: View, rows: std::ops::Range<usize>, calls: usize) -> Self {
+        let (cells, size) = match matrix.cells {
             Cells::F32(cells) => (cells.as_ptr().cast::<u8>(), 4),
             Cells::Bf16(cells) => (cells.as_ptr().cast::<u8>(), 2),
         };
-        let start = cells.wrapping_add(size * (row * self.stride + first_column));
-        let bytes = MOST_BYTES.min(size * (self.stride - first_column));
-        let lines = (start.addr() % 64 + bytes).div_ceil(64);
-        (0..lines).for_each(|line| prefetch(start.wrapping_add(64 * line)));
+        let lines = rows.len() * matrix.stride * size / 64;
+        Lookahead {
+            next: cells.wrapping_add(rows.start * matrix.stride * size),
+            lines,
+            lines_a_call: lines.div_ceil(calls),
+        }
     }
+
+    #[inline(always)]
+    pub fn advance(&mut self) {
+        for _ in 0..self.lines_a_call.min(self.lines) {
+            prefetch(self.next);
+            (self.next, self.lines) = (self.next.wrapping_add(64), self.lines - 1);
+        }
+    }
+}
+
+#[inline(always)]
+fn prefetch_run<T>(start: *const T, len: usize) {
+    let lines = (start.addr() % 64 + len * size_of::<T>()).div_ceil(64);
+    (0..lines).for_each(|line| prefetch(start.wrapping_byte_add(64 * line)));
 }
 
 pub enum CellsMut<'a> {
@@ -114,11 +154,23 @@ impl<'a> ViewMut<'a> {
         ViewMut { cells, stride }
     }
 
+    /// Asks for a row, so that storing it later does not wait for memory.
+    #[inline(always)]
+    pub fn prefetch(&self, row: usize) {
+        match &self.cells {
+            CellsMut::F32(cells) => prefetch_run(cells.pointer(row * self.stride), self.stride),
+            CellsMut::Bf16(cells) => prefetch_run(cells.pointer(row * self.stride), self.stride),
+        }
+    }
+
+    /// Fills `values` with the end of a row.
+    ///
     /// # Safety
     /// No other task may use this row.
     #[inline(always)]
     pub unsafe fn load(&self, row: usize, values: &mut [f32]) {
-        let (start, len) = (row * self.stride, values.len());
+        assert!(values.len() <= self.stride);
+        let (start, len) = ((row + 1) * self.stride - values.len(), values.len());
         // SAFETY: the caller owns the row.
         unsafe {
             match &self.cells {
