@@ -9,8 +9,10 @@ import json
 import subprocess
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
@@ -22,6 +24,7 @@ EDGES_A_NODE = 10
 
 
 def write_tables(folder: Path, edges: int) -> None:
+    folder.mkdir()
     random = np.random.default_rng(0)
     nodes = edges // EDGES_A_NODE
     ids = np.array([f"user_{number:x}" for number in random.permutation(nodes) * 4099], object)
@@ -49,25 +52,25 @@ def with_pandas(engine: Literal["c", "pyarrow"], folder: Path) -> int:
     return int((matrix + matrix.T).nnz)
 
 
-def measure(binary: Path, edges: int, repeats: int) -> dict[str, float]:
-    """The median seconds of each importer. They take turns, so that noise meets them alike."""
+def measure(binary: Path, sizes: list[int], repeats: int) -> list[dict[str, float]]:
+    """Each importer's median seconds at each size. All take turns, so noise meets them alike."""
     importers: dict[str, Callable[[Path], int]] = {
         "vrgnn": partial(with_vrgnn, binary),
         "pandas": partial(with_pandas, "c"),
         "pandas_pyarrow": partial(with_pandas, "pyarrow"),
     }
-    seconds: dict[str, list[float]] = {name: [] for name in importers}
-    counts = set()
-    with tempfile.TemporaryDirectory() as folder:
-        write_tables(Path(folder), edges)
-        for _ in range(repeats):
-            for name, importer in importers.items():
-                start = time.perf_counter()
-                counts.add(importer(Path(folder)))
-                seconds[name].append(time.perf_counter() - start)
-    if len(counts) != 1:
-        raise SystemExit(f"the importers disagree on the number of edges: {counts}")
-    return {name: float(np.median(times)) for name, times in seconds.items()}
+    seconds = defaultdict(list)
+    counts: dict[int, int] = {}
+    with tempfile.TemporaryDirectory() as root:
+        for size in sizes:
+            write_tables(Path(root, str(size)), size)
+        for _, name, size in product(range(repeats), importers, sizes):
+            start = time.perf_counter()
+            count = importers[name](Path(root, str(size)))
+            seconds[name, size].append(time.perf_counter() - start)
+            if counts.setdefault(size, count) != count:
+                raise SystemExit(f"{name} finds {count} edges, not {counts[size]}")
+    return [{name: float(np.median(seconds[name, size])) for name in importers} for size in sizes]
 
 
 def main() -> None:
@@ -76,13 +79,13 @@ def main() -> None:
     parser.add_argument("--edges", type=int, default=10_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    own = []
-    for edges in (arguments.edges // 10, arguments.edges):
-        seconds = measure(arguments.vrgnn, edges, arguments.repeats)
-        own.append(seconds["vrgnn"])
-        ratios = {name: round(value / own[-1], 2) for name, value in seconds.items()}
-        print(json.dumps({"edges": edges, "seconds": seconds, "over_vrgnn": ratios}), flush=True)
-    print(json.dumps({"growth_for_ten_times_the_edges": round(own[1] / own[0], 1)}))
+    sizes = [arguments.edges // 10, arguments.edges]
+    small, large = measure(arguments.vrgnn, sizes, arguments.repeats)
+    for edges, seconds in zip(sizes, (small, large), strict=True):
+        ratios = {name: round(value / seconds["vrgnn"], 2) for name, value in seconds.items()}
+        print(json.dumps({"edges": edges, "seconds": seconds, "over_vrgnn": ratios}))
+    growth = {name: round(large[name] / small[name], 1) for name in large}
+    print(json.dumps({"growth_for_ten_times_the_edges": growth}))
 
 
 if __name__ == "__main__":

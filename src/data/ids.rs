@@ -1,7 +1,9 @@
 //! The user's own names for nodes and classes, and the way back from a name to its number.
 
+use std::array::from_fn;
 use std::borrow::Cow;
 use std::hash::{BuildHasher, Hasher};
+use std::hint::black_box;
 
 use anyhow::Result;
 
@@ -79,17 +81,27 @@ impl Interner {
     /// Finding one string takes three dependent cache misses. Here each of the three is made for a
     /// whole group in a loop of its own, where the processor overlaps them.
     fn find_group(&self, texts: &[&[u8]], numbers: &mut [u32]) {
-        let (mut tags, mut ahead) = ([0; IdLookup::GROUP], [0; IdLookup::GROUP]);
-        tags.iter_mut().zip(texts).for_each(|(tag, text)| *tag = self.tag(text));
-        ahead.iter_mut().zip(tags).for_each(|(slot, tag)| *slot = self.slots[self.home(tag)]);
-        ahead
-            .iter_mut()
-            .for_each(|slot| *slot = self.offsets[(*slot as u32).saturating_sub(1) as usize]);
-        std::hint::black_box(
-            ahead.iter().fold(0, |sum, &start| sum ^ self.bytes.get(start as usize).unwrap_or(&0)),
-        );
-        for ((number, text), tag) in numbers.iter_mut().zip(texts).zip(tags) {
-            *number = self.probe(text, tag).unwrap_or(IdLookup::UNKNOWN);
+        const GROUP: usize = IdLookup::GROUP;
+        let (slots, offsets, bytes) = (&*self.slots, &*self.offsets, &*self.bytes);
+        let tags: [u32; GROUP] = from_fn(|index| texts.get(index).map_or(0, |text| self.tag(text)));
+        let homes = tags.map(|tag| self.home(tag));
+        black_box(homes.iter().fold(0, |sum, &home| sum ^ slots[home]));
+        // The first string with the same tag is nearly always the one.
+        let guesses: [usize; GROUP] = from_fn(|index| {
+            let mut run = slots[homes[index]..].iter().take_while(|&&slot| slot != 0);
+            run.find(|&&slot| (slot >> 32) as u32 == tags[index])
+                .map_or(0, |&slot| slot as u32 as usize)
+        });
+        let candidates = guesses.map(|guess| {
+            &bytes[offsets[guess.saturating_sub(1)] as usize..offsets[guess] as usize]
+        });
+        let ends = |text: &[u8]| text.first().unwrap_or(&0) ^ text.last().unwrap_or(&0);
+        black_box(candidates.iter().fold(0, |sum, text| sum ^ ends(text)));
+        for (index, (number, &text)) in numbers.iter_mut().zip(texts).enumerate() {
+            *number = match guesses[index] {
+                guess @ 1.. if candidates[index] == text => guess as u32 - 1,
+                _ => self.probe(text, tags[index]).unwrap_or(IdLookup::UNKNOWN),
+            };
         }
     }
 

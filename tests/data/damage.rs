@@ -8,7 +8,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::files::{Files, Plain, fixture, npz, with_fixture};
-use crate::support::Sandbox;
+use crate::support::{Sandbox, finish};
 use crate::{arrays, dialects, layouts, tables};
 
 fn check<S: Strategy>(
@@ -129,6 +129,18 @@ fn parquet_tables() {
         ),
         "source",
     );
+}
+
+#[test]
+fn an_assertion_of_the_parquet_library_is_a_plain_refusal() {
+    // This makes an offset in the footer negative.
+    let mut nodes = fs::read(fixture("nodes.parquet")).unwrap();
+    nodes[2091] ^= 1;
+    let sandbox = holding([("nodes.parquet".into(), nodes), ("edges.csv".into(), Vec::new())]);
+    let message =
+        String::from_utf8(finish(&mut sandbox.command("import source --out out"), 1).stderr)
+            .unwrap();
+    assert!(message.contains("make no sense") && !message.contains("panicked"), "{message}");
 }
 
 #[test]

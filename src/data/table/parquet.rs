@@ -1,8 +1,10 @@
 //! Reads a Parquet file as the table that a CSV of it would be. A list becomes `[1,2]` or `["a","b"]`.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::Write;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, set_hook, take_hook};
+use std::sync::Once;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use parquet::basic::{ConvertedType, LogicalType};
@@ -34,10 +36,26 @@ pub fn open(name: String, file: File) -> Result<Table> {
     Ok(Table { columns, sample, notes: Vec::new(), rest: Box::new(rest) })
 }
 
-/// The library asserts on some damage instead of reporting it.
+thread_local! {
+    static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The library asserts on some damage instead of reporting it. Here that becomes an error, and the
+/// panic hook keeps quiet about it.
 fn guarded<T>(name: &str, read: impl FnOnce() -> Result<T>) -> Result<T> {
+    static QUIET_HOOK: Once = Once::new();
+    QUIET_HOOK.call_once(|| {
+        let usual = take_hook();
+        set_hook(Box::new(move |panic| {
+            if !IS_GUARDED.get() {
+                usual(panic);
+            }
+        }));
+    });
+    IS_GUARDED.set(true);
     let result = catch_unwind(AssertUnwindSafe(read))
         .unwrap_or_else(|_| Err(anyhow!("its pages make no sense")));
+    IS_GUARDED.set(false);
     const REMEDY: &str = "write it again, with Snappy, gzip, LZ4 or Zstandard";
     result.with_context(|| format!("cannot read the Parquet file {name}; {REMEDY}"))
 }

@@ -36,13 +36,14 @@ pub fn read(importer: &mut Importer, edges: &Path, nodes: Option<&Path>) -> Resu
         let Some(path) = path else { continue };
         // A pipe can be read only once, and is taken for a table.
         let magic = if path.is_file() { open_with_magic(path)?.0 } else { Vec::new() };
+        let has_ending = |ending: &str| path.extension().is_some_and(|own| own == ending);
         match subject {
-            Subject::Features | Subject::Labels
-                if magic == element::MAGIC || path.extension().is_some_and(|end| end == "npy") =>
-            {
+            Subject::Features | Subject::Labels if magic == element::MAGIC || has_ending("npy") => {
                 reader.array(Npy::open(path)?, subject)?;
             }
-            Subject::Features if magic.starts_with(b"{") => reader.feature_lists(path)?,
+            Subject::Features if magic.starts_with(b"{") || has_ending("json") => {
+                reader.feature_lists(path)?
+            }
             _ => reader.table(path, subject)?,
         }
     }
