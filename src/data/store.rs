@@ -50,6 +50,20 @@ pub fn is_store(path: &Path) -> bool {
         || [OFFSETS, NEIGHBORS, FEATURES].iter().all(|name| path.join(name).exists())
 }
 
+/// Something in a store's folder that is no part of a store, such as a run.
+fn foreign_entry(path: &Path) -> Option<std::path::PathBuf> {
+    let is_ours = |name: &str| {
+        let split = name.strip_suffix(".npy").and_then(|stem| stem.split_once('_'));
+        [MANIFEST, OFFSETS, NEIGHBORS, FEATURES, LABELS, ID_OFFSETS, ID_BYTES, ".DS_Store"]
+            .contains(&name)
+            || split.is_some_and(|(part, number)| {
+                Split::PARTS.contains(&part) && number.parse::<usize>().is_ok()
+            })
+    };
+    let mut entries = path.read_dir().ok()?.flatten();
+    entries.find(|entry| !entry.file_name().to_str().is_some_and(is_ours)).map(|entry| entry.path())
+}
+
 /// Writes a data set as the store at `path`, in place of any other there.
 pub fn save(dataset: Dataset, path: &Path) -> Result<Dataset> {
     create(path, true, dataset.features.precision(), Resources::default(), |_| Ok(dataset))
@@ -63,6 +77,12 @@ pub(super) fn create(
     resources: Resources,
     build: impl FnOnce(&Workspace) -> Result<Dataset>,
 ) -> Result<Dataset> {
+    if let Some(other) = foreign_entry(path).filter(|_| force && is_store(path)) {
+        bail!(
+            "replacing the store would lose {}; move that out of it, or choose another --out",
+            other.display()
+        );
+    }
     let staging = Staging::new(path, Overwrite { force, kind: "store", is_of_kind: is_store })?;
     let mut dataset = build(&Workspace::in_folder(staging.path(), resources, precision))?;
     resources.observer.progress("writing the store", 0, None);

@@ -314,3 +314,48 @@ fn parquet_is_known_by_its_first_bytes_and_loses_nothing() {
         .write("e.csv", "PAR1 and no more")
         .refuses(&format!("{FILES} --id user"), &["Parquet", "e.csv"]);
 }
+
+#[test]
+fn a_feature_file_is_joined_by_its_ids_under_any_heading() {
+    let sandbox = tables(EDGES, "id,label\na,x\nb,y\nc,x\n");
+    let flags = format!("{FILES} --features f.csv");
+    for table in [",user,f\n0,c,3\n1,a,1\n2,b,2\n", "f,user\n3,c\n1,a\n2,b\n"] {
+        sandbox.write("f.csv", table);
+        assert_eq!(sandbox.import(&flags).0.rows(), [[1.0], [2.0], [3.0]]);
+    }
+    sandbox.write("f.csv", "user,f\nc,3\naa,1\nb,2\n").refuses(&flags, &["f.csv", "`aa`"]);
+}
+
+#[test]
+fn a_label_that_another_file_repeats_is_never_a_feature() {
+    let sandbox = tables(EDGES, "id,class,f\na,0,1\nb,1,2\nc,0,3\n");
+    sandbox.write("l.csv", "id,class\na,0\nb,1\nc,0\n");
+    for flags in ["--label-file l.csv", "--features n.csv"].map(|other| format!("{FILES} {other}"))
+    {
+        sandbox.refuses(&flags, &["`class`", "--ignore class"]);
+    }
+    for flags in ["--label-file l.csv", "--features n.csv"]
+        .map(|other| format!("{FILES} {other} --ignore class"))
+    {
+        assert_eq!(sandbox.import(&flags).0.rows(), [[1.0], [2.0], [3.0]]);
+    }
+}
+
+#[test]
+fn a_rating_before_numbered_ends_is_not_taken_for_one() {
+    let nodes: String = (0..40).map(|node| format!("{node},1,{}\n", node % 2)).collect();
+    let edges: String = (0..30)
+        .map(|edge| format!("{},{},{}\n", 1 + edge % 3, edge * 7 % 40, edge * 11 % 40))
+        .collect();
+    let sandbox = tables(&format!("rating,buyer,seller\n{edges}"), &format!("id,f,label\n{nodes}"));
+    sandbox.refuses(FILES, &["e.csv", "`seller`", "--source-column"]);
+}
+
+#[test]
+fn a_run_inside_a_store_survives_a_forced_import() {
+    let sandbox = tables(EDGES, "id,f,label\na,1,x\nb,2,y\nc,3,x\n");
+    sandbox.json(&format!("import {FILES} --out graph"));
+    sandbox.json("train graph --epochs 1 --out graph/run");
+    sandbox.fails(&format!("import {FILES} --out graph --force"), 1, &["graph/run"]);
+    assert!(sandbox.path("graph/run/model.safetensors").exists());
+}

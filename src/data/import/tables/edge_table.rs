@@ -179,5 +179,20 @@ fn choose_ends(table: &Table, options: &ImportOptions, lookup: &IdLookup) -> Res
          --target-column",
         columns.title(0)
     );
+    // A rating's few small numbers are ids too, where the nodes are numbered.
+    let variety =
+        |column: usize| sample.column(column).collect::<std::collections::BTreeSet<_>>().len();
+    let is_rival = |column: &usize| {
+        !ends.contains(column)
+            && columns.name(*column).is_some_and(|name| !is_numbering(name))
+            && holds_ids(*column)
+            && ends.iter().any(|&end| 4 * variety(end) < variety(*column))
+    };
+    if let Some(rival) = (0..columns.width).find(is_rival).filter(|_| chosen == [None; 2]) {
+        anyhow::bail!(
+            "{file}: any two of {} may be the ends; name them with --source-column and --target-column",
+            columns.titles([ends[0], ends[1], rival])
+        );
+    }
     Ok(ends)
 }

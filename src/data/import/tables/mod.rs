@@ -17,7 +17,7 @@ use crate::data::buffer::{Buffer, Spill};
 use crate::data::graph::Edge;
 use crate::data::ids::Interner;
 use crate::data::npy::Npy;
-use crate::data::table::{Columns, cell, open_with_magic};
+use crate::data::table::{Columns, cell, open_with_magic, simplified};
 use crate::data::wording::{counted, quoted};
 use crate::data::{Array, IdLookup, Labels, element};
 use node_rows::NodeRows;
@@ -27,7 +27,7 @@ use roles::Subject;
 pub fn read(importer: &mut Importer, edges: &Path, nodes: Option<&Path>) -> Result<Parts> {
     let (features, labels) =
         (importer.options.features.clone(), importer.options.label_file.clone());
-    let mut reader = Reader { importer, parts: Parts::default(), lookup: None };
+    let mut reader = Reader { importer, parts: Parts::default(), lookup: None, label: None };
     for (subject, path) in [
         (Subject::Nodes, nodes),
         (Subject::Features, features.as_deref()),
@@ -47,7 +47,15 @@ pub fn read(importer: &mut Importer, edges: &Path, nodes: Option<&Path>) -> Resu
             _ => reader.table(path, subject)?,
         }
     }
-    let Reader { importer, mut parts, lookup } = reader;
+    let Reader { importer, mut parts, lookup, label } = reader;
+    if let Some(name) =
+        parts.feature_names.iter().flatten().find(|name| Some(simplified(name)) == label)
+    {
+        bail!(
+            "{} is the label in one file and would be a feature from another; leave it out with --ignore {name}",
+            quoted(name)
+        );
+    }
     let lookup = lookup.context(
         "nothing says what the nodes are; give --nodes FILE, or --features FILE and --label-file \
          FILE",
@@ -79,6 +87,8 @@ struct Reader<'a, 'b> {
     parts: Parts,
     /// Set by the first file.
     lookup: Option<IdLookup>,
+    /// As [`roles::Roles::customary_label`].
+    label: Option<String>,
 }
 
 impl Reader<'_, '_> {
@@ -132,6 +142,7 @@ impl Reader<'_, '_> {
             self.parts.id_column.as_deref(),
         )?;
         let columns = table.columns.clone();
+        self.label = roles.customary_label(&columns).or(self.label.take());
         let NodeRows { ids, lines, classes, split_parts, features } =
             node_rows::read(self.importer, table, &roles)?;
         let spill = &self.importer.workspace.spill;

@@ -313,6 +313,15 @@ impl Chooser<'_> {
         let nodes = |column: usize| {
             sample.column(column).map(|id| self.lookup.and_then(|lookup| lookup.find(id)))
         };
+        // Text that mostly names nodes is no coincidence, wherever it stands and however it is headed.
+        let holds_ids = |&column: &usize| {
+            2 * nodes(column).flatten().count() > sample.rows()
+                && self.is_distinct(column)
+                && !sample.column(column).all(cell::is_numeric)
+        };
+        if let Some(column) = (0..columns.width).find(holds_ids).filter(|_| columns.width > 1) {
+            return Ok(Some(column));
+        }
         if let Some(index) = self.index() {
             if !sample.counts_rows(index) {
                 return Ok(Some(index));
@@ -341,6 +350,13 @@ impl Chooser<'_> {
 }
 
 impl Roles {
+    /// The label's heading, if it is one that labels usually have.
+    pub fn customary_label(&self, columns: &Columns) -> Option<String> {
+        let mut headings =
+            self.labels.iter().filter_map(|&column| columns.name(column)).map(simplified);
+        headings.find(|heading| LABEL_HEADINGS.contains(&&**heading))
+    }
+
     /// Tells the user what was taken from the table, and what was left.
     pub fn explain(&self, importer: &mut Importer, columns: &Columns, taken: &Taken) {
         let split = self.split.as_ref().map(SplitColumns::columns).unwrap_or_default();
