@@ -50,7 +50,8 @@ pub fn open(
     {
         return Ok(dataset);
     }
-    if !store::is_store(&path) && path.exists() {
+    // All that is here is the cache's own, and a process that has it mapped keeps its copy.
+    if path.exists() {
         fs::remove_dir_all(&path).with_context(|| format!("cannot clear {}", path.display()))?;
     }
     store::create(&path, true, precision, resources, |workspace| {
