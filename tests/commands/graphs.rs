@@ -66,10 +66,9 @@ impl Sandbox {
     pub fn metrics(&self, run: &str) -> Vec<Value> {
         let timeless = |line: &str| {
             let mut record: Value = serde_json::from_str(line).unwrap();
-            record
-                .as_object_mut()
-                .unwrap()
-                .retain(|key, _| key != "train_seconds" && key != "peak_bytes");
+            // These follow the machine and the threads.
+            let incidental = ["train_seconds", "peak_bytes", "placement"];
+            record.as_object_mut().unwrap().retain(|key, _| !incidental.contains(&key.as_str()));
             record
         };
         self.text(&format!("{run}/metrics.jsonl")).lines().map(timeless).collect()

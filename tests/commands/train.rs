@@ -7,9 +7,9 @@ use crate::support::Sandbox;
 #[test]
 fn the_defaults_learn_the_demo() {
     let sandbox = Sandbox::new();
-    let learnt = number(&sandbox.done("train demo --epochs 8")["test"]);
+    let learnt = number(&sandbox.done("train demo")["test"]);
     let untrained = number(&sandbox.done("train demo --epochs 1 --lr 0")["test"]);
-    assert!(learnt > 0.75 && untrained < 0.4, "{learnt} after training, {untrained} before");
+    assert!(learnt > 0.8 && untrained < 0.4, "{learnt} after training, {untrained} before");
 }
 
 #[test]
@@ -182,7 +182,7 @@ fn a_diverged_run_stops_and_keeps_its_best_model() {
     let sandbox = Sandbox::with_graph();
     // Each step multiplies the logits, until they overflow some epochs in.
     sandbox.fails(
-        "train graph --lr 3e11 --layers 3 --norm none --activation elu --out run",
+        "train graph --lr 3e11 --layers 3 --head=false --norm none --activation elu --out run",
         1,
         &["diverged", "NaN", "--lr", "kept"],
     );

@@ -136,8 +136,8 @@ fn a_run_resumes_under_another_placement() {
 fn what_no_placement_fits_is_refused_with_an_estimator_that_would() {
     let sandbox = with_graph("papers100m --scale 0.0003");
     let train =
-        "train graph --estimator cv --fanout 2 --batch-size 32 --memory-limit 16MiB --threads 2";
-    let words = ["16.00 MiB", "estimator state", "with --estimator spsc, the run would fit"];
+        "train graph --estimator cv --fanout 2 --batch-size 32 --memory-limit 24MiB --threads 2";
+    let words = ["24.00 MiB", "estimator state", "with --estimator spsc, the run would fit"];
     sandbox.fails(&format!("{train} --hidden 64 --layers 3 --placement staged"), 1, &words);
     sandbox.json(&format!(
         "{train} --hidden 64 --layers 3 --placement staged --estimator spsc --epochs 1"
