@@ -47,13 +47,9 @@ fn a_killed_or_interrupted_rank_ends_the_job_and_it_resumes_to_the_same_bytes() 
         lines.nth(1);
         let ranks =
             std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", job.id())).unwrap();
+        let rank = ranks.split_whitespace().last().unwrap().parse().unwrap();
         // SAFETY: the process is a child of our own launcher, which is still running it.
-        assert_eq!(
-            unsafe {
-                libc::kill(ranks.split_whitespace().last().unwrap().parse().unwrap(), signal)
-            },
-            0
-        );
+        assert_eq!(unsafe { libc::kill(rank, signal) }, 0);
         lines.for_each(drop);
         assert_eq!(
             job.wait().unwrap().code(),
