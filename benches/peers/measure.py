@@ -88,9 +88,10 @@ class Bench:
         *flags: str,
         precision: str = "f32",
         threads: int = 1,
-        warm_epochs: int = 1,
     ) -> float:
         """Of a new vrgnn process, which is ended before it would evaluate."""
+        # SpSC's steps reach their steady cost once its ring is full.
+        warm_epochs = WORKLOADS[workload].chunks // data.steps + 1
         settings = (*WORKLOADS[workload].flags, *flags, "--eval-every", 0, "--epochs", 1000)
         with self.train(data.store, *settings, precision=precision, threads=threads) as process:
             epochs = [process.read() for _ in range(warm_epochs + 1)]
@@ -154,14 +155,9 @@ class Bench:
         if variants:
             variants["base"] = (data, (), 1)
         seconds: dict[str, list[float]] = {name: [] for name in variants}
-        # SpSC's steps reach their steady cost once its ring is full.
-        filling = max(1, -(-chunks // data.steps))
         for _ in range(self.rounds):
             for name, (on, flags, threads) in variants.items():
-                warm = 1 if name == "plain" else filling
-                seconds[name].append(
-                    self.step_seconds(on, workload, *flags, threads=threads, warm_epochs=warm)
-                )
+                seconds[name].append(self.step_seconds(on, workload, *flags, threads=threads))
         return {"workload": workload, "graph": graph, "steps": data.steps, "seconds": seconds}
 
     def cora(self, path: Path) -> Record:

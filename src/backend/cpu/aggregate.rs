@@ -206,6 +206,7 @@ pub fn aggregate(cpu: &mut Cpu, op: Aggregate<Cpu>) {
                     update(sum, own, |sum, own| sum + weight * own);
                 }
                 if let RowEstimate::MovingAverage(blend) = &estimate {
+                    blend.prefetch(next_row, nodes[next_row]);
                     // SAFETY: each row belongs to one task.
                     unsafe { blend.apply(row, node, sum, [other, partial]) };
                 }
@@ -256,6 +257,7 @@ pub fn aggregate_backward(cpu: &mut Cpu, op: AggregateBackward<Cpu>) {
                     }
                 }
                 if let Some(gate) = gate {
+                    gate.output.prefetch(row + 1, 0);
                     gate.apply(row, sum, other);
                 }
                 // SAFETY: each row belongs to one task.

@@ -45,22 +45,25 @@ pub fn dropout(cpu: &mut Cpu, op: Dropout<Cpu>) {
         op.source.matrix.read_ahead(nodes, |node| [node]);
     }
     let (source, output) = (View::new(op.source.matrix), ViewMut::new(op.output));
+    assert!(op.first_column + source.stride <= output.stride);
     cpu.workers.run(
         nodes.len(),
         TASK_ROWS,
         source.stride,
         #[inline(always)]
-        |rows, values| {
+        |rows, scratch| {
             for row in rows {
                 if let Some(&node) = nodes.get(row + AHEAD).filter(|_| op.source.by_node) {
                     source.prefetch(node as usize, 0);
                 }
+                // SAFETY: each row belongs to one task.
+                let values = unsafe { output.begin(row, op.first_column, scratch) };
                 source.load(if op.source.by_node { nodes[row] as usize } else { row }, 0, values);
                 if let Some(mask) = mask {
                     mask.apply(nodes[row], op.first_column, values);
                 }
-                // SAFETY: each row belongs to one task.
-                unsafe { output.store(row, op.first_column, values) };
+                // SAFETY: as above.
+                unsafe { output.finish(row, op.first_column, values) };
             }
         },
     );

@@ -26,13 +26,16 @@ pub fn sum_of(left: &[f32], right: &[f32], term: impl Fn(f32, f32) -> f32) -> f3
     let (left_chunks, left_rest) = left.as_chunks::<LANES>();
     let (right_chunks, right_rest) = right.as_chunks::<LANES>();
     let mut lanes = [0.0; LANES];
-    let mut add = |left: &[f32], right: &[f32]| {
-        for ((lane, &left), &right) in lanes.iter_mut().zip(left).zip(right) {
-            *lane += term(left, right);
+    for (left, right) in left_chunks.iter().zip(right_chunks) {
+        for lane in 0..LANES {
+            lanes[lane] += term(left[lane], right[lane]);
         }
-    };
-    left_chunks.iter().zip(right_chunks).for_each(|(left, right)| add(left, right));
-    add(left_rest, right_rest);
+    }
+    // Seeing the lanes taken apart below, the compiler would keep each in a scalar register.
+    let mut lanes = std::hint::black_box(lanes);
+    for ((lane, &left), &right) in lanes.iter_mut().zip(left_rest).zip(right_rest) {
+        *lane += term(left, right);
+    }
     for half in [16, 8, 4, 2, 1] {
         let (low, high) = lanes.split_at_mut(half);
         update(low, high, |low, high| low + high);
@@ -51,8 +54,10 @@ fn exp_m1(x: f32) -> f32 {
     let shifted = x * std::f32::consts::LOG2_E + ROUNDER;
     let whole = shifted - ROUNDER;
     let rest = x - whole * LN_2[0] - whole * LN_2[1];
-    let taylor = [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0];
-    let series = rest * taylor.iter().fold(1.0 / 5040.0, |sum, factor| sum * rest + factor);
+    // Taylor's series in pairs of terms, which halves the chain of dependent operations.
+    let (square, pair) = (rest * rest, |low: f32, high: f32| 1.0 / low + rest * (1.0 / high));
+    let series = rest
+        + square * (pair(2.0, 6.0) + square * (pair(24.0, 120.0) + square * pair(720.0, 5040.0)));
     let power = f32::from_bits(shifted.to_bits().wrapping_add(127) << 23);
     power * series + (power - 1.0)
 }

@@ -8,20 +8,21 @@ use std::ops::Range;
 use super::Cpu;
 use super::dropout::StepMask;
 use super::elementwise::{RowGate, activate, update};
+use super::lookahead::{Layout, Lines};
 use super::micro_kernel::{MicroKernel, TILE_ROWS, Tile};
 use super::sliced_sum;
 use super::sparse_input::{self, NARROWEST, occupied};
-use super::view::{Cells, CellsMut, Lookahead, View, ViewMut};
+use super::view::{Cells, View, ViewMut};
 use super::workers::Disjoint;
 use crate::backend::{
     Activation, Gemm, GemmInputGradient, GemmWeightGradient, Linear, Precision, Weights,
 };
 
-/// A task's rows and one panel, each `BLOCK_DEPTH` cells deep, stay in a 512 KiB second-level cache.
-const BLOCK_ROWS: usize = 16 * TILE_ROWS;
+/// Two tasks' rows and two panels, each `BLOCK_DEPTH` cells deep, fit a 512 KiB second-level cache.
+const BLOCK_ROWS: usize = 8 * TILE_ROWS;
 const BLOCK_DEPTH: usize = 512;
-/// The cells of depth that the weight gradient packs at a time.
-const GRADIENT_DEPTH: usize = 192;
+/// The cells of depth that the weight gradient packs at a time. A panel fits in 32 KiB.
+const GRADIENT_DEPTH: usize = 96;
 /// The most input columns that it packs at a time.
 const GROUP_COLUMNS: usize = 640;
 /// The width of the weight gradient's left panels: whole tiles, and whole 16-byte loads.
@@ -186,41 +187,38 @@ fn multiply(
             let (widened, scratch) = scratch.split_at_mut(left_scratch);
             let (sums, scratch) = scratch.split_at_mut(BLOCK_ROWS * columns);
             let (gate_row, lists) = scratch.split_at_mut(columns);
-            let tiles = rows.len().div_ceil(TILE_ROWS)
-                * columns.div_ceil(width)
-                * depth.div_ceil(BLOCK_DEPTH);
-            let mut next_rows =
-                Lookahead::new(left, rows.end..nodes.len().min(rows.end + BLOCK_ROWS), tiles);
+            let (depth_blocks, tiles_a_panel) =
+                (depth.div_ceil(BLOCK_DEPTH), rows.len().div_ceil(TILE_ROWS));
+            let tiles = tiles_a_panel * columns.div_ceil(width) * depth_blocks;
+            let next_rows = rows.end..nodes.len().min(rows.end + BLOCK_ROWS);
+            let mut next_left = left.layout().lookahead(next_rows.clone(), tiles);
+            let mut next_output = output.layout().lookahead(next_rows, tiles);
             let left = kernel.cell_rows(left, rows.clone(), widened);
-            // Summing in place lets the arithmetic hide the output's cache misses.
-            let sums = match &output.cells {
-                // SAFETY: each row belongs to one task.
-                CellsMut::F32(cells) => unsafe {
-                    cells.part(rows.start * columns, rows.len() * columns)
-                },
-                CellsMut::Bf16(_) => &mut sums[..rows.len() * columns],
-            };
-            let block_depth = depth.div_ceil(depth.div_ceil(BLOCK_DEPTH));
+            // SAFETY: each row belongs to one task.
+            let sums = unsafe { output.begin(rows.start, 0, &mut sums[..rows.len() * columns]) };
+            let block_depth = depth.div_ceil(depth_blocks);
             for first_cell in (0..depth).step_by(block_depth) {
                 let cells = block_depth.min(depth - first_cell);
-                let mut multiply_tile =
-                    |first_row: usize, first_column: usize, occupied: Option<&[u32]>| {
-                        let tile = Tile {
-                            rows: TILE_ROWS.min(rows.len() - first_row),
-                            columns: width.min(columns - first_column),
-                            depth: cells,
-                            occupied,
-                            left: &left[first_row * depth + first_cell..],
-                            left_steps: [depth, 1],
-                            panel: &panels[first_column * depth + first_cell * width..],
-                            output: sums[first_row * columns + first_column..].as_mut_ptr(),
-                            output_stride: columns,
-                            accumulate: first_cell > 0,
-                        };
-                        next_rows.advance();
-                        // SAFETY: the kernel is the workers', and the tile lies within `sums`.
-                        unsafe { kernel.multiply(&tile) };
+                let mut multiply_tile = |first_row: usize,
+                                         first_column: usize,
+                                         occupied: Option<&[u32]>,
+                                         ahead: &[Lines]| {
+                    let tile = Tile {
+                        rows: TILE_ROWS.min(rows.len() - first_row),
+                        columns: width.min(columns - first_column),
+                        depth: cells,
+                        occupied,
+                        left: &left[first_row * depth + first_cell..],
+                        left_steps: [depth, 1],
+                        panel: &panels[first_column * depth + first_cell * width..],
+                        output: sums[first_row * columns + first_column..].as_mut_ptr(),
+                        output_stride: columns,
+                        accumulate: first_cell > 0,
+                        ahead,
                     };
+                    // SAFETY: the kernel is the workers', and the tile lies within `sums`.
+                    unsafe { kernel.multiply(&tile) };
+                };
                 let tile_rows = |first: usize| {
                     (first..rows.len().min(first + TILE_ROWS))
                         .map(|row| &left[row * depth + first_cell..])
@@ -231,14 +229,22 @@ fn multiply(
                     for first_row in first_rows {
                         let occupied = Some(occupied(tile_rows(first_row), lists));
                         (0..columns).step_by(width).for_each(|first_column| {
-                            multiply_tile(first_row, first_column, occupied)
+                            multiply_tile(first_row, first_column, occupied, &[])
                         });
                     }
                 } else {
                     for first_column in (0..columns).step_by(width) {
-                        first_rows
-                            .clone()
-                            .for_each(|first_row| multiply_tile(first_row, first_column, None));
+                        // Wide weights do not stay in the cache from one task to the next.
+                        let next = match first_column + width < columns {
+                            true => (first_column + width) / width * depth + first_cell,
+                            false => (first_cell + cells) % depth,
+                        };
+                        let mut next_panel = Layout::new(panels.as_ptr(), width)
+                            .lookahead(next..next + cells, tiles_a_panel);
+                        for first_row in first_rows.clone() {
+                            let ahead = [next_left.deal(), next_output.deal(), next_panel.deal()];
+                            multiply_tile(first_row, first_column, None, &ahead);
+                        }
                     }
                 }
             }
@@ -253,12 +259,11 @@ fn multiply(
                     mask.apply(nodes[row], 0, values);
                 }
                 if let Some(gate) = epilogue.gate {
+                    gate.output.prefetch(row + 1, 0);
                     gate.apply(row, values, gate_row);
                 }
-                if matches!(output.cells, CellsMut::Bf16(_)) {
-                    // SAFETY: each row belongs to one task.
-                    unsafe { output.store(row, 0, values) };
-                }
+                // SAFETY: each row belongs to one task.
+                unsafe { output.finish(row, 0, values) };
             }
         },
     );
@@ -335,9 +340,9 @@ pub fn gemm_weight_gradient(cpu: &mut Cpu, op: GemmWeightGradient<Cpu>) {
                 kernel.pack(input, rows.clone(), columns.clone(), width, right);
                 let tiles = columns.len().div_ceil(width) * outputs.div_ceil(TILE_ROWS);
                 let next_rows = rows.end..slab_range.end.min(rows.end + block_rows);
-                let mut next_gradients = Lookahead::new(gradient, next_rows.clone(), tiles);
-                let mut next_inputs = next_rows;
-                let rows_a_tile = block_rows.div_ceil(tiles);
+                let mut next_gradients = gradient.layout().lookahead(next_rows.clone(), tiles);
+                let mut next_inputs =
+                    input.layout().lookahead_of_part(next_rows, columns.clone(), tiles);
                 if group == 0 {
                     // SAFETY: only the slab's first group sums its bias.
                     let bias = unsafe {
@@ -368,11 +373,8 @@ pub fn gemm_weight_gradient(cpu: &mut Cpu, op: GemmWeightGradient<Cpu>) {
                                 .pointer(slab * slab_len + first_output * inputs + first_column),
                             output_stride: inputs,
                             accumulate,
+                            ahead: &[next_gradients.deal(), next_inputs.deal()],
                         };
-                        next_gradients.advance();
-                        for row in next_inputs.by_ref().take(rows_a_tile) {
-                            input.prefetch_part(row, columns.start, columns.len());
-                        }
                         // SAFETY: the kernel is the workers', and these columns of the slab are this task's.
                         unsafe { kernel.multiply(&tile) };
                     }

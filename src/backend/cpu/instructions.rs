@@ -89,3 +89,14 @@ pub(super) fn prefetch<T>(address: *const T) {
     }
     let _ = address;
 }
+
+/// As [`prefetch`], but leaves the first-level cache to the data in use.
+#[inline(always)]
+pub(super) fn prefetch_far<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 processor has the instruction.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    let _ = address;
+}

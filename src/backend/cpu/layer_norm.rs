@@ -2,7 +2,8 @@
 
 use super::Cpu;
 use super::dropout::StepMask;
-use super::elementwise::{activate, map, multiply_by_slope, sum_of, update};
+use super::elementwise::{activate, multiply_by_slope, sum_of, update};
+use super::lookahead::Layout;
 use super::view::{View, ViewMut};
 use super::workers::{Disjoint, TASK_ROWS, scratch_rows};
 use crate::backend::{Affine, LAYER_NORM_EPSILON, LayerNorm, LayerNormBackward, Weights};
@@ -10,47 +11,54 @@ use crate::backend::{Affine, LAYER_NORM_EPSILON, LayerNorm, LayerNormBackward, W
 /// The rows whose parameter gradients make one partial sum.
 const PARTIAL_ROWS: usize = 256;
 
-/// The weight and the bias, whose zero padding keeps the output's zero.
+/// The weight and the bias. Their padding is zero, as is that of the gradient.
 fn parameters(weights: &Weights<Cpu>, affine: Affine, stride: usize) -> [&[f32]; 2] {
     [affine.weight, affine.bias].map(|start| &weights.master[start..][..stride])
 }
 
+/// Asks for the next row of each matrix over this many calls, between the passes over this one.
 #[inline(always)]
-fn scale_and_shift(values: &mut [f32], [weight, bias]: [&[f32]; 2]) {
-    for ((value, weight), bias) in values.iter_mut().zip(weight).zip(bias) {
-        *value = *value * weight + bias;
-    }
+fn next_rows(matrices: [Layout; 2], row: usize, calls: usize) -> impl FnMut() {
+    let mut rows = matrices.map(|matrix| matrix.lookahead(row + 1..row + 2, calls));
+    #[inline(always)]
+    move || rows.iter_mut().for_each(|row| row.deal().prefetch())
 }
 
 pub fn layer_norm(cpu: &mut Cpu, op: LayerNorm<Cpu>) {
     let (nodes, width, mask) = (op.rows.live(), op.input.width, op.mask.map(StepMask::new));
     let (input, output) = (View::new(op.input), ViewMut::new(op.output));
-    let (parameters, statistics) =
+    let ([weight, bias], statistics) =
         (parameters(op.weights, op.affine, input.stride), Disjoint::new(op.statistics));
     cpu.workers.run(
         nodes.len(),
         TASK_ROWS,
         input.stride,
         #[inline(always)]
-        |rows, values| {
+        |rows, scratch| {
             for row in rows {
+                let mut ask = next_rows([input.layout(), output.layout()], row, 4);
+                // SAFETY: each row belongs to one task.
+                let values = unsafe { output.begin(row, 0, scratch) };
                 input.load(row, 0, values);
-                input.prefetch_part(row + 1, 0, input.stride);
+                ask();
                 let live = &mut values[..width];
                 let mean = sum_of(live, live, |x, _| x) / width as f32;
+                ask();
                 let variance = sum_of(live, live, |x, _| (x - mean) * (x - mean)) / width as f32;
                 let inverse_deviation = 1.0 / (variance + LAYER_NORM_EPSILON).sqrt();
-                map(live, |x| (x - mean) * inverse_deviation);
-                scale_and_shift(values, parameters);
-                output.prefetch(row);
+                ask();
+                for ((x, weight), bias) in live.iter_mut().zip(weight).zip(bias) {
+                    *x = (*x - mean) * inverse_deviation * weight + bias;
+                }
+                ask();
                 activate(op.activation, values);
                 if let Some(mask) = mask {
                     mask.apply(nodes[row], 0, values);
                 }
-                // SAFETY: each row belongs to one task.
+                // SAFETY: as above.
                 unsafe {
                     statistics.part(row, 1)[0] = [mean, inverse_deviation];
-                    output.store(row, 0, values);
+                    output.finish(row, 0, values);
                 }
             }
         },
@@ -60,7 +68,7 @@ pub fn layer_norm(cpu: &mut Cpu, op: LayerNorm<Cpu>) {
 pub fn layer_norm_backward(cpu: &mut Cpu, op: LayerNormBackward<Cpu>) {
     let (live_rows, width, stride) = (op.rows.live().len(), op.input.width, op.input.stride());
     let (input, gradient) = (View::new(op.input), ViewMut::new(op.gradient));
-    let parameters = parameters(op.weights, op.affine, stride);
+    let [weight, bias] = parameters(op.weights, op.affine, stride);
     let partials = cpu.scratch.take(live_rows.div_ceil(PARTIAL_ROWS) * 2 * stride);
     let shared_partials = Disjoint::new(partials);
     cpu.workers.run(
@@ -77,22 +85,32 @@ pub fn layer_norm_backward(cpu: &mut Cpu, op: LayerNormBackward<Cpu>) {
             let (weight_sums, bias_sums) = partial.split_at_mut(stride);
             for row in rows {
                 let [mean, inverse_deviation] = op.statistics[row];
+                let mut ask = next_rows([input.layout(), gradient.layout()], row, 4);
                 input.load(row, 0, normalized);
-                input.prefetch_part(row + 1, 0, stride);
-                map(&mut normalized[..width], |x| (x - mean) * inverse_deviation);
-                outputs.copy_from_slice(normalized);
-                scale_and_shift(outputs, parameters);
+                ask();
+                let parameters = weight.iter().zip(bias);
+                for ((x, y), (weight, bias)) in
+                    normalized.iter_mut().zip(&mut *outputs).zip(parameters)
+                {
+                    *x = (*x - mean) * inverse_deviation;
+                    *y = *x * weight + bias;
+                }
+                ask();
                 activate(op.activation, outputs);
                 // SAFETY: each row belongs to one task.
                 unsafe { gradient.load(row, values) };
-                gradient.prefetch(row + 1);
+                ask();
                 multiply_by_slope(op.activation, outputs, 1.0, values);
 
-                update(bias_sums, values, |sum, g| sum + g);
-                for ((sum, g), x) in weight_sums.iter_mut().zip(&*values).zip(&*normalized) {
-                    *sum += g * x;
+                let sums = weight_sums.iter_mut().zip(&mut *bias_sums);
+                for (((g, x), weight), (weight_sum, bias_sum)) in
+                    values.iter_mut().zip(&*normalized).zip(weight).zip(sums)
+                {
+                    *weight_sum += *g * x;
+                    *bias_sum += *g;
+                    *g *= weight;
                 }
-                update(values, parameters[0], |g, weight| g * weight);
+                ask();
                 let shift = sum_of(values, values, |g, _| g) / width as f32;
                 let tilt = sum_of(values, normalized, |g, x| g * x) / width as f32;
                 update(&mut values[..width], normalized, |g, x| {

@@ -2,6 +2,9 @@
 //! registers. It works on 32-bit cells, each a float32 or a pair of bf16 along the depth.
 
 use super::Instructions;
+use super::buffer::CACHE_LINE;
+use super::instructions::{prefetch, prefetch_far};
+use super::lookahead::Lines;
 
 pub const TILE_ROWS: usize = 6;
 
@@ -21,6 +24,8 @@ pub struct Tile<'a> {
     pub output: *mut f32,
     pub output_stride: usize,
     pub accumulate: bool,
+    /// Memory to ask for meanwhile, a line for every two steps of the depth, as far as they go.
+    pub ahead: &'a [Lines],
 }
 
 #[derive(Clone, Copy)]
@@ -57,11 +62,7 @@ impl MicroKernel {
                 < tile.left.len()
         );
         assert!(tile.depth * self.panel_width <= tile.panel.len());
-        assert!(
-            tile.occupied
-                .is_none_or(|list| list.iter().fold(0, |most, &p| p.max(most)) < tile.depth as u32)
-        );
-        // SAFETY: the reads were just checked, and the caller vouches for the rest.
+        // SAFETY: the reads were just checked, or are as they are made, and the caller vouches for the rest.
         unsafe { (self.multiply)(tile) }
     }
 }
@@ -117,6 +118,7 @@ unsafe fn multiply<V: Vector, const VECTORS: usize, const PANEL_WIDTH: usize>(ti
         let panel = tile.panel.as_ptr();
         if let Some(occupied) = tile.occupied {
             for &p in occupied {
+                assert!((p as usize) < tile.depth);
                 add_products(
                     &mut sums,
                     &left,
@@ -125,8 +127,25 @@ unsafe fn multiply<V: Vector, const VECTORS: usize, const PANEL_WIDTH: usize>(ti
                 );
             }
         } else {
-            let (mut panel, mut offset) = (panel, 0usize);
-            for _ in 0..tile.depth {
+            if tile.accumulate {
+                for row in 0..TILE_ROWS {
+                    let output = tile.output.wrapping_add(row * tile.output_stride);
+                    (0..VECTORS)
+                        .for_each(|vector| prefetch(output.wrapping_add(vector * V::LANES)));
+                }
+            }
+            let (mut panel, mut offset, mut steps) = (panel, 0usize, tile.depth);
+            for lines in tile.ahead {
+                let count = lines.count.min(steps / 2);
+                for line in 0..count {
+                    prefetch_far(lines.first.wrapping_add(CACHE_LINE * line));
+                    add_products(&mut sums, &left, offset, panel);
+                    add_products(&mut sums, &left, offset + depth_step, panel.add(PANEL_WIDTH));
+                    (panel, offset) = (panel.add(2 * PANEL_WIDTH), offset + 2 * depth_step);
+                }
+                steps -= 2 * count;
+            }
+            for _ in 0..steps {
                 add_products(&mut sums, &left, offset, panel);
                 (panel, offset) = (panel.add(PANEL_WIDTH), offset.wrapping_add(depth_step));
             }

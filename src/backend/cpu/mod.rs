@@ -12,6 +12,7 @@ mod gemm;
 mod history;
 mod instructions;
 mod layer_norm;
+mod lookahead;
 mod loss;
 mod micro_kernel;
 mod moving_average;

@@ -83,6 +83,20 @@ impl<'a> RowBlend<'a> {
         }
     }
 
+    /// Asks for the slots that [`RowBlend::apply`] will read and write.
+    #[inline(always)]
+    pub fn prefetch(&self, row: usize, node: u32) {
+        if self.found[row] != NONE {
+            self.mean.prefetch(self.found[row] as usize);
+        }
+        self.mean.prefetch(self.new_slot(node));
+    }
+
+    #[inline(always)]
+    fn new_slot(&self, node: u32) -> usize {
+        *self.slot_of.get(node as usize).unwrap_or(&node) as usize
+    }
+
     /// Turns z into y.
     ///
     /// # Safety
@@ -126,8 +140,7 @@ impl<'a> RowBlend<'a> {
             if self.debias { (self.beta / mass, 1.0) } else { (self.beta, 1.0 / mass) };
         update(values, previous, |z, difference| z + (1.0 - gamma) * difference);
         update(old, values, |_, y| y * to_mean);
-        let slot = self.slot_of.get(node as usize).unwrap_or(&node);
         // SAFETY: the slot is this row's.
-        unsafe { self.mean.store(*slot as usize, 0, old) };
+        unsafe { self.mean.store(self.new_slot(node), 0, old) };
     }
 }

@@ -55,7 +55,7 @@ pub fn sum_by_slices(
                 for (column, slice) in range.zip(slices) {
                     let [row, later] = [column, (column + AHEAD).min(columns - 1)]
                         .map(|column| gather.source_row(column as u32));
-                    gather.source.prefetch_part(later, gather.first_column + first, len);
+                    gather.source.layout().prefetch(later, gather.first_column + first, len);
                     gather.source.load(row, gather.first_column + first, &mut slice[..len]);
                     slice[len..].fill(0.0);
                     map(slice, |value| value * gather.scales[column]);

@@ -4,7 +4,7 @@
 use half::bf16;
 
 use super::Cpu;
-use super::instructions::prefetch;
+use super::lookahead::Layout;
 use super::workers::Disjoint;
 use crate::backend::{Matrix, Values};
 
@@ -82,55 +82,16 @@ impl<'a> View<'a> {
     #[inline(always)]
     pub fn prefetch(self, row: usize, first_column: usize) {
         const MOST_VALUES: usize = 256;
-        self.prefetch_part(row, first_column, MOST_VALUES.min(self.stride - first_column));
+        self.layout().prefetch(row, first_column, MOST_VALUES.min(self.stride - first_column));
     }
 
     #[inline(always)]
-    pub fn prefetch_part(self, row: usize, first_column: usize, len: usize) {
-        let start = row * self.stride + first_column;
+    pub fn layout(self) -> Layout {
         match self.cells {
-            Cells::F32(cells) => prefetch_run(cells.as_ptr().wrapping_add(start), len),
-            Cells::Bf16(cells) => prefetch_run(cells.as_ptr().wrapping_add(start), len),
+            Cells::F32(cells) => Layout::new(cells.as_ptr(), self.stride),
+            Cells::Bf16(cells) => Layout::new(cells.as_ptr(), self.stride),
         }
     }
-}
-
-/// Asks for the rows that come next a few lines at a time, so that arithmetic hides their reading.
-pub struct Lookahead {
-    next: *const u8,
-    lines: usize,
-    lines_a_call: usize,
-}
-
-impl Lookahead {
-    /// For these rows, over this many calls of [`Lookahead::advance`].
-    #[inline(always)]
-    pub fn new(matrix: View, rows: std::ops::Range<usize>, calls: usize) -> Self {
-        let (cells, size) = match matrix.cells {
-            Cells::F32(cells) => (cells.as_ptr().cast::<u8>(), 4),
-            Cells::Bf16(cells) => (cells.as_ptr().cast::<u8>(), 2),
-        };
-        let lines = rows.len() * matrix.stride * size / 64;
-        Lookahead {
-            next: cells.wrapping_add(rows.start * matrix.stride * size),
-            lines,
-            lines_a_call: lines.div_ceil(calls),
-        }
-    }
-
-    #[inline(always)]
-    pub fn advance(&mut self) {
-        for _ in 0..self.lines_a_call.min(self.lines) {
-            prefetch(self.next);
-            (self.next, self.lines) = (self.next.wrapping_add(64), self.lines - 1);
-        }
-    }
-}
-
-#[inline(always)]
-fn prefetch_run<T>(start: *const T, len: usize) {
-    let lines = (start.addr() % 64 + len * size_of::<T>()).div_ceil(64);
-    (0..lines).for_each(|line| prefetch(start.wrapping_byte_add(64 * line)));
 }
 
 pub enum CellsMut<'a> {
@@ -157,9 +118,47 @@ impl<'a> ViewMut<'a> {
     /// Asks for a row, so that storing it later does not wait for memory.
     #[inline(always)]
     pub fn prefetch(&self, row: usize) {
+        self.layout().prefetch(row, 0, self.stride);
+    }
+
+    #[inline(always)]
+    pub fn layout(&self) -> Layout {
         match &self.cells {
-            CellsMut::F32(cells) => prefetch_run(cells.pointer(row * self.stride), self.stride),
-            CellsMut::Bf16(cells) => prefetch_run(cells.pointer(row * self.stride), self.stride),
+            CellsMut::F32(cells) => Layout::new(cells.pointer(0), self.stride),
+            CellsMut::Bf16(cells) => Layout::new(cells.pointer(0), self.stride),
+        }
+    }
+
+    /// Where to compute these values: in their place if they need no rounding, so that the
+    /// arithmetic hides the cache misses, and otherwise in `scratch`. Then call [`ViewMut::finish`].
+    ///
+    /// # Safety
+    /// No other task may use the rows that they lie in.
+    #[inline(always)]
+    pub unsafe fn begin<'b>(
+        &'b self,
+        row: usize,
+        first_column: usize,
+        scratch: &'b mut [f32],
+    ) -> &'b mut [f32] {
+        match &self.cells {
+            // SAFETY: the caller owns the rows.
+            CellsMut::F32(cells) => unsafe {
+                cells.part(row * self.stride + first_column, scratch.len())
+            },
+            CellsMut::Bf16(_) => scratch,
+        }
+    }
+
+    /// Stores a row of what [`ViewMut::begin`] gave, unless it is in its place.
+    ///
+    /// # Safety
+    /// No other task may use this row.
+    #[inline(always)]
+    pub unsafe fn finish(&self, row: usize, first_column: usize, values: &[f32]) {
+        if matches!(self.cells, CellsMut::Bf16(_)) {
+            // SAFETY: the caller owns the row.
+            unsafe { self.store(row, first_column, values) };
         }
     }
 
