@@ -1,6 +1,6 @@
 //! Scores on real graphs, against the papers' and an independent PyTorch implementation's.
 
-use crate::graphs::number;
+use super::graphs::number;
 use crate::support::{Sandbox, real_data};
 
 /// The mean of one figure of the last line over some seeds, unless the data is absent.

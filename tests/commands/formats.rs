@@ -9,7 +9,7 @@ use vrgnn::machine::Machine;
 use vrgnn::model::Model;
 use vrgnn::train::{Checkpoint, Run, Task};
 
-use crate::graphs::{number, planted};
+use super::graphs::{number, planted};
 use crate::support::Sandbox;
 
 /// Written on [`planted`], and stopped by `--max-steps 20`.

@@ -1,7 +1,7 @@
 use vrgnn::data::{Dataset, Features, Labels, Split, Texts};
 use vrgnn::model::Model;
 
-use crate::graphs::{NODES, WIDTH, multi_label, number, planted};
+use super::graphs::{NODES, WIDTH, multi_label, number, planted};
 use crate::support::Sandbox;
 
 const IDS: [&str; 5] = ["007", "=1+1", "a,\"b\"", "-5", "9007199254740993123"];

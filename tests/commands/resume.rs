@@ -6,7 +6,7 @@ use std::time::Duration;
 use vrgnn::data::{Dataset, Split};
 use vrgnn::random::{Key, Purpose};
 
-use crate::graphs::planted;
+use super::graphs::planted;
 use crate::support::{Sandbox, finish};
 
 const SMALL: &str =

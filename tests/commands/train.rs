@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use vrgnn::data::{Dataset, Features, Graph, Labels, Split};
 
-use crate::graphs::{NODES, WIDTH, multi_label, number, planted};
+use super::graphs::{NODES, WIDTH, multi_label, number, planted};
 use crate::support::Sandbox;
 
 #[test]

@@ -1,6 +1,6 @@
 //! Machines on which CUDA cannot be used: `auto` says why and takes the CPU, and `cuda` fails.
 
-use crate::emulated;
+use super::emulated;
 use crate::support::{Sandbox, finish, json_lines};
 
 const TRAIN: &str = "train demo --layers 1 --max-steps 1 --json";

@@ -5,8 +5,9 @@ use std::fs;
 use vrgnn::backend::{Backend, Precision};
 use vrgnn::check::OPERATIONS;
 
+use super::{SMALL, emulated, with_graphs};
+use crate::emulator;
 use crate::support::{Sandbox, finish};
-use crate::{SMALL, emulated, emulator, with_graphs};
 
 const SPSC: &str = "sparse --model sage --layers 2 --hidden 72 --norm layer --activation elu --head \
                     --sampler ladies --estimator spsc --preaggregate=false";

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
+use super::{SMALL, emulated, with_graphs};
 use crate::support::json_lines;
-use crate::{SMALL, emulated, with_graphs};
 
 const SAMPLERS: [&str; 4] = ["full", "neighbor", "ladies", "fastgcn"];
 const TOLERANCES: [(&str, f64); 2] = [("f32", 1e-4), ("bf16", 0.02)];

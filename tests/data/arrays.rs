@@ -2,7 +2,7 @@
 
 use vrgnn::data::{Dataset, Dropped, npy_header};
 
-use crate::files::{Files, Plain, integers, letters, mentions, npy, npz};
+use super::files::{Files, Plain, integers, letters, mentions, npy, npz};
 use crate::support::Sandbox;
 
 const X: [i32; 10] = [1, 0, 0, 1, 1, 1, 0, 0, 1, 0];

@@ -7,9 +7,9 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use crate::files::{Files, Plain, fixture, npz, with_fixture};
+use super::files::{Files, Plain, fixture, npz, with_fixture};
+use super::{arrays, dialects, layouts, tables};
 use crate::support::{Sandbox, finish};
-use crate::{arrays, dialects, layouts, tables};
 
 fn check<S: Strategy>(
     cases: u32,

@@ -1,8 +1,8 @@
 //! The ways in which one table is saved. Each gives the clean file's result, or names the cause.
 
-use crate::files::{Files, Plain, gzip};
+use super::files::{Files, Plain, gzip};
+use super::tables::FILES;
 use crate::support::Sandbox;
-use crate::tables::FILES;
 
 pub const NODES: &str =
     "id,label,size,count\nn1,cat,0.5,3\nn2,dog,1.25,4\nn3,cat,-2.5,5\nn4,dog,10.5,6\n";

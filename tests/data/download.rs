@@ -5,8 +5,8 @@ use std::net::TcpListener;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 
-use crate::files::{Files, mentions, zip};
-use crate::layouts::{self, Folder};
+use super::files::{Files, mentions, zip};
+use super::layouts::{self, Folder};
 use crate::support::{Sandbox, finish, json_lines, real_data};
 
 /// A path, and the first byte that is asked for.

@@ -7,7 +7,7 @@ use vrgnn::data::workspace::Workspace;
 use vrgnn::data::{Dataset, Graph, Labels, demo, describe};
 use vrgnn::random::{Key, Purpose};
 
-use crate::files::{Files, Plain};
+use super::files::{Files, Plain};
 use crate::support::Sandbox;
 
 #[test]

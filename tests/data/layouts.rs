@@ -2,7 +2,7 @@
 
 use vrgnn::data::{Dataset, Metric, npy_header};
 
-use crate::files::{Files, Plain, gzip, integers, letters, mentions, npy, npz, with_fixture};
+use super::files::{Files, Plain, gzip, integers, letters, mentions, npy, npz, with_fixture};
 use crate::support::Sandbox;
 
 pub type Folder = Vec<(String, Vec<u8>)>;

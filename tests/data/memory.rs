@@ -5,7 +5,7 @@ use std::fs;
 
 use vrgnn::data::FeaturePrecision;
 
-use crate::files::{Files, Plain, integers, npy, npz};
+use super::files::{Files, Plain, integers, npy, npz};
 use crate::support::{Sandbox, json_lines};
 
 const LIMIT: u64 = 16 << 20;

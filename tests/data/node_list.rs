@@ -2,9 +2,9 @@
 
 use vrgnn::data::{Dataset, ImportOptions, read_node_list};
 
-use crate::files::{Files, gzip, mentions};
+use super::files::{Files, gzip, mentions};
+use super::tables::FILES;
 use crate::support::Sandbox;
-use crate::tables::FILES;
 
 fn read(dataset: &Dataset, bytes: impl AsRef<[u8]>) -> Result<Vec<u32>, String> {
     let path = Sandbox::new();

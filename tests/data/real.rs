@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 use vrgnn::data::{Dataset, Metric, describe};
 
-use crate::files::{Files, Plain};
+use super::files::{Files, Plain};
 use crate::support::{Sandbox, real_data};
 
 /// A sandbox in which `data` is this file or folder.

@@ -6,8 +6,8 @@ use std::process::Stdio;
 use serde_json::json;
 use vrgnn::data::{ImportOptions, Resources, Source, describe};
 
-use crate::dialects::{EDGES, NODES};
-use crate::files::{Files, Plain, fixture, mentions, npy, with_fixture};
+use super::dialects::{EDGES, NODES};
+use super::files::{Files, Plain, fixture, mentions, npy, with_fixture};
 use crate::support::{Sandbox, finish};
 
 fn with_tables() -> Sandbox {

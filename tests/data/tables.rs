@@ -2,7 +2,7 @@
 
 use vrgnn::data::Dataset;
 
-use crate::files::{Files, Plain, fixture, integers, mentions, npy};
+use super::files::{Files, Plain, fixture, integers, mentions, npy};
 use crate::support::Sandbox;
 
 pub const FILES: &str = "--edges e.csv --nodes n.csv";

@@ -4,7 +4,7 @@ use vrgnn::backend::Precision;
 use vrgnn::backend::cpu::Cpu;
 use vrgnn::check::{Output, Tolerance};
 
-use crate::cases;
+use super::cases;
 
 fn output(value: f64, tolerance: Tolerance) -> Output {
     Output { name: "output".into(), values: vec![0.0, value], width: 1, tolerance }

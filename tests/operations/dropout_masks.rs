@@ -2,7 +2,7 @@
 
 use vrgnn::random::{Key, Purpose};
 
-use crate::draws::dropout_factor;
+use crate::oracle::draws::dropout_factor;
 
 #[test]
 fn masks_keep_the_mean_and_are_uncorrelated_along_every_index() {

@@ -262,5 +262,5 @@ fn far_addresses_work_on_the_cpu() {
 #[test]
 #[cfg(feature = "cuda")]
 fn far_addresses_work_on_cuda() {
-    crate::isolated(|| check(crate::emulator::open));
+    super::isolated(|| check(crate::emulator::open));
 }

@@ -76,13 +76,13 @@ fn check(device: &str, variants: &[&str]) {
 
 #[test]
 fn every_placement_gives_the_same_bits_on_the_cpu() {
-    crate::isolated(|| check("cpu", &VARIANTS));
+    super::isolated(|| check("cpu", &VARIANTS));
 }
 
 #[test]
 #[cfg(feature = "cuda")]
 fn every_placement_gives_the_same_bits_on_cuda() {
-    crate::isolated(|| {
+    super::isolated(|| {
         vrgnn::backend::cuda::load_driver(crate::emulator::path()).unwrap();
         check("cuda", &VARIANTS);
     });

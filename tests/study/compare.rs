@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use super::{SMALL, Sandbox, events, number, read, rows, variant};
 use crate::support::finish;
-use crate::{SMALL, Sandbox, events, number, read, rows, variant};
 
 fn text(sandbox: &Sandbox, arguments: &str) -> String {
     String::from_utf8(finish(&mut sandbox.command(arguments), 0).stdout).unwrap()

@@ -4,8 +4,8 @@ use vrgnn::config::{Config, Normalize};
 use vrgnn::data::{Dataset, Features, demo};
 use vrgnn::train::Task;
 
+use super::{Sandbox, number};
 use crate::support::real_data;
-use crate::{Sandbox, number};
 
 #[test]
 fn the_defaults_are_a_promise() {
@@ -51,7 +51,7 @@ fn real_graphs_get_the_scaling_that_was_measured() {
     ] {
         let (Some(path), sandbox) = (real_data(name), Sandbox::new()) else { return };
         sandbox.json(&format!("train {} --max-steps 1 --hidden 8 --out run", path.display()));
-        let config = crate::read(&sandbox, "run/config.toml");
+        let config = super::read(&sandbox, "run/config.toml");
         assert!(config.contains(&format!("normalize = \"{expected}\"")), "{name}: {config}");
     }
 }

@@ -1,6 +1,6 @@
 //! The pages and the CSV files.
 
-use crate::{SMALL, Sandbox, number, read, rows};
+use super::{SMALL, Sandbox, number, read, rows};
 
 /// Checks that the page stands alone and has this many plots.
 fn page(sandbox: &Sandbox, folder: &str, plots: usize) -> String {

@@ -4,8 +4,8 @@ use rand::RngExt;
 use vrgnn::random::{Key, Purpose};
 use vrgnn::study::Moments;
 
+use super::{SMALL, Sandbox, events, number, variant};
 use crate::support::real_data;
-use crate::{SMALL, Sandbox, events, number, variant};
 
 #[test]
 fn bias_is_corrected_for_the_number_of_samples() {

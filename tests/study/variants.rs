@@ -3,7 +3,7 @@
 use vrgnn::config::{EstimatorKind, Fanout, Overlay, SamplerKind};
 use vrgnn::study::Variant;
 
-use crate::Sandbox;
+use super::Sandbox;
 
 fn resolve(flags: &str, variant: &str) -> Variant {
     let (proposals, flags) = ([variant.parse().unwrap()], Overlay::from_flags(flags).unwrap());

@@ -5,13 +5,14 @@ use serde_json::Value;
 use vrgnn::data::{Dataset, Labels, demo};
 use vrgnn::model::Architecture;
 
+use super::product::named;
+use super::settings;
+use super::statistics::{flat, largest};
+use crate::emulator;
 use crate::oracle::Oracle;
 use crate::oracle::functions::Optimized;
 use crate::oracle::graph::Rows;
-use crate::product::named;
-use crate::statistics::{flat, largest};
 use crate::support::{Sandbox, json_lines};
-use crate::{emulator, settings};
 
 const TOLERANCE: f64 = 1e-4;
 

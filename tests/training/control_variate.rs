@@ -4,14 +4,14 @@ use vrgnn::backend::{OwnRow, Precision};
 use vrgnn::check::Random;
 use vrgnn::config::ModelKind;
 
-use crate::graphs::{Recipe, SMALL};
+use super::graphs::{Recipe, SMALL};
+use super::product::{Aggregator, Trainer, cpu};
+use super::sampling::sampling_variance;
+use super::statistics::{Means, flat, largest, random_rows};
+use super::{MODELS, SAMPLERS, settings};
 use crate::oracle::Oracle;
 use crate::oracle::functions::add_scaled;
 use crate::oracle::graph::{Propagation, Rows, plus};
-use crate::product::{Aggregator, Trainer, cpu};
-use crate::sampling::sampling_variance;
-use crate::statistics::{Means, flat, largest, random_rows};
-use crate::{MODELS, SAMPLERS, settings};
 
 const ALL_TRAINING: Recipe = Recipe { nodes: 24, edges: 60, hub: 8, train: 24, ..SMALL };
 

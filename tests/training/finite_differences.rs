@@ -2,10 +2,10 @@
 
 use vrgnn::model::Architecture;
 
+use super::product::{generic_weights, named};
+use super::{every_combination, graphs, settings};
 use crate::oracle::Oracle;
 use crate::oracle::functions::dot;
-use crate::product::{generic_weights, named};
-use crate::{every_combination, graphs, settings};
 
 /// Central differences err by about `DELTA²` from curvature and `1e-16 / DELTA` from rounding.
 const DELTA: f64 = 1e-6;

@@ -4,12 +4,12 @@ use vrgnn::backend::{Backend, MovingAverage, OwnRow, Precision, Slots};
 use vrgnn::check::Random;
 use vrgnn::estimator::Estimator;
 
-use crate::graphs::{Recipe, SMALL};
+use super::graphs::{Recipe, SMALL};
+use super::product::{Aggregator, Trainer, cpu};
+use super::statistics::{assert_close, distance, flat, random_rows};
+use super::{MODELS, SAMPLERS, settings};
 use crate::oracle::estimator::Ring;
 use crate::oracle::graph::Propagation;
-use crate::product::{Aggregator, Trainer, cpu};
-use crate::statistics::{assert_close, distance, flat, random_rows};
-use crate::{MODELS, SAMPLERS, settings};
 
 fn state<'a, B: Backend>(aggregator: &'a Aggregator<B>) -> &'a MovingAverage<B> {
     let Estimator::MovingAverage { state, .. } = &aggregator.estimator else {

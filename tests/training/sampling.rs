@@ -4,11 +4,11 @@ use vrgnn::backend::{OwnRow, Precision};
 use vrgnn::check::Random;
 use vrgnn::config::ModelKind;
 
-use crate::graphs::{Recipe, SMALL};
+use super::graphs::{Recipe, SMALL};
+use super::product::{Aggregator, Trainer, cpu};
+use super::statistics::{Means, assert_close, flat, random_rows};
+use super::{ESTIMATORS, MODELS, SAMPLERS, settings};
 use crate::oracle::graph::Propagation;
-use crate::product::{Aggregator, Trainer, cpu};
-use crate::statistics::{Means, assert_close, flat, random_rows};
-use crate::{ESTIMATORS, MODELS, SAMPLERS, settings};
 
 #[test]
 fn every_sampler_is_unbiased() {

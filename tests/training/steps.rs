@@ -8,13 +8,13 @@ use vrgnn::backend::cpu::Cpu;
 use vrgnn::backend::{Backend, Precision};
 use vrgnn::check::rounded;
 
-use crate::graphs::{self, Recipe, SMALL};
+use super::graphs::{self, Recipe, SMALL};
+use super::product::Trainer;
+use super::statistics::{assert_close, distance, flat, largest};
+use super::{ESTIMATORS, MODELS, SAMPLERS, every_combination, settings};
 use crate::oracle::Oracle;
 use crate::oracle::functions::Optimized;
 use crate::oracle::model::Parameters;
-use crate::product::Trainer;
-use crate::statistics::{assert_close, distance, flat, largest};
-use crate::{ESTIMATORS, MODELS, SAMPLERS, every_combination, settings};
 
 /// As a share of the largest value of its kind: 256 roundings of float32, or 16 of bf16.
 fn tolerance(precision: Precision) -> f64 {

@@ -3,7 +3,7 @@ use vrgnn::check::{adam, dropout, gemm, layer_norm, loss, rounded};
 use vrgnn::data::padded;
 
 use super::{masked, rows_of};
-use crate::functions::*;
+use crate::oracle::functions::*;
 
 pub fn dropout(case: &dropout::Case) -> Vec<Row> {
     let dropout::Shape { rows, width, by_node, half, .. } = case.shape;

@@ -7,8 +7,8 @@ mod sparse;
 
 use vrgnn::check::{Case, Masking, Step, Table};
 
-use crate::draws::dropout_factor;
-use crate::functions::{Row, widen};
+use crate::oracle::draws::dropout_factor;
+use crate::oracle::functions::{Row, widen};
 
 /// The values of each output, in the case's order.
 pub fn expected(case: &Case) -> Vec<Row> {

@@ -1,7 +1,7 @@
 use vrgnn::backend::{Beta, NONE, Slots};
 use vrgnn::check::moving_average::{Averages, Case, Stage};
 
-use crate::functions::Row;
+use crate::oracle::functions::Row;
 
 fn beta_at(beta: Beta, step: u32) -> f64 {
     let halvings = beta.halve_at.iter().filter(|&&first| first <= step).count();

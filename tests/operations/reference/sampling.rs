@@ -6,8 +6,8 @@ use vrgnn::backend::NONE;
 use vrgnn::check::sample::Sampler;
 use vrgnn::check::{root_scales, sample, transpose};
 
-use crate::draws::{chosen_by_priority, kept_neighbors, sources_of};
-use crate::functions::{Row, widen};
+use crate::oracle::draws::{chosen_by_priority, kept_neighbors, sources_of};
+use crate::oracle::functions::{Row, widen};
 
 fn numbers(integers: &[u32]) -> Row {
     integers.iter().map(|&integer| integer.into()).collect()

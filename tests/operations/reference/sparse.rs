@@ -5,7 +5,7 @@ use vrgnn::data::padded;
 
 use super::moving_average::entry;
 use super::{masked, rows_of};
-use crate::functions::{Row, add_scaled, slope, widen};
+use crate::oracle::functions::{Row, add_scaled, slope, widen};
 
 fn self_weight(graph: &Sparse, node: u32) -> f64 {
     f64::from(graph.row_scales[node as usize]) * f64::from(graph.column_scales[node as usize])

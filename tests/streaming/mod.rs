@@ -1,10 +1,5 @@
 //! Graphs that are larger than the GPU's memory, and than the machine's.
 
-#[path = "../emulator/mod.rs"]
-mod emulator;
-#[path = "../support/mod.rs"]
-mod support;
-
 mod addresses;
 mod limits;
 mod placements;
@@ -17,10 +12,10 @@ fn isolated(test: impl FnOnce()) {
     if std::env::var_os(MARK).is_some() {
         return test();
     }
-    let (sandbox, thread) = (support::Sandbox::new(), std::thread::current());
+    let (sandbox, thread) = (crate::support::Sandbox::new(), std::thread::current());
     let mut again = std::process::Command::new(std::env::current_exe().unwrap());
     again.args([thread.name().unwrap(), "--exact", "--nocapture"]).env(MARK, "1");
     again.env("VRGNN_HOME", sandbox.path("home")).env("VRGNN_EMULATOR_MEMORY", "1000000000000");
-    let report = String::from_utf8(support::finish(&mut again, 0).stdout).unwrap();
+    let report = String::from_utf8(crate::support::finish(&mut again, 0).stdout).unwrap();
     assert!(report.contains("1 passed"), "{report}");
 }

@@ -2,19 +2,13 @@
 
 mod command;
 mod control_variate;
-#[path = "../emulator/mod.rs"]
-mod emulator;
 mod finite_differences;
 mod graphs;
 mod moving_average;
-#[path = "../oracle/mod.rs"]
-mod oracle;
 mod product;
 mod sampling;
 mod statistics;
 mod steps;
-#[path = "../support/mod.rs"]
-mod support;
 
 use vrgnn::config::Config;
 

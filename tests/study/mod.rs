@@ -1,8 +1,5 @@
 //! `vrgnn compare`, `vrgnn variance` and the reports.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod compare;
 mod defaults;
 mod flops;
@@ -12,7 +9,7 @@ mod variants;
 
 use serde_json::Value;
 
-use support::Sandbox;
+use crate::support::Sandbox;
 
 /// A model that trains on `demo` in a moment.
 const SMALL: &str = "--hidden 8 --head=false --epochs 4 --fanout 2 --layer-size 200 --threads 1";

@@ -1,10 +1,5 @@
 //! `vrgnn bench` on tiny layers. No test depends on how long anything takes.
 
-#[path = "../emulator/mod.rs"]
-mod emulator;
-#[path = "../support/mod.rs"]
-mod support;
-
 use serde_json::{Value, json};
 use vrgnn::backend::Precision;
 use vrgnn::bench::{Benchmark, CUSTOM, LAYERS, Layer, Outcome, Samples, Timing};
@@ -12,7 +7,7 @@ use vrgnn::check::{Case, OPERATIONS};
 use vrgnn::config::Config;
 use vrgnn::machine::Machine;
 
-use support::{Sandbox, finish};
+use crate::support::{Sandbox, finish};
 
 const QUICK: &str = "--flush-size 64KiB --repeats 2";
 const TINY: &str = "--rows 20 --width 12 --outputs 5 --degree 3";
@@ -58,7 +53,8 @@ fn every_kernel_runs_on_the_emulator() {
         let sandbox = Sandbox::new();
         let machine = format!("--device cuda --precision {precision} --threads 1");
         let mut command = sandbox.command(&format!("bench {QUICK} {TINY} {machine} --json"));
-        let lines = support::json_lines(command.env("VRGNN_CUDA_DRIVER", emulator::path()));
+        let lines =
+            crate::support::json_lines(command.env("VRGNN_CUDA_DRIVER", crate::emulator::path()));
         assert_complete(&lines, "cuda:0", precision);
     }
 }
@@ -70,12 +66,12 @@ fn the_probes_do_the_work_that_they_report() {
 
     // The emulator holds four blocks of eight warps. A warp's round is 256 FMA a lane, or eight mma.
     for (precision, a_round) in [(Precision::F32, 32 * 256), (Precision::Bf16, 8 * 16 * 8 * 16)] {
-        let mut cuda = emulator::open(precision);
+        let mut cuda = crate::emulator::open(precision);
         let mut count = cuda.filled(1, 0).unwrap();
         cuda.probe_arithmetic(3, &mut count);
         assert_eq!(cuda.read(&count, 1).unwrap(), [3 * 32 * a_round]);
     }
-    let mut cuda = emulator::open(Precision::F32);
+    let mut cuda = crate::emulator::open(Precision::F32);
     let words = Vec::from_iter(0..40_008u32);
     let mut area = cuda.upload(&words).unwrap();
     assert_eq!([cuda.probe_read(&area), cuda.probe_copy(&mut area)], [4 * words.len(); 2]);
@@ -91,7 +87,7 @@ fn a_wrong_result_fails_and_gets_no_time() {
     std::fs::write(sandbox.path("lossy.cpp"), source).unwrap();
     let mut compile = std::process::Command::new(std::env::var_os("CXX").unwrap_or("c++".into()));
     compile.current_dir(sandbox.path("")).args(["-shared", "-fPIC", "-o", "lossy.so", "lossy.cpp"]);
-    finish(compile.arg("-Wl,--no-as-needed").arg(emulator::path()), 0);
+    finish(compile.arg("-Wl,--no-as-needed").arg(crate::emulator::path()), 0);
 
     let mut command = sandbox.command(&format!("bench adam {QUICK} {TINY} --device cuda --json"));
     let stdout = finish(command.env("VRGNN_CUDA_DRIVER", sandbox.path("lossy.so")), 1).stdout;

@@ -1,12 +1,5 @@
 //! The CUDA back end as a whole, on the emulator. `tests/operations` has the single operations.
 
-#![cfg(feature = "cuda")]
-
-#[path = "../emulator/mod.rs"]
-mod emulator;
-#[path = "../support/mod.rs"]
-mod support;
-
 mod machines;
 mod queue;
 mod replay;
@@ -14,7 +7,7 @@ mod training;
 
 use std::process::Command;
 
-use support::Sandbox;
+use crate::support::Sandbox;
 
 /// Settings for twelve steps in four epochs on the graphs of [`with_graphs`].
 const SMALL: &str = "--dropout 0.2 --lr 0.01 --batch-size 64 --layer-size 48 --fanout 3,2 \
@@ -32,7 +25,7 @@ fn with_graphs() -> Sandbox {
 /// `vrgnn` on the emulator, with space-separated `NAME=value` pairs in its environment.
 fn emulated(sandbox: &Sandbox, variables: &str, arguments: &str) -> Command {
     let mut command = sandbox.command(arguments);
-    command.env("VRGNN_CUDA_DRIVER", emulator::path());
+    command.env("VRGNN_CUDA_DRIVER", crate::emulator::path());
     command.envs(variables.split_whitespace().map(|pair| pair.split_once('=').unwrap()));
     command
 }

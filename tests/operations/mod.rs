@@ -1,30 +1,22 @@
 //! Every operation of every back end, in both precisions, against a float64 reference.
 //!
-//! Tests are named `OPERATION::cpu` and `OPERATION::cuda`, so `cargo test --test operations
-//! gemm::cuda` runs one operation on one back end.
+//! Tests are named `OPERATION::cpu` and `OPERATION::cuda`, so `cargo test
+//! operations::gemm::cuda` runs one operation on one back end.
 
 mod comparison;
 #[cfg(feature = "cuda")]
 mod doctor;
-#[path = "../oracle/draws.rs"]
-mod draws;
 mod dropout_masks;
-#[path = "../emulator/mod.rs"]
-mod emulator;
-#[path = "../oracle/functions.rs"]
-mod functions;
 mod reference;
 mod sliced_sum;
 mod sparse_input;
-#[path = "../support/mod.rs"]
-mod support;
 
 use anyhow::{Result, ensure};
 use vrgnn::backend::Precision;
 use vrgnn::backend::cpu::{Cpu, Instructions};
 use vrgnn::check::{Case, OPERATIONS, Output};
 
-use functions::Row;
+use crate::oracle::functions::Row;
 
 const PRECISIONS: [Precision; 2] = [Precision::F32, Precision::Bf16];
 
@@ -95,7 +87,7 @@ fn check_cpu(operation: &str) {
 fn check_cuda(operation: &str) {
     let mut verdict = Verdict::default();
     for precision in PRECISIONS {
-        let mut cuda = emulator::open(precision);
+        let mut cuda = crate::emulator::open(precision);
         for case in cases(operation, precision) {
             // A kernel that strays ends the process; `--nocapture` then shows where.
             println!("{precision:?} {:?}", case.shape());

@@ -1,8 +1,5 @@
 //! The data layer: the store, the generator, every importer, and downloads.
 
-#[path = "../support/mod.rs"]
-mod support;
-
 mod arrays;
 mod damage;
 mod dialects;

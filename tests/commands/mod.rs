@@ -7,6 +7,4 @@ mod predict;
 mod resume;
 mod scores;
 mod settings;
-#[path = "../support/mod.rs"]
-mod support;
 mod train;
