@@ -1,8 +1,9 @@
-//! Writes files so that a crash or a full disk leaves the old one whole.
+//! Writes files so that no crash, signal, full disk or mistaken path costs the user one.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
@@ -13,6 +14,7 @@ const PARTIAL: &str = ".partial";
 pub struct Replacement {
     file: BufWriter<NamedTempFile>,
     target: PathBuf,
+    _partial: Partial,
 }
 
 impl Replacement {
@@ -25,8 +27,10 @@ impl Replacement {
         let create = |path: &Path| File::options().write(true).create_new(true).open(path);
         let file =
             tempfile::Builder::new().prefix(".vrgnn-").suffix(PARTIAL).make_in(folder, create);
+        let file = file.with_context(failure)?;
         Ok(Replacement {
-            file: BufWriter::new(file.with_context(failure)?),
+            _partial: Partial::register(file.path()),
+            file: BufWriter::new(file),
             target: target.to_owned(),
         })
     }
@@ -81,6 +85,68 @@ pub fn remove_partial_files(folder: &Path) -> std::io::Result<()> {
         {
             std::fs::remove_file(path)?;
         }
+    }
+    Ok(())
+}
+
+static PARTIALS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Marks a file or folder as unfinished for as long as this lives.
+pub struct Partial(PathBuf);
+
+impl Partial {
+    pub fn register(path: &Path) -> Self {
+        PARTIALS.lock().unwrap_or_else(PoisonError::into_inner).push(path.to_owned());
+        Partial(path.to_owned())
+    }
+
+    /// Removes everything that is unfinished, and calls `end` before anything else can be marked.
+    /// It is for a process that a signal ends, which runs no destructor.
+    pub fn remove_all_and(end: impl FnOnce()) {
+        let partials = PARTIALS.lock().unwrap_or_else(PoisonError::into_inner);
+        for path in partials.iter() {
+            // Nothing is left to do about a failure.
+            let _ = std::fs::remove_file(path).or_else(|_| std::fs::remove_dir_all(path));
+        }
+        end();
+    }
+}
+
+impl Drop for Partial {
+    fn drop(&mut self) {
+        PARTIALS.lock().unwrap_or_else(PoisonError::into_inner).retain(|path| *path != self.0);
+    }
+}
+
+/// The one spelling of a path, without links, `.` or `..`. The path need not exist yet.
+pub fn resolved(path: &Path) -> PathBuf {
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let mut resolved = PathBuf::new();
+    for component in absolute.components() {
+        if component == Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(component);
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+        }
+    }
+    resolved
+}
+
+/// Refuses to replace something that is an input, holds one, or lies inside one.
+pub fn refuse_overlap(
+    output: &Path,
+    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> Result<()> {
+    let target = resolved(output);
+    for input in inputs.into_iter().filter(|_| target.exists()) {
+        let source = resolved(input.as_ref());
+        ensure!(
+            !target.starts_with(&source) && !source.starts_with(&target),
+            "{} is among the inputs ({}), and would be lost; write somewhere else",
+            output.display(),
+            input.as_ref().display()
+        );
     }
     Ok(())
 }

@@ -12,6 +12,7 @@ mod predict;
 mod profile;
 mod progress;
 mod settings;
+mod signals;
 mod study;
 mod train;
 mod variance;
@@ -79,6 +80,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Cli { command, output }: Cli, world: World) -> Result<()> {
+    signals::watch()?;
     match command {
         Command::Train(train) => train::run(train, world, output),
         Command::Predict(predict) => predict::run(predict, output),

@@ -1,11 +1,8 @@
 //! `vrgnn train`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
-use signal_hook::consts::{SIGINT, SIGTERM};
 use vrgnn::backend::Timings;
 use vrgnn::cluster::World;
 use vrgnn::config::{Bytes, Config, DeviceChoice, SamplerKind, Usage, spelling};
@@ -18,6 +15,7 @@ use super::output::{Output, figure, remark, silence};
 use super::profile::Profile;
 use super::progress::Bar;
 use super::settings::{Settings, announce_placement, start_machine_among};
+use super::signals;
 
 /// The settings that a resumed run may change, because they leave its past as it was.
 const CHANGEABLE: [&str; 9] = [
@@ -124,14 +122,9 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
     announce(&task);
 
     let profile = train.profile.then(Profile::default);
-    let mut terminal =
-        Terminal { output, bar: Bar::new("steps"), profile, interrupted: Arc::default() };
-    for signal in
-        [SIGINT, SIGTERM].into_iter().filter(|_| train.out.is_some() || train.resume.is_some())
-    {
-        // The first signal asks for a checkpoint, and a second ends the process at once.
-        signal_hook::flag::register_conditional_default(signal, terminal.interrupted.clone())?;
-        signal_hook::flag::register(signal, terminal.interrupted.clone())?;
+    let mut terminal = Terminal { output, bar: Bar::new("steps"), profile };
+    if train.out.is_some() || train.resume.is_some() {
+        signals::listen();
     }
     let outcome = run.finish(folder.as_mut(), &mut terminal);
     drop(terminal.bar);
@@ -253,7 +246,6 @@ struct Terminal {
     output: Output,
     bar: Bar,
     profile: Option<Profile>,
-    interrupted: Arc<AtomicBool>,
 }
 
 impl Observer for Terminal {
@@ -285,6 +277,6 @@ impl Observer for Terminal {
     }
 
     fn interrupted(&self) -> bool {
-        self.interrupted.load(Ordering::Relaxed)
+        signals::stop_requested()
     }
 }

@@ -73,6 +73,17 @@ impl Source {
         Ok(Source { origin, options })
     }
 
+    /// The files and folders that the user named.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let named = match &self.origin {
+            Origin::Demo | Origin::Name(_) => Vec::new(),
+            Origin::Path(path) => vec![path],
+            Origin::Tables { edges, nodes } => nodes.iter().chain([edges]).collect(),
+        };
+        let beside = self.options.features.iter().chain(&self.options.label_file);
+        named.into_iter().chain(beside).cloned().collect()
+    }
+
     pub fn open(&self, resources: Resources) -> Result<Dataset> {
         if let Some(dataset) = self.ready_made()? {
             return Ok(dataset);
