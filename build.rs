@@ -5,6 +5,7 @@
 #[path = "build/mirror.rs"]
 mod mirror;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -33,10 +34,19 @@ fn main() {
     let strict = variable("VRGNN_REQUIRE_NVCC").is_some_and(|value| value == "1");
     let architectures = match find_nvcc() {
         Ok((nvcc, architectures)) => {
-            compile(&nvcc, &architectures, strict, &unit, &image);
+            let mut command = compile_command(&nvcc, &architectures, strict);
+            let cached = cache_entry(&out, &command, &sources, &unit);
+            if !cached.exists() {
+                compile(command.arg("-o").arg(&image).arg(&unit));
+                // The rename keeps another build from reading half an image.
+                fs::rename(&image, &cached).unwrap();
+            }
+            fs::copy(&cached, &image).unwrap();
             architectures.iter().map(|number| format!("sm_{number}")).collect()
         }
         Err(reason) => {
+            // Only a build without kernels has anything to gain from another PATH.
+            variable("PATH");
             assert!(!strict, "VRGNN_REQUIRE_NVCC is set, but {reason}");
             println!("cargo::warning={reason}, so this build trains on the CPU only");
             // Long enough for a driver to read a header from, and to refuse.
@@ -61,10 +71,12 @@ fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
 
 /// The compiler, and those of [`ARCHITECTURES`] that it knows.
 fn find_nvcc() -> Result<(PathBuf, Vec<u32>), String> {
-    variable("PATH");
     let toolkit = variable("CUDA_HOME").unwrap_or("/usr/local/cuda".into());
-    for nvcc in [PathBuf::from("nvcc"), Path::new(&toolkit).join("bin/nvcc")] {
+    let search_path = env::var_os("PATH").unwrap_or_default();
+    for folder in env::split_paths(&search_path).chain([Path::new(&toolkit).join("bin")]) {
+        let nvcc = folder.join("nvcc");
         let Ok(output) = Command::new(&nvcc).arg("--list-gpu-arch").output() else { continue };
+        println!("cargo::rerun-if-changed={}", nvcc.display());
         let listed = String::from_utf8_lossy(&output.stdout);
         let known = |number: &u32| listed.lines().any(|line| line == format!("compute_{number}"));
         let architectures: Vec<_> = ARCHITECTURES.into_iter().filter(known).collect();
@@ -76,7 +88,21 @@ fn find_nvcc() -> Result<(PathBuf, Vec<u32>), String> {
     Err(format!("nvcc is neither on PATH nor in {toolkit}/bin"))
 }
 
-fn compile(nvcc: &Path, architectures: &[u32], strict: bool, unit: &Path, image: &Path) {
+/// Where the image of exactly these inputs is kept. Cargo gives each set of features, and clippy, an
+/// `OUT_DIR` of its own, so the cache lies above them all, in the profile's folder.
+fn cache_entry(out: &Path, command: &Command, sources: &[PathBuf], unit: &Path) -> PathBuf {
+    let mut hasher = DefaultHasher::new();
+    Command::new(command.get_program()).arg("--version").output().unwrap().stdout.hash(&mut hasher);
+    command.get_args().for_each(|argument| argument.hash(&mut hasher));
+    for path in sources.iter().map(PathBuf::as_path).chain([unit]) {
+        fs::read(path).unwrap().hash(&mut hasher);
+    }
+    let folder = out.ancestors().nth(3).unwrap_or(out).join("kernels");
+    fs::create_dir_all(&folder).unwrap();
+    folder.join(format!("{:016x}.fatbin", hasher.finish()))
+}
+
+fn compile_command(nvcc: &Path, architectures: &[u32], strict: bool) -> Command {
     let mut command = Command::new(nvcc);
     // No fast math: the samplers must divide and round as the CPU does.
     command.args(["--fatbin", "-std=c++17", "-O3", "--threads=0", "-I."]);
@@ -88,9 +114,12 @@ fn compile(nvcc: &Path, architectures: &[u32], strict: bool, unit: &Path, image:
     if strict {
         command.arg("-Werror=all-warnings");
     }
-    let status = command.arg("-o").arg(image).arg(unit).status().unwrap();
+    command
+}
+
+fn compile(command: &mut Command) {
     assert!(
-        status.success(),
+        command.status().unwrap().success(),
         "nvcc failed on the kernels. They need CUDA 11.8 or later; \
          `--no-default-features` builds for the CPU alone"
     );
