@@ -66,6 +66,38 @@ impl Write for Replacement {
     }
 }
 
+/// Takes every byte even after a failure, which only `commit` reports. Other ranks that are sending
+/// their parts of a file would otherwise wait for good.
+pub struct Patient(Result<Replacement>);
+
+impl Patient {
+    pub fn new(file: Result<Replacement>) -> Self {
+        Patient(file)
+    }
+
+    pub fn commit(self) -> Result<()> {
+        self.0?.commit()
+    }
+
+    fn attempt(&mut self, action: impl FnOnce(&mut Replacement) -> std::io::Result<()>) {
+        if let Ok(Err(error)) = self.0.as_mut().map(action) {
+            self.0 = Err(error.into());
+        }
+    }
+}
+
+impl Write for Patient {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.attempt(|file| file.write_all(bytes));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.attempt(Replacement::flush);
+        Ok(())
+    }
+}
+
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

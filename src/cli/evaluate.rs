@@ -1,18 +1,19 @@
 //! `vrgnn evaluate`.
 
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
 use vrgnn::config::spelling;
-use vrgnn::data::{Metric, Split};
+use vrgnn::data::{Dataset, Metric, Split};
 use vrgnn::machine::CountingAllocator;
-use vrgnn::model::{ClassScore, Model, Scores};
+use vrgnn::model::{ClassScore, Model, Scores, SplitMatch};
+use vrgnn::train::Origin;
 use vrgnn::train::folder::model_path;
 
 use super::data::DataArgs;
-use super::output::{Output, figure};
+use super::output::{Output, figure, remark};
 use super::predict::warn_of_direction;
 use super::progress::Bar;
 use super::settings::{MachineSettings, announce_placement, start_machine};
@@ -43,24 +44,35 @@ pub fn run(evaluate: Evaluate, output: Output) -> Result<()> {
     let dataset = evaluate.data.open(machine.memory_limit)?;
     warn_of_direction(&model, &dataset);
     let trained_on = if dataset.splits.len() > 1 { model.description.split } else { 0 };
-    let parts = dataset.split(evaluate.split.unwrap_or(trained_on))?.parts();
+    let split = dataset.split(evaluate.split.unwrap_or(trained_on))?;
+    let parts = split.parts();
+    let split_match = match_split(&evaluate.run, &model, &dataset, split);
+    // Whoever names a split knows that it is another one.
+    let is_withheld = split_match == Some(SplitMatch::Leaking) && evaluate.split.is_none();
     let metric = evaluate.metric.unwrap_or(model.description.metric);
     model.description.metric = metric;
-    let (scores, plan) = model.evaluate((&dataset, &machine), &parts, &mut Bar::of_rows())?;
+    let (mut scores, plan) = model.evaluate((&dataset, &machine), &parts, &mut Bar::of_rows())?;
 
     announce_placement(plan.placement, &machine);
+    warn_of_split(split_match, is_withheld);
+    if is_withheld {
+        scores[1..].fill(Scores::default());
+    }
+    let is_other = split_match.is_some_and(|found| found != SplitMatch::Same);
     let names = &model.description.class_names;
     let mut record = json!({"event": "done", "metric": metric, "device": machine.device});
     record["placement"] = json!(plan.placement);
+    record["own_split"] = json!(split_match.map(|found| found == SplitMatch::Same));
     record["peak_bytes"] = json!(CountingAllocator::peak());
     let mut text = format!("{:<6}{:>10}{:>10}{:>10}", "", "nodes", spelling(metric), "loss");
     for ((part, nodes), scores) in Split::PARTS.iter().zip(parts).zip(&scores) {
         record[part] = json!(scores.score);
         record[format!("{part}_loss")] = json!(scores.loss);
         record["classes"][part] = names.iter().zip(&scores.classes).map(named).collect();
+        let caveat = if is_other { "  (not the run's split)" } else { "" };
         write!(
             text,
-            "\n{part:<6}{:>10}{:>10}{:>10}",
+            "\n{part:<6}{:>10}{:>10}{:>10}{caveat}",
             nodes.len(),
             figure(scores.score),
             figure(scores.loss)
@@ -72,6 +84,37 @@ pub fn run(evaluate: Evaluate, output: Output) -> Result<()> {
         write!(text, "\n\nby class, on {part}:{}", class_table(names, scores, metric)?)?;
     }
     output.result(&record, text)
+}
+
+/// `None` if nothing says what the model was trained on.
+fn match_split(run: &Path, model: &Model, dataset: &Dataset, split: &Split) -> Option<SplitMatch> {
+    let description = &model.description;
+    if let Some(trained) = &description.training_nodes {
+        return Some(trained.compare(dataset, split));
+    }
+    // A model of version 1 has no record of its own, but its run's folder has the data's fingerprint.
+    let is_same = Origin::read(run).ok()?.fingerprint == dataset.fingerprint
+        && dataset.split(description.split).is_ok_and(|own| *own.train == *split.train);
+    Some(if is_same { SplitMatch::Same } else { SplitMatch::Other })
+}
+
+fn warn_of_split(split_match: Option<SplitMatch>, is_withheld: bool) {
+    const REMEDY: &str = "a split column in the node table keeps each node's part";
+    match split_match {
+        Some(SplitMatch::Same) => {}
+        Some(SplitMatch::Leaking) => remark(format_args!(
+            "warning: this is another split than the run's, and the model was trained on some of its \
+             validation and test nodes, so their scores {}; {REMEDY}",
+            if is_withheld { "are left out" } else { "are too high" }
+        )),
+        Some(SplitMatch::Other) => remark(format_args!(
+            "warning: this is another split than the run's, so its scores are fair only if the model \
+             was trained on none of its validation and test nodes; {REMEDY}"
+        )),
+        None => remark(
+            "this model does not record its split, so these test nodes may have been training nodes",
+        ),
+    }
 }
 
 fn named((name, score): (&String, &ClassScore)) -> Value {

@@ -15,6 +15,7 @@ mod settings;
 mod signals;
 mod study;
 mod train;
+mod train_warnings;
 mod variance;
 
 use std::process::ExitCode;

@@ -9,7 +9,7 @@ use serde_json::json;
 use vrgnn::config::Usage;
 use vrgnn::data::wording::counted;
 use vrgnn::data::{Dataset, npy_header, read_node_list};
-use vrgnn::files::Replacement;
+use vrgnn::files::{Replacement, refuse_overlap, resolved};
 use vrgnn::machine::CountingAllocator;
 use vrgnn::model::{Description, Model, Outputs, argmax, sigmoid, softmax};
 use vrgnn::train::folder::model_path;
@@ -49,20 +49,6 @@ fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }
 
-/// Refuses to replace a file that this command may read.
-fn refuse_input(path: &Path, predict: &Predict) -> Result<()> {
-    let Ok(existing) = path.canonicalize() else { return Ok(()) };
-    let DataArgs { data, options } = &predict.data;
-    let inputs = [data, &predict.nodes, &options.features, &options.label_file];
-    let mut inputs = inputs.into_iter().flatten().filter_map(|input| input.canonicalize().ok());
-    ensure!(
-        !inputs.any(|input| existing.starts_with(input)),
-        "{} is among the inputs, and would be lost; write the predictions somewhere else",
-        path.display()
-    );
-    Ok(())
-}
-
 pub fn warn_of_direction(model: &Model, dataset: &Dataset) {
     if model.description.directed != dataset.provenance.options.is_directed() {
         let (trained, imported) =
@@ -80,11 +66,17 @@ pub fn run(predict: Predict, output: Output) -> Result<()> {
         is_csv || has_extension(out, "npy"),
         Usage(format!("--out {} must end in .csv or .npy", out.display()))
     );
-    if embeddings.as_ref().is_some_and(|path| !has_extension(path, "npy") || path == out) {
+    if embeddings
+        .as_ref()
+        .is_some_and(|path| !has_extension(path, "npy") || resolved(path) == resolved(out))
+    {
         bail!(Usage("--embeddings needs a .npy file of its own".to_owned()));
     }
-    [out].into_iter().chain(embeddings).try_for_each(|path| refuse_input(path, &predict))?;
-    let model = Model::load(&model_path(&predict.run)?)?;
+    let model_file = model_path(&predict.run)?;
+    let mut inputs = predict.data.source()?.files();
+    inputs.extend(predict.nodes.iter().chain([&model_file]).cloned());
+    [out].into_iter().chain(embeddings).try_for_each(|path| refuse_overlap(path, &inputs))?;
+    let model = Model::load(&model_file)?;
     let machine = start_machine(&predict.machine.0)?;
     let dataset = predict.data.open(machine.memory_limit)?;
     warn_of_direction(&model, &dataset);

@@ -7,7 +7,6 @@ use vrgnn::backend::Timings;
 use vrgnn::cluster::World;
 use vrgnn::config::{Bytes, Config, DeviceChoice, SamplerKind, Usage, spelling};
 use vrgnn::data::wording::counted;
-use vrgnn::model::Model;
 use vrgnn::train::{Epoch, Event, Observer, Origin, Outcome, Run, RunFolder, Saved, Task};
 
 use super::data::{self, DataArgs};
@@ -16,6 +15,7 @@ use super::profile::Profile;
 use super::progress::Bar;
 use super::settings::{Settings, announce_placement, start_machine_among};
 use super::signals;
+use super::train_warnings::{warn_of_imbalance, warn_of_initial_model};
 
 /// The settings that a resumed run may change, because they leave its past as it was.
 const CHANGEABLE: [&str; 9] = [
@@ -76,7 +76,7 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
         None => train.settings.resolve()?,
     };
     let out = train.out.as_deref().filter(|_| world.is_first());
-    out.filter(|_| !train.force).map_or(Ok(()), RunFolder::check_vacant)?;
+    out.map_or(Ok(()), |path| RunFolder::check_way(path, train.force))?;
     let machine = start_machine_among(world, &config)?;
     let source = match &expected {
         Some(origin) if train.data.data.is_none() => origin.source.clone(),
@@ -95,7 +95,13 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
         .map(std::path::absolute)
         .transpose()
         .context("cannot find the --init file")?;
-    let task = Task::among(world, &dataset, &Config { init, ..machine.settle(&config) })?;
+    let task = Task::among(
+        world,
+        &dataset,
+        &Config { init, ..machine.settle(&config) },
+        checkpoint.as_ref(),
+    )?;
+    let is_new = checkpoint.is_none();
     check_agreement(&task)?;
     let run = Run::new(&task, &machine, checkpoint)?;
     if let Some(folder) = &mut folder {
@@ -120,16 +126,24 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
     }
     announce_placement(run.plan().placement, &machine);
     announce(&task);
+    if is_new {
+        warn_of_initial_model(&task)?;
+    }
 
     let profile = train.profile.then(Profile::default);
-    let mut terminal = Terminal { output, bar: Bar::new("steps"), profile };
+    let mut terminal = Terminal { output, bar: Bar::new("steps"), profile, failure: None };
     if train.out.is_some() || train.resume.is_some() {
         signals::listen();
     }
     let outcome = run.finish(folder.as_mut(), &mut terminal);
     drop(terminal.bar);
-    terminal.profile.map_or(Ok(()), |profile| profile.print(output))?;
-    conclude(&task, &outcome?, folder.as_ref(), output)
+    let outcome = match (outcome, &terminal.failure) {
+        (Err(error), Some(failure)) => bail!("{failure:#}; {error:#}"),
+        (outcome, _) => outcome,
+    };
+    let profiled = terminal.profile.map_or(Ok(()), |profile| profile.print(output));
+    conclude(&task, outcome?, folder.as_ref(), output)?;
+    terminal.failure.map_or(profiled, Err)
 }
 
 /// Ranks that differ in any of this would hang, or train nonsense.
@@ -186,19 +200,6 @@ fn announce(task: &Task) {
             "warning: --fanout lists {listed} numbers, and the model has {layers}; --layers sets its depth"
         ));
     }
-    // Any other file of weights has no names to compare.
-    if let Some(Model { description: initial, .. }) =
-        config.init.as_ref().and_then(|path| Model::load(path).ok())
-    {
-        let features = initial.feature_names.as_ref().zip(task.description.feature_names.as_ref());
-        if initial.class_names != task.description.class_names
-            || features.is_some_and(|(a, b)| a != b)
-        {
-            remark(
-                "warning: the --init model has other class or feature names, or another order; its weights are taken by position",
-            );
-        }
-    }
     if config.patience.is_some() && (split.val.is_empty() || config.eval_every == 0) {
         remark("warning: --patience does nothing without validation scores along the way");
     }
@@ -206,7 +207,7 @@ fn announce(task: &Task) {
 
 fn conclude(
     task: &Task,
-    outcome: &Outcome,
+    outcome: Outcome,
     folder: Option<&RunFolder>,
     output: Output,
 ) -> Result<()> {
@@ -222,7 +223,8 @@ fn conclude(
             summary.best_epoch
         ));
     }
-    output.result(
+    warn_of_imbalance(task, summary.val);
+    let printed = output.result(
         &Event::Done(summary),
         format_args!(
             "{} at epoch {}: val {}, test {}\nfinal training loss {}, peak memory {}",
@@ -233,8 +235,13 @@ fn conclude(
             figure(summary.train_loss),
             Bytes(summary.peak_bytes),
         ),
-    )?;
-    folder.map_or(Ok(()), |folder| vrgnn::report::run::write(task, outcome, folder))?;
+    );
+    let reported =
+        folder.map_or(Ok(()), |folder| vrgnn::report::run::write(task, &outcome, folder));
+    if let Some(error) = outcome.unsaved {
+        return Err(error.context("training has finished, and only this is not saved"));
+    }
+    printed.and(reported)?;
     match folder {
         Some(folder) => remark(format_args!("the run is in {}", folder.path().display())),
         None => remark("nothing was saved; --out RUN keeps the model"),
@@ -246,6 +253,8 @@ struct Terminal {
     output: Output,
     bar: Bar,
     profile: Option<Profile>,
+    /// Why results cannot be printed. It stops the run as Ctrl-C does, with a checkpoint.
+    failure: Option<anyhow::Error>,
 }
 
 impl Observer for Terminal {
@@ -265,7 +274,13 @@ impl Observer for Terminal {
         let Epoch { epoch, loss, val, train_seconds, .. } = *record;
         let text =
             format!("epoch {epoch:>3}  loss {loss:.4}  val {}  {train_seconds:.3} s", figure(val));
-        self.bar.above(|| self.output.result(&Event::Epoch(*record), text))
+        let printed = self.bar.above(|| self.output.result(&Event::Epoch(*record), text));
+        self.failure = self.failure.take().or(printed.err());
+        Ok(())
+    }
+
+    fn could_not_save(&mut self, error: &anyhow::Error) {
+        self.bar.above(|| remark(format_args!("warning: {error:#}; training goes on")));
     }
 
     fn profiles(&self) -> bool {
@@ -277,6 +292,6 @@ impl Observer for Terminal {
     }
 
     fn interrupted(&self) -> bool {
-        signals::stop_requested()
+        signals::stop_requested() || self.failure.is_some()
     }
 }

@@ -66,13 +66,13 @@ settings! {
         /// How a layer combines a node with its neighbours
         model: ModelKind => ModelKind = ModelKind::Sage;
         /// Aggregation layers
-        #[arg(value_name = "N", value_parser = count::<usize, 256>)]
+        #[arg(value_name = "N", value_parser = count::<usize, MOST_LAYERS>)]
         layers: usize => usize = 2;
         /// Dense steps after each aggregation
-        #[arg(value_name = "N", value_parser = count::<usize, 64>)]
+        #[arg(value_name = "N", value_parser = count::<usize, MOST_DENSE_LAYERS>)]
         dense_layers: usize => usize = 1;
         /// Width of every inner layer
-        #[arg(value_name = "N", value_parser = count::<usize, 1_000_000>)]
+        #[arg(value_name = "N", value_parser = count::<usize, MOST_HIDDEN>)]
         hidden: usize => usize = 128;
         /// Normalisation before each activation
         norm: Norm => Norm = Norm::Layer;
@@ -148,6 +148,9 @@ settings! {
         /// Start from the weights in this file
         #[arg(value_name = "FILE.safetensors")]
         init: PathBuf => Option<PathBuf> = None;
+        /// Scale the features as the --init model did, in place of --normalize
+        #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        keep_scaling: bool => bool = false;
         /// Fixes the initial weights, the batches, the samples and the dropout masks
         #[arg(value_name = "N", value_parser = clap::value_parser!(u64).range(..=i64::MAX as u64))]
         seed: u64 => u64 = 0;

@@ -86,6 +86,9 @@ pub fn spelling(choice: impl ValueEnum) -> String {
     choice.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }
 
+pub const MOST_LAYERS: u32 = 256;
+pub const MOST_DENSE_LAYERS: u32 = 64;
+pub const MOST_HIDDEN: u32 = 1_000_000;
 /// Counts stay below `u32::MAX`, which kernels use for "none".
 pub(super) const MOST_COUNT: u32 = u32::MAX - 1;
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::backend::*;
 use crate::config::{Config, EstimatorKind};
-use crate::sampler::{HopCapacity, Sample};
+use crate::sampler::{HopPlan, Sample};
 
 /// One layer's state.
 pub enum Estimator<M: Memory> {
@@ -63,10 +63,11 @@ impl<M: Memory> Estimator<M> {
         config: &Config,
         beta: Beta,
         graph_nodes: usize,
-        hop: HopCapacity,
+        plan: &HopPlan,
         width: usize,
     ) -> Result<Self> {
         let kind = config.estimator;
+        let hop = plan.capacity;
         let by_row =
             |memory: &mut M| Matrix::with_precision(memory, hop.rows, width, Precision::F32);
         Ok(match kind {
@@ -86,7 +87,7 @@ impl<M: Memory> Estimator<M> {
                         memory,
                         home,
                         graph_nodes,
-                        hop.rows,
+                        plan.ring_rows,
                         width,
                         lifetime,
                     )?,

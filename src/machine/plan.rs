@@ -33,7 +33,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub(super) fn new(placement: Placement) -> Self {
+    pub(crate) fn new(placement: Placement) -> Self {
         Plan { placement, bytes: BTreeMap::new() }
     }
 

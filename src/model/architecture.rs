@@ -55,7 +55,7 @@ pub struct Tensor {
     pub shape: Vec<usize>,
     start: usize,
     /// The tensor is runs of this many values, each padded in the flat vector.
-    run: usize,
+    pub run: usize,
 }
 
 impl Tensor {
@@ -89,6 +89,15 @@ impl Architecture {
             features,
             classes,
         }
+    }
+
+    /// Each way in which this differs from `other`, as in "hidden 64 against 128 here".
+    pub fn differences(&self, other: &Self) -> Vec<String> {
+        let other = serde_json::json!(other);
+        let own = serde_json::json!(self);
+        let entries = own.as_object().into_iter().flatten();
+        let differing = entries.filter(|&(key, value)| *value != other[key]);
+        differing.map(|(key, value)| format!("{key} {value} against {} here", other[key])).collect()
     }
 
     pub fn own_row(&self) -> OwnRow {

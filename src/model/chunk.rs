@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::inputs::{fill_with, scale_rules};
 use super::table::staging;
-use super::{Subject, Table};
+use super::{NodeSet, Subject, Table};
 use crate::backend::*;
 use crate::config::ModelKind;
 use crate::data::Graph;
@@ -14,7 +14,9 @@ use crate::read_ahead::read_ahead;
 
 pub struct Chunk<M: Memory> {
     capacity: usize,
-    nodes: Vec<u32>,
+    /// As they were asked for, repeats included.
+    asked: Vec<u32>,
+    nodes: NodeSet,
     nodes_on_device: M::Buffer<u32>,
     count: M::Buffer<u32>,
     staged: Option<StagedBlock<M>>,
@@ -24,6 +26,8 @@ pub struct Chunk<M: Memory> {
 /// the chunk's nodes and then one for each edge: in a graph that needs staging, few would repeat.
 struct StagedBlock<M: Memory> {
     graph: Graph,
+    /// By node, for an excerpt, whose outermost nodes lack their edges.
+    degrees: Option<Vec<usize>>,
     model: ModelKind,
     sources: Vec<u32>,
     /// Edge e has column e.
@@ -34,7 +38,7 @@ struct StagedBlock<M: Memory> {
 
 impl Subject<'_> {
     pub(super) fn chunk_rows(&self) -> usize {
-        self.placement.chunk_rows.min(self.dataset.graph.nodes())
+        self.placement.chunk_rows.min(self.graph().nodes())
     }
 
     /// The most sources that a staged chunk has. Any one node fits.
@@ -60,18 +64,34 @@ impl<M: Memory> Chunk<M> {
             let scales = Scales::new(memory, capacity, sources)?;
             let rows = staging(memory, sources, width)?;
             let sources = Vec::with_capacity(sources);
-            anyhow::Ok(StagedBlock { graph: graph.clone(), model, sources, edges, scales, rows })
+            let degree = |node| subject.degree(graph, node as u32);
+            let degrees = subject.excerpt.map(|_| (0..graph.nodes()).map(degree).collect());
+            anyhow::Ok(StagedBlock {
+                graph: graph.clone(),
+                degrees,
+                model,
+                sources,
+                edges,
+                scales,
+                rows,
+            })
         });
         Ok(Chunk {
             capacity,
-            nodes: Vec::with_capacity(capacity),
+            asked: Vec::with_capacity(capacity),
+            nodes: NodeSet::default(),
             staged: staged.transpose()?,
             nodes_on_device: memory.allocate(capacity)?,
             count: memory.allocate(1)?,
         })
     }
 
-    pub fn nodes(&self) -> &[u32] {
+    pub fn asked(&self) -> &[u32] {
+        &self.asked
+    }
+
+    /// The node of each row.
+    pub fn nodes(&self) -> &NodeSet {
         &self.nodes
     }
 
@@ -99,8 +119,9 @@ impl<M: Memory> Chunk<M> {
                 sources <= staged.edges.capacity
             })
         };
-        self.nodes.clear();
-        self.nodes.extend(std::iter::from_fn(|| nodes.next_if(&mut fits)).take(self.capacity));
+        self.asked.clear();
+        self.asked.extend(std::iter::from_fn(|| nodes.next_if(&mut fits)).take(self.capacity));
+        self.nodes = NodeSet::new(self.asked.clone());
         if self.nodes.is_empty() {
             return Ok(false);
         }
@@ -113,7 +134,7 @@ impl<M: Memory> Chunk<M> {
 
 impl<M: Memory> StagedBlock<M> {
     fn fill(&mut self, memory: &mut M, nodes: &[u32], table: &Table<M>) -> Result<()> {
-        let StagedBlock { graph, sources, edges, scales, rows, .. } = self;
+        let StagedBlock { graph, degrees, sources, edges, scales, rows, .. } = self;
         let list = |node: usize| graph.offsets[node] as usize..graph.offsets[node + 1] as usize;
         read_ahead(&graph.neighbors, nodes, |node| [list(node as usize)]);
         sources.clear();
@@ -127,8 +148,12 @@ impl<M: Memory> StagedBlock<M> {
         table.read_ahead(sources);
         table.stage(memory, sources, rows)?;
         let [row, column] = scale_rules(self.model);
-        fill_with(memory, &mut scales.row, nodes.len(), |r| row(graph, nodes[r]))?;
-        fill_with(memory, &mut scales.column, sources.len(), |c| column(graph, sources[c]))?;
+        let degree = |node: u32| match &*degrees {
+            Some(degrees) => degrees[node as usize],
+            None => graph.neighbors_of(node).len(),
+        };
+        fill_with(memory, &mut scales.row, nodes.len(), |r| row(degree(nodes[r])))?;
+        fill_with(memory, &mut scales.column, sources.len(), |c| column(degree(sources[c])))?;
         memory.write(&mut edges.offsets, 0, &offsets)
     }
 }

@@ -1,99 +1,23 @@
-//! `model.safetensors`, and what it shares with checkpoints.
+//! `model.safetensors`.
 
-use std::collections::HashMap;
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use half::{bf16, f16};
-use memmap2::Mmap;
-use safetensors::tensor::{Metadata, TensorView};
-use safetensors::{Dtype, SafeTensors};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use safetensors::Dtype;
+use safetensors::tensor::TensorView;
+use sha2::{Digest, Sha256};
 
-use super::{Architecture, Description, Model, Scaling};
-use crate::config::Config;
+use super::{Architecture, Description, Envelope, Model, Scaling, TensorFile};
+use crate::config::{MOST_DENSE_LAYERS, MOST_HIDDEN, MOST_LAYERS};
+use crate::data::wording::quoted;
 
-const MODEL_VERSION: u32 = 1;
-/// The only metadata key, because several are written in no fixed order.
-const KEY: &str = "vrgnn";
-
-#[derive(Serialize, serde::Deserialize)]
-struct Versioned<T> {
-    format: String,
-    version: u32,
-    #[serde(flatten)]
-    contents: T,
-}
-
-/// A mapped safetensors file whose header is sound.
-pub struct TensorFile {
-    pub path: PathBuf,
-    pub bytes: Mmap,
-    data_start: usize,
-    header: Metadata,
-}
+const FORMAT: &str = "model";
+/// Version 2 has keys that a reader of version 1 would ignore.
+const VERSION: u32 = 2;
+const CHECKSUM: &str = "checksum";
 
 impl TensorFile {
-    pub fn open(path: &Path) -> Result<Self> {
-        let failure = || format!("cannot read {}", path.display());
-        ensure!(!path.is_dir(), "{}: it is a folder, not a .safetensors file", failure());
-        let file = File::open(path).with_context(failure)?;
-        // SAFETY: vrgnn replaces these files by renaming, and never changes one in place.
-        let bytes = unsafe { Mmap::map(&file) }.with_context(failure)?;
-        let (header_len, header) = SafeTensors::read_metadata(&bytes).map_err(|error| {
-            anyhow::anyhow!(
-                "{} is damaged, or is not a safetensors file ({error}); copy or write it again",
-                path.display()
-            )
-        })?;
-        Ok(TensorFile { path: path.to_owned(), bytes, data_start: 8 + header_len, header })
-    }
-
-    /// The metadata for a file of this format.
-    pub fn metadata(
-        format: &str,
-        version: u32,
-        contents: &impl Serialize,
-    ) -> Result<Option<HashMap<String, String>>> {
-        let text =
-            serde_json::to_string(&Versioned { format: format.to_owned(), version, contents })?;
-        Ok(Some(HashMap::from([(KEY.to_owned(), text)])))
-    }
-
-    /// The inverse of [`TensorFile::metadata`], for versions up to `newest`.
-    pub fn contents<T: DeserializeOwned>(&self, format: &str, newest: u32) -> Result<T> {
-        let path = self.path.display();
-        let text = self.header.metadata().as_ref().and_then(|metadata| metadata.get(KEY));
-        let text = text.with_context(|| {
-            format!("{path} is not a vrgnn {format}; to train from other weights, use --init")
-        })?;
-        let damaged = || format!("{path} is damaged");
-        let found: Versioned<serde_json::Value> =
-            serde_json::from_str(text).with_context(damaged)?;
-        ensure!(found.format == format, "{path} is a {}, not a {format}", found.format);
-        ensure!(
-            (1..=newest).contains(&found.version),
-            "{path} is a {format} of version {}, and this vrgnn reads up to {newest}; install a newer one",
-            found.version
-        );
-        serde_json::from_value(found.contents).with_context(damaged)
-    }
-
-    /// The type and bytes of a tensor that must have this shape.
-    pub fn tensor(&self, name: &str, shape: &[usize]) -> Result<(Dtype, &[u8])> {
-        let path = self.path.display();
-        let info =
-            self.header.info(name).with_context(|| format!("{path} has no tensor `{name}`"))?;
-        ensure!(
-            info.shape == shape,
-            "{path}: `{name}` has the shape {:?}, and the model needs {shape:?}",
-            info.shape
-        );
-        Ok((info.dtype, &self.bytes[self.data_start..][info.data_offsets.0..info.data_offsets.1]))
-    }
-
     fn weights(&self, architecture: &Architecture) -> Result<Vec<f32>> {
         let (path, tensors) = (self.path.display(), architecture.tensors());
         // Shapes first: they prove that the flat vector is no larger than the file warrants.
@@ -101,13 +25,16 @@ impl TensorFile {
             .iter()
             .map(|tensor| self.tensor(&tensor.name, &tensor.shape))
             .collect::<Result<Vec<_>>>()?;
-        let is_parameter = |name: &str| name.starts_with("layers.") || name.starts_with("head.");
-        let mut names = self.header.offset_keys().into_iter();
-        if let Some(name) = names
-            .find(|name| is_parameter(name) && tensors.iter().all(|tensor| tensor.name != *name))
+        // A file from elsewhere may hold more than a model.
+        let is_parameter = |name: &str| {
+            self.has_envelope() || name.starts_with("layers.") || name.starts_with("head.")
+        };
+        let has_place = |name: &str| tensors.iter().any(|tensor| tensor.name == name);
+        if let Some(name) = self.names().iter().find(|name| is_parameter(name) && !has_place(name))
         {
-            bail!("{path} has the tensor `{name}`, for which the model has no place");
+            bail!("{path} has the tensor {}, for which the model has no place", quoted(name));
         }
+
         let mut flat = vec![0.0; architecture.flat_len()];
         for (tensor, (dtype, bytes)) in tensors.iter().zip(found) {
             let values = match dtype {
@@ -135,11 +62,32 @@ fn decode<const N: usize>(bytes: &[u8], value: fn([u8; N]) -> f32) -> Vec<f32> {
     bytes.as_chunks().0.iter().copied().map(value).collect()
 }
 
-/// The flat vector from any safetensors file that has the architecture's tensors.
-pub fn read_weights(path: &Path, architecture: &Architecture) -> Result<Vec<f32>> {
-    TensorFile::open(path)?.weights(architecture).map_err(|error| {
-        anyhow::anyhow!("{error:#}; --init needs the --model, --layers, --dense-layers, --hidden, --norm and --head of its weights")
-    })
+/// The weights that a run starts from.
+pub struct InitialWeights {
+    file: TensorFile,
+    /// Only a model that vrgnn wrote has one.
+    pub description: Option<Description>,
+}
+
+impl InitialWeights {
+    pub fn read(path: &Path) -> Result<Self> {
+        let file = TensorFile::read(path)?;
+        let model = file.has_envelope().then(|| Model::from_file(&file)).transpose()?;
+        Ok(InitialWeights { description: model.map(|model| model.description), file })
+    }
+
+    /// The flat vector, if the file has this architecture's tensors.
+    pub fn weights(&self, architecture: &Architecture) -> Result<Vec<f32>> {
+        self.file.weights(architecture).map_err(|error| {
+            let known = self.description.as_ref().map(|model| model.architecture);
+            let differences = known.map(|known| known.differences(architecture).join(", "));
+            let cause = differences.map(|list| format!(" (it has {list})")).unwrap_or_default();
+            anyhow!(
+                "{error:#}; --init needs the --model, --layers, --dense-layers, --hidden, --norm and \
+                 --head of its weights, and as many features and classes{cause}"
+            )
+        })
+    }
 }
 
 impl Description {
@@ -155,10 +103,9 @@ impl Description {
             }
             _ => true,
         };
-        Config::from_flags(&format!(
-            "--layers {layers} --dense-layers {dense_layers} --hidden {hidden}"
-        ))
-        .is_ok()
+        (1..=MOST_LAYERS as usize).contains(&layers)
+            && (1..=MOST_DENSE_LAYERS as usize).contains(&dense_layers)
+            && (1..=MOST_HIDDEN as usize).contains(&hidden)
             && (1..1 << 31).contains(&features)
             && classes > 0
             && classes == self.class_names.len()
@@ -169,30 +116,52 @@ impl Description {
 
 impl Model {
     pub fn load(path: &Path) -> Result<Self> {
-        let file = TensorFile::open(path)?;
-        let description: Description = file.contents("model", MODEL_VERSION)?;
+        Self::from_file(&TensorFile::read(path)?)
+    }
+
+    fn from_file(file: &TensorFile) -> Result<Self> {
+        let path = file.path.display();
+        let mut envelope = file.envelope(FORMAT, VERSION)?;
+        let recorded = envelope.contents.shift_remove(CHECKSUM);
+        let described = serde_json::to_vec(&envelope)?;
+        let description: Description = file.parse(envelope)?;
+        ensure!(description.is_sound(), "{path} is damaged: its description contradicts itself");
+        let model = Model { weights: file.weights(&description.architecture)?, description };
         ensure!(
-            description.is_sound(),
-            "{} is damaged: its description contradicts itself",
-            path.display()
+            recorded
+                .is_none_or(|recorded| recorded == checksum(&described, &model.tensor_values())),
+            "{path} is damaged: its checksum is wrong; copy it again, or if you have edited it, \
+             remove `{CHECKSUM}` from its metadata"
         );
-        Ok(Model { weights: file.weights(&description.architecture)?, description })
+        Ok(model)
+    }
+
+    fn tensor_values(&self) -> Vec<Vec<f32>> {
+        let tensors = self.description.architecture.tensors();
+        tensors.iter().map(|tensor| tensor.extract(&self.weights)).collect()
+    }
+
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let tensors = self.description.architecture.tensors();
+        let values = self.tensor_values();
+        let mut envelope = Envelope::new(FORMAT, VERSION, &self.description)?;
+        let described = serde_json::to_vec(&envelope)?;
+        envelope.contents.insert(CHECKSUM.to_owned(), checksum(&described, &values).into());
+        let views = tensors.iter().zip(&values).map(|(tensor, values)| {
+            let bytes = bytemuck::cast_slice(values);
+            Ok((&tensor.name, TensorView::new(Dtype::F32, tensor.shape.clone(), bytes)?))
+        });
+        Ok(safetensors::serialize(views.collect::<Result<Vec<_>>>()?, envelope.to_metadata()?)?)
     }
 
     pub fn save(&self, path: &Path) -> Result<()> {
-        let tensors = self.description.architecture.tensors();
-        let values: Vec<Vec<f32>> =
-            tensors.iter().map(|tensor| tensor.extract(&self.weights)).collect();
-        let views = tensors.iter().zip(&values).map(|(tensor, values)| {
-            Ok((
-                &tensor.name,
-                TensorView::new(Dtype::F32, tensor.shape.clone(), bytemuck::cast_slice(values))?,
-            ))
-        });
-        let metadata = TensorFile::metadata("model", MODEL_VERSION, &self.description)?;
-        crate::files::replace(
-            path,
-            safetensors::serialize(views.collect::<Result<Vec<_>>>()?, metadata)?,
-        )
+        crate::files::replace(path, self.to_bytes()?)
     }
+}
+
+/// It covers the meaning and not the bytes, so a file that another library has saved again passes.
+fn checksum(description: &[u8], tensors: &[Vec<f32>]) -> String {
+    let mut digest = Sha256::new_with_prefix(description);
+    tensors.iter().for_each(|values| digest.update(bytemuck::cast_slice::<f32, u8>(values)));
+    digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -57,7 +57,7 @@ impl<M: Memory> Inference<M> {
     /// A node's result does not depend on the subject's placement.
     pub fn new(memory: &mut M, architecture: &Architecture, subject: Subject) -> Result<Self> {
         memory.account_to(Part::Evaluation);
-        let (graph, placement) = (&subject.dataset.graph, subject.placement);
+        let (graph, placement) = (subject.graph(), subject.placement);
         let tables = (1..architecture.layers.min(3))
             .map(|_| Table::new(memory, placement.tables, graph.nodes(), architecture.hidden));
         let tables = tables.collect::<Result<_>>()?;
@@ -116,16 +116,15 @@ impl<B: Backend> Inference<B> {
                     ),
                 }
                 layer.forward(backend, chunk.rows(), &self.weights, None);
-                let nodes = chunk.nodes();
+                let nodes = chunk.asked();
                 if index < last {
                     chunk.store(backend, layer.output(), &mut self.tables[index % 2])?;
                 } else {
                     let (step, input) = layer.last_input();
-                    let logits =
-                        unpadded(&layer.output().read(backend, nodes.len())?, step.outputs);
+                    let logits = asked_rows(backend, chunk, layer.output(), step.outputs)?;
                     ensure!(logits.iter().all(|logit| logit.is_finite()), NotFinite);
                     let embeddings = match query.embeddings {
-                        true => unpadded(&input.read(backend, nodes.len())?, step.part_width),
+                        true => asked_rows(backend, chunk, input, step.part_width)?,
                         false => Vec::new(),
                     };
                     (query.receive)(Outputs { nodes, logits: &logits, embeddings: &embeddings })?;
@@ -138,8 +137,20 @@ impl<B: Backend> Inference<B> {
     }
 }
 
-fn unpadded(values: &[f32], width: usize) -> Vec<f32> {
-    let mut unpadded = Vec::with_capacity(values.len() / padded(width) * width);
-    values.chunks(padded(width)).for_each(|row| unpadded.extend_from_slice(&row[..width]));
-    unpadded
+/// The matrix's row for each node that the chunk was asked for, without the padding that follows
+/// each `part_width` columns.
+fn asked_rows<M: Memory>(
+    memory: &mut M,
+    chunk: &Chunk<M>,
+    matrix: &Matrix<M>,
+    part_width: usize,
+) -> Result<Vec<f32>> {
+    let values = matrix.read(memory, chunk.nodes().len())?;
+    let mut asked = Vec::with_capacity(chunk.asked().len() * matrix.width);
+    for &node in chunk.asked() {
+        let row = &values[chunk.nodes().row_of(node) * matrix.stride()..][..matrix.stride()];
+        row.chunks(padded(part_width))
+            .for_each(|part| asked.extend_from_slice(&part[..part_width]));
+    }
+    Ok(asked)
 }

@@ -4,26 +4,23 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::scaling::LOAD_VALUES;
-use super::{ScaledFeatures, Scaling, Table};
+use super::{Excerpt, ScaledFeatures, Scaling, Table};
 use crate::backend::*;
 use crate::config::ModelKind;
 use crate::data::{Dataset, FeaturePrecision, FeatureValues, Graph};
 use crate::machine::Placement;
 
-/// A node's row scale and column scale in [`Propagation`].
-pub(super) fn scale_rules(model: ModelKind) -> [fn(&Graph, u32) -> f32; 2] {
-    fn degree(graph: &Graph, node: u32) -> f64 {
-        graph.neighbors_of(node).len() as f64
-    }
+/// The row scale and the column scale in [`Propagation`] of a node of this degree.
+pub(super) fn scale_rules(model: ModelKind) -> [fn(usize) -> f32; 2] {
     match model {
-        ModelKind::Gcn => [|graph, node| (1.0 / (degree(graph, node) + 1.0).sqrt()) as f32; 2],
-        ModelKind::Sage => [|graph, node| (1.0 / degree(graph, node).max(1.0)) as f32, |_, _| 1.0],
+        ModelKind::Gcn => [|degree| (1.0 / (degree as f64 + 1.0).sqrt()) as f32; 2],
+        ModelKind::Sage => [|degree| (1.0 / degree.max(1) as f64) as f32, |_| 1.0],
     }
 }
 
 /// The row and column scales of [`Propagation`].
 pub fn propagation_scales(graph: &Graph, model: ModelKind) -> [Vec<f32>; 2] {
-    scale_rules(model).map(|rule| (0..graph.nodes() as u32).map(|node| rule(graph, node)).collect())
+    scale_rules(model).map(|rule| graph.degrees().map(rule).collect())
 }
 
 /// Sets the first `len` elements to a function of their index, in bounded host memory.
@@ -53,7 +50,7 @@ pub fn propagation<M: Memory>(
     let mut scales = Scales::new(memory, nodes, nodes)?;
     for (buffer, rule) in [&mut scales.row, &mut scales.column].into_iter().zip(scale_rules(model))
     {
-        fill_with(memory, buffer, nodes, |node| rule(graph, node as u32))?;
+        fill_with(memory, buffer, nodes, |node| rule(subject.degree(graph, node as u32)))?;
     }
     let columns = match subject.placement.edges {
         Home::Device => memory.share(&graph.neighbors)?,
@@ -76,6 +73,22 @@ pub struct Subject<'a> {
     /// The data set's column for each of the model's, if they differ.
     pub columns: Option<&'a [usize]>,
     pub placement: Placement,
+    /// If there is one, nodes are numbered as it numbers them.
+    pub excerpt: Option<&'a Excerpt>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn graph(&self) -> &'a Graph {
+        self.excerpt.map_or(&self.dataset.graph, |excerpt| &excerpt.graph)
+    }
+
+    /// The degree that scales a node of `graph`, which is the subject's or a part of it.
+    pub(super) fn degree(&self, graph: &Graph, node: u32) -> usize {
+        match self.excerpt {
+            Some(excerpt) => self.dataset.graph.neighbors_of(excerpt.nodes[node as usize]).len(),
+            None => graph.neighbors_of(node).len(),
+        }
+    }
 }
 
 pub struct Inputs<M: Memory> {
@@ -87,12 +100,15 @@ pub struct Inputs<M: Memory> {
 
 impl<M: Memory> Inputs<M> {
     pub fn new(memory: &mut M, subject: Subject, model: ModelKind) -> Result<Self> {
-        let (Dataset { graph, features, .. }, home) = (subject.dataset, subject.placement.features);
+        let graph = subject.graph();
+        let features = &subject.dataset.features;
+        let home = subject.placement.features;
         memory.account_to(Part::Data);
         let scaled = ScaledFeatures::of(subject);
         let (rows, width) = (graph.nodes(), scaled.width());
         let pending = *subject.scaling != Scaling::None
             || subject.columns.is_some()
+            || subject.excerpt.is_some()
             || memory.precision() != Precision::F32
             || features.precision() != FeaturePrecision::F32
             || home != Home::Device;

@@ -2,29 +2,37 @@
 
 mod architecture;
 mod chunk;
+mod excerpt;
 mod file;
 mod inference;
 mod inputs;
 mod layer;
+mod node_set;
 mod predict;
 mod reach;
 mod scaling;
 mod score;
 mod table;
+mod tensor_file;
+mod training_nodes;
 
 use serde::{Deserialize, Serialize};
 
 pub use architecture::{Architecture, DenseStep, Tensor};
 pub use chunk::Chunk;
-pub use file::{TensorFile, read_weights};
+pub use excerpt::Excerpt;
+pub use file::InitialWeights;
 pub use inference::{Inference, NotFinite, Outputs, Progress, Query};
 pub use inputs::{Inputs, Subject, fill_with, propagation, propagation_scales};
 pub use layer::{Layer, Pass, copy_preaggregated, layers};
+pub use node_set::NodeSet;
 pub use predict::working_bytes;
 pub use reach::Reach;
 pub use scaling::{ScaledFeatures, Scaling};
 pub use score::{ClassScore, Scorer, Scores, argmax, sigmoid, softmax};
 pub use table::{Table, staging};
+pub use tensor_file::{Envelope, TensorFile};
+pub use training_nodes::{SplitMatch, TrainingNodes};
 
 use crate::data::Metric;
 
@@ -43,6 +51,8 @@ pub struct Description {
     pub metric: Metric,
     /// Which of the data set's splits it was trained on.
     pub split: usize,
+    /// A model of version 1 does not say.
+    pub training_nodes: Option<TrainingNodes>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

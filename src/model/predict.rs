@@ -6,7 +6,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::scaling::LOAD_VALUES;
 use super::{
-    Description, Inference, Inputs, Model, Outputs, Progress, Query, Reach, Scorer, Scores, Subject,
+    Description, Excerpt, Inference, Inputs, Model, NotFinite, Outputs, Progress, Query, Reach,
+    Scorer, Scores, Subject,
 };
 use crate::backend::{Backend, Home, Memory};
 use crate::data::wording::{counted, quoted};
@@ -28,7 +29,7 @@ pub fn working_bytes(
         .max()
         .unwrap_or(0);
     // Two reaches at a time, each of a bit a node and layer and a list of targets, and an epoch's order.
-    let lists = subject.dataset.graph.nodes() * architecture.layers / 4 + 16 * scored_nodes;
+    let lists = subject.graph().nodes() * (architecture.layers + 1) / 4 + 16 * scored_nodes;
     let ranks =
         if model.metric == Metric::RocAuc { 8 * scored_nodes * architecture.classes } else { 0 };
     // A chunk's results on their way to the host, and its lists.
@@ -105,23 +106,53 @@ impl Model {
         })
     }
 
-    fn subject<'a>(&'a self, dataset: &'a Dataset, columns: Option<&'a [usize]>) -> Subject<'a> {
-        let (scaling, placement) = (&self.description.scaling, Placement::resident(1));
-        let largest_degree = dataset.graph.degrees().max().unwrap_or(0);
-        Subject { dataset, largest_degree, scaling, columns, placement }
-    }
+    /// Plans the inference of these nodes, of which `scored` are also to be scored.
+    fn prepare<'a>(
+        &'a self,
+        dataset: &'a Dataset,
+        machine: &'a Machine,
+        mut targets: Vec<u32>,
+        scored: usize,
+    ) -> Result<Prediction<'a>> {
+        /// An excerpt pays for its making only if it is a small part of the graph.
+        const EXCERPT_SHARE: usize = 8;
+        /// Making an excerpt precedes the plan, so its entries get a small part of any limit.
+        const LIMIT_BYTES_AN_ENTRY: u64 = 256;
+        let whole = &dataset.graph;
+        let room = machine.memory_limit.map_or_else(crate::host::free_memory, |limit| limit.0);
+        let most_entries =
+            (whole.nodes() / EXCERPT_SHARE).min((room / LIMIT_BYTES_AN_ENTRY) as usize);
+        let hops = self.description.architecture.layers;
+        let excerpt =
+            Excerpt::around(whole, &targets, hops, most_entries).filter(|_| !targets.is_empty());
+        if let Some(excerpt) = &excerpt {
+            targets.iter_mut().for_each(|node| *node = excerpt.nodes.row_of(*node) as u32);
+        }
 
-    fn plan(&self, subject: Subject, machine: &Machine) -> Result<Plan> {
-        let plan = Plan::choose(machine, None, |planner, placement| {
-            let subject = Subject { placement, ..subject };
-            planner.add_working(working_bytes(&self.description, machine, subject, 0));
+        let columns = self.feature_columns(dataset)?;
+        let graph = excerpt.as_ref().map_or(whole, |excerpt| &excerpt.graph);
+        let largest_degree = graph.degrees().max().unwrap_or(0);
+        let mut prediction = Prediction {
+            model: self,
+            dataset,
+            machine,
+            columns,
+            excerpt,
+            largest_degree,
+            targets,
+            plan: Plan::new(Placement::resident(1)),
+        };
+        prediction.plan = Plan::choose(machine, None, |planner, placement| {
+            let subject = Subject { placement, ..prediction.subject() };
+            planner.add_working(working_bytes(&self.description, machine, subject, scored));
             self.allocate(planner, subject).map(drop)
         })?;
-        plan.check(machine).map(|()| plan)
+        prediction.plan.check(machine)?;
+        Ok(prediction)
     }
 
-    /// Hands `receive` the exact outputs for these distinct nodes, in their order, and gives the
-    /// plan that it followed.
+    /// Hands `receive` the exact outputs for these nodes, in their order, and gives the plan that
+    /// it followed.
     pub fn predict(
         &self,
         (dataset, machine): (&Dataset, &Machine),
@@ -130,14 +161,7 @@ impl Model {
         progress: Progress,
         receive: &mut dyn FnMut(Outputs) -> Result<()>,
     ) -> Result<Plan> {
-        let columns = self.feature_columns(dataset)?;
-        let subject = self.subject(dataset, columns.as_deref());
-        let plan = self.plan(subject, machine)?;
-        let subject = Subject { placement: plan.placement, ..subject };
-        let reach = Reach::new(&dataset.graph, self.description.architecture.layers, nodes);
-        let query = Query { weights: &self.weights, reach: &reach, embeddings, progress, receive };
-        crate::with_backend!(machine, |backend| self.infer(backend, subject, query))?;
-        Ok(plan)
+        self.prepare(dataset, machine, nodes, 0)?.run(embeddings, progress, receive)
     }
 
     fn allocate<M: Memory>(
@@ -159,16 +183,66 @@ impl Model {
     /// The scores of each of these disjoint lists of labelled nodes.
     pub fn evaluate(
         &self,
-        on: (&Dataset, &Machine),
+        (dataset, machine): (&Dataset, &Machine),
         lists: &[&[u32]],
         progress: Progress,
     ) -> Result<(Vec<Scores>, Plan)> {
-        let labels = self.labels(on.0, lists)?;
+        let labels = self.labels(dataset, lists)?;
+        let scored = lists.iter().map(|list| list.len()).sum();
+        let prediction = self.prepare(dataset, machine, lists.concat(), scored)?;
         let mut scorer = Scorer::new(&self.description, &labels, None, lists);
-        let plan = self.predict(on, lists.concat(), false, progress, &mut |outputs| {
+        let plan = prediction.run(false, progress, &mut |outputs| {
             scorer.add(&outputs);
             Ok(())
         })?;
         Ok((scorer.finish(), plan))
+    }
+}
+
+/// An inference that is known to fit.
+struct Prediction<'a> {
+    model: &'a Model,
+    dataset: &'a Dataset,
+    machine: &'a Machine,
+    columns: Option<Vec<usize>>,
+    excerpt: Option<Excerpt>,
+    largest_degree: usize,
+    /// Numbered as in the subject.
+    targets: Vec<u32>,
+    plan: Plan,
+}
+
+impl Prediction<'_> {
+    fn subject(&self) -> Subject<'_> {
+        Subject {
+            dataset: self.dataset,
+            largest_degree: self.largest_degree,
+            scaling: &self.model.description.scaling,
+            columns: self.columns.as_deref(),
+            placement: self.plan.placement,
+            excerpt: self.excerpt.as_ref(),
+        }
+    }
+
+    fn run(
+        mut self,
+        embeddings: bool,
+        progress: Progress,
+        receive: &mut dyn FnMut(Outputs) -> Result<()>,
+    ) -> Result<Plan> {
+        let targets = std::mem::take(&mut self.targets);
+        let subject = self.subject();
+        let model = self.model;
+        let reach = &Reach::new(subject.graph(), model.description.architecture.layers, targets);
+        let receive = &mut |outputs: Outputs| {
+            let Some(excerpt) = subject.excerpt else { return receive(outputs) };
+            let nodes = outputs.nodes.iter().map(|&node| excerpt.nodes[node as usize]);
+            receive(Outputs { nodes: &Vec::from_iter(nodes), ..outputs })
+        };
+        let query = Query { weights: &model.weights, reach, embeddings, progress, receive };
+        match crate::with_backend!(self.machine, |backend| model.infer(backend, subject, query)) {
+            Err(error) if error.is::<NotFinite>() => Err(subject.overflow_cause().unwrap_or(error)),
+            result => result.map(|()| self.plan),
+        }
     }
 }

@@ -18,12 +18,17 @@ fn members((index, &word): (usize, &u64)) -> impl Iterator<Item = u32> + use<> {
     rests.take_while(|&rest| rest != 0).map(move |rest| 64 * index as u32 + rest.trailing_zeros())
 }
 
-/// These nodes and, unless they are all that there are, their neighbours.
-fn grown(graph: &Graph, nodes: impl ParallelIterator<Item = u32>, are_all: bool) -> Vec<u64> {
+/// One bit a node, set for the nodes that `listed` gives for each of `nodes`, and for those themselves.
+fn marked<'a>(
+    graph: &Graph,
+    nodes: impl ParallelIterator<Item = u32>,
+    listed: impl Fn(u32) -> &'a [u32] + Sync,
+) -> Vec<u64> {
     let words = Vec::from_iter((0..graph.nodes().div_ceil(64)).map(|_| AtomicU64::new(0)));
     nodes.for_each(|node| {
-        for &node in if are_all { &[] } else { graph.neighbors_of(node) }.iter().chain([&node]) {
-            let (word, bit) = (&words[node as usize / 64], 1 << (node % 64));
+        for &node in listed(node).iter().chain([&node]) {
+            let word = &words[node as usize / 64];
+            let bit = 1 << (node % 64);
             if word.load(Relaxed) & bit == 0 {
                 word.fetch_or(bit, Relaxed);
             }
@@ -32,16 +37,21 @@ fn grown(graph: &Graph, nodes: impl ParallelIterator<Item = u32>, are_all: bool)
     words.into_iter().map(AtomicU64::into_inner).collect()
 }
 
+fn count(words: &[u64]) -> usize {
+    words.iter().map(|word| word.count_ones() as usize).sum()
+}
+
 impl Reach {
-    /// The targets must be distinct.
+    /// The targets may repeat.
     pub fn new(graph: &Graph, layers: usize, targets: Vec<u32>) -> Self {
-        let (mut inner, all) = (Vec::<Vec<u64>>::new(), targets.len() == graph.nodes());
-        while inner.len() + 1 < layers {
-            let reached = match inner.first() {
-                None => grown(graph, targets.par_iter().copied(), all),
-                Some(next) => grown(graph, next.par_iter().enumerate().flat_map_iter(members), all),
-            };
-            inner.insert(0, reached);
+        let mut inner = Vec::new();
+        let mut reached = marked(graph, targets.par_iter().copied(), |_| &[]);
+        for _ in 1..layers {
+            if count(&reached) < graph.nodes() {
+                let nodes = reached.par_iter().enumerate().flat_map_iter(members);
+                reached = marked(graph, nodes, |node| graph.neighbors_of(node));
+            }
+            inner.insert(0, reached.clone());
         }
         Reach { inner, targets }
     }
@@ -56,7 +66,6 @@ impl Reach {
 
     /// Over all layers.
     pub(super) fn rows(&self) -> usize {
-        let inner = self.inner.iter().flatten().map(|word| word.count_ones() as usize);
-        inner.sum::<usize>() + self.targets.len()
+        self.inner.iter().map(|words| count(words)).sum::<usize>() + self.targets.len()
     }
 }

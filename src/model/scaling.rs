@@ -4,9 +4,10 @@ use anyhow::Result;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::Subject;
+use super::{NodeSet, Subject};
 use crate::backend::{Matrix, Memory};
 use crate::config::Normalize;
+use crate::data::wording::quoted;
 use crate::data::{FeatureValues, Features, padded};
 use crate::read_ahead::{read_ahead, row};
 
@@ -22,6 +23,14 @@ pub enum Scaling {
 }
 
 impl Scaling {
+    pub fn kind(&self) -> Normalize {
+        match self {
+            Scaling::None => Normalize::None,
+            Scaling::Row => Normalize::Row,
+            Scaling::Standardize { .. } => Normalize::Standardize,
+        }
+    }
+
     pub fn fit(normalize: Normalize, features: &Features, train: &[u32]) -> Self {
         match normalize {
             Normalize::None => Scaling::None,
@@ -70,12 +79,22 @@ pub struct ScaledFeatures {
     scaling: Scaling,
     /// As [`Subject::columns`].
     columns: Option<Vec<usize>>,
+    /// The data set's node for each of an excerpt's.
+    nodes: Option<NodeSet>,
 }
 
 impl ScaledFeatures {
-    pub fn of(Subject { dataset, scaling, columns, .. }: Subject) -> Self {
-        let (features, columns) = (dataset.features.clone(), columns.map(<[_]>::to_vec));
-        ScaledFeatures { features, scaling: scaling.clone(), columns }
+    pub fn of(Subject { dataset, scaling, columns, excerpt, .. }: Subject) -> Self {
+        ScaledFeatures {
+            features: dataset.features.clone(),
+            scaling: scaling.clone(),
+            columns: columns.map(<[_]>::to_vec),
+            nodes: excerpt.map(|excerpt| excerpt.nodes.clone()),
+        }
+    }
+
+    fn stored_node(&self, node: u32) -> u32 {
+        self.nodes.as_ref().map_or(node, |nodes| nodes[node as usize])
     }
 
     pub fn width(&self) -> usize {
@@ -83,11 +102,12 @@ impl ScaledFeatures {
     }
 
     pub fn read_ahead(&self, nodes: &[u32]) {
-        read_rows_ahead(&self.features, nodes);
+        read_rows_ahead(&self.features, nodes, |node| self.stored_node(node));
     }
 
     /// Fills a padded row.
     pub fn read(&self, node: u32, row: &mut [f32]) {
+        let node = self.stored_node(node);
         let (values, padding) = row.split_at_mut(self.width());
         match &self.columns {
             None => self.features.read_row(node, values),
@@ -122,8 +142,31 @@ impl ScaledFeatures {
     }
 }
 
-fn read_rows_ahead(features: &Features, nodes: &[u32]) {
-    let range = |node| [row(node, padded(features.width))];
+impl Subject<'_> {
+    /// Names a feature that is large enough to be the cause of an overflow, if there is one.
+    pub fn overflow_cause(self) -> Option<anyhow::Error> {
+        const SUSPECT: f32 = 1e15;
+        let scaled = ScaledFeatures::of(self);
+        let mut row = vec![0.0; scaled.width()];
+        (0..self.graph().nodes() as u32).find_map(|node| {
+            scaled.read(node, &mut row);
+            let column = row.iter().position(|value| value.abs() > SUSPECT)?;
+            let column = self.columns.map_or(column, |columns| columns[column]);
+            let node = scaled.stored_node(node);
+            let names = self.dataset.feature_names.as_ref();
+            Some(anyhow::anyhow!(
+                "the model's output is NaN or infinite: node {} has {:e} in feature {}, which is too \
+                 large to compute with; correct that value, and import the data again",
+                quoted(&*self.dataset.node_id(node)),
+                self.dataset.features.value(node, column),
+                names.map_or(column.to_string(), |names| quoted(&names[column])),
+            ))
+        })
+    }
+}
+
+fn read_rows_ahead(features: &Features, nodes: &[u32], stored_node: impl Fn(u32) -> u32 + Sync) {
+    let range = |node| [row(stored_node(node), padded(features.width))];
     match &features.values {
         FeatureValues::F32(values) => read_ahead(values, nodes, range),
         FeatureValues::Bf16(values) => read_ahead(values, nodes, range),
@@ -139,7 +182,7 @@ fn column_means(
     const PARTS: usize = 64;
     let sum_part = |part: &[u32]| {
         let mut sums = vec![0.0; features.width];
-        read_rows_ahead(features, part);
+        read_rows_ahead(features, part, |node| node);
         for &node in part {
             for (column, sum) in sums.iter_mut().enumerate() {
                 *sum += term(column, f64::from(features.value(node, column)));

@@ -1,7 +1,5 @@
 //! Provable bounds on the size of a step, so that no block is ever truncated.
 
-use crate::data::Graph;
-
 /// How many nodes have each degree, the largest degree first.
 #[derive(Clone)]
 pub struct Degrees {
@@ -9,9 +7,14 @@ pub struct Degrees {
 }
 
 impl Degrees {
-    pub fn of(graph: &Graph) -> Self {
-        let mut histogram = vec![0; graph.degrees().max().unwrap_or(0) + 1];
-        graph.degrees().for_each(|degree| histogram[degree] += 1);
+    pub fn count(degrees: impl Iterator<Item = usize>) -> Self {
+        let mut histogram = Vec::new();
+        for degree in degrees {
+            if histogram.len() <= degree {
+                histogram.resize(degree + 1, 0);
+            }
+            histogram[degree] += 1;
+        }
         Degrees {
             counts: histogram
                 .into_iter()

@@ -19,6 +19,9 @@ pub const MOST_SCORED_ROWS: usize = (1 << 24) - 1;
 pub struct HopPlan {
     pub rule: Rule,
     pub capacity: HopCapacity,
+    /// The rows of a chunk of SpSC's ring. Checkpoints hold the ring as it lies, so this bound
+    /// follows from the whole graph's degrees, and must never change.
+    pub ring_rows: usize,
     /// As [`Block::by_node`].
     pub by_node: bool,
     /// Whether a gradient flows back over this hop.

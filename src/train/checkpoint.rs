@@ -14,9 +14,11 @@ use serde::{Deserialize, Serialize};
 use super::{Origin, Progress};
 use crate::backend::{AnyBuffer, Element, Memory, NONE, Named};
 use crate::cluster::World;
-use crate::model::TensorFile;
+use crate::data::padded;
+use crate::model::{Architecture, Envelope, Scaling, Tensor, TensorFile};
 
-const CHECKPOINT_VERSION: u32 = 1;
+const FORMAT: &str = "checkpoint";
+const VERSION: u32 = 2;
 const BEST_WEIGHTS: &str = "best_weights";
 /// The last tensor: the CRC-32 of every byte before it.
 const CHECKSUM: &str = "checksum";
@@ -29,14 +31,20 @@ pub struct Snapshot {
     pub config: String,
     pub ranks: usize,
     pub progress: Progress,
+    /// Under `--keep-scaling`, since the model that it came from may be gone.
+    pub kept_scaling: Option<Scaling>,
 }
 
 /// The buffers that a checkpoint holds.
 pub struct State<'a, M: Memory> {
-    /// The same on every rank.
-    pub common: Vec<Named<'a, M>>,
+    /// Flat vectors, the same on every rank. Each is stored as the model's tensors, under its prefix.
+    pub common: Vec<(&'static str, &'a mut M::Buffer<f32>)>,
     /// Stored for all ranks, under a first dimension that counts them.
     pub own: Vec<Named<'a, M>>,
+}
+
+fn prefixed(prefix: &str, tensor: &Tensor) -> String {
+    format!("{prefix}.{}", tensor.name)
 }
 
 fn of_all_ranks(world: World, shape: &[usize]) -> Vec<usize> {
@@ -57,54 +65,67 @@ pub fn write<M: Memory>(
     memory: &mut M,
     world: World,
     snapshot: Option<&Snapshot>,
+    architecture: &Architecture,
     state: &State<M>,
     best_weights: &[f32],
     file: &mut dyn Write,
 ) -> Result<()> {
-    let common = state.common.iter().map(|named| (named, named.shape.clone(), World::ALONE));
-    let buffers = common
-        .chain(state.own.iter().map(|named| (named, of_all_ranks(world, &named.shape), world)));
-    let listed =
-        buffers.clone().map(|(named, shape, _)| (named.name.as_str(), dtype(&named.buffer), shape));
-    let listed = listed.chain([
-        (BEST_WEIGHTS, Dtype::F32, vec![best_weights.len()]),
-        (CHECKSUM, Dtype::U32, vec![1]),
-    ]);
+    let tensors = architecture.tensors();
+    let best = (!best_weights.is_empty()).then_some(BEST_WEIGHTS);
+    let prefixes = state.common.iter().map(|&(prefix, _)| prefix).chain(best);
+    let common = prefixes.flat_map(|prefix| {
+        tensors
+            .iter()
+            .map(move |tensor| (prefixed(prefix, tensor), Dtype::F32, tensor.shape.clone()))
+    });
+    let own = state
+        .own
+        .iter()
+        .map(|named| (named.name.clone(), dtype(&named.buffer), of_all_ranks(world, &named.shape)));
+    let listed = common.chain(own).chain([(CHECKSUM.to_owned(), Dtype::U32, vec![1])]);
     let infos = listed.scan(0, |end, (name, dtype, shape)| {
         let start = *end;
         *end += shape.iter().product::<usize>() * dtype.bitsize() / 8;
-        Some((name.to_owned(), TensorInfo { dtype, shape, data_offsets: (start, *end) }))
+        Some((name, TensorInfo { dtype, shape, data_offsets: (start, *end) }))
     });
-    let metadata = TensorFile::metadata("checkpoint", CHECKPOINT_VERSION, &snapshot)?;
+    let metadata = Envelope::new(FORMAT, VERSION, &snapshot)?.to_metadata()?;
     let mut header = serde_json::to_vec(&Metadata::new(metadata, infos.collect())?)?;
     header.resize(header.len().next_multiple_of(8), b' ');
 
     let mut file = CrcWriter::new(file);
     file.write_all(&(header.len() as u64).to_le_bytes())?;
     file.write_all(&header)?;
-    for (Named { shape, buffer, .. }, _, holders) in buffers {
-        let (len, mut write) =
-            (shape.iter().product(), |bytes: &[u8]| holders.funnel(bytes, &mut file));
+    let mut write_tensors = |flat: &[f32]| {
+        tensors.iter().try_for_each(|tensor| file.write_all(cast_slice(&tensor.extract(flat))))
+    };
+    for (_, buffer) in &state.common {
+        write_tensors(&memory.inspect(buffer, architecture.flat_len())?)?;
+    }
+    best.map_or(Ok(()), |_| write_tensors(best_weights))?;
+    for Named { shape, buffer, .. } in &state.own {
+        let len = shape.iter().product();
+        let mut write = |bytes: &[u8]| world.funnel(bytes, &mut file);
         match buffer {
             AnyBuffer::F32(buffer) => write(cast_slice(&memory.inspect::<f32>(buffer, len)?))?,
             AnyBuffer::Bf16(buffer) => write(cast_slice(&memory.inspect::<bf16>(buffer, len)?))?,
             AnyBuffer::Index(buffer, _) => write(cast_slice(&memory.inspect::<u32>(buffer, len)?))?,
         }
     }
-    file.write_all(cast_slice(best_weights))?;
     Ok(file.write_all(&file.crc().sum().to_le_bytes())?)
 }
 
 pub struct Checkpoint {
     file: TensorFile,
+    version: u32,
     pub snapshot: Snapshot,
 }
 
 impl Checkpoint {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = TensorFile::open(path)?;
+        let file = TensorFile::map(path)?;
+        let envelope = file.envelope(FORMAT, VERSION)?;
         let checkpoint =
-            Checkpoint { snapshot: file.contents("checkpoint", CHECKPOINT_VERSION)?, file };
+            Checkpoint { version: envelope.version, snapshot: file.parse(envelope)?, file };
         let (contents, checksum) = checkpoint.file.bytes.split_at(checkpoint.file.bytes.len() - 4);
         let mut crc = Crc::new();
         crc.update(contents);
@@ -114,7 +135,7 @@ impl Checkpoint {
 
     pub fn damage(&self, cause: &str) -> String {
         format!(
-            "{} is damaged: {cause}; remove it to train again from the start",
+            "{} is damaged: {cause}; copy it again, or go on from the run's model with --init",
             self.file.path.display()
         )
     }
@@ -125,20 +146,60 @@ impl Checkpoint {
         values.with_context(|| self.damage(&format!("`{name}` is not {dtype}")))
     }
 
-    /// `len` is 0 if no epoch has been the best yet.
-    pub fn best_weights(&self, len: usize) -> Result<Vec<f32>> {
-        self.values(BEST_WEIGHTS, &[len], Dtype::F32).map(<[f32]>::to_vec)
+    /// The flat vector that is stored under this prefix.
+    fn flat(&self, prefix: &str, architecture: &Architecture) -> Result<Vec<f32>> {
+        let tensors = architecture.tensors();
+        let mut flat = vec![0.0; architecture.flat_len()];
+        if self.version == 1 {
+            self.unpack_version_1(prefix, &tensors, &mut flat)?;
+            return Ok(flat);
+        }
+        for tensor in &tensors {
+            let values = self.values(&prefixed(prefix, tensor), &tensor.shape, Dtype::F32)?;
+            tensor.insert(&mut flat, values.iter().copied());
+        }
+        Ok(flat)
     }
 
-    pub fn restore<M: Memory>(&self, memory: &mut M, world: World, state: State<M>) -> Result<()> {
-        let common = state.common.into_iter().map(|named| (named.shape.clone(), 0, named));
-        let own = state
-            .own
-            .into_iter()
-            .map(|named| (of_all_ranks(world, &named.shape), world.rank, named));
-        common.chain(own).try_for_each(|(stored, rank, Named { name, shape, buffer })| {
-            let (dtype, len) = (dtype(&buffer), shape.iter().product::<usize>());
-            let part = rank * len..(rank + 1) * len;
+    /// Version 1 has one vector of all the tensors in turn. Each run of a tensor's values is padded,
+    /// and so is a matrix's number of rows.
+    fn unpack_version_1(&self, name: &str, tensors: &[Tensor], flat: &mut [f32]) -> Result<()> {
+        let stored_len = |tensor: &Tensor| match tensor.shape[..] {
+            [rows, columns] => padded(rows) * (columns / tensor.run) * padded(tensor.run),
+            _ => padded(tensor.run),
+        };
+        let len = tensors.iter().map(stored_len).sum();
+        let mut rest = self.values::<f32>(name, &[len], Dtype::F32)?;
+        for tensor in tensors {
+            let (stored, later) = rest.split_at(stored_len(tensor));
+            let runs = stored.chunks(padded(tensor.run));
+            tensor.insert(flat, runs.flat_map(|run| &run[..tensor.run]).copied());
+            rest = later;
+        }
+        Ok(())
+    }
+
+    /// Empty if no epoch has been the best yet.
+    pub fn best_weights(&self, architecture: &Architecture) -> Result<Vec<f32>> {
+        let best = self.snapshot.progress.best();
+        best.map_or(Ok(Vec::new()), |_| self.flat(BEST_WEIGHTS, architecture))
+    }
+
+    pub fn restore<M: Memory>(
+        &self,
+        memory: &mut M,
+        world: World,
+        architecture: &Architecture,
+        state: State<M>,
+    ) -> Result<()> {
+        for (prefix, buffer) in state.common {
+            memory.write(buffer, 0, &self.flat(prefix, architecture)?)?;
+        }
+        state.own.into_iter().try_for_each(|Named { name, shape, buffer }| {
+            let stored = of_all_ranks(world, &shape);
+            let dtype = dtype(&buffer);
+            let len = shape.iter().product::<usize>();
+            let part = world.rank * len..(world.rank + 1) * len;
             match buffer {
                 AnyBuffer::F32(buffer) => {
                     memory.write(buffer, 0, &self.values::<f32>(&name, &stored, dtype)?[part])

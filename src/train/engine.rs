@@ -317,7 +317,15 @@ impl<B: Backend> Engine for OnDevice<B> {
         file: &mut dyn Write,
     ) -> Result<()> {
         let state = self.buffers.step.state(self.buffers.inputs.graph.nodes);
-        checkpoint::write(&mut self.backend, self.task.world, snapshot, &state, best_weights, file)
+        checkpoint::write(
+            &mut self.backend,
+            self.task.world,
+            snapshot,
+            self.task.architecture(),
+            &state,
+            best_weights,
+            file,
+        )
     }
 
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
@@ -326,6 +334,7 @@ impl<B: Backend> Engine for OnDevice<B> {
         checkpoint.restore(
             &mut self.backend,
             self.task.world,
+            self.task.architecture(),
             step.state(self.buffers.inputs.graph.nodes),
         )?;
         self.backend.write(&mut step.clock.step, 0, &[self.steps])?;

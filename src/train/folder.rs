@@ -11,6 +11,7 @@ use super::{Checkpoint, Event};
 use crate::config::{Config, Overlay};
 use crate::data::Source;
 use crate::files::{remove_partial_files, replace};
+use crate::model::TensorFile;
 
 pub const CONFIG: &str = "config.toml";
 pub const DATA: &str = "data.json";
@@ -24,6 +25,14 @@ pub const REPORT: &str = "report.html";
 pub struct Origin {
     pub source: Source,
     pub fingerprint: String,
+}
+
+impl Origin {
+    /// From a run's folder.
+    pub fn read(folder: &Path) -> Result<Self> {
+        let file = std::io::BufReader::new(File::open(folder.join(DATA))?);
+        Ok(serde_json::from_reader(file)?)
+    }
 }
 
 /// What a folder says of its run.
@@ -46,11 +55,17 @@ impl Saved {
             "{} holds no run to resume; start one with `vrgnn train DATA --out RUN`",
             path.display()
         );
+        ensure!(
+            !path.join(MODEL).exists(),
+            "{0} has no checkpoint, so resuming would start again and replace its model; go on from \
+             the weights with `--init {1} --out NEW`",
+            path.display(),
+            path.join(MODEL).display()
+        );
         let failure = || {
             format!("cannot read {}; start the run again with --force", path.join(DATA).display())
         };
-        let origin = serde_json::from_slice(&fs::read(path.join(DATA)).with_context(failure)?)
-            .with_context(failure)?;
+        let origin = Origin::read(path).with_context(failure)?;
         Ok(Saved {
             config: Overlay::from_file(&path.join(CONFIG))?.resolve(None)?,
             origin,
@@ -67,13 +82,25 @@ pub struct RunFolder {
 }
 
 impl RunFolder {
-    /// Refuses a folder in which a new run would overwrite something.
-    pub fn check_vacant(path: &Path) -> Result<()> {
+    /// Refuses a folder in which a new run would overwrite something. With `force` that may be
+    /// another run, but never a file of the user's that happens to have one of a run's names.
+    pub fn check_way(path: &Path, force: bool) -> Result<()> {
+        let has_origin = Origin::read(path).is_ok();
+        let is_ours =
+            |name| TensorFile::map(&path.join(name)).is_ok_and(|file| file.has_envelope());
+        let is_run = has_origin || is_ours(MODEL) || is_ours(CHECKPOINT);
+        let is_there = |name: &&str| fs::metadata(path.join(name)).is_ok_and(|file| file.len() > 0);
         // A run killed before it wrote its settings has left nothing worth keeping.
-        let names = [CONFIG, MODEL, CHECKPOINT, REPORT].map(|name| path.join(name).exists());
-        let has_metrics = fs::metadata(path.join(METRICS)).is_ok_and(|file| file.len() > 0);
+        let in_the_way = [CONFIG, MODEL, CHECKPOINT, REPORT, METRICS].into_iter().find(is_there);
+        let foreign_origin = Some(DATA).filter(|name| !has_origin && is_there(name));
+        if let Some(name) = foreign_origin.or(in_the_way.filter(|_| !is_run)) {
+            bail!(
+                "{} is no part of a run, so not even --force replaces it; move it, or choose another --out",
+                path.join(name).display()
+            );
+        }
         ensure!(
-            !names.contains(&true) && !has_metrics,
+            force || in_the_way.is_none(),
             "{0} already holds a run; go on with it by `vrgnn train --resume {0}`, replace it with --force, or choose another --out",
             path.display()
         );
@@ -106,8 +133,12 @@ impl RunFolder {
     pub fn begin(&mut self, config: &Config, events: &[Event]) -> Result<()> {
         replace(&self.file(DATA), serde_json::to_string_pretty(&self.origin)? + "\n")?;
         replace(&self.file(CONFIG), config.to_toml()?)?;
+        self.set_metrics(events.iter().cloned())
+    }
+
+    pub fn set_metrics(&mut self, mut events: impl Iterator<Item = Event>) -> Result<()> {
         self.metrics.set_len(0).with_context(|| self.metrics_failure())?;
-        events.iter().try_for_each(|event| self.log(event))
+        events.try_for_each(|event| self.log(&event))
     }
 
     pub fn log(&mut self, event: &Event) -> Result<()> {

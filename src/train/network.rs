@@ -51,7 +51,7 @@ impl<M: Memory> Network<M> {
                 &task.config,
                 task.beta(),
                 nodes,
-                plan.capacity,
+                plan,
                 architecture.source_width(last - hop),
             )
         });

@@ -1,7 +1,11 @@
-//! The default of `--normalize`. docs/choosing.md has the measurements behind it.
+//! How a run scales its features where `--normalize` does not say. docs/choosing.md has the
+//! measurements behind the default.
 
-use crate::config::Normalize;
-use crate::data::Features;
+use anyhow::{Context, Result, ensure};
+
+use crate::config::{Config, Normalize, Usage};
+use crate::data::{Dataset, Features};
+use crate::model::{InitialWeights, Scaling};
 
 /// Evenly spaced training nodes stand for the rest, so that few pages of a large store are read.
 const MOST_ROWS: usize = 4096;
@@ -30,4 +34,19 @@ pub fn suited_to(features: &Features, train: &[u32]) -> Normalize {
         mean.abs() <= 1.0 && (0.25..=4.0).contains(&(squares / rows - mean * mean))
     });
     if is_sparse || is_standard { Normalize::None } else { Normalize::Standardize }
+}
+
+/// The scaling of the `--init` model.
+pub fn initial_scaling(dataset: &Dataset, config: &Config) -> Result<Scaling> {
+    let usage = || Usage("--keep-scaling needs --init with a model that vrgnn wrote".to_owned());
+    let path = config.init.as_ref().with_context(usage)?;
+    let model = InitialWeights::read(path)?.description.with_context(usage)?;
+    let names = model.feature_names.as_ref().zip(dataset.feature_names.as_ref());
+    ensure!(
+        model.architecture.features == dataset.features.width
+            && names.is_none_or(|(trained, found)| trained == found),
+        "--keep-scaling needs the features of {}, in their order; import the data with the same columns",
+        path.display()
+    );
+    Ok(model.scaling)
 }

@@ -51,7 +51,7 @@ pub struct Summary {
 pub struct Progress {
     pub steps: u32,
     /// Those that have been reported.
-    pub epochs: Vec<Epoch>,
+    pub epochs: Epochs,
     /// Spent on the steps since.
     pub seconds: f64,
 }
@@ -59,7 +59,45 @@ pub struct Progress {
 impl Progress {
     /// The earliest of the epochs with the highest validation score.
     pub fn best(&self) -> Option<&Epoch> {
-        let validated = self.epochs.iter().filter(|epoch| epoch.val.is_some());
-        validated.reduce(|best, epoch| if epoch.val > best.val { epoch } else { best })
+        self.epochs.best.as_ref()
+    }
+}
+
+/// A list that knows its best epoch, so that a long run does not search for it again and again.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(from = "Vec<Epoch>", into = "Vec<Epoch>")]
+pub struct Epochs {
+    all: Vec<Epoch>,
+    best: Option<Epoch>,
+}
+
+impl Epochs {
+    pub fn push(&mut self, epoch: Epoch) {
+        if epoch.val > self.best.and_then(|best| best.val) {
+            self.best = Some(epoch);
+        }
+        self.all.push(epoch);
+    }
+}
+
+impl std::ops::Deref for Epochs {
+    type Target = [Epoch];
+
+    fn deref(&self) -> &[Epoch] {
+        &self.all
+    }
+}
+
+impl From<Vec<Epoch>> for Epochs {
+    fn from(all: Vec<Epoch>) -> Self {
+        let mut epochs = Epochs::default();
+        all.into_iter().for_each(|epoch| epochs.push(epoch));
+        epochs
+    }
+}
+
+impl From<Epochs> for Vec<Epoch> {
+    fn from(epochs: Epochs) -> Self {
+        epochs.all
     }
 }

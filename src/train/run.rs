@@ -1,19 +1,21 @@
 //! The training loop: epochs, validation, checkpoints, and the final scores.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::io::Write;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::checkpoint::Snapshot;
-use super::folder::{CHECKPOINT, MODEL};
+use super::folder::{CHECKPOINT, METRICS, MODEL};
 use super::{Checkpoint, Engine, Epoch, Event, Progress, RunFolder, Summary, Task, start};
 use crate::backend::Timings;
 use crate::cluster::World;
 use crate::data::wording::counted;
-use crate::files::Replacement;
+use crate::files::{Patient, Replacement};
 use crate::machine::{CountingAllocator, Machine, Place, Plan};
-use crate::model::{Model, NotFinite, Query, Reach, Scorer, Scores, read_weights};
+use crate::model::{InitialWeights, Model, NotFinite, Query, Reach, Scorer, Scores};
 
 pub trait Observer {
     fn stepped(&mut self, _done: u32, _total: u32) {}
@@ -32,6 +34,9 @@ pub trait Observer {
 
     fn profiled(&mut self, _step: Timings) {}
 
+    /// A file of the run could not be written, and training goes on without it.
+    fn could_not_save(&mut self, _error: &anyhow::Error) {}
+
     /// Whether the user has asked for the run to stop.
     fn interrupted(&self) -> bool {
         false
@@ -45,6 +50,8 @@ pub struct Outcome {
     pub epochs: Vec<Epoch>,
     /// The best epoch's.
     pub model: Model,
+    /// Why a file of the run is missing or out of date, if one is.
+    pub unsaved: Option<anyhow::Error>,
 }
 
 #[derive(Debug)]
@@ -87,6 +94,8 @@ pub struct Run<'a> {
     folder: Option<&'a mut RunFolder>,
     /// Whether any rank has a folder.
     is_kept: bool,
+    /// By file name: why the latest attempt to write it failed.
+    unsaved: BTreeMap<&'static str, anyhow::Error>,
     progress: Progress,
     /// Empty until an epoch has a validation score.
     best_weights: Vec<f32>,
@@ -127,11 +136,12 @@ impl<'a> Run<'a> {
                     steps <= task.total_steps,
                     "the run has already taken {steps} steps; raise --epochs or --max-steps"
                 );
-                best_weights = checkpoint
-                    .best_weights(progress.best().map_or(0, |_| architecture.flat_len()))?;
+                best_weights = checkpoint.best_weights(architecture)?;
                 engine.restore(checkpoint)?;
             }
-            (None, Some(path)) => engine.set_weights(&read_weights(path, architecture)?)?,
+            (None, Some(path)) => {
+                engine.set_weights(&InitialWeights::read(path)?.weights(architecture)?)?
+            }
             (None, None) => engine.set_weights(&architecture.initial_weights(task.config.seed))?,
         }
         if task.world.size > 1 {
@@ -149,6 +159,7 @@ impl<'a> Run<'a> {
             engine,
             folder: None,
             is_kept: false,
+            unsaved: BTreeMap::new(),
             progress,
             best_weights,
             validation: None,
@@ -186,7 +197,11 @@ impl<'a> Run<'a> {
             let kept =
                 self.progress.best().map(|best| best.epoch).filter(|_| self.folder.is_some());
             if kept.is_some() {
-                self.save_model(self.best_weights.clone())?;
+                self.save_model(self.best_weights.clone(), observer);
+            }
+            if let Some(cause) = self.task.subject().overflow_cause().or(self.unsaved.remove(MODEL))
+            {
+                return Err(cause);
             }
             bail!(Diverged {
                 epoch: self.progress.steps.div_ceil(self.task.steps_per_epoch),
@@ -194,7 +209,10 @@ impl<'a> Run<'a> {
             });
         }
         if error.is::<Interrupted>() && self.is_kept {
-            self.checkpoint()?;
+            self.checkpoint(observer)?;
+            if let Some(error) = self.unsaved.remove(CHECKPOINT) {
+                return Err(error.context("interrupted, with no new checkpoint"));
+            }
             let folder =
                 self.folder.map(|folder| folder.path().display().to_string()).unwrap_or_default();
             bail!(
@@ -222,13 +240,13 @@ impl<'a> Run<'a> {
         let mut final_scores = None;
         if task.config.init.is_some() && self.progress.steps == 0 {
             // The file may be gone by the time that the run is resumed.
-            self.checkpoint()?;
+            self.checkpoint(observer)?;
         }
         while !self.is_over() {
             let (steps, loss) = self.train_epoch(observer)?;
             let (epoch, weights) = (self.progress.epochs.len() as u32 + 1, self.finite_weights()?);
             let val = if self.progress.steps == task.total_steps {
-                self.checkpoint()?;
+                self.checkpoint(observer)?;
                 self.sealed = true;
                 final_scores.insert(self.evaluate(&weights, &parts, None, observer)?)[1].score
             } else if task.config.eval_every > 0 && epoch.is_multiple_of(task.config.eval_every) {
@@ -250,18 +268,18 @@ impl<'a> Run<'a> {
                 train_seconds: std::mem::take(&mut self.progress.seconds),
             };
             self.progress.epochs.push(record);
-            self.log(Event::Epoch(record))?;
+            self.log(Event::Epoch(record), observer);
             observer.epoch(&record)?;
         }
-        self.checkpoint()?;
+        self.checkpoint(observer)?;
         self.validation = None;
 
         let (last, weights) = (self.progress.epochs.len() as u32, self.finite_weights()?);
         let final_scores =
             final_scores.map_or_else(|| self.evaluate(&weights, &parts, None, observer), Ok)?;
         let best = self.progress.best().copied().filter(|best| best.epoch != last);
-        let model =
-            self.save_model(if best.is_some() { self.best_weights.clone() } else { weights })?;
+        let model = self
+            .save_model(if best.is_some() { self.best_weights.clone() } else { weights }, observer);
         let (best_epoch, val, test) = match best {
             Some(best) => (
                 best.epoch,
@@ -284,8 +302,11 @@ impl<'a> Run<'a> {
             epochs: last,
             ranks: task.world.size,
         };
-        self.log(Event::Done(summary))?;
-        Ok(Outcome { summary, epochs: std::mem::take(&mut self.progress.epochs), model })
+        self.log(Event::Done(summary), observer);
+        let epochs = std::mem::take(&mut self.progress.epochs).into();
+        let unsaved =
+            [MODEL, METRICS, CHECKPOINT].iter().find_map(|name| self.unsaved.remove(name));
+        Ok(Outcome { summary, epochs, model, unsaved })
     }
 
     /// Takes the epoch's remaining steps, and gives their number and mean loss, earlier ones included.
@@ -316,7 +337,7 @@ impl<'a> Run<'a> {
             ensure!(losses.iter().all(|loss| loss.is_finite()), NotFinite);
             ensure!(!interrupted, Interrupted);
             if due {
-                self.checkpoint()?;
+                self.checkpoint(observer)?;
             }
             if self.progress.steps == end {
                 return Ok((
@@ -401,44 +422,79 @@ impl<'a> Run<'a> {
         Ok(scorer.finish())
     }
 
-    fn log(&mut self, event: Event) -> Result<()> {
-        self.folder.as_mut().map_or(Ok(()), |folder| folder.log(&event))
+    /// Remembers how writing a file went. A failure ends no run: the disk may have room for the
+    /// other files, or for this one later.
+    fn note_saving(&mut self, name: &'static str, result: Result<()>, observer: &mut dyn Observer) {
+        match result {
+            Ok(()) => drop(self.unsaved.remove(name)),
+            Err(error) => {
+                if !self.unsaved.contains_key(name) {
+                    observer.could_not_save(&error);
+                }
+                self.unsaved.insert(name, error);
+            }
+        }
     }
 
-    fn save_model(&self, weights: Vec<f32>) -> Result<Model> {
+    fn log(&mut self, event: Event, observer: &mut dyn Observer) {
+        let Some(folder) = &mut self.folder else { return };
+        let result = match self.unsaved.contains_key(METRICS) {
+            false => folder.log(&event),
+            // Lines are missing, so the file is written again from the start.
+            true => {
+                let done = matches!(event, Event::Done(_)).then_some(event);
+                let epochs = self.progress.epochs.iter().copied().map(Event::Epoch);
+                folder.set_metrics(epochs.chain(done))
+            }
+        };
+        self.note_saving(METRICS, result, observer);
+    }
+
+    fn save_model(&mut self, weights: Vec<f32>, observer: &mut dyn Observer) -> Model {
         let model = Model { description: self.task.description.clone(), weights };
-        self.folder.as_ref().map_or(Ok(()), |folder| model.save(&folder.file(MODEL)))?;
-        Ok(model)
+        if let Some(folder) = &self.folder {
+            self.note_saving(MODEL, model.save(&folder.file(MODEL)), observer);
+        }
+        model
     }
 
     /// Writes the checkpoint, and the best model so far.
-    fn checkpoint(&mut self) -> Result<()> {
+    fn checkpoint(&mut self, observer: &mut dyn Observer) -> Result<()> {
         if self.is_kept && !self.sealed {
-            let (weights, world) = (self.finite_weights()?, self.task.world);
+            let weights = self.finite_weights()?;
             match &self.folder {
-                Some(folder) => {
-                    let (data, config) = (folder.origin.clone(), self.task.config.to_toml()?);
-                    let snapshot = Snapshot {
-                        data,
-                        config,
-                        ranks: world.size,
-                        progress: self.progress.clone(),
-                    };
-                    let mut file = Replacement::new(&folder.file(CHECKPOINT))?;
-                    self.engine.write_checkpoint(Some(&snapshot), &self.best_weights, &mut file)?;
-                    file.commit()?;
-                }
+                Some(_) => self.write_checkpoint(weights, observer)?,
                 None => self.engine.write_checkpoint(None, &[], &mut std::io::sink())?,
             }
-            self.save_model(if self.best_weights.is_empty() {
-                weights
-            } else {
-                self.best_weights.clone()
-            })?;
             // No rank goes on, or ends the job, before the first has finished writing.
-            world.any([false]);
+            self.task.world.any([false]);
         }
         self.last_checkpoint = Instant::now();
+        Ok(())
+    }
+
+    fn write_checkpoint(&mut self, weights: Vec<f32>, observer: &mut dyn Observer) -> Result<()> {
+        let task = self.task;
+        let Some(folder) = &self.folder else { return Ok(()) };
+        let snapshot = Snapshot {
+            data: folder.origin.clone(),
+            config: task.config.to_toml()?,
+            ranks: task.world.size,
+            progress: self.progress.clone(),
+            kept_scaling: task.config.keep_scaling.then(|| task.description.scaling.clone()),
+        };
+        let weights =
+            if self.best_weights.is_empty() { weights } else { self.best_weights.clone() };
+
+        // The model claims its room on the disk first. It appears last, because a model without a
+        // checkpoint is a run that cannot be resumed.
+        let mut model = Patient::new(Replacement::new(&folder.file(MODEL)));
+        model.write_all(&Model { description: task.description.clone(), weights }.to_bytes()?)?;
+        model.flush()?;
+        let mut checkpoint = Patient::new(Replacement::new(&folder.file(CHECKPOINT)));
+        self.engine.write_checkpoint(Some(&snapshot), &self.best_weights, &mut checkpoint)?;
+        self.note_saving(CHECKPOINT, checkpoint.commit(), observer);
+        self.note_saving(MODEL, model.commit(), observer);
         Ok(())
     }
 }

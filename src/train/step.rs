@@ -114,20 +114,17 @@ impl<M: Memory> Step<M> {
 
     /// All that the next step depends on, but for the clock and the order of the nodes.
     pub fn state(&mut self, graph_nodes: usize) -> State<'_, M> {
-        let (len, [first_moments, second_moments]) = (self.weights.len, &mut self.moments);
-        let vector =
-            |name: &str, len, buffer| Named::vector(name.to_owned(), len, AnyBuffer::F32(buffer));
+        let [first_moments, second_moments] = &mut self.moments;
         let mut common = vec![
-            vector("weights", len, &mut self.weights.master),
-            vector("adam.first_moments", len, first_moments),
-            vector("adam.second_moments", len, second_moments),
+            ("weights", &mut self.weights.master),
+            ("adam.first_moments", first_moments),
+            ("adam.second_moments", second_moments),
         ];
-        common.extend(
-            self.previous_weights
-                .as_mut()
-                .map(|weights| vector("previous_weights", len, &mut weights.master)),
-        );
-        let mut own = vec![vector("losses", self.steps_per_epoch as usize, &mut self.losses)];
+        let previous = self.previous_weights.as_mut();
+        common.extend(previous.map(|weights| ("previous_weights", &mut weights.master)));
+        let losses = AnyBuffer::F32(&mut self.losses);
+        let mut own =
+            vec![Named::vector("losses".to_owned(), self.steps_per_epoch as usize, losses)];
         for (hop, estimator) in self.network.feeds.estimators.iter_mut().enumerate() {
             own.extend(estimator.state(&format!("hops.{hop}"), graph_nodes));
         }

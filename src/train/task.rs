@@ -3,13 +3,14 @@
 use anyhow::{Result, ensure};
 use rand::seq::SliceRandom;
 
-use super::normalize::suited_to;
+use super::Checkpoint;
+use super::normalize::{initial_scaling, suited_to};
 use crate::backend::{Beta, Home};
 use crate::cluster::World;
 use crate::config::{BetaSchedule, ClassWeights, Config, EstimatorKind, SamplerKind};
 use crate::data::{Dataset, Graph, Labels, Split};
 use crate::machine::Placement;
-use crate::model::{Architecture, Description, Scaling, Subject};
+use crate::model::{Architecture, Description, Scaling, Subject, TrainingNodes};
 use crate::random::{Key, Purpose};
 use crate::sampler::{Degrees, HopCapacity, HopPlan, MOST_SCORED_ROWS, Rule};
 
@@ -31,6 +32,8 @@ pub struct Task {
     pub subgraph: Option<Graph>,
     /// The training graph's.
     degrees: Degrees,
+    /// Those of the training nodes alone, which are all that a batch can hold.
+    batch_degrees: Degrees,
     /// The whole graph's.
     pub largest_degree: usize,
     pub world: World,
@@ -47,11 +50,16 @@ pub struct Task {
 
 impl Task {
     pub fn new(dataset: &Dataset, config: &Config) -> Result<Self> {
-        Self::among(World::ALONE, dataset, config)
+        Self::among(World::ALONE, dataset, config, None)
     }
 
     /// This rank's part of a task that all of them share.
-    pub fn among(world: World, dataset: &Dataset, config: &Config) -> Result<Self> {
+    pub fn among(
+        world: World,
+        dataset: &Dataset,
+        config: &Config,
+        resumed: Option<&Checkpoint>,
+    ) -> Result<Self> {
         let train = &dataset.split(config.split)?.train;
         ensure!(
             !train.is_empty(),
@@ -59,20 +67,31 @@ impl Task {
         );
         let multi_label = dataset.labels.is_multi();
         let metric = config.metric.unwrap_or(dataset.default_metric());
-        let normalize = config.normalize.unwrap_or_else(|| suited_to(&dataset.features, train));
+        let scaling = match resumed.and_then(|checkpoint| checkpoint.snapshot.kept_scaling.clone())
+        {
+            Some(scaling) => scaling,
+            None if config.keep_scaling => initial_scaling(dataset, config)?,
+            None => {
+                let normalize =
+                    config.normalize.unwrap_or_else(|| suited_to(&dataset.features, train));
+                Scaling::fit(normalize, &dataset.features, train)
+            }
+        };
+        let normalize = scaling.kind();
         let description = Description {
             architecture: Architecture::new(
                 config,
                 dataset.features.width,
                 dataset.class_names.len(),
             ),
-            scaling: Scaling::fit(normalize, &dataset.features, train),
+            scaling,
             feature_names: dataset.feature_names.clone(),
             class_names: dataset.class_names.clone(),
             multi_label,
             directed: dataset.provenance.options.is_directed(),
             metric,
             split: config.split,
+            training_nodes: Some(TrainingNodes::of(dataset, train)),
         };
 
         let batch_size = config.batch_size.min(train.len());
@@ -85,6 +104,7 @@ impl Task {
         );
 
         let subgraph = config.inductive.then(|| subgraph(&dataset.graph, train));
+        let training_graph = subgraph.as_ref().unwrap_or(&dataset.graph);
         let task = Task {
             dataset: dataset.clone(),
             config: Config {
@@ -94,7 +114,10 @@ impl Task {
                 ..config.clone()
             },
             description,
-            degrees: Degrees::of(subgraph.as_ref().unwrap_or(&dataset.graph)),
+            degrees: Degrees::count(training_graph.degrees()),
+            batch_degrees: Degrees::count(
+                train.iter().map(|&node| training_graph.neighbors_of(node).len()),
+            ),
             largest_degree: dataset.graph.degrees().max().unwrap_or(0),
             subgraph,
             world,
@@ -126,7 +149,9 @@ impl Task {
         let (config, degrees) = (&self.config, &self.degrees);
         let nodes =
             if config.inductive { self.split().train.len() } else { self.dataset.graph.nodes() };
-        let (mut rows, mut hops) = (self.largest_share(), Vec::new());
+        let mut rows = self.largest_share();
+        let mut ring_rows = rows;
+        let mut hops = Vec::new();
         // Rows that are staged or gathered are those of the frontier, which must then list them.
         let staged = self.placement.features == Home::Staged;
         let collected = staged || self.placement.cached_rows.is_some();
@@ -146,10 +171,12 @@ impl Task {
                 sampler != SamplerKind::Ladies || rows <= MOST_SCORED_ROWS,
                 "a layer could have {rows} nodes, and ladies takes at most {MOST_SCORED_ROWS}; lower --batch-size or --layer-size"
             );
-            let capacity = HopCapacity::new(degrees, nodes, rows, rule);
+            let row_degrees = if hop == 0 { &self.batch_degrees } else { degrees };
+            let capacity = HopCapacity::new(row_degrees, nodes, rows, rule);
             let by_node = is_first && !collected && matches!(rule, Rule::Neighbor { .. });
-            hops.push(HopPlan { rule, capacity, by_node, transposed: !is_first });
+            hops.push(HopPlan { rule, capacity, ring_rows, by_node, transposed: !is_first });
             rows = capacity.sources;
+            ring_rows = HopCapacity::new(degrees, nodes, ring_rows, rule).sources;
         }
         Ok(hops)
     }
@@ -161,7 +188,7 @@ impl Task {
     pub fn subject(&self) -> Subject<'_> {
         let Task { ref dataset, largest_degree, placement, .. } = *self;
         let scaling = &self.description.scaling;
-        Subject { dataset, largest_degree, scaling, columns: None, placement }
+        Subject { dataset, largest_degree, scaling, columns: None, placement, excerpt: None }
     }
 
     pub fn split(&self) -> &Split {

@@ -1,5 +1,6 @@
 use serde_json::Value;
 
+use crate::support::seeds::seeds;
 use crate::support::{Sandbox, real_data};
 
 /// Every loss and score agrees within 1e-4.
@@ -52,12 +53,12 @@ fn state_kept_by_rank_costs_less_than_a_point() {
              --preaggregate --lr 0.01 --weight-decay 0 --batch-size 256 --epochs 15 --threads 1"
         );
         let mean = |run: &dyn Fn(&str) -> Vec<Value>| {
-            (0..3)
+            (0..seeds(3))
                 .map(|seed| {
                     run(&format!("{train} --seed {seed}")).pop().unwrap()["test"].as_f64().unwrap()
                 })
                 .sum::<f64>()
-                / 3.0
+                / f64::from(seeds(3))
         };
         let (alone, together) =
             (mean(&|train| sandbox.json(train)), mean(&|train| sandbox.json_on(2, train)));

@@ -1,6 +1,7 @@
 //! Scores on real graphs, against the papers' and an independent PyTorch implementation's.
 
 use super::graphs::number;
+use crate::support::seeds::seeds;
 use crate::support::{Sandbox, real_data};
 
 /// The mean of one figure of the last line over some seeds, unless the data is absent.
@@ -21,7 +22,7 @@ fn mean(data: &str, flags: &str, seeds: u32, key: &str) -> Option<f64> {
 fn assert_spsc_reaches(data: &str, flags: &str, independent: f64) {
     const SPSC: &str = "--layers 3 --dense-layers 1 --hidden 64 --norm layer --activation relu --head --dropout 0.1 --lr 0.01 \
         --weight-decay 0 --sampler ladies --layer-size 512 --batch-size 256 --estimator spsc --preaggregate=false --epochs 15";
-    if let Some(score) = mean(data, &format!("{SPSC} {flags}"), 3, "test") {
+    if let Some(score) = mean(data, &format!("{SPSC} {flags}"), seeds(3), "test") {
         assert!(score >= independent - 0.015, "{score}");
     }
 }
@@ -45,8 +46,9 @@ fn spsc_on_tolokers() {
     );
 }
 
-fn assert_vrgcn_reaches(name: &str, paper: f64) {
-    if let Some(score) = mean(&format!("arrays/{name}.npz"), "--preset vrgcn-citation", 10, "test")
+fn assert_vrgcn_reaches(name: &str, seeds: u32, paper: f64) {
+    if let Some(score) =
+        mean(&format!("arrays/{name}.npz"), "--preset vrgcn-citation", seeds, "test")
     {
         assert!(score >= paper - 0.01, "{score}");
     }
@@ -54,17 +56,18 @@ fn assert_vrgcn_reaches(name: &str, paper: f64) {
 
 #[test]
 fn vrgcn_on_cora() {
-    assert_vrgcn_reaches("cora", 0.819);
+    // The bound is on the mean, and one seed can lie two points below that.
+    assert_vrgcn_reaches("cora", 10, 0.819);
 }
 
 #[test]
 fn vrgcn_on_citeseer() {
-    assert_vrgcn_reaches("citeseer", 0.709);
+    assert_vrgcn_reaches("citeseer", seeds(10), 0.709);
 }
 
 #[test]
 fn vrgcn_on_pubmed() {
-    assert_vrgcn_reaches("pubmed", 0.789);
+    assert_vrgcn_reaches("pubmed", seeds(10), 0.789);
 }
 
 #[test]
@@ -77,7 +80,7 @@ fn variance_reduction_lowers_the_loss_on_tolokers() {
             mean(
                 "tolokers/tolokers.npz",
                 &format!("{COMMON} --estimator {variant}"),
-                3,
+                seeds(3),
                 "train_loss",
             )
         },

@@ -1,12 +1,14 @@
 //! Models and checkpoints: every released version opens, and no damaged file does harm.
 
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config as Cases, RngSeed};
+use serde_json::Value;
 use vrgnn::config::Config;
 use vrgnn::machine::Machine;
-use vrgnn::model::Model;
+use vrgnn::model::{InitialWeights, Model};
 use vrgnn::train::{Checkpoint, Run, Task};
 
 use super::graphs::{number, planted};
@@ -46,6 +48,112 @@ fn a_model_and_a_checkpoint_of_version_1_open_whole() {
     );
 }
 
+/// Release 1 wrote a checkpoint of each on [`planted`], with [`OLD_RUN`] and `--max-steps 20`.
+const ESTIMATOR_STATES: [(&str, &str); 5] = [
+    ("plain", "--estimator plain --dense-layers 2 --norm layer --head"),
+    ("history", "--estimator cv --model gcn"),
+    ("history-bf16", "--estimator cvd --precision bf16 --preaggregate"),
+    ("average-by-node", "--estimator sco --sampler fastgcn --layer-size 6"),
+    ("ring", "--estimator spsc --chunks 2 --fanout 12,1 --batch-size 4"),
+];
+const OLD_RUN: &str = "--hidden 3 --norm none --head=false --fanout 2 --batch-size 9 --epochs 3";
+
+#[test]
+fn every_estimators_state_of_version_1_goes_on_as_in_release_1() {
+    let sandbox = Sandbox::with_graph();
+    // What release 1 reported when it resumed each checkpoint.
+    let released: Value = serde_json::from_slice(&fixture("resumed-1.json")).unwrap();
+    for (name, flags) in ESTIMATOR_STATES {
+        std::fs::create_dir(sandbox.path(name)).unwrap();
+        let checkpoint = fixture(&format!("checkpoint-1-{name}.safetensors"));
+        std::fs::write(sandbox.path(&format!("{name}/checkpoint.safetensors")), checkpoint)
+            .unwrap();
+        // The first stop writes the state again, in today's version.
+        sandbox.json(&format!("train graph --resume {name} --max-steps 22"));
+        let resumed = sandbox.done(&format!("train graph --resume {name} --max-steps 999"));
+        let unbroken = sandbox.done(&format!("train graph {OLD_RUN} {flags}"));
+        let tolerance = if name.ends_with("bf16") { 2e-3 } else { 1e-5 };
+        for run in [resumed, unbroken] {
+            let error = number(&run["train_loss"]) - number(&released[name]["train_loss"]);
+            assert!(error.abs() < tolerance, "{name}: {run}");
+            assert_eq!(run["best_epoch"], released[name]["best_epoch"], "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_model_and_a_checkpoint_of_version_2_open_whole() {
+    let sandbox = Sandbox::with_graph();
+    std::fs::create_dir(sandbox.path("old")).unwrap();
+    for name in ["model", "checkpoint"] {
+        let bytes = fixture(&format!("{name}-2.safetensors"));
+        std::fs::write(sandbox.path(&format!("old/{name}.safetensors")), bytes).unwrap();
+    }
+    sandbox.json(&format!("train graph {SETTINGS} --max-steps 20 --out new"));
+    for command in ["evaluate RUN graph", "train graph --resume RUN --max-steps 99"] {
+        let [old, new] = ["old", "new"].map(|run| sandbox.done(&command.replace("RUN", run)));
+        assert!(
+            (number(&old["train_loss"]) - number(&new["train_loss"])).abs() < 1e-4,
+            "{command}"
+        );
+    }
+    let checkpoint = sandbox.bytes("new/checkpoint.safetensors");
+    let tensors = safetensors::SafeTensors::deserialize(&checkpoint).unwrap();
+    assert_eq!(tensors.tensor("adam.first_moments.head.weight").unwrap().shape(), [3, 3]);
+}
+
+#[test]
+fn no_flipped_bit_and_no_truncation_changes_a_model_in_silence() {
+    let sandbox = Sandbox::with_graph();
+    sandbox.json("train graph --layers 1 --hidden 2 --normalize standardize --epochs 1 --out run");
+    let path = sandbox.path("run/model.safetensors");
+    let original = Model::load(&path).unwrap();
+    let bytes = sandbox.bytes("run/model.safetensors");
+    let file = std::fs::File::options().write(true).open(&path).unwrap();
+    let assert_harmless = |damage: &str| {
+        assert!(Model::load(&path).ok().is_none_or(|model| model == original), "{damage}");
+    };
+    for (at, &byte) in bytes.iter().enumerate() {
+        for bit in 0..8 {
+            file.write_all_at(&[byte ^ 1 << bit], at as u64).unwrap();
+            assert_harmless(&format!("bit {bit} of byte {at}"));
+        }
+        file.write_all_at(&[byte], at as u64).unwrap();
+    }
+    for len in (0..bytes.len() as u64).rev() {
+        file.set_len(len).unwrap();
+        assert!(Model::load(&path).is_err(), "cut to {len} bytes");
+    }
+}
+
+#[test]
+fn a_key_that_is_not_known_is_refused_at_any_depth() {
+    let sandbox = Sandbox::with_graph();
+    let bytes = fixture("model-1.safetensors");
+    let tensors = safetensors::SafeTensors::deserialize(&bytes).unwrap();
+    let header = safetensors::SafeTensors::read_metadata(&bytes).unwrap().1;
+    for place in ["", "/architecture", "/scaling"] {
+        let mut description: Value =
+            serde_json::from_str(&header.metadata().as_ref().unwrap()["vrgnn"]).unwrap();
+        description.pointer_mut(place).unwrap()["novelty"] = true.into();
+        let metadata = [("vrgnn".to_owned(), description.to_string())].into();
+        let edited = safetensors::serialize(tensors.tensors(), Some(metadata)).unwrap();
+        std::fs::write(sandbox.path("model"), edited).unwrap();
+        sandbox.fails("evaluate model graph", 1, &["`novelty`", "newer"]);
+    }
+}
+
+#[test]
+fn initial_weights_outlast_a_change_of_their_file() {
+    let sandbox = Sandbox::new();
+    let path = sandbox.path("model");
+    std::fs::write(&path, fixture("model-1.safetensors")).unwrap();
+    let model = Model::load(&path).unwrap();
+    let initial = InitialWeights::read(&path).unwrap();
+    std::fs::write(&path, "").unwrap();
+    assert_eq!(initial.weights(&model.description.architecture).unwrap(), model.weights);
+}
+
 #[test]
 fn other_files_and_newer_versions_are_refused_by_name() {
     let sandbox = Sandbox::with_graph();
@@ -53,7 +161,8 @@ fn other_files_and_newer_versions_are_refused_by_name() {
     let label = br#"\"version\":"#;
     let at = newer.windows(label.len()).position(|window| window == label).unwrap() + label.len();
     newer[at] = b'9';
-    let cases: [(Vec<u8>, &str); 4] = [
+    let cases: [(Vec<u8>, &str); 5] = [
+        (b"PK\x03\x04 and the rest of an archive".to_vec(), "PyTorch"),
         (newer, "version 9"),
         (fixture("checkpoint-1.safetensors"), "not a model"),
         (fixture("model-1.safetensors")[..900].to_vec(), "damaged"),

@@ -3,8 +3,11 @@
 mod accuracy;
 mod formats;
 mod graphs;
+mod lost_work;
+mod node_lists;
 mod predict;
 mod resume;
 mod scores;
 mod settings;
 mod train;
+mod warnings;

@@ -1,5 +1,4 @@
 use std::io::{BufRead, BufReader};
-use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
@@ -7,6 +6,7 @@ use vrgnn::data::{Dataset, Split};
 use vrgnn::random::{Key, Purpose};
 
 use super::graphs::planted;
+use super::lost_work::limit_file_size;
 use crate::support::{Sandbox, finish};
 
 const SMALL: &str =
@@ -21,7 +21,7 @@ fn assert_same_run(sandbox: &Sandbox, context: &str) {
 }
 
 /// Starts a command, and returns once it has reported an epoch.
-fn start(sandbox: &Sandbox, arguments: &str) -> Child {
+pub fn start(sandbox: &Sandbox, arguments: &str) -> Child {
     let mut child =
         sandbox.command(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
@@ -137,16 +137,7 @@ fn a_full_disk_leaves_the_last_checkpoint_whole() {
     sandbox.json(&format!("{SMALL} --estimator cv --epochs 2 --out broken"));
     let before = sandbox.bytes("broken/checkpoint.safetensors");
     let mut resume = sandbox.command("train --resume broken --epochs 4");
-    let limit =
-        libc::rlimit { rlim_cur: before.len() as u64 / 2, rlim_max: before.len() as u64 / 2 };
-    // SAFETY: both calls are safe between fork and exec.
-    unsafe {
-        resume.pre_exec(move || {
-            libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
-            libc::setrlimit(libc::RLIMIT_FSIZE, &limit);
-            Ok(())
-        })
-    };
+    limit_file_size(&mut resume, before.len() as u64 / 2);
     let message = String::from_utf8(finish(&mut resume, 1).stderr).unwrap();
     assert!(message.contains("cannot write broken/checkpoint.safetensors"), "{message}");
     assert!(sandbox.bytes("broken/checkpoint.safetensors") == before);

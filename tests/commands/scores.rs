@@ -14,6 +14,7 @@ fn score(labels: Labels, metric: Metric, classes: usize, logits: &[f32]) -> Scor
         directed: false,
         metric,
         split: 0,
+        training_nodes: None,
     };
     let nodes = Vec::from_iter(0..(logits.len() / classes) as u32);
     let mut scorer = Scorer::new(&model, &labels, None, &[&nodes]);

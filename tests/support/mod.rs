@@ -3,6 +3,8 @@
 // Each suite uses its own part of this.
 #![allow(dead_code)]
 
+pub mod seeds;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 

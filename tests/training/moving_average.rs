@@ -120,7 +120,7 @@ fn the_ring_stops_growing_with_the_graph() {
                 &task.config,
                 task.beta(),
                 nodes,
-                hop.capacity,
+                hop,
                 8,
             );
             let Ok(Estimator::MovingAverage { state, .. }) = estimator else { panic!("{flags}") };

@@ -145,7 +145,7 @@ impl<'a, B: Backend> Aggregator<'a, B> {
                 config,
                 task.beta(),
                 nodes,
-                hop,
+                &task.hops[0],
                 width,
             )
             .unwrap(),
