@@ -9,8 +9,11 @@ pub mod aggregate;
 pub mod aggregate_backward;
 pub mod clock;
 pub mod dropout;
+mod elements;
 pub mod gather;
 pub mod gemm;
+#[cfg(feature = "cuda")]
+mod gpu;
 pub mod layer_norm;
 pub mod loss;
 pub mod moving_average;
@@ -22,27 +25,46 @@ pub mod scatter;
 mod sparse;
 pub mod transpose;
 
+#[cfg(feature = "cuda")]
+pub use gpu::{GpuCheck, Verdict};
 pub use operands::*;
 pub use output::*;
 pub use sparse::*;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
+use self::elements::Elements;
 use crate::backend::{Backend, Precision};
 
 /// An operation's name, and its cases on the shapes most likely to break it.
 #[derive(Clone, Copy)]
 pub struct Operation {
     pub name: &'static str,
-    cases: fn(&mut Random) -> Vec<Case>,
+    cases: fn(Random, Extent) -> Box<dyn Iterator<Item = Case>>,
+}
+
+/// Which of an operation's cases to take.
+#[derive(Clone, Copy)]
+pub enum Extent {
+    /// Those that take little time and memory. They still launch every kernel.
+    Short,
+    Full,
+}
+
+impl Extent {
+    fn includes(self, shape: &impl Elements) -> bool {
+        const MOST_SHORT_ELEMENTS: usize = 100_000;
+        matches!(self, Extent::Full) || shape.elements() <= MOST_SHORT_ELEMENTS
+    }
 }
 
 macro_rules! operations {
     ($($name:ident: $family:ident($shapes:expr)),* $(,)?) => {
         pub const OPERATIONS: &[Operation] = &[$(Operation {
             name: stringify!($name),
-            cases: |random| {
-                $shapes.into_iter().map(|shape| $family::Case::new(shape, random).into()).collect()
+            cases: |mut random, extent| {
+                let shapes = $shapes.into_iter().filter(move |shape| extent.includes(shape));
+                Box::new(shapes.map(move |shape| $family::Case::new(shape, &mut random).into()))
             },
         }),*];
     };
@@ -77,7 +99,17 @@ operations! {
 
 impl Operation {
     pub fn cases(&self, seed: u64, precision: Precision) -> Vec<Case> {
-        (self.cases)(&mut Random::new(seed, precision))
+        self.each_case(seed, precision, Extent::Full).collect()
+    }
+
+    /// Makes each case only when it is asked for, so that one at a time takes memory.
+    pub fn each_case(
+        &self,
+        seed: u64,
+        precision: Precision,
+        extent: Extent,
+    ) -> impl Iterator<Item = Case> {
+        (self.cases)(Random::new(seed, precision), extent)
     }
 }
 
@@ -133,19 +165,6 @@ impl Case {
         let mut loaded = self.load(backend)?;
         loaded.launch(backend);
         loaded.read(backend)
-    }
-
-    /// Holds one back end to another.
-    pub fn compare(&self, tested: &mut impl Backend, trusted: &mut impl Backend) -> Result<()> {
-        let mut compare = || {
-            let expected = self.run(trusted).context("the reference back end failed")?;
-            let actual = self.run(tested)?;
-            actual
-                .iter()
-                .zip(&expected)
-                .try_for_each(|(actual, peer)| actual.check_against_peer(peer))
-        };
-        compare().with_context(|| format!("{:?}", self.shape()))
     }
 }
 

@@ -40,7 +40,7 @@ pub enum Sampler {
 }
 
 /// Graph nodes, degrees, order length, batch size and step.
-const SETTINGS: [(usize, Degrees, usize, usize, u32); 8] = [
+const SETTINGS: [(usize, Degrees, usize, usize, u32); 9] = [
     (1, Degrees::NONE, 1, 4, 1),
     (65, Degrees::NONE, 40, 16, 3),
     // A last batch of one node.
@@ -53,6 +53,8 @@ const SETTINGS: [(usize, Degrees, usize, usize, u32); 8] = [
     (5000, Degrees::typical(3), 2500, 1100, 4),
     // More than a thousand words of marks, and ids above 2¹⁶.
     (140_000, Degrees::typical(1).with_hubs(&[3000, 40]), 70, 70, 9),
+    // Three tiles of marks, in a graph that is still small enough for the short check.
+    (17_000, Degrees::typical(1), 40, 40, 6),
 ];
 
 fn on_every_graph(hops: impl Fn(usize) -> Vec<Sampler>) -> impl Iterator<Item = Shape> {

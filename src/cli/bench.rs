@@ -9,9 +9,9 @@ use vrgnn::check::OPERATIONS;
 use vrgnn::config::{Bytes, Usage, spelling};
 use vrgnn::machine::Machine;
 
-use super::Output;
 use super::doctor::kernel_names;
-use super::settings::{MachineSettings, start_machine};
+use super::settings::{MachineSettings, start_threads};
+use super::{Output, remark};
 
 /// Time each kernel against the limits of the device
 ///
@@ -158,7 +158,9 @@ impl Bench {
 
 pub fn run(bench: Bench, output: Output) -> Result<()> {
     let cases = if bench.limits { vec![] } else { bench.cases()? };
-    let machine = start_machine(&bench.machine.0)?;
+    start_threads(&bench.machine.0)?;
+    let machine = Machine::choose_unchecked(&bench.machine.0)?;
+    remark(&machine.explanation);
     let flush_bytes =
         bench.flush_size.map_or(bench::default_flush_bytes(&machine), |size| size.0 as usize);
     ensure!(flush_bytes >= 1 << 10, Usage("--flush-size must be at least 1KiB".into()));

@@ -4,20 +4,24 @@ use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use serde_json::json;
 use vrgnn::backend::cpu::Instructions;
-use vrgnn::check::OPERATIONS;
+use vrgnn::check::{Extent, OPERATIONS};
 
 use super::Output;
 
 /// Show the back ends and devices, and check every GPU kernel against the CPU
 ///
-/// Each kernel runs on awkward shapes, in f32 and in bf16, on every device. The exit status is 1 if
-/// a check fails. Having no driver or no GPU is not a failure.
+/// Each kernel runs on awkward shapes, in f32 and in bf16, on every device: once on the whole of it,
+/// and once as if it had one multiprocessor. The exit status is 1 if a check fails. Having no driver
+/// or no GPU is not a failure.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  vrgnn doctor\n  vrgnn doctor aggregate gemm --json")]
 pub struct Doctor {
     /// Check only these kernels
     #[arg(value_name = "KERNEL", value_parser = kernel_names())]
     kernels: Vec<String>,
+    /// Leave out the large shapes, as the check on a GPU's first use does
+    #[arg(long)]
+    short: bool,
 }
 
 pub fn kernel_names() -> PossibleValuesParser {
@@ -30,7 +34,8 @@ pub fn run(doctor: Doctor, output: Output) -> Result<()> {
         &json!({"event": "backend", "name": "cpu", "usable": true, "instructions": instructions, "threads": threads}),
         format_args!("cpu: {instructions}, {threads} threads"),
     )?;
-    let Tally { passed, failed } = gpu::check(&doctor.kernels, output)?;
+    let extent = if doctor.short { Extent::Short } else { Extent::Full };
+    let Tally { passed, failed } = gpu::check(&doctor.kernels, extent, output)?;
     output.result(
         &json!({"event": "done", "passed": passed, "failed": failed}),
         match passed + failed {
@@ -68,7 +73,7 @@ fn describe_cuda(architectures: &str, obstacle: Option<String>, output: Output) 
 mod gpu {
     use super::*;
 
-    pub fn check(_kernels: &[String], output: Output) -> Result<Tally> {
+    pub fn check(_kernels: &[String], _extent: Extent, output: Output) -> Result<Tally> {
         let obstacle = "built without the `cuda` feature: rebuild with the default features";
         describe_cuda("", Some(obstacle.into()), output)?;
         Ok(Tally::default())
@@ -78,19 +83,19 @@ mod gpu {
 #[cfg(feature = "cuda")]
 mod gpu {
     use vrgnn::backend::Precision;
-    use vrgnn::backend::cpu::Cpu;
-    use vrgnn::backend::cuda::{self, Cuda, Device};
+    use vrgnn::backend::cuda::{self, Device};
+    use vrgnn::check::{GpuCheck, Verdict};
 
     use super::*;
 
     /// Checks the named kernels, or all, on every device.
-    pub fn check(kernels: &[String], output: Output) -> Result<Tally> {
+    pub fn check(kernels: &[String], extent: Extent, output: Output) -> Result<Tally> {
         let devices = cuda::devices();
         let obstacle = devices.as_ref().err().map(|error| format!("{error:#}"));
         describe_cuda(cuda::architectures(), obstacle, output)?;
         let mut tally = Tally::default();
         for device in devices.unwrap_or_default() {
-            check_device(&device, kernels, output, &mut tally)?;
+            check_device(&device, kernels, extent, output, &mut tally)?;
         }
         Ok(tally)
     }
@@ -98,13 +103,14 @@ mod gpu {
     fn check_device(
         device: &Device,
         kernels: &[String],
+        extent: Extent,
         output: Output,
         tally: &mut Tally,
     ) -> Result<()> {
         let Device { ordinal, name, compute_capability: [major, minor], multiprocessors, .. } =
             device;
         let label = format!("cuda:{ordinal}");
-        let open = |precision| Cuda::open(*ordinal, precision).map(|gpu| (precision, gpu));
+        let open = |precision| GpuCheck::open(*ordinal, precision).map(|check| (precision, check));
         let backends = [Precision::F32, Precision::Bf16].into_iter().map(open);
         let backends: Result<Vec<_>> = backends.collect();
         let obstacle = backends.as_ref().err().map(|error| format!("{error:#}"));
@@ -121,15 +127,12 @@ mod gpu {
         tally.failed += usize::from(obstacle.is_some());
 
         let wanted = |name| kernels.is_empty() || kernels.iter().any(|kernel| kernel == name);
-        for (precision, mut gpu) in backends.unwrap_or_default() {
-            let mut cpu = Cpu::new(precision);
+        for (precision, mut check) in backends.unwrap_or_default() {
             for operation in OPERATIONS.iter().filter(|operation| wanted(operation.name)) {
-                let cases = operation.cases(0, precision);
-                let outcome: Result<()> =
-                    cases.iter().try_for_each(|case| case.compare(&mut gpu, &mut cpu));
-                let error = outcome.err().map(|error| format!("{error:#}"));
+                let Verdict { cases, failure } = check.run(operation, extent);
+                let error = failure.map(|error| format!("{error:#}"));
                 *if error.is_none() { &mut tally.passed } else { &mut tally.failed } += 1;
-                let (kernel, cases) = (operation.name, cases.len());
+                let kernel = operation.name;
                 let verdict = match &error {
                     None => format!("ok ({cases} cases)"),
                     Some(error) => format!("FAILED: {error}"),

@@ -27,6 +27,8 @@ pub mod wording;
 pub mod workspace;
 
 pub use array::Array;
+#[cfg(feature = "cuda")]
+pub(crate) use contents::digest;
 pub use dataset::{
     Dataset, Dropped, FeaturePrecision, FeatureValues, Features, Graph, Labels, Metric, Provenance,
     Split, padded,

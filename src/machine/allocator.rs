@@ -22,6 +22,14 @@ impl CountingAllocator {
         PEAK.store(HELD.load(Relaxed), Relaxed);
     }
 
+    /// Runs `work`, and leaves what it allocates and frees again out of the peak.
+    pub fn apart_from_peak<T>(work: impl FnOnce() -> T) -> T {
+        let peak = PEAK.load(Relaxed);
+        let result = work();
+        PEAK.store(peak.max(HELD.load(Relaxed)), Relaxed);
+        result
+    }
+
     fn count(block: *mut u8, before: usize, after: usize) -> *mut u8 {
         if !block.is_null() {
             let change = after.wrapping_sub(before);

@@ -1,6 +1,8 @@
 //! The device that a job runs on, and whether the job fits in its memory.
 
 mod allocator;
+#[cfg(feature = "cuda")]
+mod first_use;
 mod placement;
 mod plan;
 mod planner;
@@ -60,7 +62,39 @@ fn probe_gpu(ordinal: usize) -> Result<(String, u64)> {
 
 #[cfg(not(feature = "cuda"))]
 fn probe_gpu(_ordinal: usize) -> Result<(String, u64)> {
-    anyhow::bail!("this binary was built without CUDA; build it again with its default features")
+    anyhow::bail!("this binary was built without CUDA: build it again with its default features")
+}
+
+/// Whether a GPU must have shown that its kernels are right.
+#[derive(Clone, Copy)]
+enum Trust {
+    OnceChecked,
+    Blindly,
+}
+
+/// A GPU that a job may use.
+struct UsableGpu {
+    name: String,
+    /// What to tell the user, if it has just been checked.
+    news: Option<String>,
+}
+
+fn usable_gpu(ordinal: usize, trust: Trust) -> Result<UsableGpu> {
+    let (name, _) = probe_gpu(ordinal)?;
+    let news = match trust {
+        #[cfg(feature = "cuda")]
+        Trust::OnceChecked => first_use::ensure_trusted(ordinal)?,
+        #[cfg(not(feature = "cuda"))]
+        Trust::OnceChecked => None,
+        Trust::Blindly => None,
+    };
+    Ok(UsableGpu { name, news })
+}
+
+/// Messages read "cause: details and remedy". Most machines have no GPU, and their users need only
+/// the cause.
+fn cause_of(error: &anyhow::Error) -> String {
+    error.to_string().split(": ").next().unwrap_or_default().to_owned()
 }
 
 fn count_gpus() -> usize {
@@ -75,8 +109,17 @@ impl Machine {
         Self::choose_among(World::ALONE, config)
     }
 
-    /// The ranks of one machine take its GPUs in turn.
+    /// The ranks of one machine take its GPUs in turn. A GPU is checked on its first use.
     pub fn choose_among(world: World, config: &Config) -> Result<Self> {
+        Self::choose_trusting(Trust::OnceChecked, world, config)
+    }
+
+    /// For a job that checks every result itself, and must be able to report a wrong kernel.
+    pub fn choose_unchecked(config: &Config) -> Result<Self> {
+        Self::choose_trusting(Trust::Blindly, World::ALONE, config)
+    }
+
+    fn choose_trusting(trust: Trust, world: World, config: &Config) -> Result<Self> {
         let first =
             if let DeviceChoice::Cuda(Some(first)) = config.device { first.into() } else { 0 };
         let ordinal = first
@@ -93,26 +136,33 @@ impl Machine {
                 Instructions::best()
             )
         };
-        let (device, name, reason) = match config.device {
-            DeviceChoice::Cpu => (DeviceChoice::Cpu, cpu(), String::new()),
-            DeviceChoice::Cuda(_) => {
-                let gpu = probe_gpu(ordinal);
-                let (name, _) =
-                    gpu.map_err(|error| anyhow!("{error:#}; --device cpu needs no GPU"))?;
-                (config.device, name, String::new())
-            }
-            DeviceChoice::Auto => match probe_gpu(ordinal) {
-                Ok((name, _)) => {
-                    (DeviceChoice::Cuda(None), name, ", the first CUDA device".to_owned())
+        let mut device = config.device;
+        let mut reason = String::new();
+        let gpu = match config.device {
+            DeviceChoice::Cpu => None,
+            DeviceChoice::Cuda(_) => Some(
+                usable_gpu(ordinal, trust)
+                    .map_err(|error| anyhow!("{error:#}; --device cpu needs no GPU"))?,
+            ),
+            DeviceChoice::Auto => match usable_gpu(ordinal, trust) {
+                Ok(gpu) => {
+                    device = DeviceChoice::Cuda(None);
+                    reason = ", the first CUDA device".to_owned();
+                    Some(gpu)
                 }
                 Err(error) => {
-                    (DeviceChoice::Cpu, cpu(), format!(", because no GPU is usable: {error:#}"))
+                    device = DeviceChoice::Cpu;
+                    let cause = cause_of(&error);
+                    reason = format!(", because no GPU is usable: {cause}; see `vrgnn doctor`");
+                    None
                 }
             },
         };
         let default = if device == DeviceChoice::Cpu { Precision::F32 } else { Precision::Bf16 };
         let precision = config.precision.unwrap_or(default);
-        let explanation = format!("using {} on {name}{reason}", spelling(precision));
+        let name = gpu.as_ref().map_or_else(cpu, |gpu| gpu.name.clone());
+        let mut explanation = format!("using {} on {name}{reason}", spelling(precision));
+        explanation.extend(gpu.and_then(|gpu| gpu.news).map(|news| format!("\n{news}")));
         Ok(Machine {
             device,
             gpu: (device != DeviceChoice::Cpu).then_some(ordinal),

@@ -67,3 +67,20 @@ fn a_failed_sum_ends_the_job_and_resuming_gives_the_same_bytes() {
     finish(&mut on_gpus(&sandbox, 2, 2, "--resume broken"), 0);
     assert!(model("broken") == model("whole"));
 }
+
+#[test]
+fn a_dead_rank_that_nccl_does_not_report_ends_the_job_at_the_time_limit() {
+    let sandbox = with_graph();
+    let mut stalled = on_gpus(&sandbox, 2, 2, "");
+    stalled.env("VRGNN_EMULATOR_NCCL_FAILS_AT", "2").env("VRGNN_EMULATOR_NCCL_SILENT", "1");
+    let output = finish(stalled.env("VRGNN_NCCL_TIMEOUT", "1"), 1);
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert!(
+        message.contains("no answer in 1 s") && message.contains("raise VRGNN_NCCL_TIMEOUT"),
+        "{message}"
+    );
+
+    let output = finish(stalled.env("VRGNN_NCCL_TIMEOUT", "soon"), 1);
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert!(message.contains("VRGNN_NCCL_TIMEOUT is `soon`"), "{message}");
+}

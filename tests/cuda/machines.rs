@@ -31,6 +31,25 @@ fn no_driver() {
 }
 
 #[test]
+fn having_no_driver_takes_one_short_line_and_doctor_has_the_rest() {
+    let sandbox = Sandbox::new();
+    let remarks = sandbox.remarks(TRAIN);
+    let line = remarks.lines().next().unwrap();
+    assert!(line.ends_with("no GPU is usable: no CUDA driver; see `vrgnn doctor`"), "{remarks}");
+    assert!(!remarks.contains("no-driver.so"), "{remarks}");
+    let cuda = &sandbox.json("doctor")[1];
+    assert!(cuda["reason"].as_str().unwrap().contains("no-driver.so"), "{cuda}");
+}
+
+#[test]
+fn a_cap_that_is_no_number() {
+    for cap in ["0", "-1", "all"] {
+        let variables = format!("VRGNN_CUDA_MULTIPROCESSORS={cap}");
+        is_unusable(&variables, &[&format!("VRGNN_CUDA_MULTIPROCESSORS is `{cap}`"), "from 1 up"]);
+    }
+}
+
+#[test]
 fn a_library_that_is_no_driver() {
     is_unusable("VRGNN_CUDA_DRIVER=libm.so.6", &["libm.so.6 is not a driver", "update", "cuInit"]);
 }

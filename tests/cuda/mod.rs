@@ -1,5 +1,7 @@
 //! The CUDA back end as a whole, on the emulator. `tests/operations` has the single operations.
 
+mod first_use;
+mod grids;
 mod machines;
 mod queue;
 mod replay;

@@ -32,6 +32,7 @@ fn no_bit_depends_on_scheduling_grids_replay_or_profiling() {
             "VRGNN_EMULATOR_SEED=1",
             "VRGNN_EMULATOR_SEED=2 VRGNN_EMULATOR_SMS=1",
             "VRGNN_EMULATOR_SEED=3 VRGNN_EMULATOR_SMS=132",
+            "VRGNN_EMULATOR_SMS=132 VRGNN_CUDA_MULTIPROCESSORS=1",
         ] {
             assert!(
                 model(&sandbox, variables, &train) == expected,
@@ -94,7 +95,7 @@ fn a_step_is_one_graph_launch_with_no_allocation_or_wait() {
 fn graphs_can_be_turned_off() {
     let calls = driver_calls("VRGNN_CUDA_GRAPHS=0");
     assert!(!calls.iter().any(|call| call.starts_with("cuGraph")));
-    assert_eq!(calls.iter().filter(|call| *call == "cuLaunchKernel adam").count(), 12);
+    assert_eq!(calls.iter().filter(|call| call.starts_with("cuLaunchKernel adam ")).count(), 12);
 }
 
 /// Later cases need more scratch than earlier ones, so it grows during and after their recordings.

@@ -1,14 +1,14 @@
 // The driver's functions that src/backend/cuda/driver.rs forwards to, but for streams.cpp's.
 //
-// What a real driver
-// refuses is refused with the same code. These variables describe the pretended machine:
+// What a real driver refuses is refused with the same code. These variables describe the pretended
+// machine:
 //   VRGNN_EMULATOR_DEVICES       how many devices it has (1)
 //   VRGNN_EMULATOR_CAPABILITY    their compute capability (80)
 //   VRGNN_EMULATOR_SMS           their multiprocessors (2)
 //   VRGNN_EMULATOR_MEMORY        their bytes (8 GiB)
 //   VRGNN_EMULATOR_REFUSE_IMAGE  1 if they cannot load the kernels
 // VRGNN_EMULATOR_TRACE names a file that receives the name of each call that queues, waits or
-// allocates.
+// allocates, with a launch's kernel and its number of blocks.
 
 #include <cstdio>
 #include <cstdlib>
@@ -242,7 +242,7 @@ Result cuLaunchKernel(Function* function, u32 blocks, u32 grid_y, u32 grid_z, u3
                       u32 block_y, u32 block_z, u32 shared_bytes, Stream* stream,
                       const char** parameters, void** extra) {
     const Kernel* kernel = function->kernel;
-    trace(__func__, kernel->name);
+    trace(__func__, (kernel->name + (" " + std::to_string(blocks))).c_str());
     const bool one_dimension = grid_y == 1 && grid_z == 1 && block_y == 1 && block_z == 1;
     const bool fits = threads <= kernel->most_threads && threads <= 1024 && blocks < 1u << 31 &&
                       shared_bytes <= function->shared_limit && kernel->argument_bytes <= 4096;

@@ -1,7 +1,8 @@
 // A stand-in for NCCL, for ranks on one machine. They meet in shared memory that the id names.
 //
 // A sum is work on its stream like any other. From sum number VRGNN_EMULATOR_NCCL_FAILS_AT on, a
-// rank behaves as if another had died: its stream stalls until the communicator is aborted.
+// rank behaves as if another had died: its stream stalls until the communicator is aborted. With
+// VRGNN_EMULATOR_NCCL_SILENT=1 no error is reported, as when the dead rank was on the same machine.
 
 #include <algorithm>
 #include <atomic>
@@ -116,7 +117,8 @@ Status ncclAllReduce(const float* from, float* to, size_t count, int type, int o
 }
 
 Status ncclCommGetAsyncError(Communicator* communicator, Status* status) {
-    *status = communicator->stalled ? REMOTE_ERROR : OK;
+    const bool is_noticed = communicator->stalled && !setting("VRGNN_EMULATOR_NCCL_SILENT", 0);
+    *status = is_noticed ? REMOTE_ERROR : OK;
     return OK;
 }
 

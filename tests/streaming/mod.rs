@@ -16,6 +16,7 @@ fn isolated(test: impl FnOnce()) {
     let mut again = std::process::Command::new(std::env::current_exe().unwrap());
     again.args([thread.name().unwrap(), "--exact", "--nocapture"]).env(MARK, "1");
     again.env("VRGNN_HOME", sandbox.path("home")).env("VRGNN_EMULATOR_MEMORY", "1000000000000");
+    again.env("VRGNN_SKIP_GPU_CHECK", "1");
     let report = String::from_utf8(crate::support::finish(&mut again, 0).stdout).unwrap();
     assert!(report.contains("1 passed"), "{report}");
 }

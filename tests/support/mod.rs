@@ -11,7 +11,8 @@ use std::process::{Command, Output};
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// A working folder with a cache of its own, and no CUDA driver unless one is set.
+/// A working folder with a cache of its own, and no CUDA driver unless one is set. A GPU is trusted
+/// without the check on first use, which would take seconds in every sandbox.
 pub struct Sandbox {
     folder: TempDir,
 }
@@ -32,6 +33,7 @@ impl Sandbox {
             .args(arguments.split_whitespace())
             .current_dir(self.folder.path())
             .env("VRGNN_HOME", self.path("home"))
+            .env("VRGNN_SKIP_GPU_CHECK", "1")
             .env("VRGNN_NCCL_LIBRARY", "")
             .env("VRGNN_CUDA_DRIVER", self.path("no-driver.so"));
         command

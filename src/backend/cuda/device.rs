@@ -1,8 +1,8 @@
 //! Finding devices, and the context and streams that everything on one device shares.
 
 use std::mem::ManuallyDrop;
-
 use std::sync::{Mutex, OnceLock};
+use std::time::Instant;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use cust::context::{Context, CurrentContext};
@@ -141,12 +141,25 @@ impl Connection {
         let failed = || format!("{} failed", self.device.name);
         if let Some(ranks) = self.ranks.get() {
             // A plain wait would never end if another rank had died.
+            let since = Instant::now();
             while !self.stream.is_idle().with_context(failed)? {
-                ranks.ensure_healthy()?;
+                ranks.ensure_healthy(since.elapsed())?;
                 std::thread::yield_now();
             }
         }
         self.stream.wait().and_then(|()| self.branch_stream.wait()).with_context(failed)
+    }
+
+    pub fn identity(&self) -> Result<String> {
+        let mut kernels = flate2::Crc::new();
+        kernels.update(IMAGE);
+        let Device { name, multiprocessors, .. } = &self.device;
+        Ok(format!(
+            "kernels of checksum {:08x}\n{name} with {multiprocessors} SMs and UUID {:032x}\n{}\n",
+            kernels.sum(),
+            u128::from_be_bytes(self.uuid()?),
+            driver::identity()?
+        ))
     }
 
     /// Tells GPUs apart, whichever of them each process is shown.

@@ -3,9 +3,11 @@
 //! `cust` links against the `cu*` symbols defined here, and each forwards to the library.
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_uint, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, anyhow};
 use cust::error::CudaResult;
@@ -130,6 +132,34 @@ pub fn initialize() -> Result<()> {
     cust::init(cust::CudaFlags::empty())
         .checked()
         .context("no CUDA device can be used: check `nvidia-smi` and CUDA_VISIBLE_DEVICES")
+}
+
+/// A line that changes when the driver is updated. The version of CUDA alone would not, since many
+/// releases of the driver share it.
+pub fn identity() -> Result<String> {
+    let version = cust::CudaApiVersion::get().checked()?;
+    let describe_file = || {
+        // The link leads to a name with the release in it, such as libcuda.so.580.65.06.
+        let path = library_path()?.canonicalize().ok()?;
+        let metadata = path.metadata().ok()?;
+        let modified = metadata.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
+        Some(format!("{} of {} bytes, modified at {modified:?}", path.display(), metadata.len()))
+    };
+    let file = describe_file().unwrap_or_else(|| "an unknown file".to_owned());
+    Ok(format!("driver for CUDA {}.{} in {file}", version.major(), version.minor()))
+}
+
+/// Where the loader found the library that launches the kernels.
+fn library_path() -> Option<PathBuf> {
+    let function = DRIVER.get()?.cuLaunchKernel as *const c_void;
+    // SAFETY: `Dl_info` is pointers alone, which may be null. `dladdr` leaves the name null or points
+    // it at a C string that lasts as long as the library, which is never closed.
+    let name = unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        libc::dladdr(function, &mut found);
+        (!found.dli_fname.is_null()).then(|| CStr::from_ptr(found.dli_fname))?
+    };
+    Some(OsStr::from_bytes(name.to_bytes()).into())
 }
 
 /// Turns the outcome of a call that has just returned into an error in the driver's own words.

@@ -76,7 +76,7 @@ fn launch_by_rows<A>(
     arguments: A,
 ) {
     let large_tiles = tiles(rows, columns, LARGE_TILE);
-    let multiprocessors = cuda.connection.device.multiprocessors as usize;
+    let multiprocessors = cuda.multiprocessors as usize;
     match columns > SMALL_TILE as usize && 4 * large_tiles >= 3 * multiprocessors {
         true => cuda.launch(large, Work::Blocks(large_tiles), arguments),
         false => cuda.launch(small, Work::Blocks(tiles(rows, columns, SMALL_TILE)), arguments),

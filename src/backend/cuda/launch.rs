@@ -54,15 +54,15 @@ unsafe impl Send for Function {}
 
 impl Function {
     /// The driver loads code on first use, which had better not be inside a recording or a timing.
-    pub fn load_all(connection: &Connection) -> Result<Vec<Self>> {
+    pub fn load_all(connection: &Connection, most_blocks: usize) -> Result<Vec<Self>> {
         let load = |entry: &Entry| {
-            Self::load(connection, entry)
+            Self::load(connection, entry, most_blocks)
                 .with_context(|| format!("cannot load kernel {}", entry.name))
         };
         ENTRIES.iter().map(load).collect()
     }
 
-    fn load(connection: &Connection, entry: &Entry) -> Result<Self> {
+    fn load(connection: &Connection, entry: &Entry, most_blocks: usize) -> Result<Self> {
         let handle = connection.module.get_function(entry.name).checked()?.to_raw();
         let (threads, shared) = (entry.threads as i32, entry.shared_bytes);
         let mut blocks = 0;
@@ -80,7 +80,7 @@ impl Function {
         }
         ensure!(blocks > 0, "one block needs more than a multiprocessor has");
         let resident_blocks = blocks as usize * connection.device.multiprocessors as usize;
-        Ok(Function { handle, resident_blocks })
+        Ok(Function { handle, resident_blocks: resident_blocks.min(most_blocks) })
     }
 }
 

@@ -8,6 +8,7 @@ mod memory;
 mod nccl;
 mod pinned;
 mod recording;
+mod settings;
 mod stream;
 
 mod adam;
@@ -32,6 +33,7 @@ mod sum_partials;
 mod transpose;
 
 use std::collections::HashMap;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -47,8 +49,13 @@ pub use self::recording::Recording;
 use super::*;
 use crate::cluster::World;
 
+/// A real multiprocessor holds enough blocks to take a small case in one pass. Two still run at once.
+const CAPPED_BLOCKS_PER_MULTIPROCESSOR: usize = 2;
+
 pub struct Cuda {
     precision: Precision,
+    /// How many the launches count on: the device's, unless there is a cap.
+    multiprocessors: u32,
     /// In the order of [`kernels::ENTRIES`].
     functions: Vec<Function>,
     scratch: HashMap<(&'static str, bool), Arc<Buffer<u8>>>,
@@ -71,10 +78,27 @@ const _: fn(Cuda, Recording, Buffer<f32>) -> Box<dyn Send> = |a, b, c| Box::new(
 
 impl Cuda {
     pub fn open(ordinal: usize, precision: Precision) -> Result<Self> {
+        Self::open_capped(ordinal, precision, settings::multiprocessor_cap()?)
+    }
+
+    /// Under a cap, kernels are launched as on a small device with that many multiprocessors, so
+    /// that small work takes the paths that large work takes on this one. No bit changes.
+    pub fn open_capped(
+        ordinal: usize,
+        precision: Precision,
+        cap: Option<NonZeroU32>,
+    ) -> Result<Self> {
         let connection = Arc::new(Connection::open(ordinal)?);
+        let all = connection.device.multiprocessors;
+        let multiprocessors = cap.map_or(all, |cap| all.min(cap.get()));
+        let most_blocks = match cap {
+            Some(_) => multiprocessors as usize * CAPPED_BLOCKS_PER_MULTIPROCESSOR,
+            None => usize::MAX,
+        };
         Ok(Cuda {
             precision,
-            functions: Function::load_all(&connection)?,
+            multiprocessors,
+            functions: Function::load_all(&connection, most_blocks)?,
             scratch: HashMap::new(),
             recorded_scratch: None,
             outbox: None,
@@ -90,11 +114,21 @@ impl Cuda {
         &self.connection.device.name
     }
 
+    /// Lines that change with the kernels' code, the device and the driver.
+    pub fn identity(&self) -> Result<String> {
+        self.connection.identity()
+    }
+
     /// In bytes.
     pub fn free_memory(&self) -> Result<u64> {
         self.connection.enter()?;
         Ok(cust::memory::mem_get_info().checked()?.0 as u64)
     }
+}
+
+/// Every entry point, so that a test can tell whether a check leaves one out.
+pub fn kernel_names() -> impl Iterator<Item = &'static str> {
+    kernels::ENTRIES.iter().map(|entry| entry.name)
 }
 
 /// Implements each operation by the function of its name in the module given.

@@ -4,12 +4,13 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::Mutex;
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use cust::sys;
 use libloading::Library;
 
-use super::{Buffer, Cuda};
+use super::{Buffer, Cuda, settings};
 use crate::backend::Memory;
 use crate::cluster::World;
 
@@ -64,6 +65,7 @@ pub struct Communicator {
     nccl: Nccl,
     /// `None` once aborted.
     handle: Mutex<Option<Handle>>,
+    timeout: Duration,
 }
 
 impl Communicator {
@@ -83,8 +85,19 @@ impl Communicator {
         outcome.context("cannot sum the gradients over the ranks")
     }
 
-    pub fn ensure_healthy(&self) -> Result<()> {
-        self.call(|_| 0)
+    /// For a rank that has waited this long for its GPU. NCCL may never notice the death of a rank
+    /// on the same machine, so a wait past the time limit counts as one.
+    pub fn ensure_healthy(&self, waited: Duration) -> Result<()> {
+        self.call(|_| 0)?;
+        if waited > self.timeout {
+            self.abort(&mut self.handle.lock().unwrap());
+            bail!(
+                "cannot sum the gradients over the ranks: no answer in {} s, so another rank has \
+                 probably died or hung; if it is only slow, raise VRGNN_NCCL_TIMEOUT",
+                self.timeout.as_secs()
+            );
+        }
+        Ok(())
     }
 
     fn abort(&self, slot: &mut Option<Handle>) {
@@ -104,6 +117,7 @@ impl Drop for Communicator {
 
 /// All ranks reach the same choice, because each decides by what all have said.
 pub fn join_ranks(cuda: &mut Cuda, world: World) -> Result<String> {
+    let timeout = settings::nccl_timeout()?;
     let nccl = Nccl::load();
     let obstacle = nccl.as_ref().err().map_or(String::new(), |error| format!("{error:#}"));
     let obstacles = world.all_gather(obstacle.as_bytes());
@@ -126,7 +140,8 @@ pub fn join_ranks(cuda: &mut Cuda, world: World) -> Result<String> {
     let (size, rank) = (world.size as c_int, world.rank as c_int);
     // SAFETY: the device's context is current, and `handle` is a place for the answer.
     nccl.check(unsafe { (nccl.init_rank)(&mut handle, size, id, rank) })?;
-    cuda.connection.ranks.get_or_init(|| Communicator { nccl, handle: Mutex::new(Some(handle)) });
+    let handle = Mutex::new(Some(handle));
+    cuda.connection.ranks.get_or_init(|| Communicator { nccl, handle, timeout });
     Ok("NCCL".to_owned())
 }
 

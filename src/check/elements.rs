@@ -1,0 +1,39 @@
+//! How large each case is, which is known before its data is made.
+
+use super::*;
+
+pub(super) trait Elements {
+    /// Roughly how many elements the case's largest array has.
+    fn elements(&self) -> usize;
+}
+
+macro_rules! elements {
+    ($($family:ident: |$shape:pat_param| $elements:expr,)*) => {$(
+        impl Elements for $family::Shape {
+            fn elements(&self) -> usize {
+                let $shape = self;
+                $elements
+            }
+        }
+    )*};
+}
+
+/// A node of a graph or a block brings an offset, scales and a few edges.
+const NODE: usize = 16;
+
+elements! {
+    adam: |shape| shape.len,
+    aggregate: |shape| shape.graph_nodes * shape.width.max(NODE),
+    aggregate_backward: |shape| shape.sources.capacity * shape.width.max(NODE),
+    clock: |_| 1,
+    dropout: |shape| shape.graph_nodes * shape.width,
+    gather: |shape| shape.graph_nodes * shape.width,
+    gemm: |shape| (shape.rows.capacity * shape.inputs.max(shape.outputs)).max(shape.inputs * shape.outputs),
+    layer_norm: |shape| shape.rows.capacity * shape.width,
+    loss: |shape| shape.rows.capacity * shape.classes,
+    moving_average: |shape| shape.graph_nodes,
+    root_scales: |shape| shape.sources.capacity,
+    sample: |shape| shape.graph_nodes * (shape.degrees.typical + 4),
+    scatter: |shape| shape.graph_nodes * shape.width,
+    transpose: |shape| shape.sources.capacity * NODE,
+}
