@@ -70,14 +70,9 @@ pub fn start_threads(config: &Config) -> Result<()> {
 
 fn start_threads_among(world: World, config: &Config) -> Result<()> {
     let threads = match config.threads {
-        // A launcher may have bound each rank to cores of its own, or left them all to share.
-        0 if world.local_size > 1 => {
-            // SAFETY: this only reads a number.
-            let cores = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as usize;
-            std::thread::available_parallelism()
-                .map_or(1, usize::from)
-                .min(cores / world.local_size)
-                .max(1)
+        0 if world.ranks_on_cores > 1 => {
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            (cores / world.ranks_on_cores).max(1)
         }
         threads => threads.into(),
     };

@@ -1,5 +1,6 @@
 //! The processes that train one model together. MPI carries everything; alone, each call is trivial.
 
+mod launch;
 #[cfg(feature = "mpi")]
 mod mpi;
 #[cfg(not(feature = "mpi"))]
@@ -14,9 +15,9 @@ use bytemuck::Pod;
 use self::mpi as transport;
 #[cfg(not(feature = "mpi"))]
 use self::solo as transport;
+use crate::host;
+use launch::Launch;
 
-/// The variables in which Open MPI, MPICH and `srun` give the number of ranks.
-const SIZE_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
 /// MPI counts elements in 32 bits.
 const MESSAGE_BYTES: usize = 64 << 20;
 
@@ -28,18 +29,12 @@ pub struct World {
     pub size: usize,
     /// Among the ranks of this machine.
     pub local_rank: usize,
-    pub local_size: usize,
-}
-
-/// How many ranks a launcher has started this process with, unless they are to work apart.
-pub fn launched_ranks() -> usize {
-    let size = |variable| std::env::var(variable).ok()?.parse().ok();
-    let apart = std::env::var_os("VRGNN_INDEPENDENT").is_some_and(|value| value != "0");
-    SIZE_VARIABLES.into_iter().find_map(size).filter(|_| !apart).unwrap_or(1)
+    /// The ranks that may run on this one's cores, itself included.
+    pub ranks_on_cores: usize,
 }
 
 impl World {
-    pub const ALONE: World = World { rank: 0, size: 1, local_rank: 0, local_size: 1 };
+    pub const ALONE: World = World { rank: 0, size: 1, local_rank: 0, ranks_on_cores: 1 };
 
     /// Runs `work` among the ranks that a launcher has started, if it has. `report` is given the
     /// failure to show, on one rank only. If the others are not done, it ends them all.
@@ -47,10 +42,12 @@ impl World {
         work: impl FnOnce(World) -> Result<()>,
         report: impl Fn(&anyhow::Error) -> u8,
     ) -> u8 {
-        match launched_ranks() {
-            0 | 1 => work(World::ALONE).map_or_else(|error| report(&error), |()| 0),
-            size => transport::run(size, work, report),
+        match Launch::detect() {
+            Launch::Together(ranks) => return transport::run(ranks, work, report),
+            Launch::Independent { local_size } => host::share_memory_among(local_size),
+            Launch::Alone => {}
         }
+        work(World::ALONE).map_or_else(|error| report(&error), |()| 0)
     }
 
     /// Rank 0 prints and writes.

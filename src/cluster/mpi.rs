@@ -9,12 +9,14 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
 
 use super::World;
+use super::launch::Ranks;
+use crate::host;
 
 /// How long a failed rank waits for the others to fail with it, before it ends the job.
 const GRACE: Duration = Duration::from_secs(3);
 
 pub fn run(
-    launched: usize,
+    launched: Ranks,
     work: impl FnOnce(World) -> Result<()>,
     report: impl Fn(&anyhow::Error) -> u8,
 ) -> u8 {
@@ -23,15 +25,18 @@ pub fn run(
     };
     let all = universe.world();
     // A communicator apart, because the other ranks may be inside any call on the main one.
-    let (ending, local) = (all.duplicate(), all.split_shared(all.rank()));
-    let [rank, size, local_rank, local_size] =
-        [all.rank(), all.size(), local.rank(), local.size()].map(|n| n as usize);
-    if size != launched {
+    let ending = all.duplicate();
+    let local = all.split_shared(all.rank());
+    let rank = all.rank() as usize;
+    let size = all.size() as usize;
+    if launched.size.map_or(launched.own >= Some(size), |launched| launched != size) {
         return report(&anyhow!(
-            "{launched} ranks were started, and MPI sees {size}; use the launcher of the MPI that vrgnn was built with"
+            "started as {launched}, and MPI sees {size}; use the launcher of the MPI that vrgnn was built with"
         ));
     }
-    let world = World { rank, size, local_rank, local_size };
+    host::share_memory_among(local.size() as usize);
+    let local_rank = local.rank() as usize;
+    let world = World { rank, size, local_rank, ranks_on_cores: ranks_on_cores(&local) };
     // Unwinding further would wait in MPI's own ending, for ranks that never get there.
     let failure =
         catch_unwind(AssertUnwindSafe(|| work(world))).unwrap_or_else(|_| all.abort(1)).err();
@@ -54,6 +59,30 @@ pub fn run(
     let mut status = [failure.filter(|_| rank == first).map_or(0, |error| report(&named(error)))];
     world.broadcast(first, &mut status);
     status[0]
+}
+
+/// A launcher may bind each of a machine's ranks to cores of its own, bind several to one socket,
+/// or leave them all the allocation's cores.
+fn ranks_on_cores(local: &SimpleCommunicator) -> usize {
+    let own = allowed_cores();
+    let mut all = vec![0; own.len() * local.size() as usize];
+    local.all_gather_into(&own[..], &mut all[..]);
+    let overlaps = |other: &&[u64]| own.iter().zip(*other).any(|(own, other)| own & other != 0);
+    all.chunks(own.len()).filter(overlaps).count()
+}
+
+/// A bit for each core that this process may run on. Where the system does not say, all are set.
+fn allowed_cores() -> [u64; 64] {
+    #[cfg(target_os = "linux")]
+    {
+        let mut mask = [0; 64];
+        // SAFETY: the call writes no more than the size that it is given.
+        if unsafe { libc::sched_getaffinity(0, size_of_val(&mask), mask.as_mut_ptr().cast()) } == 0
+        {
+            return mask;
+        }
+    }
+    [u64::MAX; 64]
 }
 
 pub fn sum(values: &mut [f32]) {

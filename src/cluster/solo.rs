@@ -3,14 +3,15 @@
 use anyhow::{Result, anyhow};
 
 use super::World;
+use super::launch::Ranks;
 
 pub fn run(
-    size: usize,
+    launched: Ranks,
     _: impl FnOnce(World) -> Result<()>,
     report: impl Fn(&anyhow::Error) -> u8,
 ) -> u8 {
     report(&anyhow!(
-        "started as one of {size} ranks, but built without MPI; build with `--features mpi` to train one model together, \
+        "started as {launched}, but built without MPI; build with `--features mpi` to train one model together, \
          or set VRGNN_INDEPENDENT=1 to let each process train its own"
     ))
 }

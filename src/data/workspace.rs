@@ -10,6 +10,7 @@ use super::buffer::{Buffer, Spill, ensure_room};
 use super::contents::FEATURES;
 use super::dataset::widen;
 use super::{FeaturePrecision, FeatureValues, Features, padded};
+use crate::host;
 
 /// Hears what the user should know while a data set is fetched or converted.
 pub trait Observer: Sync {
@@ -24,7 +25,7 @@ impl Observer for () {}
 
 #[derive(Clone, Copy)]
 pub struct Resources<'a> {
-    /// Bytes that may be allocated, which does not count mapped files.
+    /// Bytes that may be allocated, which does not count mapped files. The system's limits hold too.
     pub memory_limit: Option<u64>,
     pub observer: &'a dyn Observer,
 }
@@ -64,7 +65,7 @@ impl<'a> Workspace<'a> {
         resources: Resources<'a>,
         precision: FeaturePrecision,
     ) -> Self {
-        let limit = resources.memory_limit.unwrap_or(u64::MAX).max(Resources::LEAST_MEMORY);
+        let limit = host::allowance(resources.memory_limit, 0).bytes.max(Resources::LEAST_MEMORY);
         let spill = Spill {
             folder: folder.to_owned(),
             above: (limit / BUFFERS_IN_LIMIT).min(LARGEST_BUFFER) as usize,

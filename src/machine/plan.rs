@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use super::{CountingAllocator, Machine, Placement, Planner, probe_gpu};
 use crate::backend::{Part, cpu};
 use crate::config::Bytes;
-use crate::host;
+use crate::host::{self, Limit};
 
 /// For the driver's rounding, and the scratch of inference.
 const GPU_RESERVE_SHARE: u64 = 32;
@@ -48,7 +48,8 @@ impl Plan {
             let mut planner = Planner::new(machine, placement);
             build(&mut planner, placement).map(|()| planner.finish())
         };
-        let (mut limits, mut misses) = (Limits::of(machine)?, Vec::new());
+        let mut limits = Limits::of(machine)?;
+        let mut misses = Vec::new();
         for placement in Placement::candidates(machine, cached_row_bytes.is_some()) {
             let plan = size(placement)?;
             let excess = limits.excess(&plan).into_iter().fold(0, u64::saturating_add);
@@ -57,7 +58,7 @@ impl Plan {
                 None => return Ok(plan),
                 Some(row_bytes) => {
                     // The rest is a margin for whatever else uses the GPU.
-                    let room = (limits.get(Place::Gpu).0 - plan.needs(Place::Gpu)) / 4 * 3;
+                    let room = (limits.gpu.bytes - plan.needs(Place::Gpu)) / 4 * 3;
                     let cached_rows = Some((room / row_bytes as u64) as usize);
                     return size(Placement { cached_rows, ..placement });
                 }
@@ -100,12 +101,11 @@ impl Plan {
         let exceeded =
             Place::ALL.into_iter().zip(limits.excess(self)).find(|(_, excess)| *excess > 0);
         let Some((place, _)) = exceeded else { return Ok(()) };
-        let (limit, source) = limits.get(place).clone();
+        let limit = limits.get(place, self);
         bail!(DoesNotFit {
             needed: self.needs(place),
             place,
             limit,
-            source,
             plan: self.clone(),
             remedy: None
         })
@@ -128,47 +128,59 @@ impl Plan {
     }
 }
 
-/// By place: the bytes that a job may take, and what says so.
-struct Limits([Option<(u64, String)>; 3]);
+/// The bytes that a job may take in each place.
+struct Limits {
+    host: Limit,
+    gpu: Limit,
+    /// The disk is asked only once a plan needs it.
+    disk: Option<Limit>,
+    address_space: Option<Limit>,
+}
 
 impl Limits {
     fn of(machine: &Machine) -> Result<Self> {
-        let host = match machine.memory_limit {
-            Some(Bytes(limit)) => (limit, "--memory-limit allows"),
-            None => (
-                host::free_memory().saturating_add(CountingAllocator::held()),
-                "the machine has free",
-            ),
-        };
         let free = machine.gpu().map(probe_gpu).transpose()?.map_or(0, |(_, free)| free);
         let gpu = match machine.gpu_memory_limit {
-            Some(Bytes(limit)) if limit <= free => (limit, "--gpu-memory-limit allows"),
-            _ => (free, "the GPU has free"),
+            Some(Bytes(limit)) if limit <= free => Limit::new(limit, "--gpu-memory-limit allows"),
+            _ => Limit::new(free, "the GPU has free"),
         };
-        let [host, gpu] = [host, gpu].map(|(limit, source)| Some((limit, source.to_owned())));
-        Ok(Limits([host, gpu, None]))
+        let held = CountingAllocator::held();
+        let host = host::allowance(machine.memory_limit.map(|limit| limit.0), held);
+        Ok(Limits { host, gpu, disk: None, address_space: host::address_space(held) })
     }
 
-    /// The disk is asked only once a plan needs it.
-    fn get(&mut self, place: Place) -> &(u64, String) {
-        self.0[place as usize].get_or_insert_with(|| {
-            free_disk().unwrap_or_else(|error| (0, format!("({error:#}) there is")))
-        })
+    fn get(&mut self, place: Place, plan: &Plan) -> Limit {
+        match place {
+            Place::Host => self.host.clone(),
+            Place::Gpu => self.gpu.clone(),
+            Place::Disk => {
+                let disk = self.disk.get_or_insert_with(|| {
+                    free_disk()
+                        .unwrap_or_else(|error| Limit::new(0, format!("({error:#}) there is")))
+                });
+                // Temporary files are mapped, into the addresses that the host's memory leaves.
+                let addresses = self.address_space.clone().map(|limit| Limit {
+                    bytes: limit.bytes.saturating_sub(plan.needs(Place::Host)),
+                    ..limit
+                });
+                addresses.into_iter().fold(disk.clone(), Limit::lesser)
+            }
+        }
     }
 
     fn excess(&mut self, plan: &Plan) -> [u64; 3] {
         Place::ALL.map(|place| match plan.needs(place) {
             0 => 0,
-            needed => needed.saturating_sub(self.get(place).0),
+            needed => needed.saturating_sub(self.get(place, plan).bytes),
         })
     }
 }
 
-fn free_disk() -> Result<(u64, String)> {
+fn free_disk() -> Result<Limit> {
     let folder = cpu::spill_folder()?;
     let free = fs4::available_space(&folder)
         .with_context(|| format!("cannot read {}", folder.display()))?;
-    Ok((free, format!("{}, which VRGNN_HOME moves, has free", folder.display())))
+    Ok(Limit::new(free, format!("{}, which VRGNN_HOME moves, has free", folder.display())))
 }
 
 impl Part {
@@ -200,8 +212,7 @@ impl Part {
 pub struct DoesNotFit {
     pub needed: u64,
     place: Place,
-    limit: u64,
-    source: String,
+    limit: Limit,
     plan: Plan,
     /// Flags with which the job is known to fit.
     pub remedy: Option<&'static str>,
@@ -209,8 +220,10 @@ pub struct DoesNotFit {
 
 impl Display for DoesNotFit {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let DoesNotFit { needed, place, limit, source, plan, remedy } = self;
-        let (needed, limit) = (Bytes(*needed), Bytes(*limit));
+        let DoesNotFit { needed, place, limit, plan, remedy } = self;
+        let needed = Bytes(*needed);
+        let source = &limit.source;
+        let limit = Bytes(limit.bytes);
         let table = plan.table(Some(*place));
         let place = ["host memory", "GPU memory", "disk space"][*place as usize];
         write!(formatter, "these settings need {needed} of {place}, and {source} {limit}:{table}")?;
