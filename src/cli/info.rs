@@ -5,12 +5,13 @@ use std::fmt::Write;
 use anyhow::Result;
 use serde_json::json;
 use vrgnn::config::Bytes;
-use vrgnn::data::describe;
+use vrgnn::data::{describe, label_warnings};
 use vrgnn::machine::{Machine, Place};
 use vrgnn::train::{Task, plan};
 
 use super::Output;
 use super::data::DataArgs;
+use super::output::remark;
 use super::settings::{Settings, start_threads};
 
 /// Describe a data set, and the memory that a run with these settings would need
@@ -30,6 +31,7 @@ pub fn run(info: Info, output: Output) -> Result<()> {
     start_threads(&config)?;
     let dataset = info.data.open(config.memory_limit)?;
     let description = describe(&dataset, config.split)?;
+    label_warnings(&dataset, config.split).iter().for_each(remark);
     let (mut record, mut text) =
         (json!(description), description.to_string().trim_end().to_owned());
     record["memory"] = json!(null);

@@ -1,10 +1,11 @@
 //! `vrgnn completions` and `vrgnn man`, which a release archive is filled from.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use clap::CommandFactory;
 use serde_json::json;
+use vrgnn::files::{replace, resolved};
 
 use super::{Cli, Output};
 
@@ -34,9 +35,26 @@ pub struct Man {
 }
 
 pub fn man(Man { out }: Man, output: Output) -> Result<()> {
-    let written =
-        std::fs::create_dir_all(&out).and_then(|()| clap_mangen::generate_to(Cli::command(), &out));
+    let mut top = Cli::command().disable_help_subcommand(true);
+    top.build();
+    let commands = top.get_subcommands().filter(|command| !command.is_hide_set()).chain([&top]);
+    let pages = Vec::from_iter(commands.cloned().map(clap_mangen::Man::new));
+    for path in pages.iter().map(|page| resolved(&out.join(page.get_filename()))) {
+        ensure!(
+            !path.exists() || is_our_page(&path),
+            "{} exists and is no page that vrgnn wrote; move it, or choose another --out",
+            path.display()
+        );
+    }
+    for page in pages {
+        let mut text = Vec::new();
+        page.render(&mut text)?;
+        replace(&out.join(page.get_filename()), text)?;
+    }
     let out = out.display().to_string();
-    written.with_context(|| format!("cannot write to {out}"))?;
     output.result(&json!({"out": out}), format_args!("wrote the manual pages to {out}"))
+}
+
+fn is_our_page(path: &Path) -> bool {
+    std::fs::read_to_string(path).is_ok_and(|page| page.contains("\n.TH vrgnn"))
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use vrgnn::backend::Timings;
 use vrgnn::cluster::World;
 use vrgnn::config::{Bytes, Config, DeviceChoice, SamplerKind, Usage, spelling};
+use vrgnn::data::label_warnings;
 use vrgnn::data::wording::counted;
 use vrgnn::train::{Epoch, Event, Observer, Origin, Outcome, Run, RunFolder, Saved, Task};
 
@@ -188,6 +189,7 @@ fn announce(task: &Task) {
         counted(split.train.len(), "node"),
         counted(task.steps_per_epoch, "step"),
     ));
+    label_warnings(&task.dataset, config.split).iter().for_each(remark);
     if split.val.is_empty() {
         remark("there are no validation nodes, so the last epoch is kept");
     }

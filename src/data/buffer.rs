@@ -77,8 +77,7 @@ impl Spill {
     fn map(&self, file: &File, held: usize, bytes: usize) -> Result<MmapMut> {
         ensure_room(&self.folder, (bytes - held) as u64, "one of the arrays")?;
         let map = || {
-            // With its blocks reserved, a full disk is an error here and not a signal on a later write.
-            fs4::FileExt::allocate(file, (HEADER_BYTES + bytes) as u64)?;
+            reserve_blocks(file, (HEADER_BYTES + bytes) as u64)?;
             // SAFETY: the file is this buffer's own, in a folder that no other process writes to.
             unsafe { MmapMut::map_mut(file) }
         };
@@ -86,6 +85,29 @@ impl Spill {
             format!("cannot write {} to {}", HumanBytes(bytes as u64), self.folder.display())
         })
     }
+}
+
+/// Grows a file to `length` bytes of real blocks, so that a full disk is an error here and not a
+/// signal when a mapping of the file is written.
+#[cfg(target_os = "linux")]
+pub fn reserve_blocks(file: &File, length: u64) -> std::io::Result<()> {
+    use std::os::fd::AsRawFd;
+    let start = file.metadata()?.len();
+    if length <= start {
+        return Ok(());
+    }
+    let added = (length - start).try_into().map_err(|_| std::io::ErrorKind::FileTooLarge)?;
+    // Unlike `fallocate`, this writes to each block where the file system cannot reserve them.
+    // SAFETY: the descriptor is open, and the call touches no memory of ours.
+    match unsafe { libc::posix_fallocate(file.as_raw_fd(), start as libc::off_t, added) } {
+        0 => Ok(()),
+        error => Err(std::io::Error::from_raw_os_error(error)),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn reserve_blocks(file: &File, length: u64) -> std::io::Result<()> {
+    fs4::FileExt::allocate(file, length)
 }
 
 /// Refuses to begin writing to `path` what its disk has no room for.

@@ -1,15 +1,16 @@
 //! Keeps one converted store for each source and set of options, under `VRGNN_HOME`.
 
 use std::fmt::Write;
-use std::fs;
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use super::contents::digest;
-use super::npz::file_names;
 use super::workspace::Workspace;
-use super::{Dataset, FeaturePrecision, Resources, staging, store};
+use super::{Dataset, FeaturePrecision, Observer, Resources, lock, store};
+use crate::files::resolved;
 
 /// A file in the store that says which state of the source it was made from.
 const STAMP: &str = "source.stamp";
@@ -30,6 +31,13 @@ pub fn folder(name: &str) -> Result<PathBuf> {
     Ok(folder)
 }
 
+/// Keeps other processes, on any machine, from the work of this name until the result is dropped.
+pub fn reserve(name: &str, work: &str, observer: &dyn Observer) -> Result<Option<File>> {
+    let path = folder("locks")?.join(format!("{name}.lock"));
+    let announce = || observer.remark(&format!("waiting for another process that is {work}"));
+    Ok(lock::wait_for(&path, announce))
+}
+
 /// The store for this key, which `convert` makes unless a sound one has been made from these very files.
 pub fn open(
     key: &str,
@@ -40,10 +48,10 @@ pub fn open(
 ) -> Result<Dataset> {
     let key = digest(key.as_bytes());
     // A second process waits here, and then finds the first one's store.
-    let _turn = staging::lock(&folder(&format!("locks/{key}"))?);
+    let _turn = reserve(&key, "preparing this data set", resources.observer)?;
     let path = folder("stores")?.join(key);
     let mut state = format!("{} {}\n", env!("CARGO_PKG_VERSION"), store::VERSION);
-    files.iter().try_for_each(|file| describe_files(file, 0, &mut state))?;
+    files.iter().try_for_each(|file| describe_file(file, &mut state))?;
     let stamp = digest(state.as_bytes());
     if fs::read_to_string(path.join(STAMP)).is_ok_and(|old| old == stamp)
         && let Ok(dataset) = store::open(&path)
@@ -64,19 +72,12 @@ pub fn open(
     store::open(&path)
 }
 
-/// Adds the size and time of each file that a reader might take. Only OGB has folders within its
-/// own, so a run that is kept beside the data does not count as a change to it.
-fn describe_files(path: &Path, depth: usize, state: &mut String) -> Result<()> {
-    let Ok(metadata) = path.metadata() else { return Ok(()) };
-    if !metadata.is_dir() {
-        writeln!(state, "{path:?} {} {:?}", metadata.len(), metadata.modified()?)?;
-    } else if depth == 0
-        || depth == 2
-        || (depth == 1 && (path.ends_with("raw") || path.ends_with("split")))
-    {
-        file_names(path)?
-            .iter()
-            .try_for_each(|name| describe_files(&path.join(name), depth + 1, state))?;
-    }
-    Ok(())
+/// Adds what tells this file, as it is now, from any other. Copies and archives carry a file's size
+/// and time of modification over, but not its inode or its time of change. The device is left out,
+/// since machines that share a cache number their mounts differently.
+fn describe_file(path: &Path, state: &mut String) -> Result<()> {
+    let file = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+    let identity = (resolved(path), file.ino());
+    let version = (file.len(), file.modified()?, file.ctime(), file.ctime_nsec());
+    Ok(writeln!(state, "{path:?} {identity:?} {version:?}")?)
 }

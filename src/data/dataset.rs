@@ -80,6 +80,26 @@ impl Dataset {
         })
     }
 
+    /// How many of these nodes have each class.
+    pub fn class_sizes(&self, nodes: impl Iterator<Item = u32>) -> Vec<usize> {
+        let classes = self.class_names.len();
+        let mut sizes = vec![0; classes];
+        match &self.labels {
+            Labels::Single(labels) => {
+                let known = nodes.filter_map(|node| usize::try_from(labels[node as usize]).ok());
+                known.for_each(|class| sizes[class] += 1);
+            }
+            Labels::Multi(labels) => nodes.for_each(|node| {
+                let row = &labels[node as usize * classes..][..classes];
+                sizes
+                    .iter_mut()
+                    .zip(row)
+                    .for_each(|(size, &entry)| *size += usize::from(entry == 1));
+            }),
+        }
+        sizes
+    }
+
     pub fn node_id(&self, node: u32) -> Cow<'_, str> {
         node_id(self.ids.as_ref(), node as usize)
     }

@@ -8,8 +8,8 @@ use clap::ValueEnum;
 use indicatif::HumanCount;
 use serde::Serialize;
 
-use super::wording::{counted, listed, quoted};
-use super::{Dataset, Dropped, FeaturePrecision, Graph, Labels, Metric};
+use super::wording::{counted, counted_edges, listed, quoted};
+use super::{Dataset, Dropped, FeaturePrecision, Graph, Metric};
 
 #[derive(Serialize)]
 pub struct Description {
@@ -51,20 +51,8 @@ pub struct Degrees {
 /// Describes the data set with the stored split of this number.
 pub fn describe(dataset: &Dataset, split: usize) -> Result<Description> {
     let [train, val, test] = dataset.split(split)?.parts().map(<[u32]>::len);
-    let (nodes, classes) = (dataset.graph.nodes(), dataset.class_names.len());
-    let mut class_sizes = vec![0; classes];
-    match &dataset.labels {
-        Labels::Single(labels) => labels
-            .iter()
-            .filter(|&&label| label >= 0)
-            .for_each(|&label| class_sizes[label as usize] += 1),
-        Labels::Multi(labels) => labels.chunks(classes).for_each(|row| {
-            class_sizes
-                .iter_mut()
-                .zip(row)
-                .for_each(|(size, &entry)| *size += usize::from(entry == 1));
-        }),
-    }
+    let nodes = dataset.graph.nodes();
+    let classes = dataset.class_names.len();
     Ok(Description {
         nodes,
         edges: dataset.graph.neighbors.len(),
@@ -81,7 +69,7 @@ pub fn describe(dataset: &Dataset, split: usize) -> Result<Description> {
         metric: dataset.default_metric(),
         degree: degrees(&dataset.graph),
         class_names: dataset.class_names.clone(),
-        class_sizes,
+        class_sizes: dataset.class_sizes(0..nodes as u32),
         feature_names: dataset.feature_names.clone(),
         dropped: dataset.provenance.dropped,
         notes: dataset.provenance.notes.clone(),
@@ -120,11 +108,7 @@ impl Description {
     }
 
     fn edge_count(&self) -> String {
-        if self.directed {
-            counted(self.edges, "directed edge")
-        } else {
-            counted(self.edges / 2, "undirected edge")
-        }
+        counted_edges(self.edges, self.directed)
     }
 
     fn split_sizes(&self) -> String {

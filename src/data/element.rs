@@ -1,7 +1,7 @@
 //! The number types of the `.npy` files that we write, and their header.
 
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -36,6 +36,14 @@ pub fn header(dtype: &str, shape: &[usize]) -> Vec<u8> {
     let text = format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': ({shape}), }}");
     let text = format!("{text:width$}\n", width = TEXT_BYTES - 1);
     [MAGIC, &[1, 0, TEXT_BYTES as u8, 0], text.as_bytes()].concat()
+}
+
+/// Whether vrgnn wrote this array, and no other program has since. NumPy does not end a shape with
+/// a space, as [`header`] does.
+pub fn is_our_npy(path: &Path) -> bool {
+    let mut header = [0; HEADER_BYTES];
+    File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
+        && header.trim_ascii_end().ends_with(b", ), }")
 }
 
 /// Writes an array in C order, whose bytes `fill` supplies.

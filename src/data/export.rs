@@ -6,9 +6,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::dataset::numbered;
-use super::element::{Element, write_npy};
+use super::element::{Element, is_our_npy, write_npy};
 use super::import::arrays::{CLASS_NAMES, FEATURE_NAMES, NODE_IDS};
-use super::npz::file_names;
 use super::staging::{Overwrite, Staging};
 use super::{Dataset, Labels, Split};
 
@@ -61,22 +60,19 @@ pub fn export(dataset: &Dataset, split: usize, out: &Path, force: bool) -> Resul
     staging.commit(|_| false)
 }
 
-/// Whether a folder holds nothing that an export would not write again.
+/// Whether a folder holds an export and nothing else. The user's own arrays have the same names.
 fn is_export(folder: &Path) -> bool {
-    let arrays = [
-        "edge_index",
-        "x",
-        "y",
-        "train_idx",
-        "val_idx",
-        "test_idx",
-        NODE_IDS,
-        CLASS_NAMES,
-        FEATURE_NAMES,
-    ];
-    let is_ours =
-        |name: &String| name.strip_suffix(".npy").is_some_and(|name| arrays.contains(&name));
-    file_names(folder).is_ok_and(|names| !names.is_empty() && names.iter().all(is_ours))
+    const ALWAYS: [&str; 6] = ["edge_index", "x", "y", "train_idx", "val_idx", "test_idx"];
+    let file = |name: &str| folder.join(format!("{name}.npy"));
+    let names = ALWAYS.into_iter().chain([NODE_IDS, CLASS_NAMES, FEATURE_NAMES]);
+    let is_ours = |path: &Path| {
+        path.ends_with(".DS_Store")
+            || (names.clone().any(|name| file(name) == path) && is_our_npy(path))
+    };
+    ALWAYS.into_iter().all(|name| file(name).exists())
+        && folder
+            .read_dir()
+            .is_ok_and(|entries| entries.flatten().all(|entry| is_ours(&entry.path())))
 }
 
 fn write_numbers<T: Element>(

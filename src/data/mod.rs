@@ -13,7 +13,9 @@ pub mod generate;
 mod graph;
 mod ids;
 mod import;
+mod label_warnings;
 mod limits;
+mod lock;
 mod node_list;
 mod npy;
 mod npz;
@@ -27,6 +29,7 @@ pub mod wording;
 pub mod workspace;
 
 pub use array::Array;
+pub(crate) use buffer::reserve_blocks;
 #[cfg(feature = "cuda")]
 pub(crate) use contents::digest;
 pub use dataset::{
@@ -38,6 +41,7 @@ pub use element::{header as npy_header, write_npy};
 pub use export::export;
 pub use generate::demo;
 pub use ids::{IdLookup, Texts};
+pub use label_warnings::label_warnings;
 pub use node_list::read_node_list;
 pub use options::ImportOptions;
 pub use source::{Source, open};

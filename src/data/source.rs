@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::download::catalog::{self, CATALOG};
 use super::download::download;
+use super::npz::file_names;
 use super::workspace::Workspace;
 use super::{Dataset, FeaturePrecision, ImportOptions, Resources, cache, demo, import, store};
+use crate::files::refuse_overlap;
 
 /// Opens a store, converts any other source once into the cache, fetches a public data set by its
 /// name, or generates `demo`.
@@ -84,16 +86,22 @@ impl Source {
         named.into_iter().chain(beside).cloned().collect()
     }
 
+    /// Each file that a reader might take, within the folders too.
+    pub fn files_read(&self) -> Result<Vec<PathBuf>> {
+        let mut found = Vec::new();
+        for path in self.files() {
+            let is_layout = self.origin == Origin::Path(path.clone()) && !store::is_store(&path);
+            let path = if is_layout { import::recognize(&path)?.path } else { path };
+            find_files(path, 0, &mut found)?;
+        }
+        Ok(found)
+    }
+
     pub fn open(&self, resources: Resources) -> Result<Dataset> {
         if let Some(dataset) = self.ready_made()? {
             return Ok(dataset);
         }
-        let mut files = match &self.origin {
-            Origin::Demo | Origin::Name(_) => Vec::new(),
-            Origin::Path(path) => vec![import::recognize(path)?.path],
-            Origin::Tables { edges, nodes } => nodes.iter().chain([edges]).cloned().collect(),
-        };
-        files.extend(self.options.features.iter().chain(&self.options.label_file).cloned());
+        let files = self.files_read()?;
         let dataset =
             cache::open(&format!("{self:?}"), &files, self.precision(), resources, |workspace| {
                 self.convert(workspace)
@@ -104,6 +112,7 @@ impl Source {
 
     /// Converts the source to a store at `out`.
     pub fn import(&self, out: &Path, force: bool, resources: Resources) -> Result<Dataset> {
+        refuse_overlap(out, self.files_read()?)?;
         let dataset =
             store::create(out, force, self.precision(), resources, |workspace| {
                 match self.ready_made()? {
@@ -164,6 +173,24 @@ impl fmt::Display for Source {
             }
         }
     }
+}
+
+/// Only OGB has folders within its own, so a run or a store that is kept beside the data is no part
+/// of it.
+fn find_files(path: PathBuf, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {
+    let is_ogb_folder = match depth {
+        1 => path.ends_with("raw") || path.ends_with("split"),
+        2 => true,
+        _ => false,
+    };
+    if !path.is_dir() {
+        found.extend(path.exists().then_some(path));
+    } else if depth == 0 || is_ogb_folder {
+        for name in file_names(&path)? {
+            find_files(path.join(name), depth + 1, found)?;
+        }
+    }
+    Ok(())
 }
 
 /// Links are kept, since a reader may go by the name that the user gave.

@@ -1,7 +1,7 @@
 //! The store: a folder with a versioned manifest and `.npy` arrays that are mapped as they lie.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::contents::{
     self, Checksums, FEATURES, ID_BYTES, ID_OFFSETS, LABELS, NEIGHBORS, OFFSETS, split_file,
 };
-use super::element::{Element, write_npy};
+use super::element::{Element, is_our_npy, write_npy};
 use super::npy::Npy;
 use super::staging::{Overwrite, Staging};
 use super::validate::validate;
@@ -20,6 +20,7 @@ use super::{
     Array, Dataset, FeaturePrecision, FeatureValues, Features, Graph, Labels, Metric, Provenance,
     Split, Texts,
 };
+use crate::files::resolved;
 
 const MANIFEST: &str = "manifest.json";
 const FORMAT: &str = "vrgnn-store";
@@ -47,7 +48,7 @@ struct Manifest {
 /// Whether this is a store, or what is left of one.
 pub fn is_store(path: &Path) -> bool {
     read_manifest(path).is_ok_and(|manifest| manifest["format"] == FORMAT)
-        || [OFFSETS, NEIGHBORS, FEATURES].iter().all(|name| path.join(name).exists())
+        || [OFFSETS, NEIGHBORS, FEATURES].iter().all(|name| is_our_npy(&path.join(name)))
 }
 
 /// Something in a store's folder that is no part of a store, such as a run.
@@ -77,7 +78,8 @@ pub(super) fn create(
     resources: Resources,
     build: impl FnOnce(&Workspace) -> Result<Dataset>,
 ) -> Result<Dataset> {
-    if let Some(other) = foreign_entry(path).filter(|_| force && is_store(path)) {
+    let target = resolved(path);
+    if let Some(other) = foreign_entry(&target).filter(|_| force && is_store(&target)) {
         bail!(
             "replacing the store would lose {}; move that out of it, or choose another --out",
             other.display()
@@ -132,10 +134,16 @@ pub fn open(path: &Path) -> Result<Dataset> {
             path.display()
         );
     }
-    serde_json::from_value(manifest)
+    let loaded = serde_json::from_value(manifest)
         .context(MANIFEST)
-        .and_then(|manifest| load(path, manifest))
-        .with_context(damaged)
+        .and_then(|manifest| load(path, manifest));
+    loaded.map_err(|error| {
+        if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::OutOfMemory) {
+            error.context(format!("cannot map the store {}; raise `ulimit -v`", path.display()))
+        } else {
+            error.context(damaged())
+        }
+    })
 }
 
 fn read_manifest(folder: &Path) -> Result<serde_json::Value> {

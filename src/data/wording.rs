@@ -15,6 +15,11 @@ pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     format!("{} {noun}{ending}", HumanCount(count))
 }
 
+/// "3 undirected edges" for six stored ones, unless the graph is directed.
+pub fn counted_edges(stored: usize, directed: bool) -> String {
+    if directed { counted(stored, "directed edge") } else { counted(stored / 2, "undirected edge") }
+}
+
 /// Text from a file, in backticks: cut short, and with no character that a terminal would obey.
 pub fn quoted(text: impl AsRef<[u8]>) -> String {
     const SHOWN: usize = 60;

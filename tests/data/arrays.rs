@@ -240,3 +240,14 @@ fn an_export_imports_to_the_same_data_with_all_its_names() {
         );
     }
 }
+
+#[test]
+fn names_that_repeat_are_refused() {
+    refused("feature_names", letters("pp"), &["two features are named `p`"]);
+    refused("class_names", letters("AA"), &["two classes are named `A`"]);
+    refused("node_ids", letters("vwxyv"), &["two nodes have the id `v`"]);
+
+    let sandbox = Sandbox::new();
+    sandbox.write("e.csv", "a,b\n").write("n.csv", "id,size,is,is\na,1,1,1\nb,2,0,1\n");
+    sandbox.refuses("--edges e.csv --nodes n.csv --label 3,4", &["two classes are named `is`"]);
+}

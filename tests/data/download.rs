@@ -1,12 +1,16 @@
 //! Data sets by name, from a server of the test's own on the loopback address.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 
-use super::files::{Files, mentions, zip};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use super::files::{Files, fixture, mentions, zip};
 use super::layouts::{self, Folder};
+use super::mock_system::MockSystem;
 use crate::support::{Sandbox, finish, json_lines, real_data};
 
 /// A path, and the first byte that is asked for.
@@ -21,14 +25,28 @@ struct Mirror {
 impl Mirror {
     /// `answer` gets the number of requests so far too, and gives all that is sent back.
     fn new(answer: impl Fn(usize, &Request) -> Vec<u8> + Send + 'static) -> Self {
+        Mirror::behind("http", |stream| stream, answer)
+    }
+
+    /// `greet` does what precedes the request on a new connection.
+    fn behind<Stream: Read + Write>(
+        scheme: &str,
+        greet: impl Fn(TcpStream) -> Stream + Send + 'static,
+        answer: impl Fn(usize, &Request) -> Vec<u8> + Send + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}/", listener.local_addr().unwrap());
+        let url = format!("{scheme}://{}/", listener.local_addr().unwrap());
         let requests = Arc::new(Mutex::new(Vec::new()));
         let log = requests.clone();
         std::thread::spawn(move || {
-            for (count, mut stream) in listener.incoming().map(Result::unwrap).enumerate() {
-                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            for (count, mut stream) in
+                listener.incoming().map(Result::unwrap).map(greet).enumerate()
+            {
+                let lines = BufReader::new(&mut stream).lines().map_while(Result::ok);
                 let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+                if head.is_empty() {
+                    continue;
+                }
                 let start = head.iter().find_map(|line| {
                     line.split_once("bytes=")?.1.trim_end_matches('-').parse().ok()
                 });
@@ -48,7 +66,7 @@ impl Mirror {
     fn command(&self, arguments: &str) -> Command {
         let mut command = self.sandbox.command(arguments);
         command.env("VRGNN_MIRROR", &self.url);
-        for proxy in ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"] {
+        for proxy in ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"] {
             command.env_remove(proxy).env_remove(proxy.to_lowercase());
         }
         command
@@ -226,6 +244,92 @@ fn two_runs_at_once_download_once() {
             .all(|mut child| child.wait().unwrap().success())
     );
     assert_eq!(mirror.requests().len(), 1);
+}
+
+#[test]
+fn two_machines_that_share_a_cache_over_nfs_take_turns() {
+    for (flags, work) in [("", "preparing this data set"), ("--directed", "downloading ogbn-arxiv")]
+    {
+        let (release, released) = mpsc::channel::<()>();
+        let mirror = Mirror::new(move |_, _| {
+            // Nothing is ever sent: this waits until `release` is dropped.
+            let _ = released.recv();
+            part(&arxiv(), 0)
+        });
+        let start = |flags: &str| {
+            let mut command = mirror.command(&format!("info ogbn-arxiv {flags}"));
+            let mut child =
+                command.on_nfs().stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+            let mut first_remark = String::new();
+            BufReader::new(child.stderr.take().unwrap()).read_line(&mut first_remark).unwrap();
+            (child, first_remark)
+        };
+        let (mut first, _) = start("");
+        let (mut second, remark) = start(flags);
+        drop(release);
+        let statuses = [first.wait().unwrap(), second.wait().unwrap()];
+        mentions(&remark, &["waiting for another process", work]);
+        assert!(statuses.iter().all(|status| status.success()));
+        assert_eq!(mirror.requests().len(), 1);
+    }
+}
+
+#[test]
+fn a_server_is_left_alone_for_as_long_as_it_asks() {
+    let busy_once = |pause: &'static str| {
+        Mirror::new(move |count, _| match count {
+            0 => response(&format!("429 Too Many Requests\r\nRetry-After: {pause}"), b""),
+            _ => part(&arxiv(), 0),
+        })
+    };
+    busy_once("1").says("info ogbn-arxiv", 0, &["429", "trying again in 1.0 s"]);
+    for pause in ["86400", "Fri, 01 Jan 2100 00:00:00 GMT"] {
+        let mirror = busy_once(pause);
+        mirror.says("info ogbn-arxiv", 1, &["asks for a pause", "run the command again"]);
+        assert_eq!(mirror.requests().len(), 1);
+    }
+}
+
+/// The fixture is a certificate for 127.0.0.1 that signs itself, and its key guards nothing.
+#[test]
+fn https_trusts_the_certificates_that_the_environment_names_and_no_stranger() {
+    let certificate = fixture("tls/certificate.pem");
+    #[allow(deprecated, reason = "it is the provider that the product is built with")]
+    let provider = rustls::crypto::ring::default_provider();
+    let config = rustls::ServerConfig::builder_with_provider(Arc::new(provider))
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(
+            vec![CertificateDer::from_pem_file(&certificate).unwrap()],
+            PrivateKeyDer::from_pem_file(fixture("tls/key.pem")).unwrap(),
+        );
+    let config = Arc::new(config.unwrap());
+    let greet = move |stream| {
+        rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), stream)
+    };
+    let mirror = Mirror::behind("https", greet, |_, _| part(&arxiv(), 0));
+    mirror.says("info ogbn-arxiv", 1, &["certificate"]);
+    assert!(mirror.requests().is_empty());
+    finish(mirror.command("info ogbn-arxiv").env("SSL_CERT_FILE", certificate), 0);
+}
+
+#[test]
+fn a_socks_proxy_carries_the_download() {
+    // It grants a connection to an IPv4 address, and then answers in that address's place.
+    let greet = |mut stream: TcpStream| {
+        let mut greeting = [0; 2];
+        stream.read_exact(&mut greeting).unwrap();
+        stream.read_exact(&mut vec![0; greeting[1].into()]).unwrap();
+        stream.write_all(&[5, 0]).unwrap();
+        stream.read_exact(&mut [0; 10]).unwrap();
+        stream.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).unwrap();
+        stream
+    };
+    let proxy = Mirror::behind("socks5", greet, |_, _| part(&arxiv(), 0));
+    let mirror = Mirror::serving(arxiv());
+    finish(mirror.command("info ogbn-arxiv").env("ALL_PROXY", &proxy.url), 0);
+    assert_eq!([proxy.requests().len(), mirror.requests().len()], [1, 0]);
 }
 
 #[test]

@@ -6,9 +6,14 @@ mod dialects;
 mod download;
 mod files;
 mod generate;
+mod labels;
 mod layouts;
 mod memory;
+#[path = "../cluster/mock_system.rs"]
+mod mock_system;
 mod node_list;
+mod outputs;
 mod real;
 mod store;
+mod system;
 mod tables;

@@ -178,6 +178,29 @@ fn a_source_is_converted_once_for_each_set_of_options_until_it_changes() {
 }
 
 #[test]
+fn other_files_of_the_same_sizes_and_times_are_converted_anew() {
+    let sandbox = Sandbox::new();
+    let write = |folder: &str, class: &str| {
+        sandbox.write(&format!("{folder}/edges.csv"), EDGES);
+        sandbox.write(&format!("{folder}/nodes.csv"), NODES.replace("cat", class));
+        for name in ["edges.csv", "nodes.csv"] {
+            let file = fs::File::open(sandbox.path(folder).join(name)).unwrap();
+            file.set_modified(std::time::UNIX_EPOCH).unwrap();
+        }
+    };
+    let first_class = || sandbox.json("info current")[0]["class_names"][0].clone();
+    for class in ["ant", "bee"] {
+        write(class, class);
+        std::os::unix::fs::symlink(class, sandbox.path("next")).unwrap();
+        fs::rename(sandbox.path("next"), sandbox.path("current")).unwrap();
+        assert_eq!(first_class(), class);
+    }
+    // This is what `cp -p` over the files does.
+    write("bee", "cow");
+    assert_eq!(first_class(), "cow");
+}
+
+#[test]
 fn a_source_can_be_recorded_and_opened_again() {
     let source =
         Source::resolve("tests/data/fixtures/store-1".as_ref(), &ImportOptions::default()).unwrap();

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow};
 use memmap2::MmapMut;
 
 use crate::backend::Element;
-use crate::data::Array;
+use crate::data::{Array, reserve_blocks};
 
 pub(super) const CACHE_LINE: usize = 64;
 
@@ -52,11 +52,11 @@ impl<T: Element> Buffer<T> {
     /// Zeros in a file without a name, which the system removes however the process ends. A shared
     /// mapping counts to no limit on memory, and its pages give way to the disk.
     pub(crate) fn spilled(len: usize) -> Result<Self> {
-        let (folder, bytes) = (spill_folder()?, len.saturating_mul(size_of::<T>()) as u64);
+        let folder = spill_folder()?;
+        let bytes = len.saturating_mul(size_of::<T>()) as u64;
         let map = || {
             let file = tempfile::tempfile_in(&folder)?;
-            // With its blocks reserved, a full disk is an error here and not a signal on a later write.
-            fs4::FileExt::allocate(&file, bytes)?;
+            reserve_blocks(&file, bytes)?;
             // SAFETY: no other process can open the file.
             unsafe { MmapMut::map_mut(&file) }
         };

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use vrgnn::files::refuse_overlap;
 
 use super::{DataArgs, Limits};
 use crate::cli::Output;
@@ -27,7 +28,9 @@ pub struct Export {
 }
 
 pub fn run(Export { out, split, force, data, limits }: Export, output: Output) -> Result<()> {
-    let dataset = limits.apply(|resources| data.source()?.open(resources))?;
+    let source = data.source()?;
+    refuse_overlap(&out, source.files_read()?)?;
+    let dataset = limits.apply(|resources| source.open(resources))?;
     vrgnn::data::export(&dataset, split, &out, force)?;
     super::report(&dataset, split, &out, output)
 }

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use vrgnn::data::{ImportOptions, Source};
+use vrgnn::data::{ImportOptions, Source, label_warnings};
 
 use super::Limits;
 use crate::cli::Output;
+use crate::cli::output::remark;
 
 const EPILOGUE: &str = "\
 Layouts, recognised from the files:
@@ -54,5 +55,6 @@ pub fn run(
         None => Source::resolve(&source.context("SOURCE is missing")?, &options)?,
     };
     let dataset = limits.apply(|resources| source.import(&out, force, resources))?;
+    label_warnings(&dataset, 0).iter().for_each(remark);
     super::report(&dataset, 0, &out, output)
 }

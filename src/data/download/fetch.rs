@@ -4,11 +4,12 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Error, Result, anyhow};
 use ureq::Agent;
-use ureq::tls::TlsConfig;
+use ureq::http::HeaderMap;
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::data::Observer;
 use crate::data::buffer::ensure_room;
@@ -17,9 +18,13 @@ use crate::data::buffer::ensure_room;
 const ATTEMPTS: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const PATIENCE: Duration = Duration::from_secs(30);
+/// A server that asks for a longer pause is better tried again by hand.
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 
 enum Failure {
     Passing(Error),
+    /// The server has said how long to stay away.
+    Busy(Error, Duration),
     Lasting(Error),
 }
 
@@ -30,7 +35,9 @@ pub fn fetch(url: &str, path: &Path, observer: &dyn Observer) -> Result<()> {
         reason = "it lacks post-quantum key exchange, but the other provider is a long C build"
     )]
     let provider = rustls::crypto::ring::default_provider();
-    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(Arc::new(provider));
+    let tls = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(Arc::new(provider))
+        .root_certs(roots(observer));
     let config = Agent::config_builder()
         .tls_config(tls.build())
         .user_agent(concat!("vrgnn/", env!("CARGO_PKG_VERSION")))
@@ -42,12 +49,14 @@ pub fn fetch(url: &str, path: &Path, observer: &dyn Observer) -> Result<()> {
     let file = file.with_context(|| format!("cannot write {}", path.display()))?;
     let mut transfer = Transfer { agent: config.build().new_agent(), url, path, file, observer };
 
-    let (mut furthest, mut failures) = (0, 0);
+    let mut furthest = 0;
+    let mut failures = 0;
     loop {
-        let error = match transfer.attempt() {
+        let (error, asked_pause) = match transfer.attempt() {
             Ok(()) => return Ok(()),
             Err(Failure::Lasting(error)) => return Err(error),
-            Err(Failure::Passing(error)) => error,
+            Err(Failure::Passing(error)) => (error, Duration::ZERO),
+            Err(Failure::Busy(error, pause)) => (error, pause),
         };
         let length = transfer.file.metadata()?.len();
         failures = if length > furthest { 1 } else { failures + 1 };
@@ -56,9 +65,35 @@ pub fn fetch(url: &str, path: &Path, observer: &dyn Observer) -> Result<()> {
             return Err(error);
         }
 
-        observer.remark(&format!("{error:#}; trying again"));
-        std::thread::sleep(FIRST_PAUSE * (1 << (failures - 1)));
+        let pause = asked_pause.max(FIRST_PAUSE * (1 << (failures - 1)));
+        let seconds = pause.as_secs_f64();
+        if pause > LONGEST_PAUSE {
+            return Err(anyhow!("{error:#}, and asks for a pause of {seconds:.0} s"));
+        }
+        observer.remark(&format!("{error:#}; trying again in {seconds:.1} s"));
+        std::thread::sleep(pause);
     }
+}
+
+/// Those of `SSL_CERT_FILE` and `SSL_CERT_DIR`, or else the system's. A bare container has none,
+/// and gets Mozilla's.
+fn roots(observer: &dyn Observer) -> RootCerts {
+    let found = rustls_native_certs::load_native_certs();
+    if let Some(error) = found.errors.first() {
+        observer.remark(&format!("warning: cannot read all trusted certificates: {error}"));
+    }
+    if found.certs.is_empty() {
+        return RootCerts::WebPki;
+    }
+    found.certs.iter().map(|der| Certificate::from_der(der).to_owned()).into()
+}
+
+/// The header `Retry-After` holds seconds or a date.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get("Retry-After")?.to_str().ok()?;
+    let until_date =
+        || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
+    value.parse().ok().map(Duration::from_secs).or_else(until_date)
 }
 
 struct Transfer<'a> {
@@ -100,7 +135,10 @@ impl Transfer<'_> {
                 self.file.set_len(0).map_err(cannot_write)?;
                 return Err(Failure::Passing(refusal));
             }
-            408 | 429 | 500.. => return Err(Failure::Passing(refusal)),
+            408 | 429 | 500.. => {
+                let pause = retry_after(response.headers()).unwrap_or_default();
+                return Err(Failure::Busy(refusal, pause));
+            }
             _ => return Err(Failure::Lasting(refusal)),
         }
         let total =

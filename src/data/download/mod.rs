@@ -11,16 +11,17 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
 use super::contents::hexadecimal;
-use super::staging::{self, Overwrite, Staging};
+use super::staging::{Overwrite, Staging};
 use super::{Observer, cache};
 use catalog::Public;
 
 /// The folder with the data set's files, which appears only once they are whole.
 pub fn download(public: &Public, observer: &dyn Observer) -> Result<PathBuf> {
-    let (name, folder) = (public.name, cache::folder("downloads")?.join(public.name));
+    let name = public.name;
+    let folder = cache::folder("downloads")?.join(name);
     // Kept between runs, so that a broken download resumes.
     let unfinished = cache::folder(&format!("downloads/{name}.unfinished"))?;
-    let _turn = staging::lock(&unfinished);
+    let _turn = cache::reserve(name, &format!("downloading {name}"), observer)?;
     if folder.exists() {
         return Ok(folder);
     }

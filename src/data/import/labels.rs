@@ -39,12 +39,7 @@ impl Classes {
                 .with_context(|| format!("{place} has no name for class {number}")),
             Err(_) => Ok(name.clone()),
         };
-        let renamed: Vec<String> = self.names.iter().map(rename).collect::<Result<_>>()?;
-        ensure!(
-            renamed.iter().collect::<BTreeSet<_>>().len() == renamed.len(),
-            "{place} gives two classes one name"
-        );
-        self.names = renamed;
+        self.names = self.names.iter().map(rename).collect::<Result<_>>()?;
         Ok(())
     }
 }

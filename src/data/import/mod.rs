@@ -25,6 +25,7 @@ mod table_folder;
 mod tables;
 mod unknown_ids;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -32,7 +33,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::buffer::Buffer;
 use super::graph::{self, Edge};
 use super::validate::validate_split;
-use super::wording::{counted, listed};
+use super::wording::{counted, listed, quoted};
 use super::workspace::Workspace;
 use super::{Dataset, Dropped, Features, ImportOptions, Metric, Provenance, Split, Texts, limits};
 use labels::Classes;
@@ -126,6 +127,8 @@ impl<'a> Importer<'a> {
             names.len(),
             limits::COLUMNS
         );
+        refuse_repeats(&names, "classes")?;
+        refuse_repeats(parts.feature_names.as_deref().unwrap_or_default(), "features")?;
         let labelled =
             (0..nodes as u32).filter(|&node| labels.is_known(node as usize, names.len()));
         match labelled.clone().count() {
@@ -189,6 +192,15 @@ impl<'a> Importer<'a> {
         if kept == 0 {
             self.note("warning: the graph has no edges");
         }
+    }
+}
+
+/// A model finds its features and classes in other data by their names.
+fn refuse_repeats(names: &[String], things: &str) -> Result<()> {
+    let mut seen = BTreeSet::new();
+    match names.iter().find(|&name| !seen.insert(name)) {
+        Some(name) => bail!("two {things} are named {}; give each a name of its own", quoted(name)),
+        None => Ok(()),
     }
 }
 
