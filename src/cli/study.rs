@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use vrgnn::config::Config;
-use vrgnn::data::{Dataset, Source};
+use vrgnn::data::{Dataset, Source, label_warnings};
 use vrgnn::machine::Machine;
 use vrgnn::report::{Report, ResultFolder, Subject, Table};
 use vrgnn::study::{Label, Proposal, Status, Variant};
@@ -47,15 +47,17 @@ pub struct Setup {
 impl StudyArgs {
     /// Makes the quick checks before the data is opened. `check` takes the shared settings.
     pub fn open(self, check: impl Fn(&Config, &Variant) -> Result<()>) -> Result<Setup> {
-        let (config, Settings { flags, config: file }) = (self.settings.resolve()?, &self.settings);
+        let config = self.settings.resolve()?;
+        let Settings { flags, config: file } = &self.settings;
         let variants = Variant::resolve(&self.proposals, flags, file.as_deref())?;
         variants.iter().try_for_each(|variant| check(&config, variant))?;
-        self.out.as_deref().filter(|_| !self.force).map_or(Ok(()), ResultFolder::check_vacant)?;
+        self.out.iter().try_for_each(|out| ResultFolder::check_way(out, self.force))?;
         let machine = start_machine(&config)?;
         let source = self.data.source()?;
         let folder = self.out.as_deref().map(ResultFolder::create).transpose()?;
-        let (config, dataset) =
-            (machine.settle(&config), data::open(&source, config.memory_limit)?);
+        let config = machine.settle(&config);
+        let dataset = data::open(&source, config.memory_limit)?;
+        label_warnings(&dataset, config.split).iter().for_each(remark);
         Ok(Setup { config, variants, machine, dataset, source, folder })
     }
 }

@@ -14,9 +14,9 @@ use crate::data::wording::{counted, listed};
 use crate::study::compare::{Comparison, Point, Standing, leaders};
 
 pub fn table(standings: &[Standing]) -> Table {
-    let test = |standing: &Standing| {
-        let spread = standing.test_deviation.map(|deviation| format!(" ± {}", score(deviation)));
-        Some(score(standing.test?) + &spread.unwrap_or_default())
+    let with_spread = |mean: Option<f64>, deviation: Option<f64>| {
+        let spread = deviation.map(|deviation| format!(" ± {}", score(deviation)));
+        Some(score(mean?) + &spread.unwrap_or_default())
     };
     let to_target = |standing: &Standing| {
         let Standing { reached, seeds, .. } = *standing;
@@ -32,8 +32,8 @@ pub fn table(standings: &[Standing]) -> Table {
         standings,
         |standing| &standing.label,
         &[
-            ("test", &test),
-            ("val", &|standing| standing.val.map(score)),
+            ("test", &|standing| with_spread(standing.test, standing.test_deviation)),
+            ("val", &|standing| with_spread(standing.val, standing.val_deviation)),
             ("loss", &|standing| standing.train_loss.map(score)),
             ("epoch", &|standing| standing.epoch_seconds.map(duration)),
             ("to target", &to_target),
@@ -48,13 +48,13 @@ pub fn table(standings: &[Standing]) -> Table {
 /// What the table says, and how to read it: a sentence each.
 pub fn notes(comparison: &Comparison, standings: &[Standing]) -> Vec<String> {
     let mut notes = Vec::new();
-    let tested = standings.iter().filter(|standing| standing.test.is_some()).count();
+    let validated = standings.iter().filter(|standing| standing.val.is_some()).count();
     let names = Vec::from_iter(leaders(standings).iter().map(|leader| &leader.label.variant));
-    notes.extend((tested > 1).then(|| match &names[..] {
+    notes.extend((validated > 1).then(|| match &names[..] {
         [] => "One seed cannot tell a difference from chance; raise --seeds.".to_owned(),
-        [best] => format!("{best} tests highest, by more than two standard errors."),
+        [best] => format!("{best} validates highest, by more than two standard errors."),
         [best, close @ ..] => {
-            format!("{best} tests highest; within two standard errors: {}.", listed(close))
+            format!("{best} validates highest; within two standard errors: {}.", listed(close))
         }
     }));
     notes.push(format!(

@@ -1,14 +1,15 @@
 //! The folder that keeps a study's results.
 
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
 use super::chart::Figure;
 use super::table::csv;
-use crate::files::{Replacement, replace};
+use crate::files::{Replacement, replace, resolved};
 use crate::train::folder::REPORT;
 
 const LINES: &str = "results.jsonl";
@@ -34,6 +35,21 @@ const FILES: [&str; 10] = [
     ERROR_WITH_DROPOUT,
 ];
 
+/// Whether a study wrote this file, judged by how a study's file of that name starts.
+fn is_from_study(folder: &Path, name: &str) -> bool {
+    let marks: &[&str] = match name {
+        REPORT => &["<title>Comparison on ", "<title>Gradient variance on "],
+        LINES => &[r#"{"event":"run","#, r#"{"event":"variant","#, r#"{"event":"reference","#],
+        TABLE => &["variant,settings,status,problem,"],
+        CURVES => &["variant,seed,epoch,seconds,"],
+        // Every plot starts with its title, in this colour.
+        _ => &[r##"fill="#767D87" font-weight="bold">"##],
+    };
+    let mut start = Vec::new();
+    File::open(folder.join(name)).and_then(|file| file.take(512).read_to_end(&mut start)).is_ok()
+        && marks.iter().any(|mark| String::from_utf8_lossy(&start).contains(mark))
+}
+
 /// A study's results in every form.
 pub struct Report {
     pub(super) page: String,
@@ -49,15 +65,24 @@ pub struct ResultFolder {
 }
 
 impl ResultFolder {
-    /// Refuses a folder in which results would overwrite something.
-    pub fn check_vacant(path: &Path) -> Result<()> {
-        let held = FILES.into_iter().find(|name| path.join(name).exists());
-        ensure!(
-            held.is_none(),
-            "{} already holds {}; replace the results with --force, or choose another --out",
-            path.display(),
-            held.unwrap_or_default()
-        );
+    /// Refuses a folder in which results would overwrite something. With `force`, earlier results
+    /// may go, but nothing else that has one of their names.
+    pub fn check_way(path: &Path, force: bool) -> Result<()> {
+        let folder = resolved(path);
+        let held = Vec::from_iter(FILES.into_iter().filter(|name| folder.join(name).exists()));
+        if let Some(name) = held.iter().find(|name| !is_from_study(&folder, name)) {
+            bail!(
+                "{} is no result of `compare` or `variance`, so not even --force replaces it; \
+                 move it, or choose another --out",
+                path.join(name).display()
+            );
+        }
+        if let Some(name) = held.first().filter(|_| !force) {
+            bail!(
+                "{} already holds {name}; replace the results with --force, or choose another --out",
+                path.display()
+            );
+        }
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::chart::Figure;
 use crate::config::Config;
-use crate::data::wording::counted;
+use crate::data::wording::{counted, counted_edges};
 use crate::data::{Dataset, Source};
 use crate::study::Label;
 
@@ -33,6 +33,7 @@ impl Subject<'_> {
     pub(super) fn page(&self, kind: &str, body: Markup) -> Result<String> {
         let Dataset { graph, features, class_names, .. } = self.dataset;
         let [train, val, test] = self.dataset.split(self.config.split)?.parts().map(<[_]>::len);
+        let directed = self.dataset.provenance.options.is_directed();
         let title = format!("{kind} on {}", self.name());
         let settings = serde_json::to_value(self.config)?;
         let settings = settings.as_object().into_iter().flatten();
@@ -51,7 +52,7 @@ impl Subject<'_> {
                         h1 { (title) }
                         p {
                             (counted(graph.nodes(), "node")) ", "
-                            (counted(graph.neighbors.len(), "directed edge")) ", "
+                            (counted_edges(graph.neighbors.len(), directed)) ", "
                             (counted(features.width, "feature")) ", "
                             (counted(class_names.len(), "class")) "; "
                             (counted(train, "node")) " to train on, " (counted(val, "node"))

@@ -81,6 +81,7 @@ pub struct Standing {
     pub dense_flops: Option<f64>,
     pub peak_bytes: Option<u64>,
     pub device_bytes: Option<u64>,
+    pub val_deviation: Option<f64>,
 }
 
 /// An epoch's means over the seeds.
@@ -116,6 +117,7 @@ impl Entry {
 
     fn standing(&self, metric: Metric, target: Option<f64>) -> Standing {
         let tests = self.values(|trial| trial.summary.test);
+        let vals = self.values(|trial| trial.summary.val);
         let losses = self.values(|trial| trial.summary.train_loss);
         let epochs = self.trials.iter().flat_map(|trial| &trial.epochs);
         let whole = |epoch: &Epoch| {
@@ -130,7 +132,8 @@ impl Entry {
             seeds: self.trials.len(),
             test: mean(&tests),
             test_deviation: deviation(&tests),
-            val: mean(&self.values(|trial| trial.summary.val)),
+            val: mean(&vals),
+            val_deviation: deviation(&vals),
             train_loss: mean(&losses),
             train_loss_deviation: deviation(&losses),
             epoch_seconds: median(epochs.map(whole).collect()),
@@ -217,16 +220,17 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// The variant with the highest mean test score, and then those that trail it by at most two
-/// standard errors of the difference. Empty with one seed, which gives no error.
+/// The variant with the highest mean validation score, and then those that trail it by at most two
+/// standard errors of the difference. Empty with one seed, which gives no error. The test score has
+/// no say, since choosing by it would make it too high an estimate.
 pub fn leaders(standings: &[Standing]) -> Vec<&Standing> {
     let scored = |standing: &Standing| {
-        Some((standing.test?, standing.test_deviation?.powi(2) / standing.seeds as f64))
+        Some((standing.val?, standing.val_deviation?.powi(2) / standing.seeds as f64))
     };
     let mut ranked: Vec<_> =
         standings.iter().filter_map(|standing| Some((standing, scored(standing)?))).collect();
     ranked.sort_by(|(_, (a, _)), (_, (b, _))| b.total_cmp(a));
     let Some(&(_, (top, top_variance))) = ranked.first() else { return Vec::new() };
-    ranked.retain(|(_, (test, variance))| top - test <= 2.0 * (top_variance + variance).sqrt());
+    ranked.retain(|(_, (val, variance))| top - val <= 2.0 * (top_variance + variance).sqrt());
     ranked.into_iter().map(|(standing, _)| standing).collect()
 }

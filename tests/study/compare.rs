@@ -1,6 +1,7 @@
 //! `vrgnn compare`, as a user runs it.
 
 use serde_json::Value;
+use vrgnn::data::Labels;
 
 use super::{SMALL, Sandbox, events, number, read, rows, variant};
 use crate::support::finish;
@@ -101,10 +102,53 @@ fn peak_memory_is_each_variants_own() {
 fn the_verdict_tells_a_lead_from_a_tie() {
     let sandbox = Sandbox::new();
     let command = format!("compare demo {SMALL} --epochs 8 --variant idle:lr=0 --variant A:");
-    assert!(text(&sandbox, &command).contains("A tests highest, by more than two standard errors"));
+    assert!(
+        text(&sandbox, &command).contains("A validates highest, by more than two standard errors")
+    );
     let tied = text(&sandbox, &format!("{command} --variant twin:"));
-    assert!(tied.contains("A tests highest; within two standard errors: twin."), "{tied}");
+    assert!(tied.contains("A validates highest; within two standard errors: twin."), "{tied}");
     assert!(text(&sandbox, &format!("{command} --seeds 1")).contains("raise --seeds"));
+}
+
+#[test]
+fn the_winner_is_named_by_validation_and_not_by_the_test_score() {
+    // With every test label wrong, a model that learns nothing tests higher than one that learns.
+    let mut dataset = vrgnn::data::demo();
+    let Labels::Single(labels) = &dataset.labels else { unreachable!() };
+    let mut labels = labels.to_vec();
+    for &node in dataset.splits[0].test.iter() {
+        labels[node as usize] = (labels[node as usize] + 1) % dataset.class_names.len() as i32;
+    }
+    dataset.labels = Labels::Single(labels.into());
+    let sandbox = Sandbox::new();
+    vrgnn::data::store::save(dataset, &sandbox.path("store")).unwrap();
+
+    let variants = "--variant idle:lr=0 --variant A:";
+    let shown = text(&sandbox, &format!("compare store {SMALL} --epochs 8 {variants} --out out"));
+    let table = rows(&sandbox, "out/results.csv");
+    let [idle, learner] = [0, 1].map(|row| table[row]["test"].parse::<f64>().unwrap());
+    assert!(idle > learner && shown.contains("A validates highest"), "{shown}");
+}
+
+#[test]
+fn not_even_force_replaces_what_no_study_wrote() {
+    let sandbox = Sandbox::new();
+    sandbox.json(&format!("train demo {SMALL} --out run"));
+    let mut places = vec!["run/report.html".to_owned()];
+    for name in ["results.csv", "results.jsonl", "curves.csv", "report.html", "error.svg"] {
+        std::fs::create_dir(sandbox.path(name)).unwrap();
+        std::fs::write(sandbox.path(name).join(name), "mine").unwrap();
+        places.push(format!("{name}/{name}"));
+    }
+    for place in places {
+        let before = read(&sandbox, &place);
+        let folder = place.split_once('/').unwrap().0;
+        for command in ["compare", "variance"] {
+            let arguments = format!("{command} demo {SMALL} --variant NS --out {folder} --force");
+            sandbox.fails(&arguments, 1, &[&place, "not even --force"]);
+        }
+        assert_eq!(read(&sandbox, &place), before);
+    }
 }
 
 #[test]
