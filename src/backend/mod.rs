@@ -8,20 +8,26 @@
 //! - It may only be queued. A failure surfaces in the next `read` or `synchronize`.
 //! - Scratch memory is the back end's own, and grows on first use; a replay allocates nothing.
 
+mod batch_norm;
 pub mod cpu;
 #[cfg(feature = "cuda")]
 pub mod cuda;
 mod dense;
 mod memory;
 mod moving_average;
+mod product_first;
 mod sampling;
 mod sparse;
+mod sparse_features;
 
+pub use batch_norm::*;
 pub use dense::*;
 pub use memory::*;
 pub use moving_average::*;
+pub use product_first::*;
 pub use sampling::*;
 pub use sparse::*;
+pub use sparse_features::*;
 
 use anyhow::Result;
 
@@ -85,6 +91,8 @@ pub trait Backend: Memory {
 
     fn aggregate(&mut self, op: Aggregate<Self>);
     fn aggregate_backward(&mut self, op: AggregateBackward<Self>);
+    fn aggregate_products(&mut self, op: AggregateProducts<Self>);
+    fn aggregate_products_backward(&mut self, op: AggregateProductsBackward<Self>);
     fn sum_history(&mut self, op: SumHistory<Self>);
     fn scatter(&mut self, op: Scatter<Self>);
     fn gather(&mut self, op: Gather<Self>);
@@ -107,6 +115,13 @@ pub trait Backend: Memory {
     fn gemm(&mut self, op: Gemm<Self>);
     fn gemm_input_gradient(&mut self, op: GemmInputGradient<Self>);
     fn gemm_weight_gradient(&mut self, op: GemmWeightGradient<Self>);
+    fn bias_gradient(&mut self, op: BiasGradient<Self>);
+    fn rearrange(&mut self, op: Rearrange<Self>);
+    fn collect_sparse(&mut self, op: CollectSparse<Self>);
+    fn sparse_product(&mut self, op: SparseProduct<Self>);
+    fn sparse_weight_gradient(&mut self, op: SparseWeightGradient<Self>);
+    fn batch_norm(&mut self, op: BatchNorm<Self>);
+    fn batch_norm_backward(&mut self, op: BatchNormBackward<Self>);
     fn layer_norm(&mut self, op: LayerNorm<Self>);
     fn layer_norm_backward(&mut self, op: LayerNormBackward<Self>);
     fn loss(&mut self, op: Loss<Self>);

@@ -1,5 +1,6 @@
 //! Operands of aggregation and of its backward pass.
 
+use super::memory::copy_for_any_memory;
 use super::{Blend, Edges, Gate, Mask, Matrix, Memory, Propagation, Rows, Scales, Source};
 
 /// What a layer does with a node's own row.
@@ -9,8 +10,22 @@ pub enum OwnRow {
     Added,
     /// GraphSAGE: the output is `[h_u, z_u]`, each half padded, so its width is twice the source's stride.
     Beside,
+    /// A residual GCN: the output is `[h_u, z_u]`, and `z_u` includes `P_uu h_u`.
+    AddedAndBeside,
     /// The neighbours' sum alone.
     Omitted,
+}
+
+impl OwnRow {
+    #[inline(always)]
+    pub fn is_added(self) -> bool {
+        matches!(self, OwnRow::Added | OwnRow::AddedAndBeside)
+    }
+
+    #[inline(always)]
+    pub fn is_beside(self) -> bool {
+        matches!(self, OwnRow::Beside | OwnRow::AddedAndBeside)
+    }
 }
 
 /// The edges to sum over.
@@ -20,6 +35,8 @@ pub enum Neighbors<'a, M: Memory> {
     /// A block's. If `by_node`, as in [`super::Block::by_node`], so is the source.
     Sampled { edges: &'a Edges<M>, scales: &'a Scales<M>, by_node: bool },
 }
+
+copy_for_any_memory!(Neighbors);
 
 /// For each row r: `sum = row_scale[r] · Σ column_scale[c] · h[c]` over its edges, then
 /// `z = sum + P_uu h[r]` if the own row is added, then the estimator, then dropout on the whole
@@ -75,7 +92,8 @@ pub enum Estimate<'a, M: Memory> {
 
 /// For each source c: `column_scale[c] · Σ row_scale[r] · g[r]` over its transposed edges, where g
 /// is the aggregate's part of `gradient`. If c is a destination, adds its own row's gradient:
-/// `P_uu g[c]`, or the first half of `gradient[c]`. Then the gate.
+/// `P_uu g[c]`, the first half of `gradient[c]`, or both. Then the mask of the source's node and the
+/// gate, as in [`super::GemmInputGradient`]. It overwrites the output.
 pub struct AggregateBackward<'a, M: Memory> {
     pub graph: &'a Propagation<M>,
     pub destinations: Rows<'a, M>,
@@ -85,6 +103,7 @@ pub struct AggregateBackward<'a, M: Memory> {
     pub scales: &'a Scales<M>,
     pub own_row: OwnRow,
     pub gradient: &'a Matrix<M>,
+    pub mask: Option<Mask<'a, M>>,
     pub gate: Option<Gate<'a, M>>,
     pub output: &'a mut Matrix<M>,
 }

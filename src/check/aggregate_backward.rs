@@ -87,6 +87,7 @@ impl Case {
             poisoned_matrix(backend, self.gradient.precision, sources, width)?,
             move |backend: &mut B, output| {
                 backend.aggregate_backward(AggregateBackward {
+                    mask: None,
                     graph: &graph,
                     destinations: step.rows(0),
                     sources: step.rows(1),

@@ -241,6 +241,7 @@ impl<B: Backend> Estimator<B> {
             scales,
             own_row,
             gradient,
+            mask: None,
             gate,
             output,
         });

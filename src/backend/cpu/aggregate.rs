@@ -10,7 +10,7 @@ use super::sliced_sum::{Live, NARROWEST, sum_by_slices};
 use super::view::{Cells, Stored, View, ViewMut};
 use super::workers::{TASK_ROWS, scratch_rows};
 use crate::backend::{
-    Aggregate, AggregateBackward, Edges, Estimate, Neighbors, OwnRow, Propagation, Source,
+    Aggregate, AggregateBackward, Edges, Estimate, Neighbors, OwnRow, Propagation, Rows, Source,
 };
 
 /// Chunks keep the rounding error of a hub's sum near that of an ordinary row.
@@ -24,14 +24,14 @@ pub struct Gather<'a> {
     pub source: View<'a>,
     pub first_column: usize,
     /// Each column's row of the source, if that is not the column itself.
-    source_rows: Option<&'a [u32]>,
+    pub source_rows: Option<&'a [u32]>,
     pub scales: &'a [f32],
 }
 
 impl<'a> Gather<'a> {
-    fn new(source: Source<'a, Cpu>, column_nodes: Option<&'a [u32]>, scales: &'a [f32]) -> Self {
-        let source_rows = column_nodes.filter(|_| source.by_node);
-        Gather { source: View::new(source.matrix), first_column: 0, source_rows, scales }
+    /// For a matrix with a row for each column.
+    pub fn by_row(source: View<'a>, scales: &'a [f32]) -> Self {
+        Gather { source, first_column: 0, source_rows: None, scales }
     }
 
     #[inline(always)]
@@ -41,7 +41,7 @@ impl<'a> Gather<'a> {
 
     /// Sets `sum` to the weighted sum over `columns`. `next` are the columns summed after them.
     #[inline(always)]
-    fn sum(self, columns: &[u32], next: &[u32], sum: &mut [f32], partial: &mut [f32]) {
+    pub fn sum(self, columns: &[u32], next: &[u32], sum: &mut [f32], partial: &mut [f32]) {
         sum.fill(0.0);
         for start in (0..columns.len()).step_by(CHUNK_EDGES) {
             let chunk = &columns[start..columns.len().min(start + CHUNK_EDGES)];
@@ -107,14 +107,66 @@ impl<'a> Gather<'a> {
 
 /// A block's edges for one row, and for all the live rows after it.
 #[inline(always)]
-fn row_and_rest(edges: &Edges<Cpu>, row: usize, live_rows: usize) -> (&[u32], &[u32]) {
+pub fn row_and_rest(edges: &Edges<Cpu>, row: usize, live_rows: usize) -> (&[u32], &[u32]) {
     let rest = edges.offsets[row + 1] as usize..edges.offsets[live_rows] as usize;
     (edges.of_row(row), &edges.columns[rest])
 }
 
 #[inline(always)]
-fn own_weight(graph: &Propagation<Cpu>, node: u32) -> f32 {
+pub fn own_weight(graph: &Propagation<Cpu>, node: u32) -> f32 {
     graph.scales.row[node as usize] * graph.scales.column[node as usize]
+}
+
+/// The edges of each live row.
+pub struct RowEdges<'a> {
+    graph: &'a Propagation<Cpu>,
+    nodes: &'a [u32],
+    neighbors: Neighbors<'a, Cpu>,
+    /// Each column's node, if that is not the column itself.
+    column_nodes: Option<&'a [u32]>,
+    pub column_scales: &'a [f32],
+}
+
+impl<'a> RowEdges<'a> {
+    pub fn new(
+        graph: &'a Propagation<Cpu>,
+        rows: Rows<'a, Cpu>,
+        neighbors: Neighbors<'a, Cpu>,
+    ) -> Self {
+        let (column_nodes, column_scales) = match neighbors {
+            Neighbors::Sampled { scales, by_node: false, .. } => {
+                (Some(&**rows.nodes), &scales.column)
+            }
+            _ => (None, &graph.scales.column),
+        };
+        RowEdges { graph, nodes: rows.live(), neighbors, column_nodes, column_scales }
+    }
+
+    pub fn gather(&self, source: Source<'a, Cpu>) -> Gather<'a> {
+        let source_rows = self.column_nodes.filter(|_| source.by_node);
+        Gather { source_rows, ..Gather::by_row(View::new(source.matrix), self.column_scales) }
+    }
+
+    pub fn node_of(&self, column: u32) -> u32 {
+        self.column_nodes.map_or(column, |nodes| nodes[column as usize])
+    }
+
+    /// A row's columns, some that will be summed after them, and the row's scale.
+    #[inline(always)]
+    pub fn of_row(&self, row: usize) -> (&'a [u32], &'a [u32], f32) {
+        match self.neighbors {
+            Neighbors::All => {
+                let node = self.nodes[row] as usize;
+                let next = self.nodes[(row + 1).min(self.nodes.len() - 1)] as usize;
+                let edges = &self.graph.edges;
+                (edges.of_row(node), edges.of_row(next), self.graph.scales.row[node])
+            }
+            Neighbors::Sampled { edges, scales, .. } => {
+                let (columns, rest) = row_and_rest(edges, row, self.nodes.len());
+                (columns, rest, scales.row[row])
+            }
+        }
+    }
 }
 
 enum RowEstimate<'a> {
@@ -126,17 +178,12 @@ enum RowEstimate<'a> {
 pub fn aggregate(cpu: &mut Cpu, op: Aggregate<Cpu>) {
     op.read_ahead();
     let (graph, nodes, mask) = (op.graph, op.rows.live(), op.mask.map(StepMask::new));
-    let (column_nodes, column_scales) = match op.neighbors {
-        Neighbors::Sampled { scales, by_node: false, .. } => {
-            (Some(&**op.rows.nodes), &scales.column)
-        }
-        _ => (None, &graph.scales.column),
-    };
-    let gather = Gather::new(op.source, column_nodes, column_scales);
+    let row_edges = RowEdges::new(graph, op.rows, op.neighbors);
+    let gather = row_edges.gather(op.source);
     let estimate = match op.estimate {
         Estimate::Plain => RowEstimate::Plain,
         Estimate::Control { baseline, offset, accumulate } => RowEstimate::Control {
-            baseline: Gather::new(baseline, column_nodes, column_scales),
+            baseline: row_edges.gather(baseline),
             offset: ViewMut::new(offset),
             accumulate,
         },
@@ -163,16 +210,7 @@ pub fn aggregate(cpu: &mut Cpu, op: Aggregate<Cpu>) {
             for row in rows {
                 let (own, sum) = whole.split_at_mut(stride);
                 let (node, next_row) = (nodes[row], (row + 1).min(nodes.len() - 1));
-                let ((columns, next), row_scale) = match op.neighbors {
-                    Neighbors::All => {
-                        let lists =
-                            [node, nodes[next_row]].map(|node| graph.edges.of_row(node as usize));
-                        (lists.into(), graph.scales.row[node as usize])
-                    }
-                    Neighbors::Sampled { edges, scales, .. } => {
-                        (row_and_rest(edges, row, nodes.len()), scales.row[row])
-                    }
-                };
+                let (columns, next, row_scale) = row_edges.of_row(row);
                 if op.own_row != OwnRow::Omitted {
                     source.prefetch(own_index(next_row), 0);
                 }
@@ -201,7 +239,7 @@ pub fn aggregate(cpu: &mut Cpu, op: Aggregate<Cpu>) {
                 if op.own_row != OwnRow::Omitted {
                     source.load(own_index(row), 0, own);
                 }
-                if op.own_row == OwnRow::Added {
+                if op.own_row.is_added() {
                     let weight = own_weight(graph, node);
                     update(sum, own, |sum, own| sum + weight * own);
                 }
@@ -210,7 +248,7 @@ pub fn aggregate(cpu: &mut Cpu, op: Aggregate<Cpu>) {
                     // SAFETY: each row belongs to one task.
                     unsafe { blend.apply(row, node, sum, [other, partial]) };
                 }
-                let values = if op.own_row == OwnRow::Beside { &mut *whole } else { sum };
+                let values = if op.own_row.is_beside() { &mut *whole } else { sum };
                 if let Some(mask) = mask {
                     mask.apply(node, 0, values);
                 }
@@ -224,10 +262,10 @@ pub fn aggregate(cpu: &mut Cpu, op: Aggregate<Cpu>) {
 pub fn aggregate_backward(cpu: &mut Cpu, op: AggregateBackward<Cpu>) {
     let (destinations, sources) = (op.destinations.live(), op.sources.live().len());
     let (gradient, output) = (View::new(op.gradient), ViewMut::new(op.output));
-    let first_column = if op.own_row == OwnRow::Beside { output.stride } else { 0 };
-    let gather =
-        Gather { source: gradient, first_column, source_rows: None, scales: &op.scales.row };
-    let gate = op.gate.map(|gate| RowGate::new(gate, 1.0));
+    let first_column = if op.own_row.is_beside() { output.stride } else { 0 };
+    let gather = Gather { first_column, ..Gather::by_row(gradient, &op.scales.row) };
+    let mask = op.mask.map(StepMask::new);
+    let gate = op.gate.map(|gate| RowGate::new(gate, mask.map_or(1.0, |mask| mask.scale)));
     let live = Live { edges: op.transposed, rows: sources, columns: destinations.len() };
     let is_summed = sum_by_slices(cpu, gather, live, output.stride, &output);
     cpu.workers.run(
@@ -250,11 +288,20 @@ pub fn aggregate_backward(cpu: &mut Cpu, op: AggregateBackward<Cpu>) {
                 match destinations.get(row).filter(|_| op.own_row != OwnRow::Omitted) {
                     None => map(sum, |sum| scale * sum),
                     Some(&node) => {
-                        let added = op.own_row == OwnRow::Added;
-                        let weight = if added { own_weight(op.graph, node) } else { 1.0 };
-                        gradient.load(row, 0, other);
-                        update(sum, other, |sum, own| scale * sum + weight * own);
+                        let mut scale = scale;
+                        if op.own_row.is_added() {
+                            let weight = own_weight(op.graph, node);
+                            gradient.load(row, first_column, other);
+                            update(sum, other, |sum, own| scale * sum + weight * own);
+                            scale = 1.0;
+                        }
+                        if op.own_row.is_beside() {
+                            update(sum, gradient.row(row, other), |sum, own| scale * sum + own);
+                        }
                     }
+                }
+                if let Some(mask) = mask {
+                    mask.apply(op.sources.nodes[row], 0, sum);
                 }
                 if let Some(gate) = gate {
                     gate.output.prefetch(row + 1, 0);

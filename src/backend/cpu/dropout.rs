@@ -23,7 +23,7 @@ impl StepMask {
     #[inline(always)]
     pub fn apply(self, node: u32, first_column: usize, values: &mut [f32]) {
         // Hashing a whole block first fills the widest vectors with no shuffles.
-        const PAIRS: usize = 64;
+        const PAIRS: usize = 32;
         let key = self.key.at(node);
         let mut bits = [0u32; PAIRS];
         for (block, values) in values.chunks_mut(2 * PAIRS).enumerate() {
@@ -34,6 +34,16 @@ impl StepMask {
             for (value, &draw) in values.iter_mut().zip(bytemuck::cast_slice::<u32, u16>(&bits)) {
                 *value = if draw >= self.threshold { *value * self.scale } else { 0.0 };
             }
+        }
+    }
+
+    /// For values that stand in these columns.
+    #[inline(always)]
+    pub fn apply_at(self, node: u32, columns: &[u32], values: &mut [f32]) {
+        let key = self.key.at(node);
+        for (value, &column) in values.iter_mut().zip(columns) {
+            let draw = key.pair_bits(column / 2) >> (column % 2 * 16) & 0xFFFF;
+            *value = if draw >= self.threshold.into() { *value * self.scale } else { 0.0 };
         }
     }
 }

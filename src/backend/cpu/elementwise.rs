@@ -45,7 +45,7 @@ pub fn sum_of(left: &[f32], right: &[f32], term: impl Fn(f32, f32) -> f32) -> f3
 
 /// `eˣ − 1` for x ≤ 0, to about two units in the last place.
 #[inline(always)]
-fn exp_m1(x: f32) -> f32 {
+pub fn exp_m1(x: f32) -> f32 {
     // Adding this rounds to a whole number, which then stands in the low bits.
     const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
     // ln 2 in two parts, the first so short that its multiples are exact.

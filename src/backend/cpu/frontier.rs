@@ -2,7 +2,7 @@
 
 use super::Cpu;
 use super::workers::{Disjoint, Workers};
-use crate::backend::{Edges, Frontier, NONE, Propagation, RootScales, SelectBatch};
+use crate::backend::{Frontier, NONE, Propagation, RootScales, SelectBatch};
 
 /// Sampling a row is so little work that a task takes many.
 pub const TASK_ROWS: usize = 256;
@@ -61,14 +61,14 @@ pub fn grow(
     }
 }
 
-/// Sets the offsets from the number of edges that each row keeps, and gives their total.
-pub fn count_edges(
+/// Sets the offsets from the number of entries that each row has, and gives their total.
+pub fn count_entries(
     workers: &mut Workers,
-    edges: &mut Edges<Cpu>,
+    offsets: &mut [u64],
     rows: usize,
     kept: impl Fn(usize) -> usize + Sync,
 ) -> usize {
-    let counts = Disjoint::new(&mut edges.offsets[1..]);
+    let counts = Disjoint::new(&mut offsets[1..]);
     workers.run(
         rows,
         TASK_ROWS,
@@ -82,8 +82,8 @@ pub fn count_edges(
             }
         },
     );
-    edges.offsets[0] = 0;
-    running_totals(&mut edges.offsets[..=rows])
+    offsets[0] = 0;
+    running_totals(&mut offsets[..=rows])
 }
 
 pub fn running_totals(counts: &mut [u64]) -> usize {

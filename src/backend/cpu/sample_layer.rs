@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::Cpu;
-use super::frontier::{TASK_ROWS, count_edges, drain_marks, grow, is_marked, mark};
+use super::frontier::{TASK_ROWS, count_entries, drain_marks, grow, is_marked, mark};
 use super::instructions::prefetch;
 use super::workers::Disjoint;
 use crate::backend::{Block, Frontier, Hop, NONE, Propagation, SampleLayer, Scores, score_term};
@@ -104,7 +104,7 @@ fn collect_edges(
         }
         graph.edges.of_row(sources[row] as usize)
     };
-    count_edges(&mut cpu.workers, &mut block.edges, rows, |row| {
+    count_entries(&mut cpu.workers, &mut block.edges.offsets, rows, |row| {
         neighbors(row).iter().filter(|&&node| is_marked(marks, node)).count()
     });
 

@@ -1,7 +1,7 @@
 //! Neighbour sampling by Floyd's algorithm: k draws a row, whatever its degree.
 
 use super::Cpu;
-use super::frontier::{TASK_ROWS, count_edges, grow, mark};
+use super::frontier::{TASK_ROWS, count_entries, grow, mark};
 use super::instructions::prefetch;
 use super::workers::Disjoint;
 use crate::backend::{Hop, SampleNeighbor};
@@ -13,7 +13,7 @@ pub fn sample_neighbor(cpu: &mut Cpu, op: SampleNeighbor<Cpu>) {
         (key.at(clock.step[0]), op.fanout as usize, frontier.rows(hop).live());
     graph.edges.read_ahead(nodes);
     let neighbors = |row: usize| graph.edges.of_row(nodes[row] as usize);
-    let edges = count_edges(&mut cpu.workers, &mut block.edges, nodes.len(), |row| {
+    let edges = count_entries(&mut cpu.workers, &mut block.edges.offsets, nodes.len(), |row| {
         neighbors(row).len().min(fanout)
     });
 

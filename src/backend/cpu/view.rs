@@ -78,6 +78,19 @@ impl<'a> View<'a> {
         }
     }
 
+    /// The start of a row, as long as `scratch`, which it passes through only if it needs widening.
+    #[inline(always)]
+    pub fn row<'b>(self, row: usize, scratch: &'b mut [f32]) -> &'b [f32]
+    where
+        'a: 'b,
+    {
+        if let Cells::F32(cells) = self.cells {
+            return &cells[row * self.stride..][..scratch.len()];
+        }
+        self.load(row, 0, scratch);
+        scratch
+    }
+
     /// Asks for a row from this column on; the hardware's own prefetcher follows a long one.
     #[inline(always)]
     pub fn prefetch(self, row: usize, first_column: usize) {
@@ -147,6 +160,21 @@ impl<'a> ViewMut<'a> {
                 cells.part(row * self.stride + first_column, scratch.len())
             },
             CellsMut::Bf16(_) => scratch,
+        }
+    }
+
+    /// As [`ViewMut::begin`] for one whole row, with the values that it has.
+    ///
+    /// # Safety
+    /// No other task may use this row.
+    #[inline(always)]
+    pub unsafe fn reopen<'b>(&'b self, row: usize, scratch: &'b mut [f32]) -> &'b mut [f32] {
+        // SAFETY: the caller owns the row.
+        unsafe {
+            if matches!(self.cells, CellsMut::Bf16(_)) {
+                self.load(row, scratch);
+            }
+            self.begin(row, 0, scratch)
         }
     }
 

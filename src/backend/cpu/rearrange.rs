@@ -1,0 +1,67 @@
+//! Copies a weight into another arrangement, eight by eight elements at a time.
+
+use half::bf16;
+
+use super::Cpu;
+use super::view::convert;
+use super::workers::Disjoint;
+use crate::backend::{Arrangement, Rearrange};
+
+/// With this many inputs a task's lines stay in the first-level cache.
+const TASK_INPUTS: usize = 64;
+
+impl Arrangement {
+    fn is_transposed(self) -> bool {
+        self.steps[2] != 1
+    }
+
+    /// Where each run of eight consecutive elements starts, in the square with this corner.
+    #[inline(always)]
+    fn runs(self, corner: [usize; 3]) -> [usize; 8] {
+        let first = self.start + (0..3).map(|axis| corner[axis] * self.steps[axis]).sum::<usize>();
+        let step = self.steps[if self.is_transposed() { 2 } else { 0 }];
+        std::array::from_fn(|run| first + run * step)
+    }
+}
+
+pub fn rearrange(cpu: &mut Cpu, op: Rearrange<Cpu>) {
+    let [outputs, parts, inputs] = op.shape;
+    let flips = op.from_arrangement.is_transposed() != op.to_arrangement.is_transposed();
+    let from = &**op.from;
+    let to = Disjoint::new(op.to);
+    let shadow = op.shadow.map(|shadow| Disjoint::<bf16>::new(shadow));
+    cpu.workers.run(
+        inputs,
+        TASK_INPUTS,
+        0,
+        #[inline(always)]
+        |inputs, _| {
+            for output in (0..outputs).step_by(8) {
+                for part in 0..parts {
+                    for input in inputs.clone().step_by(8) {
+                        let corner = [output, part, input];
+                        let mut square = [[0.0; 8]; 8];
+                        for (run, start) in square.iter_mut().zip(op.from_arrangement.runs(corner))
+                        {
+                            run.copy_from_slice(&from[start..][..8]);
+                        }
+                        for (index, start) in op.to_arrangement.runs(corner).into_iter().enumerate()
+                        {
+                            let run: [f32; 8] = match flips {
+                                true => std::array::from_fn(|other| square[other][index]),
+                                false => square[index],
+                            };
+                            // SAFETY: the elements of these inputs belong to this task.
+                            unsafe {
+                                to.part(start, 8).copy_from_slice(&run);
+                                if let Some(shadow) = &shadow {
+                                    convert(&run, shadow.part(start, 8));
+                                }
+                            }
+                        }
+                    }
+                }
+            }
+        },
+    );
+}

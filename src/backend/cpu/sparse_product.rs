@@ -1,0 +1,98 @@
+//! The product of sparse rows with a weight, and the weight's gradient.
+
+use super::Cpu;
+use super::aggregate::CHUNK_EDGES;
+use super::elementwise::update;
+use super::epilogue::RowEpilogue;
+use super::view::{View, ViewMut};
+use super::workers::{Disjoint, TASK_ROWS};
+use crate::backend::{SparseProduct, SparseWeightGradient};
+
+/// Adds `Σ value · weight[column]` to as many whole slices of `sum` as it has, each held in
+/// registers meanwhile, and gives the rest of it.
+#[inline(always)]
+fn add_slices<'a, const LANES: usize>(
+    (columns, values): (&[u32], &[f32]),
+    weight: &[f32],
+    stride: usize,
+    sum: &'a mut [f32],
+) -> &'a mut [f32] {
+    let first_lane = stride - sum.len();
+    let (slices, rest) = sum.as_chunks_mut::<LANES>();
+    for (index, slice) in slices.iter_mut().enumerate() {
+        let weight = &weight[first_lane + index * LANES..];
+        let mut lanes = [0.0; LANES];
+        for (&column, value) in columns.iter().zip(values) {
+            let row = &weight[column as usize * stride..][..LANES];
+            for lane in 0..LANES {
+                lanes[lane] += value * row[lane];
+            }
+        }
+        update(slice, &lanes, |sum, lane| sum + lane);
+    }
+    rest
+}
+
+pub fn sparse_product(cpu: &mut Cpu, op: SparseProduct<Cpu>) {
+    let nodes = op.rows.live();
+    let output = ViewMut::new(op.output);
+    let stride = output.stride;
+    let epilogue = op.epilogue.map(|epilogue| RowEpilogue::new(epilogue, stride));
+    cpu.workers.run(
+        nodes.len(),
+        TASK_ROWS,
+        stride,
+        #[inline(always)]
+        |rows, scratch| {
+            for row in rows {
+                // SAFETY: each row belongs to one task.
+                let sum = unsafe { output.begin(row, 0, scratch) };
+                sum.fill(0.0);
+                let (columns, values) = op.input.of_row(row);
+                for entries in columns.chunks(CHUNK_EDGES).zip(values.chunks(CHUNK_EDGES)) {
+                    let rest = add_slices::<64>(entries, op.weight, stride, sum);
+                    let rest = add_slices::<32>(entries, op.weight, stride, rest);
+                    add_slices::<8>(entries, op.weight, stride, rest);
+                }
+                if let Some(epilogue) = &epilogue {
+                    epilogue.apply(nodes[row], sum);
+                }
+                // SAFETY: as above.
+                unsafe { output.finish(row, 0, sum) };
+            }
+        },
+    );
+}
+
+/// Each thread reads every entry, and adds those of its own columns, so each sum goes by rows.
+pub fn sparse_weight_gradient(cpu: &mut Cpu, op: SparseWeightGradient<Cpu>) {
+    let rows = op.rows.live().len();
+    let gradient = View::new(op.gradient);
+    let stride = gradient.stride;
+    let output = Disjoint::new(op.output);
+    cpu.workers.run(
+        op.input.width,
+        op.input.width.div_ceil(rayon::current_num_threads()),
+        stride,
+        #[inline(always)]
+        |own_columns, scratch| {
+            // SAFETY: each column's sums belong to one task.
+            let sums =
+                unsafe { output.part(own_columns.start * stride, own_columns.len() * stride) };
+            sums.fill(0.0);
+            for row in 0..rows {
+                let gradient = gradient.row(row, scratch).as_chunks::<8>().0;
+                let (columns, values) = op.input.of_row(row);
+                for (&column, &value) in columns.iter().zip(values) {
+                    let index = (column as usize).wrapping_sub(own_columns.start);
+                    if index < own_columns.len() {
+                        let sum = sums[index * stride..][..stride].as_chunks_mut::<8>().0;
+                        for (sum, gradient) in sum.iter_mut().zip(gradient) {
+                            *sum = std::array::from_fn(|lane| sum[lane] + value * gradient[lane]);
+                        }
+                    }
+                }
+            }
+        },
+    );
+}

@@ -1,0 +1,87 @@
+//! Operands of a first layer whose input is mostly zeros.
+
+use anyhow::Result;
+
+use super::{Epilogue, Home, Mask, Matrix, Memory, Neighbors, OwnRow, Propagation, Rows};
+
+/// Compressed rows of float32, in every precision. A row's columns are in no order, and may repeat:
+/// the matrix holds the sum of their values.
+pub struct SparseMatrix<M: Memory> {
+    /// From 0. Valid up to and including the live row count.
+    pub offsets: M::Buffer<u64>,
+    pub columns: M::Buffer<u32>,
+    pub values: M::Buffer<f32>,
+    /// Every column is below this, which is a multiple of eight.
+    pub width: usize,
+    pub bounds: SparseBounds,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SparseBounds {
+    /// Of all rows together. For a step's rows it is below `u32::MAX`.
+    pub entries: usize,
+    pub longest_row: usize,
+}
+
+impl<M: Memory> SparseMatrix<M> {
+    /// Contents unspecified. Any home but the device's is overflow memory.
+    pub fn new(
+        memory: &mut M,
+        home: Home,
+        rows: usize,
+        width: usize,
+        bounds: SparseBounds,
+    ) -> Result<Self> {
+        let (columns, values) = match home {
+            Home::Device => (memory.allocate(bounds.entries)?, memory.allocate(bounds.entries)?),
+            _ => (
+                memory.allocate_overflow(bounds.entries)?,
+                memory.allocate_overflow(bounds.entries)?,
+            ),
+        };
+        Ok(SparseMatrix { offsets: memory.allocate(rows + 1)?, columns, values, width, bounds })
+    }
+}
+
+/// The edges over which [`CollectSparse`] aggregates.
+pub struct SparseMixing<'a, M: Memory> {
+    pub graph: &'a Propagation<M>,
+    pub neighbors: Neighbors<'a, M>,
+    pub own_row: OwnRow,
+}
+
+/// Makes the sparse form of what [`super::Aggregate`] gives, or with no `mixing` of what
+/// [`super::Dropout`] gives, by listing the terms and not adding them up.
+///
+/// Row r gets, in this order: its node's entries, if there is no mixing or the own row stands
+/// beside; for each edge, the source's entries times `row_scale[r] · column_scale[c]`; and its node's
+/// entries times `P_uu`, if the own row is added. Where the own row stands beside, the columns of all
+/// but the first group are `table.width` higher. Each value then goes through the mask of its output
+/// column, and a dropped one stays as a 0.
+pub struct CollectSparse<'a, M: Memory> {
+    /// `rows.nodes` also names the nodes of a block's columns.
+    pub rows: Rows<'a, M>,
+    /// It has a row for every node.
+    pub table: &'a SparseMatrix<M>,
+    pub mixing: Option<SparseMixing<'a, M>>,
+    pub mask: Option<Mask<'a, M>>,
+    pub output: &'a mut SparseMatrix<M>,
+}
+
+/// `output = epilogue(input · weight)`. The output may be float32 in bf16, for logits.
+pub struct SparseProduct<'a, M: Memory> {
+    pub rows: Rows<'a, M>,
+    pub input: &'a SparseMatrix<M>,
+    /// A row for each column of the input, as long as the output's stride.
+    pub weight: &'a M::Buffer<f32>,
+    pub epilogue: Option<Epilogue<'a, M>>,
+    pub output: &'a mut Matrix<M>,
+}
+
+/// Overwrites all of `output`, which lies as [`SparseProduct::weight`] does, with `inputᵀ gradient`.
+pub struct SparseWeightGradient<'a, M: Memory> {
+    pub rows: Rows<'a, M>,
+    pub input: &'a SparseMatrix<M>,
+    pub gradient: &'a Matrix<M>,
+    pub output: &'a mut M::Buffer<f32>,
+}
