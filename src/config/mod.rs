@@ -81,6 +81,12 @@ settings! {
         /// End with an extra dense step
         #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
         head: bool => bool = true;
+        /// Add a product of the node's own row to each layer's first dense step; sage and mlp have one already
+        #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        residual: bool => bool = false;
+        /// Drop a layer's input rows before aggregating them, as PyG does, and not their aggregate
+        #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        dropout_first: bool => bool = false;
         /// Share of each dense step's inputs that is dropped
         #[arg(value_name = "RATE", value_parser = rate, allow_negative_numbers = true)]
         dropout: f64 => f64 = 0.3;
@@ -97,9 +103,9 @@ settings! {
         /// Nodes that ladies and fastgcn add to each layer
         #[arg(value_name = "N", value_parser = count::<usize, MOST_COUNT>)]
         layer_size: usize => usize = 4096;
-        /// Training nodes a step
-        #[arg(value_name = "N", value_parser = count::<usize, MOST_COUNT>)]
-        batch_size: usize => usize = 512;
+        /// Training nodes a step, or all
+        #[arg(value_name = "N")]
+        batch_size: BatchSize => BatchSize = BatchSize::Nodes(512);
     }
     "Estimator" {
         /// How the sampled edges estimate the exact aggregate

@@ -20,10 +20,15 @@ choices! {
         Gcn,
         /// A node's own row beside the mean of its neighbours'
         Sage,
+        /// A node's own row alone, which shows what the graph adds
+        Mlp,
     }
     Norm {
         None,
+        /// Over each row's columns
         Layer,
+        /// Over each column's rows in a step, with running figures for evaluation
+        Batch,
     }
     SamplerKind {
         /// Every edge
@@ -118,6 +123,43 @@ pub(super) fn weight(text: &str) -> Result<f64, String> {
 
 pub(super) fn not_negative(text: &str) -> Result<f64, String> {
     real(text, |value| (0.0..f32::MAX).contains(&value), "give a finite number, 0 or more")
+}
+
+/// Training nodes a step.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum BatchSize {
+    Nodes(usize),
+    All,
+}
+
+impl BatchSize {
+    /// Among this many training nodes.
+    pub fn among(self, nodes: usize) -> usize {
+        match self {
+            BatchSize::Nodes(size) => size.min(nodes),
+            BatchSize::All => nodes,
+        }
+    }
+}
+
+impl FromStr for BatchSize {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text == "all" {
+            return Ok(BatchSize::All);
+        }
+        count::<usize, MOST_COUNT>(text).map(BatchSize::Nodes).map_err(|remedy| remedy + ", or all")
+    }
+}
+
+impl Serialize for BatchSize {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            BatchSize::Nodes(size) => size.serialize(serializer),
+            BatchSize::All => "all".serialize(serializer),
+        }
+    }
 }
 
 /// Never empty; -1 is every neighbour.

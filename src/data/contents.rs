@@ -57,6 +57,7 @@ pub fn contents(dataset: &Dataset) -> Vec<Content<'_>> {
         match &dataset.features.values {
             FeatureValues::F32(values) => rows(Content::list(FEATURES, values), stride),
             FeatureValues::Bf16(values) => rows(Content::list(FEATURES, values), stride),
+            FeatureValues::Sparse(sparse) => Content::list(FEATURES, &sparse.values),
         },
         match &dataset.labels {
             Labels::Single(labels) => Content::list(LABELS, labels),

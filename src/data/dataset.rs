@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Array, IdLookup, ImportOptions, Texts};
+use super::{Array, IdLookup, ImportOptions, SparseFeatures, Texts};
 
 /// Rows of every matrix are padded with zeros to a multiple of eight, for 16-byte loads.
 pub const fn padded(width: usize) -> usize {
@@ -187,6 +187,7 @@ pub enum FeatureValues {
     F32(Array<f32>),
     /// The bits of each value.
     Bf16(Array<u16>),
+    Sparse(SparseFeatures),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -207,9 +208,14 @@ impl Features {
         Features { values: FeatureValues::F32(values.into()), width }
     }
 
+    pub fn sparse(&self) -> Option<&SparseFeatures> {
+        let FeatureValues::Sparse(sparse) = &self.values else { return None };
+        Some(sparse)
+    }
+
     pub fn precision(&self) -> FeaturePrecision {
         match self.values {
-            FeatureValues::F32(_) => FeaturePrecision::F32,
+            FeatureValues::F32(_) | FeatureValues::Sparse(_) => FeaturePrecision::F32,
             FeatureValues::Bf16(_) => FeaturePrecision::Bf16,
         }
     }
@@ -220,6 +226,10 @@ impl Features {
         match &self.values {
             FeatureValues::F32(values) => values[index],
             FeatureValues::Bf16(values) => widen(values[index]),
+            FeatureValues::Sparse(sparse) => {
+                let (columns, values) = sparse.row(node);
+                columns.binary_search(&(column as u32)).map_or(0.0, |entry| values[entry])
+            }
         }
     }
 
@@ -232,6 +242,15 @@ impl Features {
             FeatureValues::Bf16(values) => {
                 let bits = &values[range][..length];
                 row.iter_mut().zip(bits).for_each(|(value, &bits)| *value = widen(bits));
+            }
+            FeatureValues::Sparse(sparse) => {
+                let (columns, values) = sparse.row(node);
+                row.fill(0.0);
+                let within = columns
+                    .iter()
+                    .zip(values)
+                    .take_while(|&(&column, _)| (column as usize) < length);
+                within.for_each(|(&column, &value)| row[column as usize] = value);
             }
         }
     }

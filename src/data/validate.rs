@@ -25,6 +25,9 @@ pub fn validate(dataset: &Dataset) -> Result<()> {
     let values = match &features.values {
         FeatureValues::F32(values) => values.len(),
         FeatureValues::Bf16(values) => values.len(),
+        FeatureValues::Sparse(sparse) => {
+            sparse.offsets.len().saturating_sub(1) * padded(features.width)
+        }
     };
     ensure!(
         (1..=values).contains(&features.width)

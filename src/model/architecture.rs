@@ -103,7 +103,7 @@ impl Architecture {
     pub fn own_row(&self) -> OwnRow {
         match self.model {
             ModelKind::Gcn => OwnRow::Added,
-            ModelKind::Sage => OwnRow::Beside,
+            ModelKind::Sage | ModelKind::Mlp => OwnRow::Beside,
         }
     }
 

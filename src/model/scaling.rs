@@ -137,6 +137,7 @@ impl ScaledFeatures {
         match &self.features.values {
             FeatureValues::F32(values) => values.release(),
             FeatureValues::Bf16(values) => values.release(),
+            FeatureValues::Sparse(_) => {}
         }
         Ok(())
     }
@@ -170,6 +171,7 @@ fn read_rows_ahead(features: &Features, nodes: &[u32], stored_node: impl Fn(u32)
     match &features.values {
         FeatureValues::F32(values) => read_ahead(values, nodes, range),
         FeatureValues::Bf16(values) => read_ahead(values, nodes, range),
+        FeatureValues::Sparse(_) => {}
     }
 }
 

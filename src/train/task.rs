@@ -94,7 +94,7 @@ impl Task {
             training_nodes: Some(TrainingNodes::of(dataset, train)),
         };
 
-        let batch_size = config.batch_size.min(train.len());
+        let batch_size = config.batch_size.among(train.len());
         let steps_per_epoch = train.len().div_ceil(batch_size) as u32;
         let planned = u64::from(steps_per_epoch) * u64::from(config.epochs);
         let total_steps = config.max_steps.map_or(planned, |most| planned.min(most.into()));
