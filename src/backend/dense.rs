@@ -48,6 +48,13 @@ pub struct Gate<'a, M: Memory> {
 
 copy_for_any_memory!(Mask, Gate);
 
+/// Where the gradient of a layer's input goes, which is overwritten with `gate(mask(gradient))`.
+pub struct GradientTarget<'a, M: Memory> {
+    pub mask: Option<Mask<'a, M>>,
+    pub gate: Option<Gate<'a, M>>,
+    pub output: &'a mut Matrix<M>,
+}
+
 /// All of a model's parameters, flat. Every tensor starts at a multiple of eight, and its padding is zero.
 pub struct Weights<M: Memory> {
     pub len: usize,

@@ -307,7 +307,7 @@ macro_rules! copy_for_any_memory {
         impl<M: Memory> Copy for $name<'_, M> {}
     )*};
 }
-pub(super) use copy_for_any_memory;
+pub(crate) use copy_for_any_memory;
 copy_for_any_memory!(Rows, Source);
 
 /// A matrix to read rows from.

@@ -11,7 +11,7 @@ use vrgnn::data::wording::counted;
 use vrgnn::data::{Dataset, npy_header, read_node_list};
 use vrgnn::files::{Replacement, refuse_overlap, resolved};
 use vrgnn::machine::CountingAllocator;
-use vrgnn::model::{Description, Model, Outputs, argmax, sigmoid, softmax};
+use vrgnn::model::{Answer, Description, Model, Outputs};
 use vrgnn::train::folder::model_path;
 
 use super::data::DataArgs;
@@ -97,7 +97,7 @@ pub fn run(predict: Predict, output: Output) -> Result<()> {
         spreadsheet_safe: predict.spreadsheet_safe,
     };
     let mut file = if is_csv { table.create(out)? } else { array(out, architecture.classes)? };
-    let embedding_width = architecture.steps().last().map_or(0, |step| step.inputs());
+    let embedding_width = architecture.plan().last_step().inputs();
     let mut embeddings =
         embeddings.as_deref().map(|path| array(path, embedding_width)).transpose()?;
     let plan = model.predict(
@@ -144,12 +144,8 @@ impl Table<'_> {
     }
 
     fn create(&self, path: &Path) -> Result<Replacement> {
-        let names = self.model.class_names.iter().map(|name| self.cell(name).into_owned());
-        let columns = if self.model.multi_label {
-            names.collect()
-        } else {
-            vec!["label".to_owned(), "probability".to_owned()]
-        };
+        let columns =
+            self.model.answer_headings().into_iter().map(|name| self.cell(name).into_owned());
         let mut file = Replacement::new(path)?;
         let mut table = csv::Writer::from_writer(&mut file);
         table.write_field("node")?;
@@ -161,18 +157,13 @@ impl Table<'_> {
 
     fn append(&self, outputs: &Outputs, file: &mut Replacement) -> Result<()> {
         let mut table = csv::Writer::from_writer(file);
-        let number = |probability: f64| (probability as f32).to_string();
+        let text = |answer| match answer {
+            Answer::Class(name) => self.cell(name).into_owned(),
+            Answer::Probability(probability) => (probability as f32).to_string(),
+        };
         for (node, logits) in outputs.rows() {
             table.write_field(&*self.cell(&self.dataset.node_id(node)))?;
-            if self.model.multi_label {
-                table.write_record(logits.iter().map(|&logit| number(sigmoid(logit))))?;
-            } else {
-                let class = argmax(logits);
-                table.write_record([
-                    &*self.cell(&self.model.class_names[class]),
-                    &number(softmax(logits, class)),
-                ])?;
-            }
+            table.write_record(self.model.answers(logits).into_iter().map(text))?;
         }
         Ok(table.flush()?)
     }

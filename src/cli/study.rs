@@ -50,6 +50,11 @@ impl StudyArgs {
         let config = self.settings.resolve()?;
         let Settings { flags, config: file } = &self.settings;
         let variants = Variant::resolve(&self.proposals, flags, file.as_deref())?;
+        for variant in variants.iter().filter(|variant| variant.lost_preaggregation) {
+            remark(format_args!(
+                "{variant} runs without preaggregation, since --dropout-first drops the features"
+            ));
+        }
         variants.iter().try_for_each(|variant| check(&config, variant))?;
         self.out.iter().try_for_each(|out| ResultFolder::check_way(out, self.force))?;
         let machine = start_machine(&config)?;

@@ -181,11 +181,17 @@ fn changed(config: &Config, settings: &Settings) -> Result<Config> {
 
 fn announce(task: &Task) {
     let (config, split) = (&task.config, task.split());
+    let method = match config.model.reads_edges() {
+        true => format!(
+            "the {} sampler and the {} estimator",
+            spelling(config.sampler),
+            spelling(config.estimator)
+        ),
+        false => "no edges".to_owned(),
+    };
     remark(format_args!(
-        "training {} with the {} sampler and the {} estimator on {}, {} an epoch",
+        "training {} with {method} on {}, {} an epoch",
         spelling(config.model),
-        spelling(config.sampler),
-        spelling(config.estimator),
         counted(split.train.len(), "node"),
         counted(task.steps_per_epoch, "step"),
     ));

@@ -254,3 +254,9 @@ impl Display for Bytes {
         indicatif::HumanBytes(self.0).fmt(formatter)
     }
 }
+
+impl ModelKind {
+    pub fn reads_edges(self) -> bool {
+        self != ModelKind::Mlp
+    }
+}

@@ -18,6 +18,8 @@ pub enum Estimator<M: Memory> {
         /// The exact sum over the history; after CVD's companion, the whole estimate for μ.
         offset: Matrix<M>,
         roots: Option<Scales<M>>,
+        /// Whether the history never changes.
+        is_frozen: bool,
     },
     /// SCO and SpSC, or with `recalled` SCSC.
     MovingAverage {
@@ -45,12 +47,22 @@ pub struct Site<'a, M: Memory> {
     pub clock: &'a Clock<M>,
 }
 
+impl<'a, M: Memory> Site<'a, M> {
+    pub fn neighbors(&self) -> Neighbors<'a, M> {
+        let Block { edges, scales, by_node } = &self.sample.block;
+        Neighbors::Sampled { edges, scales, by_node: *by_node }
+    }
+
+    pub fn transposed(&self) -> &'a Edges<M> {
+        self.sample.transposed.as_ref().expect("every hop with a gradient is transposed")
+    }
+}
+
 impl EstimatorKind {
     pub fn has_companion(self) -> bool {
         matches!(self, Self::Cvd | Self::Scsc)
     }
 
-    /// Whether the input layer's estimate is exact, because its history is the features themselves.
     pub fn is_control_variate(self) -> bool {
         matches!(self, Self::Cv | Self::Cvd)
     }
@@ -78,7 +90,7 @@ impl<M: Memory> Estimator<M> {
                     .has_companion()
                     .then(|| Scales::new(memory, hop.rows, hop.sources))
                     .transpose()?;
-                Estimator::Control { history, offset: by_row(memory)?, roots }
+                Estimator::Control { history, offset: by_row(memory)?, roots, is_frozen: false }
             }
             EstimatorKind::Sco | EstimatorKind::Spsc | EstimatorKind::Scsc => {
                 let lifetime = if kind == EstimatorKind::Sco { u32::MAX } else { config.chunks };
@@ -99,11 +111,18 @@ impl<M: Memory> Estimator<M> {
         })
     }
 
+    /// Stops a control variate from updating its history, and gives that to be filled.
+    pub fn freeze_history(&mut self) -> Option<&mut Matrix<M>> {
+        let Estimator::Control { history, is_frozen, .. } = self else { return None };
+        *is_frozen = true;
+        Some(history)
+    }
+
     /// What carries over from one step to the next.
     pub fn state(&mut self, prefix: &str, graph_nodes: usize) -> Vec<Named<'_, M>> {
         let name = |part: &str| format!("{prefix}.{part}");
         match self {
-            Estimator::Plain => Vec::new(),
+            Estimator::Plain | Estimator::Control { is_frozen: true, .. } => Vec::new(),
             Estimator::Control { history, .. } => vec![Named::matrix(name("history"), history)],
             Estimator::MovingAverage { state, .. } => {
                 let slots = state.mean.rows;
@@ -186,7 +205,7 @@ impl<B: Backend> Estimator<B> {
                     Estimate::Control { baseline, offset, accumulate: false },
                 );
             }
-            (Estimator::Control { history, offset, .. }, _) => {
+            (Estimator::Control { history, offset, is_frozen, .. }, _) => {
                 backend.sum_history(SumHistory { graph, rows, history, output: offset });
                 let (baseline, accumulate) =
                     (Source { matrix: history, by_node: true }, matches!(role, Role::Companion));
@@ -195,7 +214,13 @@ impl<B: Backend> Estimator<B> {
                     &block.scales,
                     Estimate::Control { baseline, offset, accumulate },
                 );
-                backend.scatter(Scatter { rows: sources, source: source.matrix, table: history });
+                if !*is_frozen {
+                    backend.scatter(Scatter {
+                        rows: sources,
+                        source: source.matrix,
+                        table: history,
+                    });
+                }
             }
             (
                 &mut Estimator::MovingAverage { ref mut state, beta, debias, ref mut recalled },
@@ -224,15 +249,14 @@ impl<B: Backend> Estimator<B> {
         backend: &mut B,
         site: &Site<B>,
         gradient: &Matrix<B>,
-        (output, gate): (&mut Matrix<B>, Option<Gate<B>>),
+        GradientTarget { mask, gate, output }: GradientTarget<B>,
     ) {
         let Site { graph, destinations, sources, own_row, sample, .. } = *site;
         let scales = match self {
             Estimator::Control { roots: Some(roots), .. } => roots,
             _ => &sample.block.scales,
         };
-        let transposed =
-            sample.transposed.as_ref().expect("every hop with a gradient is transposed");
+        let transposed = site.transposed();
         backend.aggregate_backward(AggregateBackward {
             graph,
             destinations,
@@ -241,7 +265,7 @@ impl<B: Backend> Estimator<B> {
             scales,
             own_row,
             gradient,
-            mask: None,
+            mask,
             gate,
             output,
         });

@@ -10,7 +10,7 @@ mod planner;
 use anyhow::{Result, anyhow};
 
 pub use allocator::CountingAllocator;
-pub use placement::Placement;
+pub use placement::{FeatureNeeds, Placement};
 pub use plan::{DoesNotFit, Place, Plan};
 pub use planner::Planner;
 

@@ -26,6 +26,15 @@ pub struct Placement {
     pub chunk_rows: usize,
 }
 
+/// What a job's first layer asks of a placement.
+#[derive(Clone, Copy)]
+pub struct FeatureNeeds {
+    /// What a row of a feature cache takes, if the job can use one.
+    pub cached_row_bytes: Option<usize>,
+    /// Whether dense rows are better made a batch at a time, however much memory there is.
+    pub stage: bool,
+}
+
 impl Placement {
     pub const fn resident(chunk_rows: usize) -> Self {
         Placement {
@@ -40,9 +49,9 @@ impl Placement {
     }
 
     /// All that the machine allows, fastest first. A cache starts empty.
-    pub(super) fn candidates(machine: &Machine, can_cache: bool) -> Vec<Self> {
+    pub(super) fn candidates(machine: &Machine, needs: FeatureNeeds) -> Vec<Self> {
         let on_gpu = machine.gpu().is_some();
-        let cached = (Overflow, can_cache.then_some(0));
+        let cached = (Overflow, needs.cached_row_bytes.map(|_| 0));
         // The CPU addresses files directly, so it stages only to spare writing a scaled copy.
         let (mut features, any, edges): (_, &[Home], &[Home]) = match on_gpu {
             true => (
@@ -57,7 +66,7 @@ impl Placement {
             ),
         };
         let (only, tables) = match machine.placement {
-            PlacementChoice::Auto => (None, any),
+            PlacementChoice::Auto => (needs.stage.then_some(Staged), any),
             PlacementChoice::Resident => (Some(Device), &any[..1]),
             PlacementChoice::Overflow => (Some(Overflow), &any[1..2]),
             PlacementChoice::Staged => (Some(Staged), &any[any.len() - 1..]),

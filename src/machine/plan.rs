@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Write};
 
 use anyhow::{Context, Result, bail};
 
-use super::{CountingAllocator, Machine, Placement, Planner, probe_gpu};
+use super::{CountingAllocator, FeatureNeeds, Machine, Placement, Planner, probe_gpu};
 use crate::backend::{Part, cpu};
 use crate::config::Bytes;
 use crate::host::{self, Limit};
@@ -38,10 +38,9 @@ impl Plan {
     }
 
     /// The first placement that fits, or else the nearest miss. `build` makes the job's buffers.
-    /// `cached_row_bytes` is what a row of a feature cache takes, if the job can use one.
     pub fn choose(
         machine: &Machine,
-        cached_row_bytes: Option<usize>,
+        needs: FeatureNeeds,
         build: impl Fn(&mut Planner, Placement) -> Result<()>,
     ) -> Result<Self> {
         let size = |placement| {
@@ -50,10 +49,10 @@ impl Plan {
         };
         let mut limits = Limits::of(machine)?;
         let mut misses = Vec::new();
-        for placement in Placement::candidates(machine, cached_row_bytes.is_some()) {
+        for placement in Placement::candidates(machine, needs) {
             let plan = size(placement)?;
             let excess = limits.excess(&plan).into_iter().fold(0, u64::saturating_add);
-            match cached_row_bytes.filter(|_| placement.cached_rows.is_some()) {
+            match needs.cached_row_bytes.filter(|_| placement.cached_rows.is_some()) {
                 _ if excess > 0 => misses.push((excess, placement)),
                 None => return Ok(plan),
                 Some(row_bytes) => {

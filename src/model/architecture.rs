@@ -1,12 +1,11 @@
-//! A model's shape, and where each of its parameters lies in the flat vector.
+//! A model's shape, as its file records it.
 
-use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
+use super::{DenseStep, LayerPlan, Mixing, ModelPlan, StepNorm, Tensor};
 use crate::backend::{Activation, Affine, Linear, OwnRow};
 use crate::config::{Config, ModelKind, Norm};
 use crate::data::padded;
-use crate::random::{Key, Purpose};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -18,66 +17,17 @@ pub struct Architecture {
     pub norm: Norm,
     pub activation: Activation,
     pub head: bool,
+    /// Only a GCN has it, since the others multiply a node's own row already.
+    #[serde(default)]
+    pub residual: bool,
     pub features: usize,
     pub classes: usize,
-}
-
-/// Dropout, a product, and on all but the last step the norm and the activation.
-#[derive(Clone, Debug)]
-pub struct DenseStep {
-    /// The prefix of its tensors' names.
-    pub name: String,
-    /// The layer whose rows it works on; the head counts to the last.
-    pub layer: usize,
-    /// The input is this many parts of `part_width` columns, each padded.
-    pub parts: usize,
-    pub part_width: usize,
-    pub outputs: usize,
-    pub linear: Linear,
-    pub affine: Option<Affine>,
-    pub activation: Option<Activation>,
-}
-
-impl DenseStep {
-    /// The width of the matrix that it reads.
-    pub fn input_width(&self) -> usize {
-        if self.parts == 1 { self.part_width } else { self.parts * padded(self.part_width) }
-    }
-
-    pub fn inputs(&self) -> usize {
-        self.parts * self.part_width
-    }
-}
-
-/// One parameter as files hold it: unpadded, in PyTorch's layout.
-pub struct Tensor {
-    pub name: String,
-    pub shape: Vec<usize>,
-    start: usize,
-    /// The tensor is runs of this many values, each padded in the flat vector.
-    pub run: usize,
-}
-
-impl Tensor {
-    /// Where each of its values lies in the flat vector.
-    pub fn positions(&self) -> impl Iterator<Item = usize> + use<> {
-        let (start, run, runs) =
-            (self.start, self.run, self.shape.iter().product::<usize>() / self.run);
-        (0..runs).flat_map(move |index| (start + index * padded(run)..).take(run))
-    }
-
-    pub fn extract(&self, flat: &[f32]) -> Vec<f32> {
-        self.positions().map(|position| flat[position]).collect()
-    }
-
-    pub fn insert(&self, flat: &mut [f32], values: impl IntoIterator<Item = f32>) {
-        self.positions().zip(values).for_each(|(position, value)| flat[position] = value);
-    }
 }
 
 impl Architecture {
     pub fn new(config: &Config, features: usize, classes: usize) -> Self {
         let Config { model, layers, dense_layers, hidden, norm, activation, head, .. } = *config;
+        let residual = config.residual && model == ModelKind::Gcn;
         Architecture {
             model,
             layers,
@@ -86,6 +36,7 @@ impl Architecture {
             norm,
             activation,
             head,
+            residual,
             features,
             classes,
         }
@@ -100,103 +51,94 @@ impl Architecture {
         differing.map(|(key, value)| format!("{key} {value} against {} here", other[key])).collect()
     }
 
-    pub fn own_row(&self) -> OwnRow {
+    fn mixing(&self) -> Mixing {
         match self.model {
-            ModelKind::Gcn => OwnRow::Added,
-            ModelKind::Sage | ModelKind::Mlp => OwnRow::Beside,
+            ModelKind::Gcn if self.residual => Mixing::Fixed(OwnRow::AddedAndBeside),
+            ModelKind::Gcn => Mixing::Fixed(OwnRow::Added),
+            ModelKind::Sage => Mixing::Fixed(OwnRow::Beside),
+            ModelKind::Mlp => Mixing::None,
         }
     }
 
-    /// The width of the rows that this layer aggregates.
-    pub fn source_width(&self, layer: usize) -> usize {
-        if layer == 0 { self.features } else { self.hidden }
-    }
-
-    pub fn steps(&self) -> Vec<DenseStep> {
-        self.lay_out().0
-    }
-
-    /// The length of the flat vector, padding included.
-    pub fn flat_len(&self) -> usize {
-        self.lay_out().1
-    }
-
-    fn lay_out(&self) -> (Vec<DenseStep>, usize) {
+    /// The layers, with each parameter's place in the flat vector. They aggregate first, read dense
+    /// rows and drop nothing; training and inference each change that as suits them.
+    pub fn plan(&self) -> ModelPlan {
+        let mixing = self.mixing();
         let in_layers = self.layers * self.dense_layers;
         let count = in_layers + usize::from(self.head);
-        let mut len = 0;
+        let mut flat_len = 0;
         let mut claim = |values: usize| {
-            len += values;
-            len - values
+            flat_len += values;
+            flat_len - values
         };
-        let steps = (0..count).map(|index| {
-            let (layer, within, is_last) =
-                (index / self.dense_layers, index % self.dense_layers, index + 1 == count);
-            let aggregated = index < in_layers && within == 0;
-            let parts = if aggregated && self.own_row() == OwnRow::Beside { 2 } else { 1 };
-            let part_width = self.source_width(index);
+        let mut layers: Vec<LayerPlan> = Vec::new();
+        for index in 0..count {
+            let layer = index / self.dense_layers;
+            let within = index % self.dense_layers;
+            let is_last = index + 1 == count;
+            // With nothing to mix, all the steps work on the same rows, and so are one layer.
+            let opens = index == 0 || (mixing != Mixing::None && within == 0 && index < in_layers);
+            let parts = if opens && mixing.has_two_parts() { 2 } else { 1 };
+            let part_width = if index == 0 { self.features } else { self.hidden };
             let outputs = if is_last { self.classes } else { self.hidden };
             let rows = padded(outputs);
-            DenseStep {
+            let linear =
+                Linear { weight: claim(rows * parts * padded(part_width)), bias: claim(rows) };
+            let mut affine = || Affine { weight: claim(rows), bias: claim(rows) };
+            let norm = match self.norm {
+                Norm::Layer if !is_last => Some(StepNorm::Layer(affine())),
+                Norm::Batch if !is_last => {
+                    Some(StepNorm::Batch { affine: affine(), running: claim(2 * rows) })
+                }
+                _ => None,
+            };
+            let step = DenseStep {
                 name: if index < in_layers {
                     format!("layers.{layer}.dense.{within}")
                 } else {
                     "head".into()
                 },
-                layer: layer.min(self.layers - 1),
+                residual_name: (opens && self.residual).then(|| format!("layers.{layer}.residual")),
                 parts,
                 part_width,
                 outputs,
-                linear: Linear {
-                    weight: claim(rows * parts * padded(part_width)),
-                    bias: claim(rows),
-                },
-                affine: (!is_last && self.norm == Norm::Layer)
-                    .then(|| Affine { weight: claim(rows), bias: claim(rows) }),
+                linear,
+                norm,
                 activation: (!is_last).then_some(self.activation),
+                dropout: None,
+            };
+            match layers.last_mut().filter(|_| !opens) {
+                Some(layer) => layer.steps.push(step),
+                None => layers.push(LayerPlan::new(mixing, step)),
             }
-        });
-        (steps.collect(), len)
+        }
+        ModelPlan { layers, flat_len }
+    }
+
+    /// The length of the flat vector, padding included.
+    pub fn flat_len(&self) -> usize {
+        self.plan().flat_len
     }
 
     pub fn tensors(&self) -> Vec<Tensor> {
-        self.steps().iter().flat_map(DenseStep::tensors).collect()
+        self.plan().steps().flat_map(DenseStep::tensors).collect()
     }
 
-    /// Glorot-uniform products, with biases at 0 and the norms' weights at 1.
-    pub fn initial_weights(&self, seed: u64) -> Vec<f32> {
+    /// The flat vector with its untrained figures as they start, and zeros elsewhere.
+    pub(super) fn initial_constants(&self) -> Vec<f32> {
         let mut flat = vec![0.0; self.flat_len()];
-        for (index, step) in self.steps().iter().enumerate() {
-            let bound = (6.0 / (step.inputs() + step.outputs) as f32).sqrt();
-            let draws = Key::new(seed, Purpose::Weights, index).stream().random_iter::<f32>();
-            step.tensors()[0].insert(&mut flat, draws.map(|unit| bound * (2.0 * unit - 1.0)));
-            if let Some(affine) = step.affine {
-                flat[affine.weight..][..step.outputs].fill(1.0);
-            }
-        }
+        let untrained = self.tensors().into_iter().filter(|tensor| !tensor.is_trained);
+        untrained.for_each(|tensor| tensor.initialize(&mut flat, 0, 0));
         flat
     }
-}
 
-impl DenseStep {
-    /// The product's weight first.
-    fn tensors(&self) -> Vec<Tensor> {
-        let name = |suffix: &str| format!("{}.{suffix}", self.name);
-        let vector = |suffix, start| Tensor {
-            name: name(suffix),
-            shape: vec![self.outputs],
-            start,
-            run: self.outputs,
-        };
-        let shape = vec![self.outputs, self.inputs()];
-        let mut tensors = vec![
-            Tensor { name: name("weight"), shape, start: self.linear.weight, run: self.part_width },
-            vector("bias", self.linear.bias),
-        ];
-        if let Some(affine) = self.affine {
-            tensors
-                .extend([vector("norm.weight", affine.weight), vector("norm.bias", affine.bias)]);
+    /// Glorot-uniform products, with biases and means at 0, and norms' weights and variances at 1.
+    pub fn initial_weights(&self, seed: u64) -> Vec<f32> {
+        let plan = self.plan();
+        let mut flat = vec![0.0; plan.flat_len];
+        for (index, step) in plan.steps().enumerate() {
+            step.tensors().iter().for_each(|tensor| tensor.initialize(&mut flat, seed, index));
         }
-        tensors
+        flat
     }
 }

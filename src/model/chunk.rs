@@ -1,4 +1,4 @@
-//! Exact aggregation over any number of nodes, a chunk at a time.
+//! Takes any number of nodes a chunk at a time, with all their edges.
 
 use std::iter::Peekable;
 
@@ -104,17 +104,17 @@ impl<M: Memory> Chunk<M> {
         }
     }
 
-    /// Takes as many of `nodes` as fit, with their rows of `table`. False if none are left.
+    /// Takes as many of `nodes` as fit, with their neighbours' rows of `table`. False if none are left.
     pub fn advance(
         &mut self,
         memory: &mut M,
         nodes: &mut Peekable<impl Iterator<Item = u32>>,
-        table: &Table<M>,
+        table: Option<&Table<M>>,
     ) -> Result<bool> {
-        let staged = self.staged.as_mut().filter(|_| table.source().is_none());
+        let staged = self.staged.as_mut().zip(table.filter(|table| table.source().is_none()));
         let mut sources = 0;
         let mut fits = |&node: &u32| {
-            staged.as_ref().is_none_or(|staged| {
+            staged.as_ref().is_none_or(|(staged, _)| {
                 sources += 1 + staged.graph.neighbors_of(node).len();
                 sources <= staged.edges.capacity
             })
@@ -125,7 +125,7 @@ impl<M: Memory> Chunk<M> {
         if self.nodes.is_empty() {
             return Ok(false);
         }
-        staged.map_or(Ok(()), |staged| staged.fill(memory, &self.nodes, table))?;
+        staged.map_or(Ok(()), |(staged, table)| staged.fill(memory, &self.nodes, table))?;
         memory.write(&mut self.nodes_on_device, 0, &self.nodes)?;
         memory.write(&mut self.count, 0, &[self.nodes.len() as u32])?;
         Ok(true)
@@ -159,33 +159,28 @@ impl<M: Memory> StagedBlock<M> {
 }
 
 impl<B: Backend> Chunk<B> {
-    /// `table` is the one that [`Chunk::advance`] was given.
-    pub fn aggregate(
-        &self,
-        backend: &mut B,
-        (graph, table): (&Propagation<B>, &Table<B>),
-        own_row: OwnRow,
-        output: &mut Matrix<B>,
-    ) {
-        let (neighbors, source) = match (table.source(), &self.staged) {
+    /// The edges of its rows, and the rows that they point at. `table` is the one that
+    /// [`Chunk::advance`] was given.
+    pub fn edges<'a>(&'a self, table: &'a Table<B>) -> (Neighbors<'a, B>, Source<'a, B>) {
+        match (table.source(), &self.staged) {
             (Some(source), _) => (Neighbors::All, source),
             (None, Some(StagedBlock { edges, scales, rows, .. })) => (
                 Neighbors::Sampled { edges, scales, by_node: false },
                 Source { matrix: rows, by_node: false },
             ),
             (None, None) => unreachable!("a chunk is made for the tables that it reads"),
-        };
-        let exact = Aggregate::exact(graph, self.rows(), source, own_row, output);
-        backend.aggregate(Aggregate { neighbors, ..exact });
+        }
     }
 
-    /// Copies a row for each of the chunk's nodes to the table.
+    /// Copies a row for each of the chunk's nodes to the table, which takes on their width.
     pub fn store(&self, backend: &mut B, source: &Matrix<B>, table: &mut Table<B>) -> Result<()> {
         match table {
             Table::Addressable(table) => {
+                table.width = source.width;
                 backend.scatter(Scatter { rows: self.rows(), source, table });
             }
             Table::Spilled(table) => {
+                table.width = source.width;
                 table.read_ahead(&self.nodes, |node| [node]);
                 let values = source.read(backend, self.nodes.len())?;
                 let rows = self.nodes.iter().zip(values.chunks(source.stride()));

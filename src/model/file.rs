@@ -19,7 +19,13 @@ const CHECKSUM: &str = "checksum";
 
 impl TensorFile {
     fn weights(&self, architecture: &Architecture) -> Result<Vec<f32>> {
-        let (path, tensors) = (self.path.display(), architecture.tensors());
+        let path = self.path.display();
+        let mut tensors = architecture.tensors();
+        // A file from elsewhere may lack the untrained figures, which then start afresh.
+        let names = self.names();
+        tensors.retain(|tensor| {
+            tensor.is_trained || self.has_envelope() || names.contains(&tensor.name)
+        });
         // Shapes first: they prove that the flat vector is no larger than the file warrants.
         let found = tensors
             .iter()
@@ -27,15 +33,15 @@ impl TensorFile {
             .collect::<Result<Vec<_>>>()?;
         // A file from elsewhere may hold more than a model.
         let is_parameter = |name: &str| {
-            self.has_envelope() || name.starts_with("layers.") || name.starts_with("head.")
+            let is_ours = name.starts_with("layers.") || name.starts_with("head.");
+            self.has_envelope() || (is_ours && !name.ends_with(".num_batches_tracked"))
         };
         let has_place = |name: &str| tensors.iter().any(|tensor| tensor.name == name);
-        if let Some(name) = self.names().iter().find(|name| is_parameter(name) && !has_place(name))
-        {
+        if let Some(name) = names.iter().find(|name| is_parameter(name) && !has_place(name)) {
             bail!("{path} has the tensor {}, for which the model has no place", quoted(name));
         }
 
-        let mut flat = vec![0.0; architecture.flat_len()];
+        let mut flat = architecture.initial_constants();
         for (tensor, (dtype, bytes)) in tensors.iter().zip(found) {
             let values = match dtype {
                 Dtype::F32 => decode(bytes, f32::from_le_bytes),
@@ -83,7 +89,7 @@ impl InitialWeights {
             let differences = known.map(|known| known.differences(architecture).join(", "));
             let cause = differences.map(|list| format!(" (it has {list})")).unwrap_or_default();
             anyhow!(
-                "{error:#}; --init needs the --model, --layers, --dense-layers, --hidden, --norm and \
+                "{error:#}; --init needs the --model, --layers, --dense-layers, --hidden, --norm, --residual and \
                  --head of its weights, and as many features and classes{cause}"
             )
         })

@@ -2,8 +2,11 @@
 
 use anyhow::{Result, ensure};
 
-use super::layer::{Layer, Pass, copy_preaggregated, layers};
-use super::{Architecture, Chunk, Inputs, Reach, Subject, Table};
+use super::table::staging;
+use super::{
+    Architecture, Chunk, Input, InputKind, Inputs, Layer, LayerCapacity, LayerSize, Mixing,
+    ModelPlan, Neighborhood, Order, Pass, Reach, Subject, Table, layers,
+};
 use crate::backend::*;
 use crate::data::padded;
 
@@ -44,37 +47,137 @@ impl std::fmt::Display for NotFinite {
     }
 }
 
+/// Which layer, if any, must form its dense aggregates whatever that costs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum DenseAggregates {
+    Nowhere,
+    /// Training has them at hand.
+    InFirstLayer,
+    /// They may be the embeddings.
+    InLastLayer,
+}
+
+/// Each layer takes the way that is cheapest for the whole graph, so that a node's result does not
+/// depend on which others are asked for.
+pub fn inference_plan(
+    architecture: &Architecture,
+    subject: Subject,
+    wanted: DenseAggregates,
+) -> ModelPlan {
+    let graph = &subject.dataset.graph;
+    let size =
+        LayerSize { rows: graph.nodes(), sources: graph.nodes(), edges: graph.neighbors.len() };
+    let row_values =
+        subject.sparse_features().map(|sparse| sparse.values.len() as f64 / size.rows as f64);
+    let mut model = architecture.plan();
+    let last = model.layers.len() - 1;
+    for (index, layer) in model.layers.iter_mut().enumerate() {
+        let is_fixed = match wanted {
+            DenseAggregates::Nowhere => false,
+            DenseAggregates::InFirstLayer => index == 0,
+            DenseAggregates::InLastLayer => index == last && layer.steps.len() == 1,
+        };
+        let order =
+            if layer.mixing == Mixing::None { Order::AggregateFirst } else { Order::ProductFirst };
+        let sparse =
+            row_values.filter(|_| index == 0).map(|row_values| InputKind::Sparse { row_values });
+        let inputs = [InputKind::Dense].into_iter().chain(sparse).filter(|_| !is_fixed);
+        layer.choose(inputs.map(|input| (order, input)), size);
+    }
+    model
+}
+
+impl ModelPlan {
+    /// The sets of nodes that inference computes, from the targets outward.
+    pub fn inference_levels(&self) -> usize {
+        self.layers.len() + usize::from(self.layers[0].order == Order::ProductFirst)
+    }
+
+    /// The index and the width of each layer that sums rows of a table, and not the features.
+    pub fn table_widths(&self) -> impl Iterator<Item = (usize, usize)> {
+        let layers = self.layers.iter().enumerate();
+        let tabled =
+            layers.filter(|(index, layer)| *index > 0 || layer.order == Order::ProductFirst);
+        tabled.map(|(index, layer)| (index, layer.mixed_width()))
+    }
+}
+
 pub struct Inference<M: Memory> {
-    own_row: OwnRow,
     chunk: Chunk<M>,
     weights: Weights<M>,
     layers: Vec<Layer<M>>,
-    /// Layer l writes a row a node to table `l mod 2`, and the next layer reads it.
-    tables: Vec<Table<M>>,
+    /// Layer l sums rows of table `l mod 2`, and writes the other.
+    tables: [Table<M>; 2],
+    /// A chunk's own features, where they are staged and read without their neighbours'.
+    staged_features: Option<Matrix<M>>,
 }
 
 impl<M: Memory> Inference<M> {
     /// A node's result does not depend on the subject's placement.
-    pub fn new(memory: &mut M, architecture: &Architecture, subject: Subject) -> Result<Self> {
+    pub fn new(
+        memory: &mut M,
+        architecture: &Architecture,
+        model: &ModelPlan,
+        subject: Subject,
+    ) -> Result<Self> {
         memory.account_to(Part::Evaluation);
-        let (graph, placement) = (subject.graph(), subject.placement);
-        let tables = (1..architecture.layers.min(3))
-            .map(|_| Table::new(memory, placement.tables, graph.nodes(), architecture.hidden));
-        let tables = tables.collect::<Result<_>>()?;
-        let staged_width = (0..architecture.layers)
-            .zip([placement.features, placement.tables])
-            .filter(|&(_, home)| home == Home::Staged)
-            .map(|(layer, _)| architecture.source_width(layer))
-            .max();
-        let rows = |_| subject.chunk_rows();
+        let graph = subject.graph();
+        let placement = subject.placement;
+        let rows = subject.chunk_rows();
+        let widest = |parity| {
+            let widths = model.table_widths().filter(|(index, _)| index % 2 == parity);
+            widths.map(|(_, width)| width).max()
+        };
+        let [even, odd] = [0, 1].map(|parity| match widest(parity) {
+            Some(width) => Table::new(memory, placement.tables, graph.nodes(), width),
+            None => Table::new(memory, Home::Device, 0, 1),
+        });
+
+        let first = &model.layers[0];
+        let sums_features = first.own_row().is_some() && first.order == Order::AggregateFirst;
+        let stages_features = placement.features == Home::Staged && !first.is_sparse();
+        let staged_width = Option::max(
+            widest(0).max(widest(1)).filter(|_| placement.tables == Home::Staged),
+            (stages_features && sums_features).then(|| first.source_width()),
+        );
+        let staged_features = (stages_features && !sums_features)
+            .then(|| staging(memory, rows, first.source_width()));
+
+        let sparse = first.is_sparse().then(|| subject.sparse_bounds()).flatten();
+        let copies_features =
+            first.order == Order::ProductFirst && !first.is_sparse() && !stages_features;
+        let capacity = |index| LayerCapacity {
+            rows,
+            sources: rows,
+            copies_features: copies_features && index == 0,
+            sparse: sparse.filter(|_| index == 0).map(|bounds| bounds.of_some(rows)),
+        };
         Ok(Inference {
-            own_row: architecture.own_row(),
+            tables: [even?, odd?],
+            staged_features: staged_features.transpose()?,
             chunk: Chunk::new(memory, subject, (graph, architecture.model), staged_width)?,
-            weights: Weights::new(memory, architecture.flat_len())?,
-            layers: layers(memory, &architecture.steps(), |_| None, rows, Pass::Inference)?,
-            tables,
+            weights: Weights::new(memory, model.flat_len)?,
+            layers: layers(memory, model, capacity, Pass::Inference)?,
         })
     }
+}
+
+/// The features of a chunk's own nodes.
+fn own_features<'a, M: Memory>(
+    memory: &mut M,
+    chunk: &Chunk<M>,
+    inputs: &'a Inputs<M>,
+    layer: &Layer<M>,
+    staged: &'a mut Option<Matrix<M>>,
+) -> Result<Input<'a, M>> {
+    let Some(rows) = staged else {
+        return Ok(inputs
+            .by_node(layer.body.plan())
+            .expect("features that are not staged are addressable"));
+    };
+    inputs.features.read_ahead(chunk.nodes());
+    inputs.features.stage(memory, chunk.nodes(), rows)?;
+    Ok(Input::by_row(rows))
 }
 
 impl<B: Backend> Inference<B> {
@@ -86,55 +189,96 @@ impl<B: Backend> Inference<B> {
         preaggregated: Option<Source<B>>,
         query: Query,
     ) -> Result<()> {
-        self.weights.write(backend, query.weights)?;
-        let (last, chunk) = (self.layers.len() - 1, &mut self.chunk);
-        let (mut done, total) = (0, query.reach.rows());
-        for (index, layer) in self.layers.iter_mut().enumerate() {
-            let mut remaining = query.reach.nodes(index).peekable();
-            loop {
-                let table =
-                    if index == 0 { &inputs.features } else { &self.tables[(index - 1) % 2] };
-                if !chunk.advance(backend, &mut remaining, table)? {
-                    break;
-                }
-                match preaggregated.filter(|_| index == 0).zip(table.source()) {
-                    Some((aggregates, features)) => {
-                        let own = (self.own_row == OwnRow::Beside).then_some(features);
-                        copy_preaggregated(
-                            backend,
-                            chunk.rows(),
-                            own,
-                            aggregates,
-                            layer.input(None),
-                        );
+        let Inference { chunk, weights, layers, tables, staged_features } = self;
+        weights.write(backend, query.weights)?;
+        layers.iter_mut().for_each(|layer| layer.load_weights(backend, weights));
+        let mut done = 0;
+        let total = query.reach.rows();
+        let count = layers.len();
+
+        // Each pass ends with the next layer's intake, and writes what that gives to a table.
+        let starts_with_intake = layers[0].body.plan().order == Order::ProductFirst;
+        for next in usize::from(!starts_with_intake)..=count {
+            let (before, after) = layers.split_at_mut(next);
+            let [even, odd] = &mut *tables;
+            let (read, written) = if next % 2 == 0 { (&*odd, even) } else { (&*even, odd) };
+            let summed = match before.last().map(|layer| layer.body.plan()) {
+                Some(plan) if next > 1 || plan.order == Order::ProductFirst => Some(read),
+                Some(plan) if plan.own_row().is_some() => Some(&inputs.features),
+                _ => None,
+            };
+            let aggregates = preaggregated
+                .filter(|_| next == 1 && !starts_with_intake)
+                .zip(inputs.features.source());
+
+            let mut remaining = query.reach.nodes(count - next).peekable();
+            while chunk.advance(backend, &mut remaining, summed)? {
+                let output = match before.last_mut() {
+                    None => own_features(backend, chunk, inputs, &after[0], staged_features)?,
+                    Some(layer) => {
+                        let (neighbors, input) = match (summed, aggregates) {
+                            (Some(_), Some((aggregates, features))) => {
+                                let own =
+                                    layer.body.plan().mixing.has_two_parts().then_some(features);
+                                (Neighbors::All, Input::Aggregates { own, aggregates })
+                            }
+                            (Some(table), None) => {
+                                let (neighbors, source) = chunk.edges(table);
+                                (neighbors, Input::Dense(source))
+                            }
+                            (None, _) => (
+                                Neighbors::All,
+                                own_features(backend, chunk, inputs, layer, staged_features)?,
+                            ),
+                        };
+                        let neighborhood =
+                            Neighborhood::exact(&inputs.graph, chunk.rows(), neighbors);
+                        layer.body.forward(backend, neighborhood, input, weights, None);
+                        Input::by_row(layer.body.output())
                     }
-                    None => chunk.aggregate(
+                };
+                match after.first_mut() {
+                    Some(layer) => {
+                        layer.intake.forward(backend, chunk.rows(), output, None);
+                        chunk.store(
+                            backend,
+                            layer.intake.output(output).dense().matrix,
+                            written,
+                        )?;
+                    }
+                    None => deliver(
                         backend,
-                        (&inputs.graph, table),
-                        self.own_row,
-                        layer.input(None).0,
-                    ),
+                        chunk,
+                        &before[count - 1],
+                        query.embeddings,
+                        query.receive,
+                    )?,
                 }
-                layer.forward(backend, chunk.rows(), &self.weights, None);
-                let nodes = chunk.asked();
-                if index < last {
-                    chunk.store(backend, layer.output(), &mut self.tables[index % 2])?;
-                } else {
-                    let (step, input) = layer.last_input();
-                    let logits = asked_rows(backend, chunk, layer.output(), step.outputs)?;
-                    ensure!(logits.iter().all(|logit| logit.is_finite()), NotFinite);
-                    let embeddings = match query.embeddings {
-                        true => asked_rows(backend, chunk, input, step.part_width)?,
-                        false => Vec::new(),
-                    };
-                    (query.receive)(Outputs { nodes, logits: &logits, embeddings: &embeddings })?;
-                }
-                done += nodes.len();
+                done += chunk.asked().len();
                 (query.progress)(done, total)?;
             }
         }
         Ok(())
     }
+}
+
+/// Hands on the last layer's results for a chunk.
+fn deliver<M: Memory>(
+    memory: &mut M,
+    chunk: &Chunk<M>,
+    layer: &Layer<M>,
+    with_embeddings: bool,
+    receive: &mut dyn FnMut(Outputs) -> Result<()>,
+) -> Result<()> {
+    let step = layer.body.plan().steps.last().expect("a layer has a step");
+    let logits = asked_rows(memory, chunk, layer.body.output(), step.outputs)?;
+    ensure!(logits.iter().all(|logit| logit.is_finite()), NotFinite);
+    let mut embeddings = Vec::new();
+    if with_embeddings {
+        let input = layer.body.last_input().expect("the plan was made for embeddings");
+        embeddings = asked_rows(memory, chunk, input, step.part_width)?;
+    }
+    receive(Outputs { nodes: chunk.asked(), logits: &logits, embeddings: &embeddings })
 }
 
 /// The matrix's row for each node that the chunk was asked for, without the padding that follows

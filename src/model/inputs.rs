@@ -4,10 +4,10 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::scaling::LOAD_VALUES;
-use super::{Excerpt, ScaledFeatures, Scaling, Table};
+use super::{Excerpt, Input, LayerPlan, ScaledFeatures, Scaling, SparseTable, Table};
 use crate::backend::*;
 use crate::config::ModelKind;
-use crate::data::{Dataset, FeaturePrecision, FeatureValues, Graph};
+use crate::data::{Dataset, FeatureValues, Graph};
 use crate::machine::Placement;
 
 /// The row scale and the column scale in [`Propagation`] of a node of this degree.
@@ -91,46 +91,86 @@ impl<'a> Subject<'a> {
     }
 }
 
+impl Subject<'_> {
+    /// Whether a dense copy of all the features would be large, though the data set is not.
+    pub fn is_too_sparse_to_copy(&self) -> bool {
+        const MOST_CELLS: usize = 64 << 20;
+        let features = &self.dataset.features;
+        features.sparse().is_some()
+            && self.graph().nodes().saturating_mul(features.width) > MOST_CELLS
+    }
+}
+
 pub struct Inputs<M: Memory> {
     pub graph: Propagation<M>,
+    /// Dense rows. They stay in the store if no layer reads any.
     pub features: Table<M>,
+    sparse_features: Option<SparseTable<M>>,
     /// Whether `features` still waits for [`Inputs::load`].
     pending: bool,
 }
 
 impl<M: Memory> Inputs<M> {
-    pub fn new(memory: &mut M, subject: Subject, model: ModelKind) -> Result<Self> {
-        let graph = subject.graph();
-        let features = &subject.dataset.features;
-        let home = subject.placement.features;
+    /// With the features in the form that each of these first layers reads.
+    pub fn new(
+        memory: &mut M,
+        subject: Subject,
+        model: ModelKind,
+        readers: &[&LayerPlan],
+    ) -> Result<Self> {
         memory.account_to(Part::Data);
+        let graph = subject.graph();
+        let stored = &subject.dataset.features;
+        let home = subject.placement.features;
         let scaled = ScaledFeatures::of(subject);
-        let (rows, width) = (graph.nodes(), scaled.width());
-        let pending = *subject.scaling != Scaling::None
-            || subject.columns.is_some()
-            || subject.excerpt.is_some()
-            || memory.precision() != Precision::F32
-            || features.precision() != FeaturePrecision::F32
-            || home != Home::Device;
-        let features = match (home, &features.values) {
-            (Home::Staged, _) => Table::Stored(scaled),
-            (_, FeatureValues::F32(values)) if !pending => Table::Addressable(Matrix {
-                values: Values::F32(memory.share(values)?),
-                rows,
-                width,
-            }),
-            _ => Table::new(memory, home, rows, width)?,
+        let rows = graph.nodes();
+        let width = scaled.width();
+
+        let reads_sparse = readers.iter().any(|layer| layer.is_sparse() && !layer.is_preaggregated);
+        let bounds = reads_sparse.then(|| subject.sparse_bounds()).flatten();
+        let sparse_features =
+            bounds.map(|bounds| SparseTable::new(memory, home, rows, width, bounds));
+
+        let is_as_stored = *subject.scaling == Scaling::None
+            && subject.columns.is_none()
+            && subject.excerpt.is_none()
+            && memory.precision() == Precision::F32
+            && home == Home::Device;
+        let (features, pending) = match &stored.values {
+            _ if home == Home::Staged || readers.iter().all(|layer| layer.is_sparse()) => {
+                (Table::Stored(scaled), false)
+            }
+            FeatureValues::F32(values) if is_as_stored => {
+                let values = Values::F32(memory.share(values)?);
+                (Table::Addressable(Matrix { values, rows, width }), false)
+            }
+            _ => (Table::new(memory, home, rows, width)?, true),
         };
-        Ok(Inputs { graph: propagation(memory, subject, graph, model)?, features, pending })
+        Ok(Inputs {
+            sparse_features: sparse_features.transpose()?,
+            graph: propagation(memory, subject, graph, model)?,
+            features,
+            pending,
+        })
     }
 
     /// The slow part, which sizing a run leaves out.
     pub fn load(&mut self, memory: &mut M, subject: Subject) -> Result<()> {
+        let scaled = ScaledFeatures::of(subject);
+        if let Some(table) = &mut self.sparse_features {
+            table.fill(memory, |node, entries| scaled.append_sparse(node, entries))?;
+        }
         match (&mut self.features, std::mem::take(&mut self.pending)) {
-            (Table::Addressable(matrix), true) => {
-                ScaledFeatures::of(subject).load(memory, matrix, |row| row as u32)
-            }
+            (Table::Addressable(matrix), true) => scaled.load(memory, matrix, |row| row as u32),
             _ => Ok(()),
+        }
+    }
+
+    /// The features as this layer reads them, unless they must be staged.
+    pub fn by_node(&self, layer: &LayerPlan) -> Option<Input<'_, M>> {
+        match layer.is_sparse() {
+            true => self.sparse_features.as_ref().map(|table| Input::Sparse(&table.matrix)),
+            false => self.features.source().map(Input::Dense),
         }
     }
 }

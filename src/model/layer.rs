@@ -1,269 +1,274 @@
-//! The dense steps of one layer, forward and backward, with the activations between them.
+//! A layer and its passes. Training and inference run the same code, over other neighbourhoods.
 
 use anyhow::Result;
 
-use super::DenseStep;
+use super::arranged::SparseUnit;
+use super::dense_step::{Activations, BackwardPass, DenseUnit, RunningFigures, mask};
+use super::intake::Intake;
+use super::{Input, LayerPlan, ModelPlan, Neighborhood, Order};
 use crate::backend::*;
-use crate::random::Key;
-
-/// The key and rate of the dropout before a dense step.
-pub type DropoutPlan = Option<(Key, f32)>;
-
-/// A matrix of the forward pass, and the place of its gradient.
-pub struct Activations<M: Memory> {
-    pub values: Matrix<M>,
-    /// The dropout that the values are written through.
-    dropout: DropoutPlan,
-    /// The activation whose slope the gradient must be multiplied by as it is written.
-    gate: Option<Activation>,
-    /// `None` if the gradient overwrites the values, which by then nothing needs.
-    gradient: Option<Matrix<M>>,
-}
-
-impl<M: Memory> Activations<M> {
-    fn forward_target<'a>(
-        &'a mut self,
-        clock: Option<&'a Clock<M>>,
-    ) -> (&'a mut Matrix<M>, Option<Mask<'a, M>>) {
-        (&mut self.values, mask(self.dropout, clock))
-    }
-
-    /// Where to write the gradient, and the gate to write it through.
-    pub fn backward_target(&mut self) -> (&mut Matrix<M>, Option<Gate<'_, M>>) {
-        match &mut self.gradient {
-            None => (&mut self.values, None),
-            Some(gradient) => {
-                (gradient, self.gate.map(|activation| Gate { activation, output: &self.values }))
-            }
-        }
-    }
-
-    /// The logits, and the place for their gradient.
-    pub fn logits_and_gradient(&mut self) -> (&Matrix<M>, &mut Matrix<M>) {
-        (&self.values, self.gradient.as_mut().expect("logits keep their gradient apart"))
-    }
-}
-
-fn mask<M: Memory>(dropout: DropoutPlan, clock: Option<&Clock<M>>) -> Option<Mask<'_, M>> {
-    dropout.zip(clock).map(|((key, rate), clock)| Mask { key, rate, clock })
-}
-
-/// A product that a norm follows, and its rows' statistics.
-type Normed<M> = (Matrix<M>, <M as Memory>::Buffer<[f32; 2]>);
-
-struct Dense<M: Memory> {
-    step: DenseStep,
-    normed: Option<Normed<M>>,
-}
-
-pub struct Layer<M: Memory> {
-    steps: Vec<Dense<M>>,
-    /// The aggregate, and then each step's output.
-    activations: Vec<Activations<M>>,
-}
-
-impl<M: Memory> Layer<M> {
-    /// For steps of at most `rows` rows. With no steps to run it holds only the aggregate.
-    pub fn new(
-        memory: &mut M,
-        aggregate_width: usize,
-        steps: &[(DenseStep, DropoutPlan)],
-        rows: usize,
-        backward: bool,
-    ) -> Result<Self> {
-        let dropout = |index: usize| steps.get(index).and_then(|(_, dropout)| *dropout);
-        let values = Matrix::new(memory, rows, aggregate_width)?;
-        let aggregate = Activations { values, dropout: dropout(0), gate: None, gradient: None };
-        let mut layer = Layer { steps: Vec::new(), activations: vec![aggregate] };
-        for (index, (step, _)) in steps.iter().enumerate() {
-            let (is_logits, gate) =
-                (step.activation.is_none(), step.activation.filter(|_| step.affine.is_none()));
-            let precision = if is_logits { Precision::F32 } else { memory.precision() };
-            let values = Matrix::with_precision(memory, rows, step.outputs, precision)?;
-            let gradient = (backward && (is_logits || gate.is_some()))
-                .then(|| Matrix::new(memory, rows, step.outputs));
-            layer.activations.push(Activations {
-                values,
-                dropout: dropout(index + 1),
-                gate,
-                gradient: gradient.transpose()?,
-            });
-            let normed = match step.affine {
-                Some(_) => Some((Matrix::new(memory, rows, step.outputs)?, memory.allocate(rows)?)),
-                None => None,
-            };
-            layer.steps.push(Dense { step: step.clone(), normed });
-        }
-        Ok(layer)
-    }
-
-    /// Where the aggregate goes, and the mask to write it through. Without a clock there is no dropout.
-    pub fn input<'a>(
-        &'a mut self,
-        clock: Option<&'a Clock<M>>,
-    ) -> (&'a mut Matrix<M>, Option<Mask<'a, M>>) {
-        self.activations[0].forward_target(clock)
-    }
-
-    /// After [`Layer::backward`].
-    pub fn input_gradient(&self) -> &Matrix<M> {
-        &self.activations[0].values
-    }
-
-    pub fn output(&self) -> &Matrix<M> {
-        &self.activations[self.steps.len()].values
-    }
-
-    pub fn output_mut(&mut self) -> &mut Activations<M> {
-        &mut self.activations[self.steps.len()]
-    }
-
-    /// The last step, and the matrix that it reads.
-    pub fn last_input(&self) -> (&DenseStep, &Matrix<M>) {
-        let last = self.steps.len() - 1;
-        (&self.steps[last].step, &self.activations[last].values)
-    }
-}
-
-impl<B: Backend> Layer<B> {
-    pub fn forward(
-        &mut self,
-        backend: &mut B,
-        rows: Rows<B>,
-        weights: &Weights<B>,
-        clock: Option<&Clock<B>>,
-    ) {
-        for (index, Dense { step, normed }) in self.steps.iter_mut().enumerate() {
-            let (before, after) = self.activations.split_at_mut(index + 1);
-            let (input, linear, (output, mask)) =
-                (&before[index].values, step.linear, after[0].forward_target(clock));
-            match (normed, step.affine, step.activation) {
-                (Some((product, statistics)), Some(affine), Some(activation)) => {
-                    backend.gemm(Gemm {
-                        rows,
-                        input,
-                        weights,
-                        linear,
-                        activation: None,
-                        mask: None,
-                        output: product,
-                    });
-                    backend.layer_norm(LayerNorm {
-                        rows,
-                        input: product,
-                        weights,
-                        affine,
-                        activation,
-                        mask,
-                        statistics,
-                        output,
-                    });
-                }
-                (_, _, activation) => {
-                    backend.gemm(Gemm { rows, input, weights, linear, activation, mask, output })
-                }
-            }
-        }
-    }
-
-    /// Starts from the gradient in the output's [`Activations::backward_target`], and goes as far
-    /// as the aggregate's only if `to_input`.
-    pub fn backward(
-        &mut self,
-        backend: &mut B,
-        rows: Rows<B>,
-        (weights, gradients): (&Weights<B>, &mut B::Buffer<f32>),
-        clock: &Clock<B>,
-        to_input: bool,
-    ) {
-        for (index, Dense { step, normed }) in self.steps.iter().enumerate().rev() {
-            let (before, after) = self.activations.split_at_mut(index + 1);
-            let (input, gradient, linear) =
-                (&mut before[index], after[0].backward_target().0, step.linear);
-            if let (Some((product, statistics)), Some(affine), Some(activation)) =
-                (normed, step.affine, step.activation)
-            {
-                backend.layer_norm_backward(LayerNormBackward {
-                    rows,
-                    input: product,
-                    statistics,
-                    weights,
-                    affine,
-                    activation,
-                    gradient,
-                    gradients,
-                });
-            }
-            backend.gemm_weight_gradient(GemmWeightGradient {
-                rows,
-                gradient,
-                input: &input.values,
-                linear,
-                gradients,
-            });
-            if index > 0 || to_input {
-                let (mask, (output, gate)) =
-                    (mask(input.dropout, Some(clock)), input.backward_target());
-                backend.gemm_input_gradient(GemmInputGradient {
-                    rows,
-                    gradient,
-                    weights,
-                    linear,
-                    mask,
-                    gate,
-                    output,
-                });
-            }
-        }
-    }
-}
-
-/// Fills the first layer's input from its aggregates, after GraphSAGE's own rows if there are any.
-pub fn copy_preaggregated<B: Backend>(
-    backend: &mut B,
-    rows: Rows<B>,
-    own: Option<Source<B>>,
-    aggregates: Source<B>,
-    (output, mask): (&mut Matrix<B>, Option<Mask<B>>),
-) {
-    let mut first_column = 0;
-    for source in own.into_iter().chain([aggregates]) {
-        backend.dropout(Dropout { rows, source, mask, first_column, output });
-        first_column += source.matrix.stride();
-    }
-}
-
-/// The layers of a model. `rows` gives each layer's capacity, and `dropout` each dense step's.
-pub fn layers<M: Memory>(
-    memory: &mut M,
-    steps: &[DenseStep],
-    dropout: impl Fn(usize) -> DropoutPlan,
-    rows: impl Fn(usize) -> usize,
-    pass: Pass,
-) -> Result<Vec<Layer<M>>> {
-    let planned: Vec<_> =
-        steps.iter().enumerate().map(|(index, step)| (step.clone(), dropout(index))).collect();
-    let last = steps[steps.len() - 1].layer;
-    let groups = planned.chunk_by(|(a, _), (b, _)| a.layer == b.layer).enumerate();
-    groups
-        .map(|(layer, steps)| {
-            let wanted = if pass == Pass::Aggregates && layer == last { &[] } else { steps };
-            Layer::new(
-                memory,
-                steps[0].0.input_width(),
-                wanted,
-                rows(layer),
-                pass == Pass::Training,
-            )
-        })
-        .collect()
-}
+use crate::estimator::{Estimator, Site};
 
 /// What a set of layers is for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pass {
     Training,
     Inference,
-    /// A forward pass that ends at the last aggregate.
-    Aggregates,
+    /// An estimator's second forward pass, which ends at the last aggregate.
+    Companion,
+}
+
+/// Bounds on what a layer is given at once.
+#[derive(Clone, Copy, Debug)]
+pub struct LayerCapacity {
+    pub rows: usize,
+    pub sources: usize,
+    /// Whether a first layer needs its sources' dense features by row, to drop or multiply them.
+    pub copies_features: bool,
+    /// Of the sparse rows that a first layer collects, if it reads any.
+    pub sparse: Option<SparseBounds>,
+}
+
+/// Inference runs the two halves apart, with a table between them.
+pub struct Layer<M: Memory> {
+    pub intake: Intake<M>,
+    pub body: Body<M>,
+}
+
+/// The second half of a layer: the sum over the edges, and the dense steps.
+pub struct Body<M: Memory> {
+    plan: LayerPlan,
+    opening: Opening<M>,
+    /// Empty in the last layer of a companion pass.
+    units: Vec<DenseUnit<M>>,
+}
+
+/// What the first step's product is made from.
+enum Opening<M: Memory> {
+    Aggregates(Activations<M>),
+    SparseTerms(SparseUnit<M>),
+    /// The intake has multiplied already.
+    Products,
+}
+
+/// A model's layers. `capacity` gives that of the layer with each index.
+pub fn layers<M: Memory>(
+    memory: &mut M,
+    model: &ModelPlan,
+    capacity: impl Fn(usize) -> LayerCapacity,
+    pass: Pass,
+) -> Result<Vec<Layer<M>>> {
+    let mut layers = Vec::new();
+    for (index, plan) in model.layers.iter().enumerate() {
+        let capacity = capacity(index);
+        let rows = capacity.rows;
+        let next = model.layers.get(index + 1);
+        let opening = match (plan.order, capacity.sparse) {
+            (Order::ProductFirst, _) => Opening::Products,
+            (_, Some(bounds)) => {
+                Opening::SparseTerms(SparseUnit::new(memory, plan, rows, bounds, pass)?)
+            }
+            (_, None) => {
+                let values = Matrix::new(memory, rows, plan.steps[0].input_width())?;
+                Opening::Aggregates(Activations::plain(values, plan.aggregate_dropout()))
+            }
+        };
+
+        // A step writes its outputs through the dropout of whatever reads them.
+        let within = plan.steps[1..].iter().map(|step| step.dropout);
+        let dropouts = within.chain([next.and_then(LayerPlan::source_dropout)]);
+        let steps = if pass == Pass::Companion && next.is_none() { &[] } else { &plan.steps[..] };
+        let units = steps
+            .iter()
+            .zip(dropouts)
+            .map(|(step, dropout)| DenseUnit::new(memory, step, dropout, rows, pass));
+        let body = Body { plan: plan.clone(), opening, units: units.collect::<Result<_>>()? };
+        layers.push(Layer { intake: Intake::new(memory, plan, capacity, pass)?, body });
+    }
+    Ok(layers)
+}
+
+impl<M: Memory> Body<M> {
+    pub fn plan(&self) -> &LayerPlan {
+        &self.plan
+    }
+
+    pub fn output(&self) -> &Matrix<M> {
+        &self.units[self.units.len() - 1].output.values
+    }
+
+    pub fn output_mut(&mut self) -> &mut Activations<M> {
+        &mut self.units.last_mut().expect("a layer has a step").output
+    }
+
+    /// The dense rows that the last step reads, if it reads any.
+    pub fn last_input(&self) -> Option<&Matrix<M>> {
+        match (&self.units[..], &self.opening) {
+            ([.., before, _], _) => Some(&before.output.values),
+            (_, Opening::Aggregates(aggregates)) => Some(&aggregates.values),
+            _ => None,
+        }
+    }
+
+    pub fn running_figures(&mut self) -> impl Iterator<Item = RunningFigures<'_, M>> {
+        self.units.iter_mut().filter_map(DenseUnit::running_figures)
+    }
+}
+
+impl<B: Backend> Body<B> {
+    /// `input` is what the intake gave. Without a clock there is no dropout.
+    pub fn forward(
+        &mut self,
+        backend: &mut B,
+        neighborhood: Neighborhood<B>,
+        input: Input<B>,
+        weights: &Weights<B>,
+        clock: Option<&Clock<B>>,
+    ) {
+        let Neighborhood { graph, rows, neighbors, .. } = neighborhood;
+        let own_row = self.plan.own_row();
+        let mask = mask(self.plan.aggregate_dropout(), clock);
+        if let Opening::Aggregates(Activations { values: output, .. }) = &mut self.opening {
+            match (input, own_row) {
+                (Input::Aggregates { own, aggregates }, _) => {
+                    copy_side_by_side(
+                        backend,
+                        rows,
+                        own.into_iter().chain([aggregates]),
+                        mask,
+                        output,
+                    );
+                }
+                (_, None) => copy_side_by_side(backend, rows, [input.dense()], mask, output),
+                (_, Some(own_row)) => {
+                    neighborhood.aggregate(backend, input.dense(), own_row, mask, output)
+                }
+            }
+        }
+
+        let Some(first) = self.units.first_mut() else { return };
+        match &mut self.opening {
+            Opening::Aggregates(aggregates) => {
+                first.multiply(backend, rows, &aggregates.values, weights, clock)
+            }
+            Opening::SparseTerms(unit) => {
+                let mixing = own_row.map(|own_row| SparseMixing { graph, neighbors, own_row });
+                unit.collect(backend, rows, input.sparse(), mixing, mask);
+                let (epilogue, output) = first.product_target(weights, clock);
+                unit.multiply(backend, rows, Some(epilogue), output);
+            }
+            Opening::Products => {
+                let own_row = own_row.expect("only a layer that mixes multiplies first");
+                let source = input.dense();
+                let (epilogue, output) = first.product_target(weights, clock);
+                backend.aggregate_products(AggregateProducts {
+                    graph,
+                    rows,
+                    neighbors,
+                    source,
+                    own_row,
+                    epilogue,
+                    output,
+                });
+            }
+        }
+        first.normalize(backend, rows, weights, clock);
+
+        for index in 1..self.units.len() {
+            let (before, after) = self.units.split_at_mut(index);
+            after[0].multiply(backend, rows, &before[index - 1].output.values, weights, clock);
+            after[0].normalize(backend, rows, weights, clock);
+        }
+    }
+}
+
+fn copy_side_by_side<'a, B: Backend + 'a>(
+    backend: &mut B,
+    rows: Rows<B>,
+    sources: impl IntoIterator<Item = Source<'a, B>>,
+    mask: Option<Mask<B>>,
+    output: &mut Matrix<B>,
+) {
+    let mut first_column = 0;
+    for source in sources {
+        backend.dropout(Dropout { rows, source, mask, first_column, output });
+        first_column += source.matrix.stride();
+    }
+}
+
+impl<B: Backend> Layer<B> {
+    /// Must follow each change of the weights, before the next forward pass.
+    pub fn load_weights(&mut self, backend: &mut B, weights: &Weights<B>) {
+        if let Some(arranged) = self.intake.arranged_weight() {
+            arranged.load(backend, weights);
+        }
+        if let Opening::SparseTerms(unit) = &mut self.body.opening {
+            unit.weight.load(backend, weights);
+        }
+    }
+
+    /// From the gradient in the output's target to those of the parameters, and to that of the
+    /// `previous` layer's output. `block` is the one that was sampled for this layer, if any was.
+    pub fn backward(
+        &mut self,
+        backend: &mut B,
+        rows: Rows<B>,
+        block: Option<(Site<B>, &Estimator<B>)>,
+        previous: Option<&mut Activations<B>>,
+        pass: &mut BackwardPass<B>,
+    ) {
+        let units = &mut self.body.units;
+        for index in (1..units.len()).rev() {
+            let (before, after) = units.split_at_mut(index);
+            after[0].normalize_backward(backend, rows, pass);
+            after[0].multiply_backward(backend, rows, &mut before[index - 1].output, pass, true);
+        }
+        let first = &mut units[0];
+        first.normalize_backward(backend, rows, pass);
+
+        let gradient = first.output.gradient();
+        let bias = first.step.linear.bias;
+        match &mut self.body.opening {
+            Opening::Aggregates(aggregates) => {
+                first.multiply_backward(backend, rows, aggregates, pass, previous.is_some());
+                if let Some((previous, (site, estimator))) = previous.zip(block) {
+                    estimator.backward(
+                        backend,
+                        &site,
+                        aggregates.gradient(),
+                        previous.gradient_target(pass.clock),
+                    );
+                }
+            }
+            Opening::SparseTerms(unit) => {
+                backend.bias_gradient(BiasGradient {
+                    rows,
+                    gradient,
+                    bias,
+                    gradients: pass.gradients,
+                });
+                unit.multiply_backward(backend, rows, gradient, pass.gradients);
+            }
+            Opening::Products => {
+                backend.bias_gradient(BiasGradient {
+                    rows,
+                    gradient,
+                    bias,
+                    gradients: pass.gradients,
+                });
+                let (site, _) = block.expect("a layer that multiplies first has a block");
+                backend.aggregate_products_backward(AggregateProductsBackward {
+                    graph: site.graph,
+                    destinations: rows,
+                    sources: site.sources,
+                    transposed: site.transposed(),
+                    scales: &site.sample.block.scales,
+                    own_row: site.own_row,
+                    gradient,
+                    output: self.intake.products_mut().expect("the intake has multiplied"),
+                });
+                self.intake.backward(backend, site.sources, previous, pass);
+            }
+        }
+    }
 }

@@ -1,37 +1,56 @@
-//! A model: its shape and parameters, its dense steps, exact inference, and its file.
+//! A model: its shape and parameters, its layers, exact inference, and its file.
 
 mod architecture;
+mod arranged;
 mod chunk;
+mod dense_step;
 mod excerpt;
 mod file;
 mod inference;
 mod inputs;
+mod intake;
 mod layer;
+mod neighborhood;
 mod node_set;
+mod objective;
+mod plan;
 mod predict;
 mod reach;
 mod scaling;
 mod score;
+mod sparse_table;
 mod table;
 mod tensor_file;
+mod tensors;
 mod training_nodes;
 
 use serde::{Deserialize, Serialize};
 
-pub use architecture::{Architecture, DenseStep, Tensor};
+pub use architecture::Architecture;
 pub use chunk::Chunk;
+pub use dense_step::{BackwardPass, RunningFigures};
 pub use excerpt::Excerpt;
 pub use file::InitialWeights;
-pub use inference::{Inference, NotFinite, Outputs, Progress, Query};
+pub use inference::{
+    DenseAggregates, Inference, NotFinite, Outputs, Progress, Query, inference_plan,
+};
 pub use inputs::{Inputs, Subject, fill_with, propagation, propagation_scales};
-pub use layer::{Layer, Pass, copy_preaggregated, layers};
+pub use layer::{Layer, LayerCapacity, Pass, layers};
+pub use neighborhood::{Input, Neighborhood};
 pub use node_set::NodeSet;
+pub use objective::{Answer, Objective};
+pub use plan::{
+    Arithmetic, DenseStep, DropoutPlan, InputKind, LayerPlan, LayerSize, Mixing, ModelPlan, Order,
+    StepNorm,
+};
 pub use predict::working_bytes;
 pub use reach::Reach;
 pub use scaling::{ScaledFeatures, Scaling};
 pub use score::{ClassScore, Scorer, Scores, argmax, sigmoid, softmax};
+pub use sparse_table::{SparseTable, loading_bytes, term_counts};
 pub use table::{Table, staging};
 pub use tensor_file::{Envelope, TensorFile};
+pub use tensors::Tensor;
 pub use training_nodes::{SplitMatch, TrainingNodes};
 
 use crate::data::Metric;

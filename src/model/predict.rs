@@ -2,51 +2,57 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::scaling::LOAD_VALUES;
 use super::{
-    Description, Excerpt, Inference, Inputs, Model, NotFinite, Outputs, Progress, Query, Reach,
-    Scorer, Scores, Subject,
+    DenseAggregates, DenseStep, Description, Excerpt, Inference, Inputs, Model, ModelPlan,
+    NotFinite, Objective, Outputs, Progress, Query, Reach, Scorer, Scores, Subject, inference_plan,
+    loading_bytes,
 };
 use crate::backend::{Backend, Home, Memory};
 use crate::data::wording::{counted, quoted};
-use crate::data::{Dataset, Labels, Metric, padded};
-use crate::machine::{Machine, Placement, Plan};
+use crate::data::{Dataset, Metric, padded};
+use crate::machine::{FeatureNeeds, Machine, Placement, Plan};
 
 /// A bound on the host memory that inference and scoring take beside the back end's buffers.
+/// `plans` are inference's, and then training's if there is any.
 pub fn working_bytes(
     model: &Description,
+    plans: &[&ModelPlan],
     machine: &Machine,
     subject: Subject,
     scored_nodes: usize,
 ) -> usize {
     let architecture = &model.architecture;
-    let widest = architecture
-        .steps()
-        .iter()
-        .map(|step| padded(step.input_width().max(step.outputs)))
-        .max()
-        .unwrap_or(0);
-    // Two reaches at a time, each of a bit a node and layer and a list of targets, and an epoch's order.
-    let lists = subject.graph().nodes() * (architecture.layers + 1) / 4 + 16 * scored_nodes;
+    // Two reaches at a time, each of a bit a node and level and a list of targets, and an epoch's order.
+    let lists = subject.graph().nodes() * (plans[0].inference_levels() + 1) / 4 + 16 * scored_nodes;
     let ranks =
         if model.metric == Metric::RocAuc { 8 * scored_nodes * architecture.classes } else { 0 };
     // A chunk's results on their way to the host, and its lists.
     let staged = [subject.placement.features, subject.placement.tables].contains(&Home::Staged);
-    let taken =
-        if staged { architecture.hidden.max(architecture.classes) } else { architecture.classes };
+    let stored = plans[0].table_widths().map(|(_, width)| width).filter(|_| staged);
+    let taken = stored.fold(architecture.classes, usize::max);
     let outputs = subject.chunk_rows() * (8 * padded(taken) + 32)
         + if staged { 8 * subject.staged_rows() } else { 0 };
+
+    let steps = || plans.iter().flat_map(|plan| plan.dense_steps());
+    let widths = steps().map(|step| padded(step.input_width().max(step.products_width())));
+    let widest = widths.fold(2 * padded(architecture.hidden.max(architecture.classes)), usize::max);
+    let weight_len =
+        |step: &DenseStep| padded(step.products_width()) * (padded(step.part_width) + 1);
     let scratch = match machine.gpu() {
         Some(_) => 0,
-        None => crate::backend::cpu::scratch_bytes(widest, architecture.flat_len()),
+        None => {
+            crate::backend::cpu::scratch_bytes(widest, steps().map(weight_len).max().unwrap_or(0))
+        }
     };
-    (lists + ranks + outputs + 8 * (LOAD_VALUES + widest)).saturating_add(scratch)
+    let loading = 8 * (LOAD_VALUES + widest) + subject.sparse_bounds().map_or(0, loading_bytes);
+    (lists + ranks + outputs + loading).saturating_add(scratch)
 }
 
 /// For each wanted name, its position among those found.
-fn positions(wanted: &[String], found: &[String]) -> Result<Vec<usize>, String> {
+pub(super) fn positions(wanted: &[String], found: &[String]) -> Result<Vec<usize>, String> {
     let found: HashMap<&String, usize> = found.iter().zip(0..).collect();
     wanted.iter().map(|name| found.get(name).copied().ok_or_else(|| quoted(name))).collect()
 }
@@ -70,42 +76,6 @@ impl Model {
         Ok(columns)
     }
 
-    /// The data set's labels in the model's numbering of the classes.
-    fn labels(&self, dataset: &Dataset, lists: &[&[u32]]) -> Result<Labels> {
-        let (model, found) = (&self.description.class_names, &dataset.class_names);
-        ensure!(
-            !found.is_empty(),
-            "the data set has no labels to score against; import it with --label, or use `vrgnn predict`"
-        );
-        ensure!(
-            self.description.multi_label == dataset.labels.is_multi(),
-            "one of the model and the data set is multi-label and the other is not; import the data as for training"
-        );
-        Ok(match &dataset.labels {
-            same if model == found => same.clone(),
-            Labels::Single(labels) => {
-                let known: HashMap<&String, i32> = model.iter().zip(0..).collect();
-                let mut renumbered = vec![-1; labels.len()];
-                for &node in lists.iter().copied().flatten() {
-                    let name = &found[labels[node as usize] as usize];
-                    renumbered[node as usize] = *known.get(name).with_context(|| {
-                        let (node, name) = (quoted(&*dataset.node_id(node)), quoted(name));
-                        format!("node {node} has the class {name}, which the model does not know; leave its label empty")
-                    })?;
-                }
-                Labels::Single(renumbered.into())
-            }
-            Labels::Multi(labels) => {
-                let columns = positions(model, found)
-                    .map_err(|name| anyhow::anyhow!("the data set has no label column {name}"))?;
-                let rows = labels
-                    .chunks(found.len())
-                    .flat_map(|row| columns.iter().map(|&column| row[column]));
-                Labels::Multi(rows.collect::<Vec<_>>().into())
-            }
-        })
-    }
-
     /// Plans the inference of these nodes, of which `scored` are also to be scored.
     fn prepare<'a>(
         &'a self,
@@ -113,6 +83,7 @@ impl Model {
         machine: &'a Machine,
         mut targets: Vec<u32>,
         scored: usize,
+        embeddings: bool,
     ) -> Result<Prediction<'a>> {
         /// An excerpt pays for its making only if it is a small part of the graph.
         const EXCERPT_SHARE: usize = 8;
@@ -122,7 +93,8 @@ impl Model {
         let room = machine.memory_limit.map_or_else(crate::host::free_memory, |limit| limit.0);
         let most_entries =
             (whole.nodes() / EXCERPT_SHARE).min((room / LIMIT_BYTES_AN_ENTRY) as usize);
-        let hops = self.description.architecture.layers;
+        let architecture = &self.description.architecture;
+        let hops = architecture.plan().hops();
         let excerpt =
             Excerpt::around(whole, &targets, hops, most_entries).filter(|_| !targets.is_empty());
         if let Some(excerpt) = &excerpt {
@@ -140,12 +112,26 @@ impl Model {
             excerpt,
             largest_degree,
             targets,
+            embeddings,
+            layers: architecture.plan(),
             plan: Plan::new(Placement::resident(1)),
         };
-        prediction.plan = Plan::choose(machine, None, |planner, placement| {
+        let wanted =
+            if embeddings { DenseAggregates::InLastLayer } else { DenseAggregates::Nowhere };
+        prediction.layers = inference_plan(architecture, prediction.subject(), wanted);
+        let layers = &prediction.layers;
+        let stage = !layers.layers[0].is_sparse() && prediction.subject().is_too_sparse_to_copy();
+        let needs = FeatureNeeds { cached_row_bytes: None, stage };
+        prediction.plan = Plan::choose(machine, needs, |planner, placement| {
             let subject = Subject { placement, ..prediction.subject() };
-            planner.add_working(working_bytes(&self.description, machine, subject, scored));
-            self.allocate(planner, subject).map(drop)
+            planner.add_working(working_bytes(
+                &self.description,
+                &[layers],
+                machine,
+                subject,
+                scored,
+            ));
+            self.allocate(planner, layers, subject).map(drop)
         })?;
         prediction.plan.check(machine)?;
         Ok(prediction)
@@ -161,21 +147,28 @@ impl Model {
         progress: Progress,
         receive: &mut dyn FnMut(Outputs) -> Result<()>,
     ) -> Result<Plan> {
-        self.prepare(dataset, machine, nodes, 0)?.run(embeddings, progress, receive)
+        self.prepare(dataset, machine, nodes, 0, embeddings)?.run(progress, receive)
     }
 
     fn allocate<M: Memory>(
         &self,
         memory: &mut M,
+        layers: &ModelPlan,
         subject: Subject,
     ) -> Result<(Inputs<M>, Inference<M>)> {
         let architecture = &self.description.architecture;
-        let inputs = Inputs::new(memory, subject, architecture.model)?;
-        Ok((inputs, Inference::new(memory, architecture, subject)?))
+        let inputs = Inputs::new(memory, subject, architecture.model, &[&layers.layers[0]])?;
+        Ok((inputs, Inference::new(memory, architecture, layers, subject)?))
     }
 
-    fn infer<B: Backend>(&self, mut backend: B, subject: Subject, query: Query) -> Result<()> {
-        let (mut inputs, mut inference) = self.allocate(&mut backend, subject)?;
+    fn infer<B: Backend>(
+        &self,
+        mut backend: B,
+        layers: &ModelPlan,
+        subject: Subject,
+        query: Query,
+    ) -> Result<()> {
+        let (mut inputs, mut inference) = self.allocate(&mut backend, layers, subject)?;
         inputs.load(&mut backend, subject)?;
         inference.run(&mut backend, &inputs, None, query)
     }
@@ -187,11 +180,11 @@ impl Model {
         lists: &[&[u32]],
         progress: Progress,
     ) -> Result<(Vec<Scores>, Plan)> {
-        let labels = self.labels(dataset, lists)?;
+        let objective = Objective::matching(&self.description, dataset, lists)?;
         let scored = lists.iter().map(|list| list.len()).sum();
-        let prediction = self.prepare(dataset, machine, lists.concat(), scored)?;
-        let mut scorer = Scorer::new(&self.description, &labels, None, lists);
-        let plan = prediction.run(false, progress, &mut |outputs| {
+        let prediction = self.prepare(dataset, machine, lists.concat(), scored, false)?;
+        let mut scorer = Scorer::new(&objective, self.description.metric, lists);
+        let plan = prediction.run(progress, &mut |outputs| {
             scorer.add(&outputs);
             Ok(())
         })?;
@@ -209,6 +202,8 @@ struct Prediction<'a> {
     largest_degree: usize,
     /// Numbered as in the subject.
     targets: Vec<u32>,
+    embeddings: bool,
+    layers: ModelPlan,
     plan: Plan,
 }
 
@@ -226,21 +221,31 @@ impl Prediction<'_> {
 
     fn run(
         mut self,
-        embeddings: bool,
         progress: Progress,
         receive: &mut dyn FnMut(Outputs) -> Result<()>,
     ) -> Result<Plan> {
         let targets = std::mem::take(&mut self.targets);
         let subject = self.subject();
         let model = self.model;
-        let reach = &Reach::new(subject.graph(), model.description.architecture.layers, targets);
+        let reach = &Reach::new(subject.graph(), self.layers.inference_levels(), targets);
         let receive = &mut |outputs: Outputs| {
             let Some(excerpt) = subject.excerpt else { return receive(outputs) };
             let nodes = outputs.nodes.iter().map(|&node| excerpt.nodes[node as usize]);
             receive(Outputs { nodes: &Vec::from_iter(nodes), ..outputs })
         };
-        let query = Query { weights: &model.weights, reach, embeddings, progress, receive };
-        match crate::with_backend!(self.machine, |backend| model.infer(backend, subject, query)) {
+        let query = Query {
+            weights: &model.weights,
+            reach,
+            embeddings: self.embeddings,
+            progress,
+            receive,
+        };
+        match crate::with_backend!(self.machine, |backend| model.infer(
+            backend,
+            &self.layers,
+            subject,
+            query
+        )) {
             Err(error) if error.is::<NotFinite>() => Err(subject.overflow_cause().unwrap_or(error)),
             result => result.map(|()| self.plan),
         }

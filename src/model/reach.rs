@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::data::Graph;
 
 pub struct Reach {
-    /// For each layer but the last, one bit a node.
+    /// For each distance from 1 on, one bit for each node that is no further from a target.
     inner: Vec<Vec<u64>>,
     targets: Vec<u32>,
 }
@@ -42,23 +42,23 @@ fn count(words: &[u64]) -> usize {
 }
 
 impl Reach {
-    /// The targets may repeat.
-    pub fn new(graph: &Graph, layers: usize, targets: Vec<u32>) -> Self {
+    /// With a set for each distance below `levels`. The targets may repeat.
+    pub fn new(graph: &Graph, levels: usize, targets: Vec<u32>) -> Self {
         let mut inner = Vec::new();
         let mut reached = marked(graph, targets.par_iter().copied(), |_| &[]);
-        for _ in 1..layers {
+        for _ in 1..levels {
             if count(&reached) < graph.nodes() {
                 let nodes = reached.par_iter().enumerate().flat_map_iter(members);
                 reached = marked(graph, nodes, |node| graph.neighbors_of(node));
             }
-            inner.insert(0, reached.clone());
+            inner.push(reached.clone());
         }
         Reach { inner, targets }
     }
 
-    /// The last layer's are the targets, in their order; the others ascend.
-    pub(super) fn nodes(&self, layer: usize) -> Box<dyn Iterator<Item = u32> + '_> {
-        match self.inner.get(layer) {
+    /// At distance 0 they are the targets, in their order; the others ascend.
+    pub(super) fn nodes(&self, distance: usize) -> Box<dyn Iterator<Item = u32> + '_> {
+        match distance.checked_sub(1).map(|index| &self.inner[index]) {
             Some(words) => Box::new(words.iter().enumerate().flat_map(members)),
             None => Box::new(self.targets.iter().copied()),
         }

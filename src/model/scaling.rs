@@ -4,8 +4,9 @@ use anyhow::Result;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::sparse_table::Entry;
 use super::{NodeSet, Subject};
-use crate::backend::{Matrix, Memory};
+use crate::backend::{Matrix, Memory, NONE};
 use crate::config::Normalize;
 use crate::data::wording::quoted;
 use crate::data::{FeatureValues, Features, padded};
@@ -79,13 +80,21 @@ pub struct ScaledFeatures {
     scaling: Scaling,
     /// As [`Subject::columns`].
     columns: Option<Vec<usize>>,
+    /// The inverse of `columns`, with [`NONE`] for a column that the model does not take.
+    model_columns: Option<Vec<u32>>,
     /// The data set's node for each of an excerpt's.
     nodes: Option<NodeSet>,
 }
 
 impl ScaledFeatures {
     pub fn of(Subject { dataset, scaling, columns, excerpt, .. }: Subject) -> Self {
+        let invert = |columns: &[usize]| {
+            let mut inverse = vec![NONE; dataset.features.width];
+            (0..).zip(columns).for_each(|(own, &stored)| inverse[stored] = own);
+            inverse
+        };
         ScaledFeatures {
+            model_columns: columns.map(invert),
             features: dataset.features.clone(),
             scaling: scaling.clone(),
             columns: columns.map(<[_]>::to_vec),
@@ -120,6 +129,28 @@ impl ScaledFeatures {
         }
         padding.fill(0.0);
         self.scaling.apply(values);
+    }
+
+    /// Adds a node's entries to a list. Only for a subject that has sparse features.
+    pub fn append_sparse(&self, node: u32, entries: &mut Vec<Entry>) {
+        let sparse = self.features.sparse().expect("the features are sparse");
+        let (columns, values) = sparse.row(self.stored_node(node));
+        let start = entries.len();
+        let stored = columns.iter().copied().zip(values.iter().copied());
+        match &self.model_columns {
+            None => entries.extend(stored),
+            Some(model_columns) => {
+                let renamed = stored.map(|(column, value)| (model_columns[column as usize], value));
+                entries.extend(renamed.filter(|&(column, _)| column != NONE));
+                // The order of the table's columns then changes no bit.
+                entries[start..].sort_unstable_by_key(|&(column, _)| column);
+            }
+        }
+        if self.scaling == Scaling::Row {
+            let row = &mut entries[start..];
+            let sum: f64 = row.iter().map(|(_, value)| f64::from(value.abs())).sum();
+            row.iter_mut().for_each(|(_, value)| *value = (f64::from(*value) / sum) as f32);
+        }
     }
 
     /// Fills all of `matrix`, whose row r is that of `node_of(r)`.
@@ -184,10 +215,12 @@ fn column_means(
     const PARTS: usize = 64;
     let sum_part = |part: &[u32]| {
         let mut sums = vec![0.0; features.width];
+        let mut row = vec![0.0; features.width];
         read_rows_ahead(features, part, |node| node);
         for &node in part {
-            for (column, sum) in sums.iter_mut().enumerate() {
-                *sum += term(column, f64::from(features.value(node, column)));
+            features.read_row(node, &mut row);
+            for (column, (sum, &value)) in sums.iter_mut().zip(&row).enumerate() {
+                *sum += term(column, value.into());
             }
         }
         sums

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Description, Outputs};
+use super::{Objective, Outputs};
 use crate::cluster::World;
 use crate::data::{Labels, Metric};
 
@@ -69,15 +69,8 @@ pub struct Scorer<'a> {
 }
 
 impl<'a> Scorer<'a> {
-    /// `class_weights` are as the training loss takes them.
-    pub fn new(
-        model: &Description,
-        labels: &'a Labels,
-        class_weights: Option<&'a [f32]>,
-        lists: &[&[u32]],
-    ) -> Self {
-        let tally =
-            |nodes| Tally::new(labels, model.class_names.len(), model.metric, class_weights, nodes);
+    pub fn new(objective: &'a Objective, metric: Metric, lists: &[&[u32]]) -> Self {
+        let tally = |nodes| Tally::new(objective, metric, nodes);
         Scorer { lists: lists.iter().map(|list| (tally(list.len()), list.len())).collect() }
     }
 
@@ -129,9 +122,8 @@ impl<'a> Scorer<'a> {
 }
 
 struct Tally<'a> {
-    labels: &'a Labels,
+    objective: &'a Objective,
     metric: Metric,
-    class_weights: Option<&'a [f32]>,
     counts: Vec<Counts>,
     /// Of nodes, or of multi-label entries.
     right: u64,
@@ -143,32 +135,17 @@ struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    fn new(
-        labels: &'a Labels,
-        classes: usize,
-        metric: Metric,
-        class_weights: Option<&'a [f32]>,
-        nodes: usize,
-    ) -> Self {
+    fn new(objective: &'a Objective, metric: Metric, nodes: usize) -> Self {
+        let classes = objective.classes;
         let ranked = (0..if metric == Metric::RocAuc { classes } else { 0 })
             .map(|_| Vec::with_capacity(nodes))
             .collect();
         let counts = vec![Counts::default(); classes];
-        Tally {
-            labels,
-            metric,
-            class_weights,
-            counts,
-            right: 0,
-            known: 0,
-            loss: 0.0,
-            weight: 0.0,
-            ranked,
-        }
+        Tally { objective, metric, counts, right: 0, known: 0, loss: 0.0, weight: 0.0, ranked }
     }
 
-    fn add_term(&mut self, weight_index: usize, loss: f64, is_right: bool) {
-        let weight = self.class_weights.map_or(1.0, |weights| f64::from(weights[weight_index]));
+    fn add_term(&mut self, outcome: usize, loss: f64, is_right: bool) {
+        let weight = self.objective.outcome_weight(outcome);
         self.loss += weight * loss;
         self.weight += weight;
         self.right += u64::from(is_right);
@@ -176,7 +153,7 @@ impl<'a> Tally<'a> {
     }
 
     fn add(&mut self, node: u32, logits: &[f32]) {
-        match self.labels {
+        match &self.objective.labels {
             Labels::Single(labels) => {
                 let (label, predicted, total) =
                     (labels[node as usize] as usize, argmax(logits), log_sum_exp(logits));

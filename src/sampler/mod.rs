@@ -175,7 +175,7 @@ pub fn fixed_scores(
 ) -> Vec<u64> {
     let mut scores = vec![0u64; graph.nodes()];
     for (node, &row_scale) in row_scales.iter().enumerate() {
-        let own = (own_row == OwnRow::Added).then_some(node as u32);
+        let own = (own_row.is_added()).then_some(node as u32);
         for neighbor in graph.neighbors_of(node as u32).iter().copied().chain(own) {
             let score = &mut scores[neighbor as usize];
             *score = score.saturating_add(score_term(row_scale, column_scales[neighbor as usize]));

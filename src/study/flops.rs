@@ -3,18 +3,18 @@
 use anyhow::Result;
 
 use super::stepper::Stepper;
-use crate::backend::OwnRow;
 use crate::machine::Machine;
-use crate::train::{FirstLayer, HopSize, Task};
+use crate::model::{Arithmetic, LayerSize, Order};
+use crate::train::Task;
 
 /// A longer epoch is scaled up from this many steps.
 const COUNTED_STEPS: u32 = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Flops {
-    /// In aggregations, forward and backward.
+    /// In aggregations and in products of sparse features, forward and backward.
     pub sparse: f64,
-    /// In matrix products, forward and backward.
+    /// In dense matrix products, forward and backward.
     pub dense: f64,
 }
 
@@ -33,34 +33,31 @@ impl Flops {
         Ok(Flops { sparse: (flops.sparse * scale).round(), dense: (flops.dense * scale).round() })
     }
 
-    fn add_step(&mut self, task: &Task, nodes: &[u32], hops: &[HopSize]) {
-        let (architecture, estimator) = (task.architecture(), task.config.estimator);
-        let last = architecture.layers - 1;
-        let companion = usize::from(estimator.has_companion() && !hops.is_empty());
-        let rows = |layer: usize| hops.get(last - layer).map_or(nodes.len(), |hop| hop.rows);
-        let all_edges = |layer: usize| -> usize {
+    fn add_step(&mut self, task: &Task, nodes: &[u32], hops: &[LayerSize]) {
+        let shape = &task.shape;
+        let last = shape.model.layers.len() - 1;
+        let companion = f64::from(shape.has_companion(&task.config));
+        for (index, layer) in shape.model.layers.iter().enumerate() {
+            let hop = hops.get(shape.hop_of(index));
+            let rows = hop.map_or(nodes.len(), |hop| hop.rows);
             let degree = |&node: &u32| task.training_graph().neighbors_of(node).len();
-            nodes[..rows(layer)].iter().map(degree).sum()
-        };
+            let all_edges = nodes[..rows].iter().map(degree).sum();
+            let size = hop.copied().unwrap_or(LayerSize { rows, sources: rows, edges: all_edges });
+            let Arithmetic { aggregation, product } = layer.arithmetic(size);
 
-        for layer in 0..=last {
-            let (sampled, history) = match hops.get(last - layer) {
-                Some(hop) if estimator.is_control_variate() => (hop.edges, all_edges(layer)),
-                Some(hop) => (hop.edges, 0),
-                None if task.first_layer == FirstLayer::Preaggregated => continue,
-                None => (all_edges(layer), 0),
-            };
-            let own = if architecture.own_row() == OwnRow::Added { rows(layer) } else { 0 };
-            // The features need no gradient.
-            let passes = 1 + companion + usize::from(layer > 0);
-            let terms = passes * (sampled + own) + history;
-            self.sparse += 2.0 * terms as f64 * architecture.source_width(layer) as f64;
-        }
-        for (index, step) in architecture.steps().iter().enumerate() {
-            // The companion pass ends at the last aggregate.
-            let passes = 2 + usize::from(index > 0) + if step.layer < last { companion } else { 0 };
-            self.dense +=
-                2.0 * (passes * rows(step.layer)) as f64 * (step.inputs() * step.outputs) as f64;
+            // The features need no gradient, and the companion pass ends at the last aggregate.
+            let to_input = f64::from(index > 0);
+            let sums_backward = f64::from(index > 0 || layer.order == Order::ProductFirst);
+            let products_beside = if index < last { companion } else { 0.0 };
+            let has_history = shape.estimator(&task.config, index).is_control_variate();
+            let history = if has_history { all_edges * layer.source_width() } else { 0 };
+            self.sparse += 2.0 * ((1.0 + companion + sums_backward) * aggregation + history as f64);
+            let first = 2.0 * (2.0 + to_input + products_beside) * product;
+            *if layer.is_sparse() { &mut self.sparse } else { &mut self.dense } += first;
+            for step in &layer.steps[1..] {
+                self.dense +=
+                    2.0 * (3.0 + products_beside) * (rows * step.inputs() * step.outputs) as f64;
+            }
         }
     }
 }

@@ -148,12 +148,12 @@ impl<'a> Study<'a> {
         let config = Config {
             sampler: SamplerKind::Full,
             estimator: EstimatorKind::Plain,
-            preaggregate: true,
+            preaggregate: !shared.drops_features(),
             ..shared.clone()
         };
         let task = Task::new(dataset, &config)?;
         let (len, steps_per_epoch) = (task.architecture().flat_len(), task.steps_per_epoch);
-        let has_dropout = task.dropout(0).is_some() || config.dropout > 0.0;
+        let has_dropout = config.first_dropout() > 0.0 || config.dropout > 0.0;
         let mut needed = plan(&task, machine)?;
         // Beside the exact gradients: the weights, and three running means in float64.
         let vectors = (samples as usize * (1 + usize::from(has_dropout))) + 7;

@@ -32,6 +32,7 @@ pub struct Proposal {
     name: String,
     settings: String,
     overlay: Overlay,
+    is_from_line_up: bool,
 }
 
 impl FromStr for Proposal {
@@ -53,7 +54,12 @@ impl FromStr for Proposal {
             }
             overlay.set(key, &value)?;
         }
-        Ok(Proposal { name: name.trim().to_owned(), settings: settings.trim().to_owned(), overlay })
+        Ok(Proposal {
+            name: name.trim().to_owned(),
+            settings: settings.trim().to_owned(),
+            overlay,
+            is_from_line_up: !text.contains(':'),
+        })
     }
 }
 
@@ -83,6 +89,8 @@ pub struct Variant {
     /// As the user wrote them.
     pub settings: String,
     pub config: Config,
+    /// Whether it is from the line-up, and runs without the preaggregation that it has there.
+    pub lost_preaggregation: bool,
 }
 
 impl Variant {
@@ -98,7 +106,7 @@ impl Variant {
             given => given.to_vec(),
         };
         let mut variants: Vec<Variant> = Vec::new();
-        for Proposal { name, settings, mut overlay } in proposals {
+        for Proposal { name, mut settings, mut overlay, is_from_line_up } in proposals {
             ensure!(
                 variants.iter().all(|earlier| earlier.name != name),
                 Usage(format!("two variants are called {}; rename one", quoted(name)))
@@ -106,7 +114,13 @@ impl Variant {
             let preset = overlay.preset.take().or(flags.preset);
             let mut config = Overlay { preset, ..flags.clone() }.resolve(file)?;
             overlay.apply(&mut config);
-            variants.push(Variant { name, settings, config });
+            let lost_preaggregation =
+                is_from_line_up && config.preaggregate && config.drops_features();
+            if lost_preaggregation {
+                config.preaggregate = false;
+                settings = settings.replace("preaggregate=true", "preaggregate=false");
+            }
+            variants.push(Variant { name, settings, config, lost_preaggregation });
         }
         Ok(variants)
     }

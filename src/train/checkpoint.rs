@@ -43,6 +43,13 @@ pub struct State<'a, M: Memory> {
     pub own: Vec<Named<'a, M>>,
 }
 
+/// The tensors that are stored under a prefix. Each rank stores the current running figures itself.
+fn tensors_under(prefix: &str, architecture: &Architecture) -> Vec<Tensor> {
+    let mut tensors = architecture.tensors();
+    tensors.retain(|tensor| tensor.is_trained || prefix == BEST_WEIGHTS);
+    tensors
+}
+
 fn prefixed(prefix: &str, tensor: &Tensor) -> String {
     format!("{prefix}.{}", tensor.name)
 }
@@ -70,13 +77,11 @@ pub fn write<M: Memory>(
     best_weights: &[f32],
     file: &mut dyn Write,
 ) -> Result<()> {
-    let tensors = architecture.tensors();
     let best = (!best_weights.is_empty()).then_some(BEST_WEIGHTS);
     let prefixes = state.common.iter().map(|&(prefix, _)| prefix).chain(best);
     let common = prefixes.flat_map(|prefix| {
-        tensors
-            .iter()
-            .map(move |tensor| (prefixed(prefix, tensor), Dtype::F32, tensor.shape.clone()))
+        let tensors = tensors_under(prefix, architecture).into_iter();
+        tensors.map(move |tensor| (prefixed(prefix, &tensor), Dtype::F32, tensor.shape))
     });
     let own = state
         .own
@@ -95,13 +100,15 @@ pub fn write<M: Memory>(
     let mut file = CrcWriter::new(file);
     file.write_all(&(header.len() as u64).to_le_bytes())?;
     file.write_all(&header)?;
-    let mut write_tensors = |flat: &[f32]| {
-        tensors.iter().try_for_each(|tensor| file.write_all(cast_slice(&tensor.extract(flat))))
+    let mut write_tensors = |prefix, flat: &[f32]| {
+        tensors_under(prefix, architecture)
+            .iter()
+            .try_for_each(|tensor| file.write_all(cast_slice(&tensor.extract(flat))))
     };
-    for (_, buffer) in &state.common {
-        write_tensors(&memory.inspect(buffer, architecture.flat_len())?)?;
+    for (prefix, buffer) in &state.common {
+        write_tensors(prefix, &memory.inspect(buffer, architecture.flat_len())?)?;
     }
-    best.map_or(Ok(()), |_| write_tensors(best_weights))?;
+    best.map_or(Ok(()), |prefix| write_tensors(prefix, best_weights))?;
     for Named { shape, buffer, .. } in &state.own {
         let len = shape.iter().product();
         let mut write = |bytes: &[u8]| world.funnel(bytes, &mut file);
@@ -148,7 +155,7 @@ impl Checkpoint {
 
     /// The flat vector that is stored under this prefix.
     fn flat(&self, prefix: &str, architecture: &Architecture) -> Result<Vec<f32>> {
-        let tensors = architecture.tensors();
+        let tensors = tensors_under(prefix, architecture);
         let mut flat = vec![0.0; architecture.flat_len()];
         if self.version == 1 {
             self.unpack_version_1(prefix, &tensors, &mut flat)?;

@@ -10,14 +10,7 @@ use super::plan::fitting_plan;
 use super::step::{Step, Turn};
 use crate::backend::{Backend, Memory, Source, Timings};
 use crate::machine::{Machine, Plan};
-use crate::model::{Inference, Inputs, Query};
-
-/// The live size of one hop of a step.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct HopSize {
-    pub rows: usize,
-    pub edges: usize,
-}
+use crate::model::{Inference, Inputs, LayerSize, Query};
 
 pub trait Engine {
     fn plan(&self) -> &Plan;
@@ -38,8 +31,9 @@ pub trait Engine {
     fn weights(&mut self) -> Result<Vec<f32>>;
     /// The latest step's, laid out as the weights.
     fn gradients(&mut self) -> Result<Vec<f32>>;
-    /// The latest step's nodes, of which each hop's rows are a prefix, and its hops from the batch outward.
-    fn sample(&mut self) -> Result<(Vec<u32>, Vec<HopSize>)>;
+    /// The latest step's nodes, of which each hop's rows are a prefix, and its hops from the batch
+    /// outward. A hop that reads its sources by node counts only its rows among them.
+    fn sample(&mut self) -> Result<(Vec<u32>, Vec<LayerSize>)>;
     /// On the whole graph.
     fn infer(&mut self, query: Query) -> Result<()>;
     fn write_checkpoint(
@@ -60,9 +54,19 @@ pub(super) struct Buffers<M: Memory> {
 impl<M: Memory> Buffers<M> {
     pub fn new(memory: &mut M, task: &Task) -> Result<Self> {
         Ok(Buffers {
-            inputs: Inputs::new(memory, task.subject(), task.config.model)?,
+            inputs: Inputs::new(
+                memory,
+                task.subject(),
+                task.config.model,
+                &task.feature_readers(),
+            )?,
             step: Step::new(memory, task)?,
-            inference: Inference::new(memory, task.architecture(), task.subject())?,
+            inference: Inference::new(
+                memory,
+                task.architecture(),
+                &task.inference,
+                task.subject(),
+            )?,
         })
     }
 }
@@ -90,6 +94,8 @@ struct OnDevice<B: Backend> {
     steps: u32,
     /// The latest step's.
     turn: Turn,
+    /// Whether blocks that never change have been built.
+    has_blocks: bool,
 }
 
 /// What one replay does. A step is split only where the host must stage rows, or the ranks must
@@ -124,14 +130,14 @@ impl<B: Backend> OnDevice<B> {
         let transport =
             (task.world.size > 1).then(|| backend.join_ranks(task.world)).transpose()?;
 
-        let mut turns = vec![Turn::ALONE];
+        let mut turns = vec![if task.has_fixed_blocks() { Turn::REUSING } else { Turn::ALONE }];
         if task.steps_per_epoch > 1 {
             let first = Turn::ALONE.next(true);
             let second = first.next(true);
             turns.extend([first, second, second.next(true), first.next(false), second.next(false)]);
         }
         let mut works = Vec::new();
-        if buffers.step.sources.are_staged() {
+        if buffers.step.sources.are_staged() && !task.has_fixed_blocks() {
             let draws = 0..buffers.step.draws.len();
             works.push(Work::Sample { draw: 0, ahead: false });
             works.extend(draws.clone().map(|draw| Work::Sample { draw, ahead: true }));
@@ -159,6 +165,7 @@ impl<B: Backend> OnDevice<B> {
             transport,
             steps: 0,
             turn: Turn::ALONE,
+            has_blocks: false,
         })
     }
 
@@ -173,6 +180,14 @@ impl<B: Backend> OnDevice<B> {
     /// `run` queues the work that it is given.
     fn take_step(&mut self, mut run: impl FnMut(&mut Self, Work) -> Result<()>) -> Result<()> {
         self.steps += 1;
+        if self.task.has_fixed_blocks() {
+            if !std::mem::replace(&mut self.has_blocks, true) {
+                run(self, Work::Sample { draw: 0, ahead: false })?;
+                let nodes = self.request_rows(0)?;
+                self.stage(&nodes)?;
+            }
+            return self.compute(Turn::REUSING, run);
+        }
         self.turn = self.turn.next(!self.steps.is_multiple_of(self.task.steps_per_epoch));
         let Turn { draw, samples_own, samples_next } = self.turn;
         if !self.buffers.step.sources.are_staged() {
@@ -280,19 +295,24 @@ impl<B: Backend> Engine for OnDevice<B> {
     }
 
     fn weights(&mut self) -> Result<Vec<f32>> {
-        self.backend.read(&self.buffers.step.weights.master, self.buffers.step.weights.len)
+        self.buffers.step.read_weights(&mut self.backend, self.task.world)
     }
 
     fn gradients(&mut self) -> Result<Vec<f32>> {
         self.backend.read(&self.buffers.step.gradients, self.buffers.step.weights.len)
     }
 
-    fn sample(&mut self) -> Result<(Vec<u32>, Vec<HopSize>)> {
+    fn sample(&mut self) -> Result<(Vec<u32>, Vec<LayerSize>)> {
         let draw = &self.buffers.step.draws[self.turn.draw];
         let counts = self.backend.read(&draw.frontier.counts, draw.samples.len() + 1)?;
-        let hops = draw.samples.iter().zip(&counts).map(|(sample, &rows)| {
+        let hops = draw.samples.iter().zip(counts.windows(2)).map(|(sample, counts)| {
+            let rows = counts[0];
             let offsets = self.backend.inspect(&sample.block.edges.offsets, rows as usize + 1)?;
-            Ok(HopSize { rows: rows as usize, edges: offsets[rows as usize] as usize })
+            Ok(LayerSize {
+                rows: rows as usize,
+                sources: counts[1] as usize,
+                edges: offsets[rows as usize] as usize,
+            })
         });
         let hops = hops.collect::<Result<_>>()?;
         Ok((self.backend.read(&draw.frontier.nodes, counts[draw.samples.len()] as usize)?, hops))

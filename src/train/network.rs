@@ -2,138 +2,155 @@
 
 use anyhow::Result;
 
-use super::sources::Sources;
-use super::{FirstLayer, Task};
+use super::Task;
 use crate::backend::*;
-use crate::config::EstimatorKind;
+use crate::config::{Config, EstimatorKind};
 use crate::estimator::{Estimator, Role, Site};
-use crate::model::{Inputs, Layer, Pass, copy_preaggregated, layers};
+use crate::model::{
+    BackwardPass, Input, Layer, Neighborhood, Pass, RunningFigures, ScaledFeatures, layers,
+};
 use crate::sampler::Draw;
 
 /// What a step's passes read.
 pub struct Batch<'a, M: Memory> {
     pub graph: &'a Propagation<M>,
-    pub sources: &'a Sources<M>,
-    pub inputs: &'a Inputs<M>,
+    /// What the first layer reads.
+    pub features: Input<'a, M>,
     pub draw: &'a Draw<M>,
     pub clock: &'a Clock<M>,
 }
 
-/// How each layer gets its aggregate.
-pub struct Feeds<M: Memory> {
-    own_row: OwnRow,
-    /// By hop. A layer past the last is the first layer, and is not sampled.
-    pub estimators: Vec<Estimator<M>>,
-}
-
 pub struct Network<M: Memory> {
-    pub feeds: Feeds<M>,
+    /// By hop. A layer past the last is the first layer, and is not sampled.
+    estimators: Vec<Estimator<M>>,
     layers: Vec<Layer<M>>,
     /// Empty unless the estimator has a companion pass.
     companion: Vec<Layer<M>>,
 }
 
 impl<M: Memory> Network<M> {
-    /// `capacities` are the frontier's.
-    pub fn new(memory: &mut M, task: &Task, capacities: &[usize]) -> Result<Self> {
-        let (architecture, kind, nodes) =
-            (task.architecture(), task.config.estimator, task.dataset.graph.nodes());
-        let (steps, last) = (architecture.steps(), architecture.layers - 1);
-        let rows = |layer: usize| capacities[last - layer];
+    pub fn new(memory: &mut M, task: &Task) -> Result<Self> {
+        let shape = &task.shape;
+        let nodes = task.dataset.graph.nodes();
         memory.account_to(Part::Estimator);
-        let estimators = task.hops.iter().enumerate().map(|(hop, plan)| {
-            if hop == last && task.first_layer == FirstLayer::Exact {
-                return Ok(Estimator::Plain);
-            }
-            Estimator::new(
+        let mut estimators = Vec::new();
+        for (hop, (index, layer)) in
+            shape.hops.iter().zip(shape.model.layers.iter().enumerate().rev())
+        {
+            let config =
+                Config { estimator: shape.estimator(&task.config, index), ..task.config.clone() };
+            let home = task.placement.histories;
+            estimators.push(Estimator::new(
                 memory,
-                task.placement.histories,
-                &task.config,
+                home,
+                &config,
                 task.beta(),
                 nodes,
-                plan,
-                architecture.source_width(last - hop),
-            )
-        });
-        let estimators = estimators.collect::<Result<_>>()?;
+                hop,
+                layer.source_width(),
+            )?);
+        }
+
         memory.account_to(Part::Activations);
-        let companion_dropout = |step| task.dropout(step).filter(|_| kind == EstimatorKind::Scsc);
+        let capacity = |layer: usize| shape.capacities[layer];
+        let mut companion = Vec::new();
+        if shape.has_companion(&task.config) {
+            let mut model = shape.model.clone();
+            if task.config.estimator == EstimatorKind::Cvd {
+                model.steps_mut().for_each(|step| step.dropout = None);
+            }
+            companion = layers(memory, &model, capacity, Pass::Companion)?;
+        }
         Ok(Network {
-            feeds: Feeds { own_row: architecture.own_row(), estimators },
-            layers: layers(memory, &steps, |step| task.dropout(step), rows, Pass::Training)?,
-            companion: match kind.has_companion() && !task.hops.is_empty() {
-                true => layers(memory, &steps, companion_dropout, rows, Pass::Aggregates)?,
-                false => Vec::new(),
-            },
+            estimators,
+            layers: layers(memory, &shape.model, capacity, Pass::Training)?,
+            companion,
         })
     }
 
+    /// A control variate's history of the first layer is the features, undropped, for good.
+    pub fn load(&mut self, memory: &mut M, task: &Task) -> Result<()> {
+        let first = self.estimators.get_mut(self.layers.len() - 1);
+        match first.and_then(Estimator::freeze_history) {
+            Some(history) => {
+                ScaledFeatures::of(task.subject()).load(memory, history, |row| row as u32)
+            }
+            None => Ok(()),
+        }
+    }
+
     pub fn logits_and_gradient(&mut self) -> (&Matrix<M>, &mut Matrix<M>) {
-        self.layers.last_mut().expect("a model has a layer").output_mut().logits_and_gradient()
+        self.layers.last_mut().expect("a model has a layer").body.output_mut().logits_and_gradient()
+    }
+
+    pub fn running_figures(&mut self) -> impl Iterator<Item = RunningFigures<'_, M>> {
+        self.layers.iter_mut().flat_map(|layer| layer.body.running_figures())
+    }
+
+    /// What carries over from one step to the next, on this rank alone.
+    pub fn state(&mut self, graph_nodes: usize) -> Vec<Named<'_, M>> {
+        let mut state = Vec::new();
+        for (hop, estimator) in self.estimators.iter_mut().enumerate() {
+            state.extend(estimator.state(&format!("hops.{hop}"), graph_nodes));
+        }
+        for figures in self.layers.iter_mut().flat_map(|layer| layer.body.running_figures()) {
+            let name = format!("{}.norm.running", figures.step_name);
+            state.push(Named::vector(name, figures.stored.len(), AnyBuffer::F32(figures.buffer)));
+        }
+        state
     }
 }
 
 impl<'a, M: Memory> Batch<'a, M> {
-    fn site(&self, hop: usize, own_row: OwnRow) -> Site<'a, M> {
+    /// `None` if this hop is not sampled.
+    fn site(&self, hop: usize, layer: &Layer<M>) -> Option<Site<'a, M>> {
         let Draw { frontier, samples } = self.draw;
-        let (destinations, sources) = (frontier.rows(hop), frontier.rows(hop + 1));
-        Site {
+        Some(Site {
+            sample: samples.get(hop)?,
+            own_row: layer.body.plan().own_row()?,
             graph: self.graph,
-            destinations,
-            sources,
-            sample: &samples[hop],
-            own_row,
+            destinations: frontier.rows(hop),
+            sources: frontier.rows(hop + 1),
             clock: self.clock,
-        }
+        })
     }
 
-    /// The rows that a layer aggregates, given the layers before it.
-    fn source<'b>(&'b self, before: &'b [Layer<M>]) -> Source<'b, M> {
-        match before.last() {
-            Some(layer) => Source { matrix: layer.output(), by_node: false },
-            None => self.sources.features(self.inputs).expect("this first layer reads features"),
-        }
+    /// The rows that a layer is given, after the layers before it.
+    fn input<'b>(&'b self, before: &'b [Layer<M>]) -> Input<'b, M> {
+        before.last().map_or(self.features, |layer| Input::by_row(layer.body.output()))
     }
 }
 
-impl<B: Backend> Feeds<B> {
-    /// `companion` is `None` for the companion pass itself.
-    fn forward(
-        &mut self,
-        backend: &mut B,
-        batch: &Batch<B>,
-        weights: &Weights<B>,
-        layers: &mut [Layer<B>],
-        companion: Option<&[Layer<B>]>,
-    ) {
-        for index in 0..layers.len() {
-            let (hop, (before, after)) = (layers.len() - 1 - index, layers.split_at_mut(index));
-            let (rows, source) = (batch.draw.frontier.rows(hop), || batch.source(before));
-            let (output, mask) = after[0].input(Some(batch.clock));
-            match (self.estimators.get_mut(hop), batch.sources.preaggregated()) {
-                (Some(estimator), _) => {
-                    let role = companion.map_or(Role::Companion, |layers| {
-                        Role::Main((!layers.is_empty()).then(|| batch.source(&layers[..index])))
-                    });
-                    estimator.forward(
-                        backend,
-                        &batch.site(hop, self.own_row),
-                        &role,
-                        source(),
-                        (output, mask),
-                    );
-                }
-                (None, Some(aggregates)) => {
-                    let own = (self.own_row == OwnRow::Beside).then(source);
-                    copy_preaggregated(backend, rows, own, aggregates, (output, mask));
-                }
-                (None, None) => backend.aggregate(Aggregate {
-                    mask,
-                    ..Aggregate::exact(batch.graph, rows, source(), self.own_row, output)
-                }),
+/// `companion` is `None` for the companion pass itself.
+fn forward_pass<B: Backend>(
+    backend: &mut B,
+    batch: &Batch<B>,
+    weights: &Weights<B>,
+    estimators: &mut [Estimator<B>],
+    layers: &mut [Layer<B>],
+    companion: Option<&[Layer<B>]>,
+) {
+    let clock = Some(batch.clock);
+    for index in 0..layers.len() {
+        let hop = layers.len() - 1 - index;
+        let (before, after) = layers.split_at_mut(index);
+        let layer = &mut after[0];
+        let input = batch.input(before);
+        layer.load_weights(backend, weights);
+        let neighborhood = match batch.site(hop, layer).zip(estimators.get_mut(hop)) {
+            Some((site, estimator)) => {
+                layer.intake.forward(backend, site.sources, input, clock);
+                let role = companion.map_or(Role::Companion, |twins| {
+                    let twin = twins.get(index).filter(|_| !matches!(estimator, Estimator::Plain));
+                    Role::Main(
+                        twin.map(|twin| twin.intake.output(batch.input(&twins[..index])).dense()),
+                    )
+                });
+                Neighborhood::sampled(site, estimator, role)
             }
-            after[0].forward(backend, rows, weights, Some(batch.clock));
-        }
+            None => Neighborhood::exact(batch.graph, batch.draw.frontier.rows(hop), Neighbors::All),
+        };
+        layer.body.forward(backend, neighborhood, layer.intake.output(input), weights, clock);
     }
 }
 
@@ -146,37 +163,18 @@ impl<B: Backend> Network<B> {
         weights: &Weights<B>,
         companion_weights: &Weights<B>,
     ) {
-        self.feeds.forward(backend, batch, companion_weights, &mut self.companion, None);
-        self.feeds.forward(backend, batch, weights, &mut self.layers, Some(&self.companion));
+        let Network { estimators, layers, companion } = self;
+        forward_pass(backend, batch, companion_weights, estimators, companion, None);
+        forward_pass(backend, batch, weights, estimators, layers, Some(companion));
     }
 
     /// From the logits' gradient to every parameter's. The features need none.
-    pub fn backward(
-        &mut self,
-        backend: &mut B,
-        batch: &Batch<B>,
-        weights: &Weights<B>,
-        gradients: &mut B::Buffer<f32>,
-    ) {
+    pub fn backward(&mut self, backend: &mut B, batch: &Batch<B>, pass: &mut BackwardPass<B>) {
         for (hop, index) in (0..self.layers.len()).rev().enumerate() {
             let (before, after) = self.layers.split_at_mut(index);
-            after[0].backward(
-                backend,
-                batch.draw.frontier.rows(hop),
-                (weights, gradients),
-                batch.clock,
-                index > 0,
-            );
-            if let Some(previous) = before.last_mut() {
-                let (site, target) =
-                    (batch.site(hop, self.feeds.own_row), previous.output_mut().backward_target());
-                self.feeds.estimators[hop].backward(
-                    backend,
-                    &site,
-                    after[0].input_gradient(),
-                    target,
-                );
-            }
+            let block = batch.site(hop, &after[0]).zip(self.estimators.get(hop));
+            let previous = before.last_mut().map(|layer| layer.body.output_mut());
+            after[0].backward(backend, batch.draw.frontier.rows(hop), block, previous, pass);
         }
     }
 }

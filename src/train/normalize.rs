@@ -20,11 +20,19 @@ pub fn suited_to(features: &Features, train: &[u32]) -> Normalize {
     let (rows, mut sums) = (nodes.len() as f64, vec![(0.0, 0.0); features.width]);
     let (mut nonzero, mut largest) = (0.0, 0f64);
     for &node in nodes {
-        for ((sum, squares), value) in sums.iter_mut().zip(features.row(node)) {
+        let add = |(column, value): (u32, f32)| {
+            let (sum, squares) = &mut sums[column as usize];
             let value = f64::from(value);
-            (*sum, *squares) = (*sum + value, *squares + value * value);
+            *sum += value;
+            *squares += value * value;
             nonzero += f64::from(value != 0.0);
             largest = largest.max(value.abs());
+        };
+        match features.sparse().map(|sparse| sparse.row(node)) {
+            Some((columns, values)) => {
+                columns.iter().copied().zip(values.iter().copied()).for_each(add)
+            }
+            None => (0..).zip(features.row(node)).for_each(add),
         }
     }
     let is_sparse =

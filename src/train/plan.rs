@@ -7,8 +7,8 @@ use super::{FirstLayer, Task};
 use crate::backend::Part;
 use crate::config::{Config, EstimatorKind, SamplerKind};
 use crate::data::padded;
-use crate::machine::{DoesNotFit, Machine, Plan};
-use crate::model::working_bytes;
+use crate::machine::{DoesNotFit, FeatureNeeds, Machine, Plan};
+use crate::model::{loading_bytes, working_bytes};
 use crate::sampler::Rule;
 
 /// Under the fastest placement that fits, or else the nearest miss.
@@ -17,18 +17,30 @@ pub fn plan(task: &Task, machine: &Machine) -> Result<Plan> {
     let scored = task.split().parts().iter().map(|part| part.len()).sum();
     let row_bytes = padded(architecture.features) * machine.precision.bytes();
     // The other first layers read too many rows to collect, or each only once.
-    let cached_row_bytes = (task.first_layer == FirstLayer::Sampled).then_some(row_bytes);
-    Plan::choose(machine, cached_row_bytes, |planner, placement| {
+    let cached_row_bytes = (task.shape.first_layer == FirstLayer::Sampled
+        && !task.shape.model.layers[0].is_sparse())
+    .then_some(row_bytes);
+    let reads_dense = task.feature_readers().iter().any(|layer| !layer.is_sparse());
+    let stage = reads_dense && task.subject().is_too_sparse_to_copy();
+    Plan::choose(machine, FeatureNeeds { cached_row_bytes, stage }, |planner, placement| {
         let task = task.placed(task.config.clone(), placement)?;
         Buffers::new(planner, &task)?;
-        planner.add_working(working_bytes(&task.description, machine, task.subject(), scored));
+        let plans = [&task.inference, &task.shape.model];
+        planner.add_working(working_bytes(
+            &task.description,
+            &plans,
+            machine,
+            task.subject(),
+            scored,
+        ));
+        planner.add_working(task.shape.preaggregated_bounds.map_or(0, loading_bytes));
         // The current and the best weights, and three more copies while a model is written.
         planner.add_working(architecture.flat_len().saturating_mul(5 * 4));
         // What is made once on the host: FastGCN's scores, and the ranking for the cache.
         planner.add_working(16 * nodes * usize::from(task.config.sampler == SamplerKind::Fastgcn));
         planner.add_working(4 * nodes * usize::from(placement.cached_rows.is_some()));
         // A step's nodes, if the host stages their rows.
-        planner.add_working(4 * task.hops.last().map_or(0, |hop| hop.capacity.sources));
+        planner.add_working(4 * task.shape.hops.last().map_or(0, |hop| hop.capacity.sources));
         if machine.gpu().is_some() {
             planner.add_on_gpu(Part::Scratch, gpu_scratch_bytes(&task));
         }
@@ -58,7 +70,7 @@ pub(super) fn fitting_plan(task: &Task, machine: &Machine) -> Result<Plan> {
 /// steps, because a recording keeps the scratch that a later operation outgrows.
 fn gpu_scratch_bytes(task: &Task) -> usize {
     let graph_edges = task.training_graph().neighbors.len();
-    let sampling = task.hops.iter().map(|hop| {
+    let sampling = task.shape.hops.iter().map(|hop| {
         let (rows, sources, edges) = (hop.capacity.rows, hop.capacity.sources, hop.capacity.edges);
         let scanned = graph_edges.min(rows.saturating_mul(task.largest_degree));
         let segments = if let Rule::Layer { .. } = hop.rule { rows + scanned / 128 } else { 0 };
@@ -66,15 +78,14 @@ fn gpu_scratch_bytes(task: &Task) -> usize {
         // The branch that samples ahead has scratch of its own.
         2 * (48 * segments + 32 * rows + transposing)
     });
-    let products = task.architecture().steps().into_iter().map(|step| {
-        let rows = match (task.config.layers - 1 - step.layer).checked_sub(1) {
-            Some(hop) => task.hops[hop].capacity.sources,
-            None => task.largest_share(),
-        };
+    let layers = task.shape.model.layers.iter().zip(&task.shape.capacities);
+    let steps =
+        layers.flat_map(|(layer, capacity)| layer.steps.iter().map(|step| (step, capacity.rows)));
+    let products = steps.map(|(step, rows)| {
         let outputs = padded(step.outputs);
         let len = outputs * (padded(step.input_width()) + 1);
         let partials = len.saturating_mul(rows.div_ceil(256)).min(len.max(264 * 128 * 129));
-        let norm = step.affine.map_or(0, |_| 2 * outputs * rows.div_ceil(32).min(396));
+        let norm = step.norm.map_or(0, |_| 2 * outputs * rows.div_ceil(32).min(396));
         4 * (partials + norm) + 16 * rows
     });
     sampling.chain(products).fold(64 << 10, usize::saturating_add)

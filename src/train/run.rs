@@ -370,7 +370,7 @@ impl<'a> Run<'a> {
     fn reach(&self, lists: &[&[u32]]) -> Reach {
         Reach::new(
             &self.task.dataset.graph,
-            self.task.config.layers,
+            self.task.inference.inference_levels(),
             self.own_parts(lists).concat(),
         )
     }
@@ -383,17 +383,13 @@ impl<'a> Run<'a> {
         reach: Option<&Reach>,
         observer: &mut dyn Observer,
     ) -> Result<Vec<Scores>> {
-        let (task, class_weights) = (self.task, self.task.class_weights());
+        let task = self.task;
         let reach = match reach {
             Some(reach) => reach,
             None => &self.reach(lists),
         };
-        let mut scorer = Scorer::new(
-            &task.description,
-            &task.dataset.labels,
-            class_weights.as_deref(),
-            &self.own_parts(lists),
-        );
+        let mut scorer =
+            Scorer::new(&task.objective, task.description.metric, &self.own_parts(lists));
         let result = self.engine.infer(Query {
             weights,
             reach,

@@ -1,7 +1,6 @@
 //! How the ranks share each batch: rank r of n takes its nodes r, r + n, r + 2n and so on.
 
 use super::Task;
-use crate::data::Labels;
 use crate::sampler::Batches;
 
 impl Task {
@@ -26,19 +25,7 @@ impl Task {
 
     /// This rank's nodes of an epoch's order, and each step's [`crate::backend::Loss::total_weights`].
     pub fn share(&self, order: &[u32]) -> (Vec<u32>, Vec<f32>) {
-        let (class_weights, classes) = (self.class_weights(), self.dataset.class_names.len());
-        let weight =
-            |index: usize| class_weights.as_ref().map_or(1.0, |weights| f64::from(weights[index]));
-        let node_weight = |&node: &u32| match &self.dataset.labels {
-            Labels::Single(labels) => weight(labels[node as usize] as usize),
-            Labels::Multi(labels) => {
-                let entries = labels[node as usize * classes..][..classes].iter().enumerate();
-                entries
-                    .filter(|(_, label)| **label >= 0)
-                    .map(|(class, &label)| weight(2 * class + label as usize))
-                    .sum()
-            }
-        };
+        let node_weight = |&node: &u32| self.objective.node_weight(node);
         let (mut nodes, mut totals) = (Vec::with_capacity(self.own_batches().nodes), Vec::new());
         for batch in order.chunks(self.batch_size) {
             if self.world.rank < batch.len() {

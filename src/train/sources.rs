@@ -2,20 +2,25 @@
 
 use anyhow::Result;
 
-use super::{FirstLayer, Task};
+use super::Task;
 use crate::backend::*;
-use crate::model::{Chunk, Inputs, ScaledFeatures, Table, fill_with, staging};
+use crate::model::{
+    Chunk, Input, Inputs, LayerPlan, Mixing, ScaledFeatures, SparseTable, Table, fill_with, staging,
+};
 use crate::sampler::Draw;
 
 pub struct Sources<M: Memory> {
+    first_layer: LayerPlan,
     /// The features of the frontier's last level, unless operations read them by node.
     feature_rows: Option<Matrix<M>>,
     /// With it the device gathers `feature_rows`. Without it the host stages them.
     cache: Option<Cache<M>>,
     preaggregated: Option<Preaggregated<M>>,
+    /// All that a sparse first layer's first step reads, if it is preaggregated.
+    sparse_aggregates: Option<SparseTable<M>>,
 }
 
-/// The first layer's aggregate, without GraphSAGE's own half.
+/// The first layer's aggregate, without the own row that may stand beside it.
 struct Preaggregated<M: Memory> {
     table: Table<M>,
     /// Those of the frontier's last level, if the table must be staged.
@@ -27,13 +32,16 @@ struct Preaggregated<M: Memory> {
 impl<M: Memory> Sources<M> {
     /// The frontier's last level has at most `rows` rows.
     pub fn new(memory: &mut M, task: &Task, rows: usize) -> Result<Self> {
-        let (placement, nodes) = (task.placement, task.dataset.graph.nodes());
-        let (width, staged) = (task.architecture().features, placement.features == Home::Staged);
-        let is_preaggregated = task.first_layer == FirstLayer::Preaggregated;
-        let reads_features = !is_preaggregated || task.architecture().own_row() == OwnRow::Beside;
+        let placement = task.placement;
+        let nodes = task.dataset.graph.nodes();
+        let layer = &task.shape.model.layers[0];
+        let width = layer.source_width();
+        let staged = placement.features == Home::Staged && !layer.is_sparse();
+        let is_preaggregated = layer.is_preaggregated && !layer.is_sparse();
+        let reads_features = !is_preaggregated || layer.mixing.has_two_parts();
 
         memory.account_to(Part::Data);
-        let cache = placement.cached_rows.map(|cached| {
+        let cache = placement.cached_rows.filter(|_| !layer.is_sparse()).map(|cached| {
             let rows = Matrix::new(memory, cached.min(nodes), width)?;
             anyhow::Ok(Cache { slot_of: memory.allocate(nodes)?, rows })
         });
@@ -52,10 +60,22 @@ impl<M: Memory> Sources<M> {
             let output = Matrix::new(memory, chunk.rows().capacity, width)?;
             anyhow::Ok(Preaggregated { table, rows, workspace: Some((chunk, output)) })
         });
+        let preaggregated = preaggregated.transpose()?;
+        let sparse_aggregates = task.shape.preaggregated_bounds.map(|bounds| {
+            SparseTable::new(
+                memory,
+                placement.preaggregated,
+                nodes,
+                layer.steps[0].input_width(),
+                bounds,
+            )
+        });
         Ok(Sources {
+            first_layer: layer.clone(),
+            sparse_aggregates: sparse_aggregates.transpose()?,
             feature_rows,
             cache: cache.transpose()?,
-            preaggregated: preaggregated.transpose()?,
+            preaggregated,
         })
     }
 
@@ -65,9 +85,21 @@ impl<M: Memory> Sources<M> {
             || self.preaggregated.as_ref().is_some_and(|it| it.rows.is_some())
     }
 
-    /// `None` if a step has no use for them.
-    pub fn features<'a>(&'a self, inputs: &'a Inputs<M>) -> Option<Source<'a, M>> {
-        source(&self.feature_rows, &inputs.features)
+    /// What the first layer reads.
+    pub fn input<'a>(&'a self, inputs: &'a Inputs<M>) -> Input<'a, M> {
+        if let Some(table) = &self.sparse_aggregates {
+            return Input::Sparse(&table.matrix);
+        }
+        let features =
+            self.feature_rows.as_ref().map(Input::by_row).or(inputs.by_node(&self.first_layer));
+        match self.preaggregated() {
+            Some(aggregates) => {
+                let own =
+                    features.filter(|_| self.first_layer.mixing.has_two_parts()).map(Input::dense);
+                Input::Aggregates { own, aggregates }
+            }
+            None => features.expect("the features are staged or addressable"),
+        }
     }
 
     pub fn preaggregated(&self) -> Option<Source<'_, M>> {
@@ -111,17 +143,26 @@ impl<B: Backend> Sources<B> {
         if let Some(cache) = &mut self.cache {
             fill_cache(backend, task, cache)?;
         }
+        let Mixing::Fixed(own_row) = self.first_layer.mixing else { return Ok(()) };
+        if let Some(table) = &mut self.sparse_aggregates {
+            let scaled = ScaledFeatures::of(task.subject());
+            table.preaggregate(
+                backend,
+                &scaled,
+                (task.training_graph(), task.config.model),
+                own_row,
+            )?;
+        }
         let Some(Preaggregated { table, workspace, .. }) = &mut self.preaggregated else {
             return Ok(());
         };
         let (mut chunk, mut output) = workspace.take().expect("a step is loaded once");
-        let own_row = match task.architecture().own_row() {
-            OwnRow::Beside => OwnRow::Omitted,
-            other => other,
-        };
+        let own_row = if own_row.is_added() { OwnRow::Added } else { OwnRow::Omitted };
         let mut nodes = (0..graph.nodes as u32).peekable();
-        while chunk.advance(backend, &mut nodes, features)? {
-            chunk.aggregate(backend, (graph, features), own_row, &mut output);
+        while chunk.advance(backend, &mut nodes, Some(features))? {
+            let (neighbors, source) = chunk.edges(features);
+            let exact = Aggregate::exact(graph, chunk.rows(), source, own_row, &mut output);
+            backend.aggregate(Aggregate { neighbors, ..exact });
             chunk.store(backend, &output, table)?;
         }
         backend.synchronize()

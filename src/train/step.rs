@@ -7,9 +7,9 @@ use super::checkpoint::State;
 use super::network::{Batch, Network};
 use super::sources::Sources;
 use crate::backend::*;
+use crate::cluster::World;
 use crate::config::{EstimatorKind, SamplerKind};
-use crate::data::Labels;
-use crate::model::{Inputs, propagation, propagation_scales};
+use crate::model::{BackwardPass, Inputs, Mixing, propagation, propagation_scales};
 use crate::sampler::{Draw, Sampler, fixed_scores};
 
 /// A step's place in the pipeline. Each step samples the next one's blocks beside its own
@@ -23,6 +23,9 @@ pub struct Turn {
 
 impl Turn {
     pub const ALONE: Turn = Turn { draw: 0, samples_own: true, samples_next: false };
+
+    /// For blocks that were built before.
+    pub const REUSING: Turn = Turn { draw: 0, samples_own: false, samples_next: false };
 
     pub fn next(self, samples_next: bool) -> Turn {
         let draw = if self.samples_next { 1 - self.draw } else { 0 };
@@ -64,20 +67,18 @@ impl<M: Memory> Step<M> {
             .as_ref()
             .map(|graph| propagation(memory, task.subject(), graph, config.model))
             .transpose()?;
-        let targets = match &task.dataset.labels {
-            Labels::Single(labels) => Targets::Single(memory.share(labels)?),
-            Labels::Multi(labels) => Targets::Multi(memory.share(labels)?),
-        };
+        let targets = task.objective.targets(memory)?;
+
         memory.account_to(Part::Blocks);
         let (nodes, fixed) = (task.dataset.graph.nodes(), config.sampler == SamplerKind::Fastgcn);
         let sampler =
-            Sampler::new(memory, nodes, task.own_batches(), &task.hops, fixed, config.seed)?;
+            Sampler::new(memory, nodes, task.own_batches(), &task.shape.hops, fixed, config.seed)?;
         let draws = (0..task.steps_per_epoch.min(2))
-            .map(|_| Draw::new(memory, nodes, task.largest_share(), &task.hops));
+            .map(|_| Draw::new(memory, nodes, task.largest_share(), &task.shape.hops));
         let draws = draws.collect::<Result<Vec<_>>>()?;
         let capacities = &draws[0].frontier.capacities;
-        let sources = Sources::new(memory, task, capacities[task.hops.len()])?;
-        let network = Network::new(memory, task, capacities)?;
+        let sources = Sources::new(memory, task, capacities[task.shape.hops.len()])?;
+        let network = Network::new(memory, task)?;
         memory.account_to(Part::Parameters);
         Ok(Step {
             learning_rate: config.lr as f32,
@@ -87,8 +88,10 @@ impl<M: Memory> Step<M> {
             subgraph,
             targets,
             class_weights: task
-                .class_weights()
-                .map(|weights| memory.upload(&weights))
+                .objective
+                .class_weights
+                .as_ref()
+                .map(|weights| memory.upload(weights))
                 .transpose()?,
             total_weights: (task.world.size > 1)
                 .then(|| memory.allocate(task.steps_per_epoch as usize))
@@ -109,7 +112,23 @@ impl<M: Memory> Step<M> {
 
     pub fn set_weights(&mut self, memory: &mut M, values: &[f32]) -> Result<()> {
         let mut all = std::iter::once(&mut self.weights).chain(&mut self.previous_weights);
-        all.try_for_each(|weights| weights.write(memory, values))
+        all.try_for_each(|weights| weights.write(memory, values))?;
+        let mut figures = self.network.running_figures();
+        figures.try_for_each(|figures| memory.write(figures.buffer, 0, &values[figures.stored]))
+    }
+
+    /// The flat vector. Its running figures are the mean of the ranks', so every rank must call this.
+    pub fn read_weights(&mut self, memory: &mut M, world: World) -> Result<Vec<f32>> {
+        let mut flat = memory.read(&self.weights.master, self.weights.len)?;
+        for figures in self.network.running_figures() {
+            let mut values = memory.read(figures.buffer, figures.stored.len())?;
+            world.sum(&mut values);
+            flat[figures.stored]
+                .iter_mut()
+                .zip(values)
+                .for_each(|(mean, sum)| *mean = sum / world.size as f32);
+        }
+        Ok(flat)
     }
 
     /// All that the next step depends on, but for the clock and the order of the nodes.
@@ -125,9 +144,7 @@ impl<M: Memory> Step<M> {
         let losses = AnyBuffer::F32(&mut self.losses);
         let mut own =
             vec![Named::vector("losses".to_owned(), self.steps_per_epoch as usize, losses)];
-        for (hop, estimator) in self.network.feeds.estimators.iter_mut().enumerate() {
-            own.extend(estimator.state(&format!("hops.{hop}"), graph_nodes));
-        }
+        own.extend(self.network.state(graph_nodes));
         State { common, own }
     }
 
@@ -145,12 +162,14 @@ impl<M: Memory> Step<M> {
 impl<B: Backend> Step<B> {
     /// The work that is done once, before the first step.
     pub fn load(&mut self, backend: &mut B, task: &Task, inputs: &Inputs<B>) -> Result<()> {
-        if self.sampler.uses_fixed_scores() {
+        if let Mixing::Fixed(own_row) = task.shape.model.layers[0].mixing
+            && self.sampler.uses_fixed_scores()
+        {
             let scales = propagation_scales(task.training_graph(), task.config.model);
-            let scores =
-                fixed_scores(task.training_graph(), &scales, task.architecture().own_row());
+            let scores = fixed_scores(task.training_graph(), &scales, own_row);
             backend.write(&mut self.sampler.scores.of_node, 0, &scores)?;
         }
+        self.network.load(backend, task)?;
         let graph = self.subgraph.as_ref().unwrap_or(&inputs.graph);
         self.sources.load(backend, task, graph, &inputs.features)
     }
@@ -185,7 +204,7 @@ impl<B: Backend> Step<B> {
         self.sources.gather(backend, inputs, draw);
         let sources = &self.sources;
         let mut compute = |backend: &mut B| {
-            let batch = Batch { graph, sources, inputs, draw, clock };
+            let batch = Batch { graph, features: sources.input(inputs), draw, clock };
             self.network.forward(
                 backend,
                 &batch,
@@ -204,7 +223,9 @@ impl<B: Backend> Step<B> {
                 steps_per_epoch: self.steps_per_epoch,
                 gradient,
             });
-            self.network.backward(backend, &batch, &self.weights, &mut self.gradients);
+            let pass =
+                &mut BackwardPass { weights: &self.weights, gradients: &mut self.gradients, clock };
+            self.network.backward(backend, &batch, pass);
         };
         let Some(next) = next.filter(|_| turn.samples_next) else { return compute(backend) };
         let sample_next = |backend: &mut B| {

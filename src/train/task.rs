@@ -3,25 +3,19 @@
 use anyhow::{Result, ensure};
 use rand::seq::SliceRandom;
 
-use super::Checkpoint;
 use super::normalize::{initial_scaling, suited_to};
-use crate::backend::{Beta, Home};
+use super::{Checkpoint, StepShape};
+use crate::backend::Beta;
 use crate::cluster::World;
-use crate::config::{BetaSchedule, ClassWeights, Config, EstimatorKind, SamplerKind};
-use crate::data::{Dataset, Graph, Labels, Split};
+use crate::config::{BetaSchedule, ClassWeights, Config};
+use crate::data::{Dataset, Graph, Split};
 use crate::machine::Placement;
-use crate::model::{Architecture, Description, Scaling, Subject, TrainingNodes};
+use crate::model::{
+    Architecture, DenseAggregates, Description, LayerPlan, ModelPlan, Objective, Scaling, Subject,
+    TrainingNodes, inference_plan,
+};
 use crate::random::{Key, Purpose};
-use crate::sampler::{Degrees, HopCapacity, HopPlan, MOST_SCORED_ROWS, Rule};
-
-/// Where the first layer's aggregate comes from.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum FirstLayer {
-    Sampled,
-    /// Summed over every edge in each step.
-    Exact,
-    Preaggregated,
-}
+use crate::sampler::{Degrees, HopPlan, Rule};
 
 #[derive(Clone)]
 pub struct Task {
@@ -31,9 +25,9 @@ pub struct Task {
     /// The training nodes' subgraph, under `--inductive`.
     pub subgraph: Option<Graph>,
     /// The training graph's.
-    degrees: Degrees,
+    pub(super) degrees: Degrees,
     /// Those of the training nodes alone, which are all that a batch can hold.
-    batch_degrees: Degrees,
+    pub(super) batch_degrees: Degrees,
     /// The whole graph's.
     pub largest_degree: usize,
     pub world: World,
@@ -42,10 +36,10 @@ pub struct Task {
     pub batch_size: usize,
     pub steps_per_epoch: u32,
     pub total_steps: u32,
-    pub first_layer: FirstLayer,
-    /// From the batch outward: hop h feeds layer `layers − 1 − h`. An exact first layer has a hop
-    /// only if its features are staged.
-    pub hops: Vec<HopPlan>,
+    pub objective: Objective,
+    pub shape: StepShape,
+    /// How evaluation runs the model.
+    pub inference: ModelPlan,
 }
 
 impl Task {
@@ -105,6 +99,11 @@ impl Task {
 
         let subgraph = config.inductive.then(|| subgraph(&dataset.graph, train));
         let training_graph = subgraph.as_ref().unwrap_or(&dataset.graph);
+        let mut objective = Objective::new(dataset.labels.clone(), dataset.class_names.len());
+        if config.class_weights == ClassWeights::Balanced {
+            objective.balance(train);
+        }
+        let plain = description.architecture.plan();
         let task = Task {
             dataset: dataset.clone(),
             config: Config {
@@ -125,60 +124,34 @@ impl Task {
             batch_size,
             steps_per_epoch,
             total_steps: total_steps as u32,
-            first_layer: FirstLayer::Sampled,
-            hops: Vec::new(),
+            objective,
+            shape: StepShape::bare(plain.clone()),
+            inference: plain,
         };
         task.placed(task.config.clone(), task.placement)
     }
 
     /// The same task under this placement. `config` may differ in its estimator and preaggregation.
     pub fn placed(&self, config: Config, placement: Placement) -> Result<Self> {
-        let is_exact = config.estimator.is_control_variate()
-            || (config.sampler, config.estimator) == (SamplerKind::Full, EstimatorKind::Plain);
-        let first_layer = match (config.preaggregate, is_exact) {
-            (true, _) => FirstLayer::Preaggregated,
-            (false, true) => FirstLayer::Exact,
-            (false, false) => FirstLayer::Sampled,
-        };
-        let mut task = Task { config, placement, first_layer, ..self.clone() };
-        task.hops = task.plan_hops()?;
+        let mut task = Task { config, placement, ..self.clone() };
+        task.shape = StepShape::of(&task)?;
+        let first = &task.shape.model.layers[0];
+        let has_aggregates = first.is_preaggregated && !first.is_sparse() && !task.config.inductive;
+        let wanted =
+            if has_aggregates { DenseAggregates::InFirstLayer } else { DenseAggregates::Nowhere };
+        task.inference = inference_plan(task.architecture(), task.subject(), wanted);
         Ok(task)
     }
 
-    fn plan_hops(&self) -> Result<Vec<HopPlan>> {
-        let (config, degrees) = (&self.config, &self.degrees);
-        let nodes =
-            if config.inductive { self.split().train.len() } else { self.dataset.graph.nodes() };
-        let mut rows = self.largest_share();
-        let mut ring_rows = rows;
-        let mut hops = Vec::new();
-        // Rows that are staged or gathered are those of the frontier, which must then list them.
-        let staged = self.placement.features == Home::Staged;
-        let collected = staged || self.placement.cached_rows.is_some();
-        let is_exact = self.first_layer == FirstLayer::Exact;
-        let first_has_hop = self.first_layer == FirstLayer::Sampled || (is_exact && staged);
-        for hop in 0..config.layers - usize::from(!first_has_hop) {
-            let is_first = hop + 1 == config.layers;
-            let sampler = if is_first && is_exact { SamplerKind::Full } else { config.sampler };
-            let rule = match sampler {
-                SamplerKind::Full => Rule::Neighbor { fanout: u32::MAX },
-                SamplerKind::Neighbor => Rule::Neighbor { fanout: config.fanout.at(hop) },
-                SamplerKind::Ladies | SamplerKind::Fastgcn => {
-                    Rule::Layer { size: config.layer_size }
-                }
-            };
-            ensure!(
-                sampler != SamplerKind::Ladies || rows <= MOST_SCORED_ROWS,
-                "a layer could have {rows} nodes, and ladies takes at most {MOST_SCORED_ROWS}; lower --batch-size or --layer-size"
-            );
-            let row_degrees = if hop == 0 { &self.batch_degrees } else { degrees };
-            let capacity = HopCapacity::new(row_degrees, nodes, rows, rule);
-            let by_node = is_first && !collected && matches!(rule, Rule::Neighbor { .. });
-            hops.push(HopPlan { rule, capacity, ring_rows, by_node, transposed: !is_first });
-            rows = capacity.sources;
-            ring_rows = HopCapacity::new(degrees, nodes, ring_rows, rule).sources;
-        }
-        Ok(hops)
+    /// The first layer of training, and that of evaluation.
+    pub fn feature_readers(&self) -> [&LayerPlan; 2] {
+        [&self.shape.model.layers[0], &self.inference.layers[0]]
+    }
+
+    /// Whether every step has the same batch and the same blocks, which are then built once.
+    pub fn has_fixed_blocks(&self) -> bool {
+        let keeps_all = |hop: &HopPlan| matches!(hop.rule, Rule::Neighbor { fanout: u32::MAX });
+        self.steps_per_epoch == 1 && self.shape.hops.iter().all(keeps_all)
     }
 
     pub fn architecture(&self) -> &Architecture {
@@ -202,14 +175,10 @@ impl Task {
     /// The training nodes in the order of this epoch, counted from 0.
     pub fn order(&self, epoch: u32) -> Vec<u32> {
         let mut order = self.split().train.to_vec();
-        order.shuffle(&mut Key::new(self.config.seed, Purpose::Shuffle, 0).at(epoch).stream());
+        if !self.has_fixed_blocks() {
+            order.shuffle(&mut Key::new(self.config.seed, Purpose::Shuffle, 0).at(epoch).stream());
+        }
         order
-    }
-
-    /// The key and rate of the dropout before this dense step, counted through the whole model.
-    pub fn dropout(&self, step: usize) -> Option<(Key, f32)> {
-        let rate = if step == 0 { self.config.first_dropout() } else { self.config.dropout } as f32;
-        (rate > 0.0).then(|| (Key::new(self.config.seed, Purpose::Dropout, step), rate))
     }
 
     pub fn beta(&self) -> Beta {
@@ -221,38 +190,6 @@ impl Task {
             }
         };
         Beta { initial: self.config.beta as f32, halve_at: [2, 4].map(after_fifths) }
-    }
-
-    /// As [`crate::backend::Loss::class_weights`]. Each class, or each outcome of a multi-label
-    /// column, gets the same total weight over the training nodes.
-    pub fn class_weights(&self) -> Option<Vec<f32>> {
-        if self.config.class_weights == ClassWeights::None {
-            return None;
-        }
-        let (classes, train) =
-            (self.dataset.class_names.len(), self.split().train.iter().map(|&node| node as usize));
-        let (mut counts, group) =
-            (vec![0u32; classes], if self.description.multi_label { 2 } else { classes });
-        match &self.dataset.labels {
-            Labels::Single(labels) => train.for_each(|node| counts[labels[node] as usize] += 1),
-            Labels::Multi(labels) => {
-                counts.resize(2 * classes, 0);
-                let entries =
-                    train.flat_map(|node| labels[node * classes..][..classes].iter().enumerate());
-                entries
-                    .filter(|(_, label)| **label >= 0)
-                    .for_each(|(class, &label)| counts[2 * class + label as usize] += 1);
-            }
-        }
-        let balance = |counts: &[u32]| {
-            let (total, present) =
-                (counts.iter().sum::<u32>(), counts.iter().filter(|&&count| count > 0).count());
-            let weight = |&count: &u32| {
-                if count == 0 { 1.0 } else { total as f32 / (present as f32 * count as f32) }
-            };
-            counts.iter().map(weight).collect::<Vec<_>>()
-        };
-        Some(counts.chunks(group).flat_map(balance).collect())
     }
 }
 

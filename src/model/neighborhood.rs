@@ -1,0 +1,89 @@
+//! What a layer works on: the rows that it is given, and the edges between them and its own.
+
+use crate::backend::*;
+use crate::estimator::{Estimator, Role, Site};
+
+/// The rows that a layer reads. Only a first layer gets any but dense ones.
+pub enum Input<'a, M: Memory> {
+    Dense(Source<'a, M>),
+    /// With a row for every node.
+    Sparse(&'a SparseMatrix<M>),
+    /// The exact aggregates, and the nodes' own rows if those stand beside them.
+    Aggregates {
+        own: Option<Source<'a, M>>,
+        aggregates: Source<'a, M>,
+    },
+}
+
+copy_for_any_memory!(Input);
+
+impl<'a, M: Memory> Input<'a, M> {
+    pub fn by_row(matrix: &'a Matrix<M>) -> Self {
+        Input::Dense(Source { matrix, by_node: false })
+    }
+
+    pub fn dense(self) -> Source<'a, M> {
+        let Input::Dense(source) = self else {
+            unreachable!("the plan gives this layer dense rows")
+        };
+        source
+    }
+
+    pub fn sparse(self) -> &'a SparseMatrix<M> {
+        let Input::Sparse(table) = self else {
+            unreachable!("the plan gives this layer sparse rows")
+        };
+        table
+    }
+}
+
+/// A layer's rows with their edges: a sampled block and its estimator, or a part of the whole graph.
+pub struct Neighborhood<'a, M: Memory> {
+    pub graph: &'a Propagation<M>,
+    pub rows: Rows<'a, M>,
+    pub neighbors: Neighbors<'a, M>,
+    estimation: Option<(&'a mut Estimator<M>, Site<'a, M>, Role<'a, M>)>,
+}
+
+impl<'a, M: Memory> Neighborhood<'a, M> {
+    /// Where `neighbors` are all the edges of the rows.
+    pub fn exact(
+        graph: &'a Propagation<M>,
+        rows: Rows<'a, M>,
+        neighbors: Neighbors<'a, M>,
+    ) -> Self {
+        Neighborhood { graph, rows, neighbors, estimation: None }
+    }
+
+    pub fn sampled(site: Site<'a, M>, estimator: &'a mut Estimator<M>, role: Role<'a, M>) -> Self {
+        Neighborhood {
+            graph: site.graph,
+            rows: site.destinations,
+            neighbors: site.neighbors(),
+            estimation: Some((estimator, site, role)),
+        }
+    }
+}
+
+impl<B: Backend> Neighborhood<'_, B> {
+    /// The exact aggregate of dense rows, or the estimator's.
+    pub fn aggregate(
+        self,
+        backend: &mut B,
+        source: Source<B>,
+        own_row: OwnRow,
+        mask: Option<Mask<B>>,
+        output: &mut Matrix<B>,
+    ) {
+        let Neighborhood { graph, rows, neighbors, estimation } = self;
+        match estimation {
+            Some((estimator, site, role)) => {
+                estimator.forward(backend, &site, &role, source, (output, mask))
+            }
+            None => {
+                let exact = Aggregate::exact(graph, rows, source, own_row, output);
+                backend.aggregate(Aggregate { neighbors, mask, ..exact });
+            }
+        }
+    }
+}

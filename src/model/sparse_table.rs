@@ -1,0 +1,161 @@
+//! Sparse features on a device, and their exact aggregates.
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::inputs::scale_rules;
+use super::scaling::LOAD_VALUES;
+use super::{ScaledFeatures, Scaling, Subject};
+use crate::backend::{Home, Memory, OwnRow, SparseBounds, SparseMatrix};
+use crate::config::ModelKind;
+use crate::data::{Graph, SparseFeatures, padded};
+
+/// A column and its value.
+pub type Entry = (u32, f32);
+
+impl SparseBounds {
+    pub fn of(row_lens: impl Iterator<Item = usize>) -> Self {
+        row_lens.fold(SparseBounds { entries: 0, longest_row: 0 }, |bounds, len| SparseBounds {
+            entries: bounds.entries + len,
+            longest_row: bounds.longest_row.max(len),
+        })
+    }
+
+    /// For any `rows` distinct rows of these.
+    pub fn of_some(self, rows: usize) -> Self {
+        SparseBounds { entries: self.entries.min(rows.saturating_mul(self.longest_row)), ..self }
+    }
+}
+
+impl<'a> Subject<'a> {
+    /// The features, if they are sparse and stay so when they are scaled.
+    pub fn sparse_features(&self) -> Option<&'a SparseFeatures> {
+        let stays_sparse = !matches!(self.scaling, Scaling::Standardize { .. });
+        self.dataset.features.sparse().filter(|_| stays_sparse)
+    }
+
+    /// Of the rows of all its nodes, if they are sparse.
+    pub fn sparse_bounds(&self) -> Option<SparseBounds> {
+        let features = self.sparse_features()?;
+        let stored = |node: u32| self.excerpt.map_or(node, |excerpt| excerpt.nodes[node as usize]);
+        let nodes = 0..self.graph().nodes() as u32;
+        Some(SparseBounds::of(nodes.map(|node| features.row(stored(node)).0.len())))
+    }
+}
+
+/// For each node: the values of its own row that stand beside its aggregate, and those that are
+/// summed into it.
+pub fn term_counts(
+    graph: &Graph,
+    features: &SparseFeatures,
+    own_row: OwnRow,
+) -> impl Iterator<Item = [usize; 2]> {
+    let len = |node: u32| features.row(node).0.len();
+    (0..graph.nodes() as u32).map(move |node| {
+        let of_neighbors: usize =
+            graph.neighbors_of(node).iter().map(|&neighbor| len(neighbor)).sum();
+        let own = |is_there: bool| if is_there { len(node) } else { 0 };
+        [own(own_row.is_beside()), of_neighbors + own(own_row.is_added())]
+    })
+}
+
+/// A bound on the host memory that filling a table takes.
+pub fn loading_bytes(bounds: SparseBounds) -> usize {
+    24 * bounds.entries.min(4 * LOAD_VALUES + bounds.longest_row)
+}
+
+/// A sparse matrix with a row for every node, which the host fills.
+pub struct SparseTable<M: Memory> {
+    pub matrix: SparseMatrix<M>,
+    nodes: usize,
+}
+
+impl<M: Memory> SparseTable<M> {
+    pub fn new(
+        memory: &mut M,
+        home: Home,
+        nodes: usize,
+        width: usize,
+        bounds: SparseBounds,
+    ) -> Result<Self> {
+        let matrix = SparseMatrix::new(memory, home, nodes, padded(width), bounds)?;
+        Ok(SparseTable { matrix, nodes })
+    }
+
+    /// `append` adds a node's entries to a list.
+    pub fn fill(
+        &mut self,
+        memory: &mut M,
+        append: impl Fn(u32, &mut Vec<Entry>) + Sync,
+    ) -> Result<()> {
+        let bounds = self.matrix.bounds;
+        // Rows of any length fit in a few times the values that are loaded at once.
+        let step = if bounds.entries <= 4 * LOAD_VALUES {
+            self.nodes.min(LOAD_VALUES / 4)
+        } else {
+            (4 * LOAD_VALUES).div_ceil(bounds.longest_row).min(LOAD_VALUES / 4)
+        };
+        let tasks = rayon::current_num_threads();
+        let mut filled = 0;
+        memory.write(&mut self.matrix.offsets, 0, &[0])?;
+        for first in (0..self.nodes).step_by(step) {
+            let nodes = Vec::from_iter(first as u32..self.nodes.min(first + step) as u32);
+            let make = |nodes: &[u32]| {
+                let mut entries = Vec::new();
+                let mut ends = Vec::new();
+                for &node in nodes {
+                    append(node, &mut entries);
+                    ends.push(entries.len());
+                }
+                (entries, ends)
+            };
+            let parts: Vec<_> = nodes.par_chunks(nodes.len().div_ceil(tasks)).map(make).collect();
+            let mut done = first;
+            for (entries, ends) in parts {
+                let (columns, values): (Vec<u32>, Vec<f32>) = entries.into_iter().unzip();
+                let offsets = Vec::from_iter(ends.iter().map(|end| (filled + end) as u64));
+                memory.write(&mut self.matrix.offsets, done + 1, &offsets)?;
+                memory.write(&mut self.matrix.columns, filled, &columns)?;
+                memory.write(&mut self.matrix.values, filled, &values)?;
+                filled += values.len();
+                done += ends.len();
+            }
+        }
+        Ok(())
+    }
+
+    /// Fills the table with what a first layer's first step reads: each node's exact aggregate,
+    /// after its own row if that stands beside.
+    pub fn preaggregate(
+        &mut self,
+        memory: &mut M,
+        features: &ScaledFeatures,
+        (graph, model): (&Graph, ModelKind),
+        own_row: OwnRow,
+    ) -> Result<()> {
+        let [row_rule, column_rule] = scale_rules(model);
+        let degree = |node: u32| graph.neighbors_of(node).len();
+        let first_column = if own_row.is_beside() { padded(features.width()) as u32 } else { 0 };
+        self.fill(memory, |node, entries| {
+            if own_row.is_beside() {
+                features.append_sparse(node, entries);
+            }
+            let mut terms = Vec::new();
+            for &source in
+                graph.neighbors_of(node).iter().chain(own_row.is_added().then_some(&node))
+            {
+                let start = terms.len();
+                features.append_sparse(source, &mut terms);
+                let scale = column_rule(degree(source));
+                terms[start..].iter_mut().for_each(|(_, value)| *value *= scale);
+            }
+            // A stable sort keeps each column's terms in the order of the edges.
+            terms.sort_by_key(|&(column, _)| column);
+            let row_scale = f64::from(row_rule(degree(node)));
+            entries.extend(terms.chunk_by(|a, b| a.0 == b.0).map(|same| {
+                let sum: f64 = same.iter().map(|&(_, value)| f64::from(value)).sum();
+                (first_column + same[0].0, (row_scale * sum) as f32)
+            }));
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! The registry of named tensors: how files name and shape each part of the flat vector.
+
+use rand::RngExt;
+
+use super::{DenseStep, StepNorm};
+use crate::data::padded;
+use crate::random::{Key, Purpose};
+
+/// A parameter or an untrained figure as files hold it: unpadded, in PyTorch's layout.
+pub struct Tensor {
+    pub name: String,
+    pub shape: Vec<usize>,
+    /// Whether Adam updates it. A norm's running figures are only kept.
+    pub is_trained: bool,
+    /// Each row of the tensor is runs of this many values, each padded in the flat vector.
+    pub run: usize,
+    start: usize,
+    /// The distance in the flat vector from one row to the next.
+    row_step: usize,
+    initial: Initial,
+}
+
+#[derive(Clone, Copy)]
+enum Initial {
+    Constant(f32),
+    /// Each weight of a dense step has a stream of draws with a number of its own.
+    Glorot {
+        stream: usize,
+    },
+}
+
+impl Tensor {
+    /// Where each run starts in the flat vector.
+    fn run_starts(&self) -> impl Iterator<Item = usize> + use<> {
+        let Tensor { start, row_step, run, .. } = *self;
+        let runs_a_row = self.shape[self.shape.len() - 1] / run;
+        let runs = self.shape.iter().product::<usize>() / run;
+        (0..runs).map(move |index| {
+            start + index / runs_a_row * row_step + index % runs_a_row * padded(run)
+        })
+    }
+
+    /// Where each of its values lies in the flat vector.
+    pub fn positions(&self) -> impl Iterator<Item = usize> + use<> {
+        let run = self.run;
+        self.run_starts().flat_map(move |start| start..start + run)
+    }
+
+    pub fn extract(&self, flat: &[f32]) -> Vec<f32> {
+        let mut values = Vec::with_capacity(self.shape.iter().product());
+        self.run_starts().for_each(|start| values.extend_from_slice(&flat[start..][..self.run]));
+        values
+    }
+
+    pub fn insert(&self, flat: &mut [f32], values: impl IntoIterator<Item = f32>) {
+        self.positions().zip(values).for_each(|(position, value)| flat[position] = value);
+    }
+
+    /// For a tensor of the dense step with this number.
+    pub(super) fn initialize(&self, flat: &mut [f32], seed: u64, step: usize) {
+        /// No model has this many dense steps.
+        const STREAM_DISTANCE: usize = 1 << 20;
+        match self.initial {
+            Initial::Constant(value) => self.insert(flat, std::iter::repeat(value)),
+            Initial::Glorot { stream } => {
+                let bound = (6.0 / self.shape.iter().sum::<usize>() as f32).sqrt();
+                let key = Key::new(seed, Purpose::Weights, step + stream * STREAM_DISTANCE);
+                let draws = key.stream().random_iter::<f32>();
+                self.insert(flat, draws.map(|unit| bound * (2.0 * unit - 1.0)));
+            }
+        }
+    }
+}
+
+impl DenseStep {
+    pub(super) fn tensors(&self) -> Vec<Tensor> {
+        let part_stride = padded(self.part_width);
+        let matrix = |prefix: &str, first_part: usize, parts: usize, stream| Tensor {
+            name: format!("{prefix}.weight"),
+            shape: vec![self.outputs, parts * self.part_width],
+            is_trained: true,
+            run: self.part_width,
+            start: self.linear.weight + first_part * part_stride,
+            row_step: self.parts * part_stride,
+            initial: Initial::Glorot { stream },
+        };
+        let vector = |suffix: &str, start, value| Tensor {
+            name: format!("{}.{suffix}", self.name),
+            shape: vec![self.outputs],
+            is_trained: true,
+            run: self.outputs,
+            start,
+            row_step: 0,
+            initial: Initial::Constant(value),
+        };
+        let mut tensors = match &self.residual_name {
+            Some(residual) => vec![matrix(&self.name, 1, 1, 0), matrix(residual, 0, 1, 1)],
+            None => vec![matrix(&self.name, 0, self.parts, 0)],
+        };
+        tensors.push(vector("bias", self.linear.bias, 0.0));
+        if let Some(StepNorm::Layer(affine) | StepNorm::Batch { affine, .. }) = self.norm {
+            tensors.push(vector("norm.weight", affine.weight, 1.0));
+            tensors.push(vector("norm.bias", affine.bias, 0.0));
+        }
+        if let Some(StepNorm::Batch { running, .. }) = self.norm {
+            let mean = vector("norm.running_mean", running, 0.0);
+            let variance = vector("norm.running_var", running + padded(self.outputs), 1.0);
+            tensors.extend([mean, variance].map(|tensor| Tensor { is_trained: false, ..tensor }));
+        }
+        tensors
+    }
+}
