@@ -93,7 +93,7 @@ fn match_split(run: &Path, model: &Model, dataset: &Dataset, split: &Split) -> O
         return Some(trained.compare(dataset, split));
     }
     // A model of version 1 has no record of its own, but its run's folder has the data's fingerprint.
-    let is_same = Origin::read(run).ok()?.fingerprint == dataset.fingerprint
+    let is_same = dataset.has_fingerprint(&Origin::read(run).ok()?.fingerprint)
         && dataset.split(description.split).is_ok_and(|own| *own.train == *split.train);
     Some(if is_same { SplitMatch::Same } else { SplitMatch::Other })
 }

@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use serde_json::json;
 use vrgnn::config::Usage;
 use vrgnn::data::wording::counted;
-use vrgnn::data::{Dataset, npy_header, read_node_list};
+use vrgnn::data::{Check, Dataset, npy_header, read_node_list};
 use vrgnn::files::{Replacement, refuse_overlap, resolved};
 use vrgnn::machine::CountingAllocator;
 use vrgnn::model::{Description, Model, Outputs, argmax, sigmoid, softmax};
@@ -78,7 +78,9 @@ pub fn run(predict: Predict, output: Output) -> Result<()> {
     [out].into_iter().chain(embeddings).try_for_each(|path| refuse_overlap(path, &inputs))?;
     let model = Model::load(&model_file)?;
     let machine = start_machine(&predict.machine.0)?;
-    let dataset = predict.data.open(machine.memory_limit)?;
+    // A few nodes take far less time than a check of the whole store.
+    let check = if predict.nodes.is_some() { Check::IfChanged } else { Check::Always };
+    let dataset = predict.data.open_with(check, machine.memory_limit)?;
     warn_of_direction(&model, &dataset);
     let nodes: Vec<u32> = match &predict.nodes {
         Some(path) => read_node_list(path, &dataset, &predict.data.options)?,

@@ -85,7 +85,7 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
     };
     let dataset = data::open(&source, config.memory_limit)?;
     ensure!(
-        expected.is_none_or(|origin| origin.fingerprint == dataset.fingerprint),
+        expected.is_none_or(|origin| dataset.has_fingerprint(&origin.fingerprint)),
         "{source} is not the data that this run was trained on: it has changed; give the original as DATA, or start a new run"
     );
     let origin = Origin { source, fingerprint: dataset.fingerprint.clone() };

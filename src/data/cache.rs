@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use super::contents::digest;
 use super::workspace::Workspace;
-use super::{Dataset, FeaturePrecision, Observer, Resources, lock, store};
+use super::{Check, Dataset, FeaturePrecision, Observer, Resources, lock, store};
 use crate::files::resolved;
 
 /// A file in the store that says which state of the source it was made from.
@@ -43,6 +43,7 @@ pub fn open(
     key: &str,
     files: &[PathBuf],
     precision: FeaturePrecision,
+    check: Check,
     resources: Resources,
     convert: impl FnOnce(&Workspace) -> Result<Dataset>,
 ) -> Result<Dataset> {
@@ -54,7 +55,7 @@ pub fn open(
     files.iter().try_for_each(|file| describe_file(file, &mut state))?;
     let stamp = digest(state.as_bytes());
     if fs::read_to_string(path.join(STAMP)).is_ok_and(|old| old == stamp)
-        && let Ok(dataset) = store::open(&path)
+        && let Ok(dataset) = store::open_with(&path, check)
     {
         return Ok(dataset);
     }

@@ -6,14 +6,20 @@ use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::element::Element;
-use super::{Dataset, FeatureValues, Labels, Split, padded};
+use super::{Dataset, FeatureValues, Features, Labels, Split, padded};
 
 pub const OFFSETS: &str = "offsets.npy";
 pub const NEIGHBORS: &str = "neighbors.npy";
 pub const FEATURES: &str = "features.npy";
+pub const FEATURE_OFFSETS: &str = "feature_offsets.npy";
+pub const FEATURE_COLUMNS: &str = "feature_columns.npy";
+pub const FEATURE_VALUES: &str = "feature_values.npy";
 pub const LABELS: &str = "labels.npy";
 pub const ID_OFFSETS: &str = "id_offsets.npy";
 pub const ID_BYTES: &str = "id_bytes.npy";
+
+/// The bytes that each CRC of a checksum covers.
+const CHUNK_BYTES: usize = 1 << 20;
 
 pub fn split_file(split: usize, part: &str) -> String {
     format!("{part}_{split}.npy")
@@ -43,25 +49,83 @@ impl<'a> Content<'a> {
             crc.update(chunk);
             crc.sum()
         };
-        let crcs: Vec<u32> = self.bytes.par_chunks(1 << 20).map(crc).collect();
+        let crcs: Vec<u32> = self.bytes.par_chunks(CHUNK_BYTES).map(crc).collect();
         digest(bytemuck::cast_slice(&crcs))
     }
 }
 
+/// What [`Content::checksum`] gives, for bytes that come in pieces and are never all in memory.
+#[derive(Default)]
+pub struct RunningChecksum {
+    crcs: Vec<u32>,
+    chunk: flate2::Crc,
+    chunk_bytes: usize,
+}
+
+impl RunningChecksum {
+    pub fn add<T: Element>(&mut self, values: &[T]) {
+        let mut bytes: &[u8] = bytemuck::cast_slice(values);
+        while !bytes.is_empty() {
+            let taken = bytes.len().min(CHUNK_BYTES - self.chunk_bytes);
+            self.chunk.update(&bytes[..taken]);
+            self.chunk_bytes += taken;
+            bytes = &bytes[taken..];
+            if self.chunk_bytes == CHUNK_BYTES {
+                self.end_chunk();
+            }
+        }
+    }
+
+    pub fn add_zeros(&mut self, bytes: usize) {
+        static ZEROS: [u8; 1 << 14] = [0; 1 << 14];
+        for start in (0..bytes).step_by(ZEROS.len()) {
+            self.add(&ZEROS[..ZEROS.len().min(bytes - start)]);
+        }
+    }
+
+    fn end_chunk(&mut self) {
+        self.crcs.push(self.chunk.sum());
+        self.chunk.reset();
+        self.chunk_bytes = 0;
+    }
+
+    pub fn finish(mut self) -> String {
+        if self.chunk_bytes > 0 {
+            self.end_chunk();
+        }
+        digest(bytemuck::cast_slice(&self.crcs))
+    }
+}
+
 pub fn contents(dataset: &Dataset) -> Vec<Content<'_>> {
-    let (nodes, stride) = (dataset.graph.nodes(), padded(dataset.features.width));
-    let rows = |content, width| Content { shape: vec![nodes, width], ..content };
+    let mut contents = contents_without_features(dataset);
+    contents.extend(feature_contents(&dataset.features, dataset.graph.nodes()));
+    contents
+}
+
+pub fn feature_contents(features: &Features, nodes: usize) -> Vec<Content<'_>> {
+    let rows = |content| vec![Content { shape: vec![nodes, padded(features.width)], ..content }];
+    match &features.values {
+        FeatureValues::F32(values) => rows(Content::list(FEATURES, values)),
+        FeatureValues::Bf16(values) => rows(Content::list(FEATURES, values)),
+        FeatureValues::Sparse(sparse) => vec![
+            Content::list(FEATURE_OFFSETS, &sparse.offsets),
+            Content::list(FEATURE_COLUMNS, &sparse.columns),
+            Content::list(FEATURE_VALUES, &sparse.values),
+        ],
+    }
+}
+
+pub fn contents_without_features(dataset: &Dataset) -> Vec<Content<'_>> {
     let mut contents = vec![
         Content::list(OFFSETS, &dataset.graph.offsets),
         Content::list(NEIGHBORS, &dataset.graph.neighbors),
-        match &dataset.features.values {
-            FeatureValues::F32(values) => rows(Content::list(FEATURES, values), stride),
-            FeatureValues::Bf16(values) => rows(Content::list(FEATURES, values), stride),
-            FeatureValues::Sparse(sparse) => Content::list(FEATURES, &sparse.values),
-        },
         match &dataset.labels {
             Labels::Single(labels) => Content::list(LABELS, labels),
-            Labels::Multi(labels) => rows(Content::list(LABELS, labels), dataset.class_names.len()),
+            Labels::Multi(labels) => Content {
+                shape: vec![dataset.graph.nodes(), dataset.class_names.len()],
+                ..Content::list(LABELS, labels)
+            },
         },
     ];
     for (index, split) in dataset.splits.iter().enumerate() {

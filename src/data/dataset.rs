@@ -72,6 +72,14 @@ impl Dataset {
             .with_context(|| format!("there is no split {index}; give --split from 0 to {last}"))
     }
 
+    /// What the features were rounded to. Sparse ones are held as f32 even if that is bf16.
+    pub fn feature_precision(&self) -> FeaturePrecision {
+        match self.features.sparse() {
+            Some(_) => self.provenance.options.feature_precision.unwrap_or_default(),
+            None => self.features.precision(),
+        }
+    }
+
     pub fn default_metric(&self) -> Metric {
         self.metric.unwrap_or(if self.labels.is_multi() {
             Metric::MicroF1
@@ -137,6 +145,10 @@ pub struct Provenance {
     pub notes: Vec<String>,
     /// The heading that the ids had in the node table.
     pub id_column: Option<String>,
+    /// The checksum of the dense rows that sparse features were made from, if those held a −0.
+    /// The sign of a zero is lost, so that checksum could not be worked out again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dense_checksum: Option<String>,
 }
 
 /// How the stored edges differ from the listed ones.
@@ -176,7 +188,7 @@ impl Graph {
 
 #[derive(Clone)]
 pub struct Features {
-    /// One row a node, each `padded(width)` long.
+    /// One row a node. Dense rows are `padded(width)` long.
     pub values: FeatureValues,
     /// At least one.
     pub width: usize,
@@ -196,6 +208,16 @@ pub enum FeaturePrecision {
     #[default]
     F32,
     Bf16,
+}
+
+impl FeaturePrecision {
+    /// The size of one dense value.
+    pub(super) fn bytes(self) -> usize {
+        match self {
+            FeaturePrecision::F32 => 4,
+            FeaturePrecision::Bf16 => 2,
+        }
+    }
 }
 
 impl Features {
@@ -251,6 +273,29 @@ impl Features {
                     .zip(values)
                     .take_while(|&(&column, _)| (column as usize) < length);
                 within.for_each(|(&column, &value)| row[column as usize] = value);
+            }
+        }
+    }
+
+    /// Visits each of a node's values that is not zero, with its column, in ascending order.
+    #[inline]
+    pub fn for_each_nonzero(&self, node: u32, mut visit: impl FnMut(u32, f32)) {
+        let start = node as usize * padded(self.width);
+        let visit = |(column, value): (u32, f32)| {
+            if value != 0.0 {
+                visit(column, value);
+            }
+        };
+        match &self.values {
+            FeatureValues::F32(values) => {
+                (0..).zip(values[start..][..self.width].iter().copied()).for_each(visit)
+            }
+            FeatureValues::Bf16(values) => {
+                (0..).zip(values[start..][..self.width].iter().copied().map(widen)).for_each(visit)
+            }
+            FeatureValues::Sparse(sparse) => {
+                let (columns, values) = sparse.row(node);
+                columns.iter().copied().zip(values.iter().copied()).for_each(visit)
             }
         }
     }

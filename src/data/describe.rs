@@ -8,8 +8,8 @@ use clap::ValueEnum;
 use indicatif::HumanCount;
 use serde::Serialize;
 
-use super::wording::{counted, counted_edges, listed, quoted};
-use super::{Dataset, Dropped, FeaturePrecision, Graph, Metric};
+use super::wording::{counted, counted_edges, counted_features, listed, quoted, sparsity};
+use super::{Dataset, Dropped, FeatureLayout, FeaturePrecision, Graph, Metric};
 
 #[derive(Serialize)]
 pub struct Description {
@@ -19,6 +19,10 @@ pub struct Description {
     pub directed: bool,
     pub features: usize,
     pub feature_precision: FeaturePrecision,
+    /// Dense or sparse.
+    pub feature_layout: FeatureLayout,
+    /// How many values sparse features have.
+    pub feature_values: Option<usize>,
     pub classes: usize,
     pub multi_label: bool,
     pub labelled: usize,
@@ -53,12 +57,15 @@ pub fn describe(dataset: &Dataset, split: usize) -> Result<Description> {
     let [train, val, test] = dataset.split(split)?.parts().map(<[u32]>::len);
     let nodes = dataset.graph.nodes();
     let classes = dataset.class_names.len();
+    let sparse = dataset.features.sparse();
     Ok(Description {
         nodes,
         edges: dataset.graph.neighbors.len(),
         directed: dataset.provenance.options.is_directed(),
         features: dataset.features.width,
-        feature_precision: dataset.features.precision(),
+        feature_precision: dataset.feature_precision(),
+        feature_layout: sparse.map_or(FeatureLayout::Dense, |_| FeatureLayout::Sparse),
+        feature_values: sparse.map(|sparse| sparse.values.len()),
         classes,
         multi_label: dataset.labels.is_multi(),
         labelled: (0..nodes).filter(|&node| dataset.labels.is_known(node, classes)).count(),
@@ -98,7 +105,8 @@ fn degrees(graph: &Graph) -> Degrees {
 impl Description {
     /// The sizes in one line.
     pub fn summary(&self) -> String {
-        let (nodes, features) = (counted(self.nodes, "node"), counted(self.features, "feature"));
+        let nodes = counted(self.nodes, "node");
+        let features = counted_features(self.features, self.feature_values);
         format!(
             "{nodes}, {}, {features}, {}; {}",
             self.edge_count(),
@@ -142,6 +150,7 @@ impl fmt::Display for Description {
         let metric = self.metric.to_possible_value().map(|value| value.get_name().to_owned());
         let precision =
             if self.feature_precision == FeaturePrecision::Bf16 { " in bf16" } else { "" };
+        let sparsity = sparsity(self.feature_values);
         let rows = [
             ("nodes", format!("{}, of which {} labelled", count(self.nodes), count(self.labelled))),
             ("edges", format!("{} stored: {}", count(self.edges), self.edge_count())),
@@ -156,7 +165,11 @@ impl fmt::Display for Description {
             ),
             (
                 "features",
-                format!("{}{precision}{}", count(self.features), names.collect::<String>()),
+                format!(
+                    "{}{precision}{sparsity}{}",
+                    count(self.features),
+                    names.collect::<String>()
+                ),
             ),
             ("classes", format!("{}, {task}", count(self.classes))),
             ("balance", balance),

@@ -3,33 +3,40 @@
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
+use super::buffer::{Spill, ensure_room};
 use super::dataset::numbered;
 use super::element::{Element, is_our_npy, write_npy};
-use super::import::arrays::{CLASS_NAMES, FEATURE_NAMES, NODE_IDS};
+use super::import::arrays::{CLASS_NAMES, FEATURE_NAMES, NODE_IDS, SPARSE_X};
+use super::layout::compress;
 use super::staging::{Overwrite, Staging};
-use super::{Dataset, Labels, Split};
+use super::{Dataset, Features, Labels, Split};
 
-/// Writes the data set, with the stored split of this number, to the folder `out`.
-pub fn export(dataset: &Dataset, split: usize, out: &Path, force: bool) -> Result<()> {
+/// Writes the data set, with the stored split of this number, to the folder `out`. With `sparse`,
+/// the features are compressed rows, and otherwise a dense `x`, however the data set holds them.
+pub fn export(
+    dataset: &Dataset,
+    split: usize,
+    sparse: bool,
+    out: &Path,
+    force: bool,
+) -> Result<()> {
     let split = dataset.split(split)?;
     let staging = Staging::new(out, Overwrite { force, kind: "export", is_of_kind: is_export })?;
     let file = |name: &str| staging.path().join(format!("{name}.npy"));
     let Dataset { graph, features, class_names, .. } = dataset;
     let nodes = graph.nodes();
 
+    if sparse {
+        write_sparse_x(features, nodes, staging.path())?;
+    } else {
+        write_dense_x(features, nodes, staging.path())?;
+    }
     let sources = graph.neighbors.iter().map(|&source| i64::from(source));
     let targets =
         graph.degrees().zip(0..).flat_map(|(degree, target)| std::iter::repeat_n(target, degree));
     write_numbers(&file("edge_index"), &[2, graph.neighbors.len()], sources.chain(targets))?;
-    write_npy(&file("x"), f32::DTYPE, &[nodes, features.width], |file| {
-        let mut row = vec![0.0; features.width];
-        (0..nodes as u32).try_for_each(|node| {
-            features.read_row(node, &mut row);
-            file.write_all(bytemuck::cast_slice(&row))
-        })
-    })?;
     match &dataset.labels {
         Labels::Single(labels) => {
             write_numbers(&file("y"), &[nodes], labels.iter().map(|&label| i64::from(label)))?
@@ -60,11 +67,36 @@ pub fn export(dataset: &Dataset, split: usize, out: &Path, force: bool) -> Resul
     staging.commit(|_| false)
 }
 
+fn write_dense_x(features: &Features, nodes: usize, folder: &Path) -> Result<()> {
+    let bytes = nodes * features.width * size_of::<f32>();
+    ensure_room(folder, bytes as u64, "x.npy")
+        .context("cannot write dense features (--sparse leaves out their zeros)")?;
+    write_npy(&folder.join("x.npy"), f32::DTYPE, &[nodes, features.width], |file| {
+        let mut row = vec![0.0; features.width];
+        (0..nodes as u32).try_for_each(|node| {
+            features.read_row(node, &mut row);
+            file.write_all(bytemuck::cast_slice(&row))
+        })
+    })
+}
+
+fn write_sparse_x(features: &Features, nodes: usize, folder: &Path) -> Result<()> {
+    // Dense features are compressed through files, so this keeps to any memory limit.
+    let sparse = compress(features, nodes, &Spill { folder: folder.to_owned(), above: 0 })?;
+    let [data, indices, indptr, shape] = SPARSE_X.map(|name| folder.join(format!("{name}.npy")));
+    let count = sparse.values.len();
+    write_numbers(&data, &[count], sparse.values.iter().copied())?;
+    write_numbers(&indices, &[count], sparse.columns.iter().map(|&column| i64::from(column)))?;
+    write_numbers(&indptr, &[nodes + 1], sparse.offsets.iter().map(|&offset| offset as i64))?;
+    write_numbers(&shape, &[2], [nodes as i64, features.width as i64].into_iter())
+}
+
 /// Whether a folder holds an export and nothing else. The user's own arrays have the same names.
 fn is_export(folder: &Path) -> bool {
-    const ALWAYS: [&str; 6] = ["edge_index", "x", "y", "train_idx", "val_idx", "test_idx"];
+    const ALWAYS: [&str; 5] = ["edge_index", "y", "train_idx", "val_idx", "test_idx"];
     let file = |name: &str| folder.join(format!("{name}.npy"));
-    let names = ALWAYS.into_iter().chain([NODE_IDS, CLASS_NAMES, FEATURE_NAMES]);
+    let names =
+        ALWAYS.into_iter().chain(SPARSE_X).chain(["x", NODE_IDS, CLASS_NAMES, FEATURE_NAMES]);
     let is_ours = |path: &Path| {
         path.ends_with(".DS_Store")
             || (names.clone().any(|name| file(name) == path) && is_our_npy(path))

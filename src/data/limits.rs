@@ -4,7 +4,10 @@
 /// Node ids are 32-bit, and one value stands for "no node".
 pub const NODES: usize = u32::MAX as usize - 1;
 
-/// Columns of a table, features of a node, and classes.
+/// Features of a node. Sparse ones cost nothing by the column, but a model has weights for each.
+pub const FEATURES: usize = 1 << 24;
+
+/// Columns of a table, and classes.
 pub const COLUMNS: usize = 1 << 18;
 
 /// Bytes in one row of a text table.

@@ -3,6 +3,7 @@
 mod array;
 mod buffer;
 pub(crate) mod cache;
+mod checked;
 mod contents;
 mod dataset;
 mod describe;
@@ -14,12 +15,14 @@ mod graph;
 mod ids;
 mod import;
 mod label_warnings;
+mod layout;
 mod limits;
 mod lock;
 mod node_list;
 mod npy;
 mod npz;
 mod options;
+mod other_layout;
 mod source;
 mod sparse_features;
 mod staging;
@@ -31,6 +34,7 @@ pub mod workspace;
 
 pub use array::Array;
 pub(crate) use buffer::reserve_blocks;
+pub use checked::Check;
 #[cfg(feature = "cuda")]
 pub(crate) use contents::digest;
 pub use dataset::{
@@ -43,6 +47,7 @@ pub use export::export;
 pub use generate::demo;
 pub use ids::{IdLookup, Texts};
 pub use label_warnings::label_warnings;
+pub use layout::FeatureLayout;
 pub use node_list::read_node_list;
 pub use options::ImportOptions;
 pub use source::{Source, open};

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Arg;
 use serde::{Deserialize, Serialize};
 
-use super::FeaturePrecision;
+use super::{FeatureLayout, FeaturePrecision};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default, rename_all = "kebab-case")]
@@ -20,9 +20,15 @@ pub struct ImportOptions {
     /// Give a graph that has no features some, made from each node's log-degree
     #[arg(long, help_heading = "Import", switch = ())]
     pub degree_features: Option<bool>,
-    /// How the store keeps features; bf16 halves them, and rounds to 8 significant bits [default: f32]
+    /// How the store keeps features; bf16 halves dense ones, and rounds to 8 significant bits [default: f32]
     #[arg(long, help_heading = "Import", value_name = "TYPE")]
     pub feature_precision: Option<FeaturePrecision>,
+    /// Whether the store keeps every feature or only those that are not 0; auto is sparse from 64
+    /// columns of which at most 1/8 are filled [default: auto]
+    #[arg(long, help_heading = "Import", value_name = "LAYOUT")]
+    // Left out, so that a dense store is byte for byte what version 1 of the format has always been.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub feature_layout: Option<FeatureLayout>,
     /// Seed of the 60/20/20 split that data without a split gets [default: 0]
     #[arg(long, help_heading = "Import", value_name = "N")]
     pub split_seed: Option<u64>,

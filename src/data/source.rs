@@ -10,7 +10,9 @@ use super::download::catalog::{self, CATALOG};
 use super::download::download;
 use super::npz::file_names;
 use super::workspace::Workspace;
-use super::{Dataset, FeaturePrecision, ImportOptions, Resources, cache, demo, import, store};
+use super::{
+    Check, Dataset, FeaturePrecision, ImportOptions, Resources, cache, demo, import, layout, store,
+};
 use crate::files::refuse_overlap;
 
 /// Opens a store, converts any other source once into the cache, fetches a public data set by its
@@ -98,14 +100,21 @@ impl Source {
     }
 
     pub fn open(&self, resources: Resources) -> Result<Dataset> {
-        if let Some(dataset) = self.ready_made()? {
+        self.open_with(Check::Always, resources)
+    }
+
+    pub fn open_with(&self, check: Check, resources: Resources) -> Result<Dataset> {
+        let mut ready_made = self.ready_made(check)?;
+        let has_layout = |dataset: &mut Dataset| {
+            self.options.feature_layout.is_none_or(|layout| layout.is_met_by(dataset))
+        };
+        if let Some(dataset) = ready_made.take_if(has_layout) {
             return Ok(dataset);
         }
         let files = self.files_read()?;
+        let convert = |workspace: &Workspace| self.convert(ready_made, workspace);
         let dataset =
-            cache::open(&format!("{self:?}"), &files, self.precision(), resources, |workspace| {
-                self.convert(workspace)
-            })?;
+            cache::open(&self.cache_key(), &files, self.precision(), check, resources, convert)?;
         dataset.provenance.notes.iter().for_each(|note| resources.observer.remark(note));
         Ok(dataset)
     }
@@ -113,26 +122,30 @@ impl Source {
     /// Converts the source to a store at `out`.
     pub fn import(&self, out: &Path, force: bool, resources: Resources) -> Result<Dataset> {
         refuse_overlap(out, self.files_read()?)?;
-        let dataset =
-            store::create(out, force, self.precision(), resources, |workspace| {
-                match self.ready_made()? {
-                    Some(dataset) => Ok(dataset),
-                    None => self.convert(workspace),
-                }
-            })?;
+        let dataset = store::create(out, force, self.precision(), resources, |workspace| {
+            self.convert(self.ready_made(Check::Always)?, workspace)
+        })?;
         dataset.provenance.notes.iter().for_each(|note| resources.observer.remark(note));
         Ok(dataset)
     }
 
-    /// The data set, if it takes no conversion.
-    fn ready_made(&self) -> Result<Option<Dataset>> {
+    /// An unset layout is left out, so that a store which release 1 cached is replaced, and does not
+    /// stay beside the new one for good.
+    fn cache_key(&self) -> String {
+        format!("{self:?}").replace(" feature_layout: None,", "")
+    }
+
+    /// The data set, if there are no files of another format to read.
+    fn ready_made(&self, check: Check) -> Result<Option<Dataset>> {
         let dataset = match &self.origin {
             Origin::Demo => demo(),
-            Origin::Path(path) if store::is_store(path) => store::open(path)?,
+            Origin::Path(path) if store::is_store(path) => store::open_with(path, check)?,
             _ => return Ok(None),
         };
         let recorded = dataset.provenance.options.given();
-        for (flag, value) in self.options.given() {
+        // The layout alone can be changed without the original files.
+        let binding = ImportOptions { feature_layout: None, ..self.options.clone() };
+        for (flag, value) in binding.given() {
             ensure!(
                 recorded
                     .get(&flag)
@@ -148,7 +161,14 @@ impl Source {
         self.options.feature_precision.unwrap_or_default()
     }
 
-    fn convert(&self, workspace: &Workspace) -> Result<Dataset> {
+    fn convert(&self, ready_made: Option<Dataset>, workspace: &Workspace) -> Result<Dataset> {
+        let mut dataset = ready_made.map_or_else(|| self.read(workspace), Ok)?;
+        let recorded = &mut dataset.provenance.options.feature_layout;
+        *recorded = self.options.feature_layout.or(*recorded);
+        layout::arrange(dataset, workspace).with_context(|| self.to_string())
+    }
+
+    fn read(&self, workspace: &Workspace) -> Result<Dataset> {
         let importer = import::Importer::new(&self.options, workspace);
         match &self.origin {
             Origin::Demo => Ok(demo()),

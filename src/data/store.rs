@@ -1,15 +1,17 @@
 //! The store: a folder with a versioned manifest and `.npy` arrays that are mapped as they lie.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use memmap2::Mmap;
 use serde::{Deserialize, Serialize};
 
+use super::checked::{Check, FileStates};
 use super::contents::{
-    self, Checksums, FEATURES, ID_BYTES, ID_OFFSETS, LABELS, NEIGHBORS, OFFSETS, split_file,
+    self, Checksums, FEATURE_COLUMNS, FEATURE_OFFSETS, FEATURE_VALUES, FEATURES, ID_BYTES,
+    ID_OFFSETS, LABELS, NEIGHBORS, OFFSETS, split_file,
 };
 use super::element::{Element, is_our_npy, write_npy};
 use super::npy::Npy;
@@ -18,15 +20,16 @@ use super::validate::validate;
 use super::workspace::{Resources, Workspace};
 use super::{
     Array, Dataset, FeaturePrecision, FeatureValues, Features, Graph, Labels, Metric, Provenance,
-    Split, Texts,
+    SparseFeatures, Split, Texts,
 };
 use crate::files::resolved;
 
 const MANIFEST: &str = "manifest.json";
 const FORMAT: &str = "vrgnn-store";
-pub const VERSION: u64 = 1;
+/// The newest version, which adds sparse features to the first.
+pub const VERSION: u64 = 2;
 
-/// Larger features are not checksummed on opening: no index comes from them, and a run may need few.
+/// Larger dense features are not checksummed on opening: no index comes from them, and a run may need few.
 const CHECKED_FEATURE_BYTES: usize = 2 << 30;
 
 #[derive(Serialize, Deserialize)]
@@ -47,8 +50,14 @@ struct Manifest {
 
 /// Whether this is a store, or what is left of one.
 pub fn is_store(path: &Path) -> bool {
-    read_manifest(path).is_ok_and(|manifest| manifest["format"] == FORMAT)
-        || [OFFSETS, NEIGHBORS, FEATURES].iter().all(|name| is_our_npy(&path.join(name)))
+    let has = |name: &str| is_our_npy(&path.join(name));
+    StoreFiles::new(path).manifest().is_ok_and(|manifest| manifest["format"] == FORMAT)
+        || (has(OFFSETS) && has(NEIGHBORS) && (has(FEATURES) || has(FEATURE_VALUES)))
+}
+
+/// The oldest version that can hold the data set, so that as many releases as possible open it.
+fn version_for(dataset: &Dataset) -> u64 {
+    if dataset.features.sparse().is_some() { 2 } else { 1 }
 }
 
 /// Something in a store's folder that is no part of a store, such as a run.
@@ -57,6 +66,7 @@ fn foreign_entry(path: &Path) -> Option<std::path::PathBuf> {
         let split = name.strip_suffix(".npy").and_then(|stem| stem.split_once('_'));
         [MANIFEST, OFFSETS, NEIGHBORS, FEATURES, LABELS, ID_OFFSETS, ID_BYTES, ".DS_Store"]
             .contains(&name)
+            || [FEATURE_OFFSETS, FEATURE_COLUMNS, FEATURE_VALUES].contains(&name)
             || split.is_some_and(|(part, number)| {
                 Split::PARTS.contains(&part) && number.parse::<usize>().is_ok()
             })
@@ -67,7 +77,7 @@ fn foreign_entry(path: &Path) -> Option<std::path::PathBuf> {
 
 /// Writes a data set as the store at `path`, in place of any other there.
 pub fn save(dataset: Dataset, path: &Path) -> Result<Dataset> {
-    create(path, true, dataset.features.precision(), Resources::default(), |_| Ok(dataset))
+    create(path, true, dataset.feature_precision(), Resources::default(), |_| Ok(dataset))
 }
 
 /// Makes a store at `path` of what `build` returns. On any failure, what was there stays.
@@ -106,10 +116,10 @@ fn write(dataset: &mut Dataset, folder: &Path) -> Result<()> {
     dataset.fingerprint = contents::fingerprint(dataset, &checksums);
     let manifest = Manifest {
         format: FORMAT.into(),
-        version: VERSION,
+        version: version_for(dataset),
         fingerprint: dataset.fingerprint.clone(),
         features: dataset.features.width,
-        feature_precision: dataset.features.precision(),
+        feature_precision: dataset.feature_precision(),
         feature_names: dataset.feature_names.clone(),
         multi_label: dataset.labels.is_multi(),
         class_names: dataset.class_names.clone(),
@@ -124,9 +134,14 @@ fn write(dataset: &mut Dataset, folder: &Path) -> Result<()> {
 }
 
 pub fn open(path: &Path) -> Result<Dataset> {
+    open_with(path, Check::Always)
+}
+
+pub(super) fn open_with(path: &Path, check: Check) -> Result<Dataset> {
     let damaged =
         || format!("the store {} is damaged, so import or generate it again", path.display());
-    let manifest = read_manifest(path).with_context(damaged)?;
+    let mut files = StoreFiles::new(path);
+    let manifest = files.manifest().with_context(damaged)?;
     if let Some(version) = manifest["version"].as_u64().filter(|&version| version > VERSION) {
         bail!(
             "the store {} has version {version}, newer than the {VERSION} that this vrgnn reads; \
@@ -136,7 +151,7 @@ pub fn open(path: &Path) -> Result<Dataset> {
     }
     let loaded = serde_json::from_value(manifest)
         .context(MANIFEST)
-        .and_then(|manifest| load(path, manifest));
+        .and_then(|manifest| load(files, manifest, check));
     loaded.map_err(|error| {
         if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::OutOfMemory) {
             error.context(format!("cannot map the store {}; raise `ulimit -v`", path.display()))
@@ -146,75 +161,111 @@ pub fn open(path: &Path) -> Result<Dataset> {
     })
 }
 
-fn read_manifest(folder: &Path) -> Result<serde_json::Value> {
-    serde_json::from_slice(&fs::read(folder.join(MANIFEST)).context(MANIFEST)?).context(MANIFEST)
-}
-
-fn load(folder: &Path, manifest: Manifest) -> Result<Dataset> {
-    ensure!(
-        manifest.format == FORMAT && manifest.version == VERSION,
-        "{MANIFEST} names an unknown format"
-    );
-    let split = |index| {
-        let [train, val, test] = Split::PARTS.map(|part| map(folder, &split_file(index, part)));
-        Ok(Split { train: train?, val: val?, test: test? })
-    };
-    let ids =
-        || anyhow::Ok(Texts { offsets: map(folder, ID_OFFSETS)?, bytes: map(folder, ID_BYTES)? });
+fn load(mut files: StoreFiles, manifest: Manifest, check: Check) -> Result<Dataset> {
+    ensure!(manifest.format == FORMAT, "{MANIFEST} names an unknown format");
+    let has = |name: &str| manifest.checksums.contains_key(name);
     let values = match manifest.feature_precision {
-        FeaturePrecision::F32 => FeatureValues::F32(map(folder, FEATURES)?),
-        FeaturePrecision::Bf16 => FeatureValues::Bf16(map(folder, FEATURES)?),
+        _ if has(FEATURE_VALUES) => FeatureValues::Sparse(SparseFeatures {
+            offsets: files.map(FEATURE_OFFSETS)?,
+            columns: files.map(FEATURE_COLUMNS)?,
+            values: files.map(FEATURE_VALUES)?,
+        }),
+        FeaturePrecision::F32 => FeatureValues::F32(files.map(FEATURES)?),
+        FeaturePrecision::Bf16 => FeatureValues::Bf16(files.map(FEATURES)?),
     };
     let dataset = Dataset {
-        graph: Graph { offsets: map(folder, OFFSETS)?, neighbors: map(folder, NEIGHBORS)? },
+        graph: Graph { offsets: files.map(OFFSETS)?, neighbors: files.map(NEIGHBORS)? },
         features: Features { values, width: manifest.features },
         labels: if manifest.multi_label {
-            Labels::Multi(map(folder, LABELS)?)
+            Labels::Multi(files.map(LABELS)?)
         } else {
-            Labels::Single(map(folder, LABELS)?)
+            Labels::Single(files.map(LABELS)?)
         },
         class_names: manifest.class_names,
-        splits: (0..manifest.splits).map(split).collect::<Result<_>>()?,
-        ids: manifest.checksums.contains_key(ID_BYTES).then(ids).transpose()?,
+        splits: (0..manifest.splits).map(|index| files.split(index)).collect::<Result<_>>()?,
+        ids: has(ID_BYTES).then(|| files.ids()).transpose()?,
         feature_names: manifest.feature_names,
         metric: manifest.metric,
         fingerprint: manifest.fingerprint,
         provenance: manifest.provenance,
     };
-    validate(&dataset)?;
+    ensure!(
+        manifest.version == version_for(&dataset)
+            && manifest.feature_precision == dataset.feature_precision(),
+        "{MANIFEST} has changed since it was written"
+    );
+    files.states.check(files.folder, check, || verify(&dataset, &manifest.checksums))?;
+    Ok(dataset)
+}
 
-    let contents = contents::contents(&dataset);
+/// The full check, which reads every array.
+fn verify(dataset: &Dataset, checksums: &Checksums) -> Result<()> {
+    validate(dataset)?;
+    let contents = contents::contents(dataset);
     for content in contents
         .iter()
         .filter(|content| content.name != FEATURES || content.bytes.len() <= CHECKED_FEATURE_BYTES)
     {
         let name = &content.name;
         ensure!(
-            manifest.checksums.get(name) == Some(&content.checksum()),
+            checksums.get(name) == Some(&content.checksum()),
             "{name} has changed since it was written"
         );
     }
     ensure!(
-        contents.len() == manifest.checksums.len()
-            && contents::fingerprint(&dataset, &manifest.checksums) == dataset.fingerprint,
+        contents.len() == checksums.len()
+            && contents::fingerprint(dataset, checksums) == dataset.fingerprint,
         "{MANIFEST} has changed since it was written"
     );
-    Ok(dataset)
+    Ok(())
 }
 
-fn map<T: Element>(folder: &Path, name: &str) -> Result<Array<T>> {
-    let cannot_read = || format!("cannot read {name}");
-    let file = File::open(folder.join(name)).with_context(cannot_read)?;
-    // SAFETY: vrgnn never writes to a finished store. It replaces the whole folder, which leaves
-    // these pages as they are; the docs tell users not to edit a store that is in use.
-    let map = unsafe { Mmap::map(&file) }.with_context(cannot_read)?;
-    let array = Npy::new(name.into(), &map[..], map.len() as u64)?;
-    ensure!(
-        array.dtype.to_string() == T::DTYPE && !array.fortran_order,
-        "{name} does not hold {} in C order",
-        T::DTYPE
-    );
-    let start = map.len() - array.count() * size_of::<T>();
-    drop(array);
-    Array::mapped(map, start).with_context(|| format!("the data of {name} is not aligned"))
+/// Opens the files of a store, and notes the state of each.
+struct StoreFiles<'a> {
+    folder: &'a Path,
+    states: FileStates,
+}
+
+impl<'a> StoreFiles<'a> {
+    fn new(folder: &'a Path) -> Self {
+        StoreFiles { folder, states: FileStates::new() }
+    }
+
+    fn open(&mut self, name: &str) -> std::io::Result<File> {
+        let file = File::open(self.folder.join(name))?;
+        self.states.add(file.metadata()?);
+        Ok(file)
+    }
+
+    fn manifest(&mut self) -> Result<serde_json::Value> {
+        let mut bytes = Vec::new();
+        self.open(MANIFEST).and_then(|mut file| file.read_to_end(&mut bytes)).context(MANIFEST)?;
+        serde_json::from_slice(&bytes).context(MANIFEST)
+    }
+
+    fn split(&mut self, index: usize) -> Result<Split> {
+        let [train, val, test] = Split::PARTS.map(|part| self.map(&split_file(index, part)));
+        Ok(Split { train: train?, val: val?, test: test? })
+    }
+
+    fn ids(&mut self) -> Result<Texts> {
+        Ok(Texts { offsets: self.map(ID_OFFSETS)?, bytes: self.map(ID_BYTES)? })
+    }
+
+    fn map<T: Element>(&mut self, name: &str) -> Result<Array<T>> {
+        let cannot_read = || format!("cannot read {name}");
+        let file = self.open(name).with_context(cannot_read)?;
+        // SAFETY: vrgnn never writes to a finished store. It replaces the whole folder, which leaves
+        // these pages as they are; the docs tell users not to edit a store that is in use.
+        let map = unsafe { Mmap::map(&file) }.with_context(cannot_read)?;
+        let array = Npy::new(name.into(), &map[..], map.len() as u64)?;
+        ensure!(
+            array.dtype.to_string() == T::DTYPE && !array.fortran_order,
+            "{name} does not hold {} in C order",
+            T::DTYPE
+        );
+        let start = map.len() - array.count() * size_of::<T>();
+        drop(array);
+        Array::mapped(map, start).with_context(|| format!("the data of {name} is not aligned"))
+    }
 }

@@ -3,8 +3,11 @@
 use anyhow::{Result, bail, ensure};
 use rayon::prelude::*;
 
-use super::contents::{FEATURES, ID_OFFSETS, LABELS, NEIGHBORS, OFFSETS};
-use super::{Dataset, FeatureValues, Graph, Labels, Split, padded};
+use super::contents::{
+    FEATURE_COLUMNS, FEATURE_OFFSETS, FEATURE_VALUES, FEATURES, ID_OFFSETS, LABELS, NEIGHBORS,
+    OFFSETS,
+};
+use super::{Dataset, FeatureValues, Graph, Labels, SparseFeatures, Split, limits, padded};
 
 pub fn validate(dataset: &Dataset) -> Result<()> {
     let Dataset { graph, features, class_names, .. } = dataset;
@@ -22,19 +25,11 @@ pub fn validate(dataset: &Dataset) -> Result<()> {
         );
     }
 
-    let values = match &features.values {
-        FeatureValues::F32(values) => values.len(),
-        FeatureValues::Bf16(values) => values.len(),
-        FeatureValues::Sparse(sparse) => {
-            sparse.offsets.len().saturating_sub(1) * padded(features.width)
-        }
-    };
-    ensure!(
-        (1..=values).contains(&features.width)
-            && nodes.checked_mul(padded(features.width)) == Some(values),
-        "{FEATURES} does not have {nodes} rows of {} features",
-        features.width
-    );
+    match &features.values {
+        FeatureValues::F32(values) => validate_dense(values.len(), nodes, features.width)?,
+        FeatureValues::Bf16(values) => validate_dense(values.len(), nodes, features.width)?,
+        FeatureValues::Sparse(sparse) => validate_sparse(sparse, nodes, features.width)?,
+    }
     let named = dataset.feature_names.as_ref().map_or(features.width, Vec::len);
     ensure!(named == features.width, "there are {named} names for {} features", features.width);
 
@@ -61,6 +56,42 @@ pub fn validate(dataset: &Dataset) -> Result<()> {
     }
     ensure!(!dataset.splits.is_empty(), "there is no split");
     dataset.splits.iter().try_for_each(|split| validate_split(dataset, split))
+}
+
+fn validate_dense(values: usize, nodes: usize, width: usize) -> Result<()> {
+    ensure!(
+        (1..=values).contains(&width) && nodes.checked_mul(padded(width)) == Some(values),
+        "{FEATURES} does not have {nodes} rows of {width} features"
+    );
+    Ok(())
+}
+
+fn validate_sparse(sparse: &SparseFeatures, nodes: usize, width: usize) -> Result<()> {
+    let SparseFeatures { offsets, columns, values } = sparse;
+    ensure!(
+        (1..=limits::FEATURES).contains(&width),
+        "there are {width} features, and there must be from 1 to {}",
+        limits::FEATURES
+    );
+    ensure!(
+        offsets.len() == nodes + 1 && delimits(offsets, columns.len()),
+        "{FEATURE_OFFSETS} does not mark out a row of {FEATURE_COLUMNS} for each of {nodes} nodes"
+    );
+    ensure!(
+        values.len() == columns.len()
+            && values.par_iter().all(|&value| value.is_finite() && value != 0.0),
+        "{FEATURE_VALUES} does not hold {} finite values other than 0",
+        columns.len()
+    );
+    let is_sound = |node: u32| {
+        let (columns, _) = sparse.row(node);
+        columns.is_sorted_by(|a, b| a < b)
+            && columns.last().is_none_or(|&last| (last as usize) < width)
+    };
+    if let Some(node) = (0..nodes as u32).into_par_iter().find_first(|&node| !is_sound(node)) {
+        bail!("in {FEATURE_COLUMNS}, the columns of node {node} do not ascend below {width}");
+    }
+    Ok(())
 }
 
 fn delimits(offsets: &[u64], length: usize) -> bool {

@@ -20,6 +20,18 @@ pub fn counted_edges(stored: usize, directed: bool) -> String {
     if directed { counted(stored, "directed edge") } else { counted(stored / 2, "undirected edge") }
 }
 
+/// "8 features", or "900 features (sparse, 40 values)" for sparse ones with that many values.
+pub fn counted_features(width: usize, sparse_values: Option<usize>) -> String {
+    counted(width, "feature") + &sparsity(sparse_values)
+}
+
+/// What follows the number of features: nothing for dense ones.
+pub(super) fn sparsity(sparse_values: Option<usize>) -> String {
+    sparse_values
+        .map(|values| format!(" (sparse, {})", counted(values, "value")))
+        .unwrap_or_default()
+}
+
 /// Text from a file, in backticks: cut short, and with no character that a terminal would obey.
 pub fn quoted(text: impl AsRef<[u8]>) -> String {
     const SHOWN: usize = 60;

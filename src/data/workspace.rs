@@ -73,26 +73,38 @@ impl<'a> Workspace<'a> {
         Workspace { spill, observer: resources.observer, precision }
     }
 
+    pub(super) fn with_precision(&self, precision: FeaturePrecision) -> Self {
+        Workspace { spill: self.spill.clone(), observer: self.observer, precision }
+    }
+
+    /// A feature as the store keeps it.
+    pub(super) fn rounded(&self, value: f32) -> f32 {
+        match self.precision {
+            FeaturePrecision::F32 => value,
+            FeaturePrecision::Bf16 => widen(narrow(value)),
+        }
+    }
+
+    /// The size of dense features.
     pub(super) fn feature_bytes(&self, nodes: usize, width: usize) -> u64 {
-        let value_bytes = if self.precision == FeaturePrecision::Bf16 { 2 } else { 4 };
-        (nodes as u64).saturating_mul(value_bytes * padded(width) as u64)
+        (nodes as u64).saturating_mul((self.precision.bytes() * padded(width)) as u64)
     }
 
     /// Refuses, before any is read, an import whose arrays and sorting the disk has no room for.
     pub(super) fn ensure_room_to_import(
         &self,
         nodes: usize,
-        width: usize,
+        feature_bytes: u64,
         edges: usize,
         directed: bool,
     ) -> Result<()> {
         // An edge is listed (8 bytes), and each entry made of it is sorted (8) and stored (4).
         let edge_bytes = edges as u64 * if directed { 20 } else { 32 };
-        let bytes = self.feature_bytes(nodes, width).saturating_add(edge_bytes + 24 * nodes as u64);
+        let bytes = feature_bytes.saturating_add(edge_bytes + 24 * nodes as u64);
         ensure_room(&self.spill.folder, bytes, "the import")
     }
 
-    /// Features that `fill` writes into rows of zeros.
+    /// Dense features that `fill` writes into rows of zeros.
     pub(super) fn features(
         &self,
         nodes: usize,
@@ -129,14 +141,6 @@ pub(super) struct FeatureRows<'a> {
 }
 
 impl FeatureRows<'_> {
-    pub fn get(&self, node: usize, column: usize) -> f32 {
-        let index = node * padded(self.width) + column;
-        match &self.values {
-            Values::F32(values) => values[index],
-            Values::Bf16(values) => widen(values[index]),
-        }
-    }
-
     #[inline]
     pub fn set(&mut self, node: usize, column: usize, value: f32) {
         let index = node * padded(self.width) + column;
@@ -191,6 +195,6 @@ impl FeatureRows<'_> {
 }
 
 /// Rounds to the nearest, but never to infinity.
-fn narrow(value: f32) -> u16 {
+pub(super) fn narrow(value: f32) -> u16 {
     bf16::from_f32(value.clamp(bf16::MIN.to_f32(), bf16::MAX.to_f32())).to_bits()
 }

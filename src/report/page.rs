@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::chart::Figure;
 use crate::config::Config;
-use crate::data::wording::{counted, counted_edges};
+use crate::data::wording::{counted, counted_edges, counted_features};
 use crate::data::{Dataset, Source};
 use crate::study::Label;
 
@@ -34,6 +34,7 @@ impl Subject<'_> {
         let Dataset { graph, features, class_names, .. } = self.dataset;
         let [train, val, test] = self.dataset.split(self.config.split)?.parts().map(<[_]>::len);
         let directed = self.dataset.provenance.options.is_directed();
+        let sparse_values = features.sparse().map(|sparse| sparse.values.len());
         let title = format!("{kind} on {}", self.name());
         let settings = serde_json::to_value(self.config)?;
         let settings = settings.as_object().into_iter().flatten();
@@ -53,7 +54,7 @@ impl Subject<'_> {
                         p {
                             (counted(graph.nodes(), "node")) ", "
                             (counted_edges(graph.neighbors.len(), directed)) ", "
-                            (counted(features.width, "feature")) ", "
+                            (counted_features(features.width, sparse_values)) ", "
                             (counted(class_names.len(), "class")) "; "
                             (counted(train, "node")) " to train on, " (counted(val, "node"))
                             " to validate, " (counted(test, "node")) " to test"

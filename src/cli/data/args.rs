@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use vrgnn::config::Bytes;
-use vrgnn::data::{Dataset, ImportOptions, Observer, Resources, Source};
+use vrgnn::data::{Check, Dataset, ImportOptions, Observer, Resources, Source};
 
 use crate::cli::output::{is_silent, remark};
 
@@ -29,6 +29,11 @@ impl DataArgs {
     /// A conversion keeps to the memory limit.
     pub fn open(&self, memory_limit: Option<Bytes>) -> Result<Dataset> {
         open(&self.source()?, memory_limit)
+    }
+
+    pub fn open_with(&self, check: Check, memory_limit: Option<Bytes>) -> Result<Dataset> {
+        let source = self.source()?;
+        with_terminal(memory_limit, |resources| source.open_with(check, resources))
     }
 }
 

@@ -18,6 +18,9 @@ pub struct Export {
     /// Which of several stored splits to write, from 0
     #[arg(long, value_name = "N", default_value_t = 0)]
     split: usize,
+    /// Write x_data, x_indices, x_indptr and x_shape, as SciPy holds CSR, in place of a dense x
+    #[arg(long)]
+    sparse: bool,
     /// Replace an earlier export
     #[arg(long)]
     force: bool,
@@ -27,10 +30,13 @@ pub struct Export {
     limits: Limits,
 }
 
-pub fn run(Export { out, split, force, data, limits }: Export, output: Output) -> Result<()> {
+pub fn run(
+    Export { out, split, sparse, force, data, limits }: Export,
+    output: Output,
+) -> Result<()> {
     let source = data.source()?;
     refuse_overlap(&out, source.files_read()?)?;
     let dataset = limits.apply(|resources| source.open(resources))?;
-    vrgnn::data::export(&dataset, split, &out, force)?;
+    vrgnn::data::export(&dataset, split, sparse, &out, force)?;
     super::report(&dataset, split, &out, output)
 }

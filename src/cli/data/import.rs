@@ -11,7 +11,8 @@ use crate::cli::output::remark;
 
 const EPILOGUE: &str = "\
 Layouts, recognised from the files:
-  arrays    an .npz, or a folder of .npy files: edge_index, x, y, and train_idx or train_mask (val, test alike)
+  arrays    an .npz, or a folder of .npy files: edge_index, x, y, and train_idx or train_mask (val, test alike);
+            a sparse x is x_data, x_indices, x_indptr and x_shape
   tables    a folder with files such as edges.csv and nodes.csv, or features.csv and labels.csv
   public    OGB, Planetoid, GraphSAINT, GraphSAGE, LINQS, DGL's Reddit and PPI, CSR and heterophilous .npz
 

@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::feature_entries::FeatureEntries;
 use super::features::check_width;
+use super::sparse::Prefixed;
 use super::{Importer, Parts, check_node_count, check_rows, splits};
 use crate::data::buffer::Spill;
 use crate::data::ids::Interner;
@@ -16,27 +18,37 @@ pub const NODE_IDS: &str = "node_ids";
 pub const CLASS_NAMES: &str = "class_names";
 pub const FEATURE_NAMES: &str = "feature_names";
 
+/// In place of `x`: its compressed rows, as SciPy holds them.
+pub const SPARSE_X: [&str; 4] = ["x_data", "x_indices", "x_indptr", "x_shape"];
+
 pub(super) fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts> {
     let (mut parts, spill) = (Parts::default(), &importer.workspace.spill);
     let path = arrays.path.display().to_string();
+    let has_sparse_x = SPARSE_X.iter().any(|name| arrays.has(name));
     ensure!(
         arrays.has("x")
+            || has_sparse_x
             || !arrays.has("edge_index")
             || importer.options.degree_features == Some(true),
         "{path} lacks the array `x`, so there are no features; add it, or pass --degree-features"
     );
     let edges = arrays.get("edge_index")?.count() / 2;
+    let directed = importer.options.is_directed();
     if arrays.has("x") {
         let x = arrays.get("x")?;
         let (rows, width) = x.matrix()?;
-        importer.workspace.ensure_room_to_import(
-            check_node_count(rows, &x.place)?,
-            check_width(width, &x.place)?,
-            edges,
-            importer.options.is_directed(),
-        )?;
-        let (nodes, features) = importer.features(x)?;
-        (parts.nodes, parts.features) = (nodes, Some(features));
+        check_node_count(rows, &x.place)?;
+        let bytes = importer.workspace.feature_bytes(rows, check_width(width, &x.place)?);
+        importer.workspace.ensure_room_to_import(rows, bytes, edges, directed)?;
+        parts.nodes = rows;
+        parts.features = Some(importer.features_of(x, rows)?);
+    } else if has_sparse_x {
+        let [rows, _] = Prefixed(arrays, "x_").shape()?;
+        check_node_count(rows, &format!("`x_shape` in {path}"))?;
+        let bytes = arrays.get("x_data")?.count() as u64 * FeatureEntries::BYTES_AN_ENTRY;
+        importer.workspace.ensure_room_to_import(rows, bytes, edges, directed)?;
+        parts.nodes = rows;
+        parts.features = Some(importer.sparse_features(Prefixed(arrays, "x_"), rows)?);
     } else {
         let y = arrays.get("y")?;
         ensure!(y.count() > 0, "{} is empty", y.place);

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
-use super::features::check_width;
+use super::features::check_label_width;
 use super::labels::{self, Classes, indicator};
 use super::{Importer, read_json};
 use crate::data::dataset::numbered;
@@ -30,7 +30,7 @@ pub fn read(
     let labels: Vec<(Option<&Label>, String)> =
         ids.map(|id| (map.get(&id).and_then(Option::as_ref), id)).collect();
     let width = match labels.iter().find_map(|(label, _)| *label) {
-        Some(Label::Row(row)) => Some(check_width(row.len(), &file)?),
+        Some(Label::Row(row)) => Some(check_label_width(row.len(), &file)?),
         _ => None,
     };
     let (mut numbers, mut entries) = (Vec::new(), Vec::new());

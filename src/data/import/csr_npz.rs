@@ -2,11 +2,9 @@
 
 use anyhow::Result;
 
-use super::features::check_width;
-use super::sparse::{Members, Pattern, Prefixed};
+use super::sparse::Prefixed;
 use super::{Importer, Parts, arrays, check_node_count};
 use crate::data::npz::Arrays;
-use crate::data::workspace::FeatureRows;
 
 pub fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts> {
     let file = arrays.path.display().to_string();
@@ -21,12 +19,7 @@ pub fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts> {
     parts.edges = importer.adjacency(Prefixed(arrays, adjacency), nodes)?;
     parts.classes = Some(importer.classes(arrays.get("labels")?, nodes)?);
     if arrays.has(&format!("{attributes}indptr")) {
-        let mut matrix = Prefixed(arrays, attributes);
-        let pattern =
-            Pattern::read([nodes, check_width(matrix.shape()?[1], &file)?], &mut matrix, spill)?;
-        let fill =
-            |rows: &mut FeatureRows| pattern.copy_rows(matrix.member("data")?, rows, |row| row);
-        parts.features = Some(importer.workspace.features(nodes, pattern.columns, fill)?);
+        parts.features = Some(importer.sparse_features(Prefixed(arrays, attributes), nodes)?);
     } else if let Some(array) = arrays.optional("attr_matrix")? {
         parts.features = Some(importer.features_of(array, nodes)?);
     }

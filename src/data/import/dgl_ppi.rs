@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::features::{check_width, copy_rows};
+use super::features::{check_label_width, check_width, copy_rows};
 use super::labels::{Classes, indicator};
 use super::{Importer, Parts, check_node_count, check_rows, node_link, require};
 
@@ -23,10 +23,10 @@ pub fn files() -> impl Iterator<Item = String> {
 pub fn read(importer: &mut Importer, folder: &Path) -> Result<Parts> {
     require(folder, "PPI", files())?;
     let open = |part: &str, name: &str| Npy::open(&folder.join(format!("{part}_{name}.npy")));
-    let width_of = |name: &str| {
-        open(PARTS[0], name).and_then(|array| check_width(array.matrix()?.1, &array.place))
-    };
-    let (width, classes) = (width_of("feats")?, width_of("labels")?);
+    let feats = open(PARTS[0], "feats")?;
+    let width = check_width(feats.matrix()?.1, &feats.place)?;
+    let labels = open(PARTS[0], "labels")?;
+    let classes = check_label_width(labels.matrix()?.1, &labels.place)?;
 
     let (mut nodes, mut edges, mut entries, mut split) =
         (0, Vec::new(), Vec::new(), [const { Vec::new() }; 3]);

@@ -18,11 +18,20 @@ pub fn finite(number: f64, node: usize, column: usize) -> Result<f32> {
     Ok(number as f32)
 }
 
+/// For a matrix with a column for each feature.
 pub fn check_width(width: usize, place: &str) -> Result<usize> {
+    check_columns(width, limits::FEATURES, place)
+}
+
+/// For a matrix with a column for each class.
+pub fn check_label_width(width: usize, place: &str) -> Result<usize> {
+    check_columns(width, limits::COLUMNS, place)
+}
+
+fn check_columns(width: usize, most: usize, place: &str) -> Result<usize> {
     ensure!(
-        (1..=limits::COLUMNS).contains(&width),
-        "{place} has {width} columns; there must be from 1 to {}",
-        limits::COLUMNS
+        (1..=most).contains(&width),
+        "{place} has {width} columns; there must be from 1 to {most}"
     );
     Ok(width)
 }

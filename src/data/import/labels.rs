@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::features::check_width;
+use super::features::check_label_width;
 use super::label_column::LabelColumn;
 use super::{Importer, check_rows};
 use crate::data::buffer::{Buffer, Spill};
@@ -66,7 +66,7 @@ impl Importer<'_> {
             array.for_each_text(|text| column.push(text.trim().as_bytes()))?;
             return self.classes_from_column(column, "label").context(place);
         }
-        if check_width(columns, &place)? > 1 || self.options.multi_label == Some(true) {
+        if check_label_width(columns, &place)? > 1 || self.options.multi_label == Some(true) {
             let entries = array.map(spill, |row, column, number| indicator(number, row, column))?;
             return self.classes_from_indicators(entries, numbered(columns)).context(place);
         }

@@ -7,6 +7,7 @@ mod csr_npz;
 mod dgl_ppi;
 mod dgl_reddit;
 mod edges;
+mod feature_entries;
 mod features;
 mod graphsage;
 mod graphsaint;
@@ -163,6 +164,7 @@ impl<'a> Importer<'a> {
                 dropped,
                 notes: self.notes,
                 id_column: parts.id_column,
+                dense_checksum: None,
             },
         };
         dataset.splits.iter().try_for_each(|split| validate_split(&dataset, split))?;

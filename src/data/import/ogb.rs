@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::features::{check_width, finite};
+use super::features::{check_label_width, check_width, finite};
 use super::labels::{self, Classes, indicator};
 use super::tables::edge_table;
 use super::{Importer, Parts, check_node_count, check_rows, require, splits};
@@ -161,7 +161,7 @@ fn read_binary(importer: &mut Importer, folder: &Path) -> Result<Parts> {
     let edges = data.get("edge_index")?.count() / 2;
     importer.workspace.ensure_room_to_import(
         nodes,
-        width,
+        importer.workspace.feature_bytes(nodes, width),
         edges,
         importer.options.is_directed(),
     )?;
@@ -169,8 +169,8 @@ fn read_binary(importer: &mut Importer, folder: &Path) -> Result<Parts> {
     let labels = labels.get("node_label")?;
     let (place, (rows, tasks)) = (labels.place.clone(), labels.matrix()?);
     check_rows(rows, nodes, &place)?;
-    let classes =
-        classes(&labels.numbers(spill)?, check_width(tasks, &place)?, spill).context(place)?;
+    let classes = classes(&labels.numbers(spill)?, check_label_width(tasks, &place)?, spill)
+        .context(place)?;
 
     let edges = importer.edges(data.get("edge_index")?, nodes, false)?;
     let features = if data.has("node_feat") {

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::features::{check_width, copy_rows};
+use super::feature_entries::FeatureEntries;
+use super::features::{check_label_width, check_width};
 use super::labels::{from_one_hot, indicator};
 use super::pickle::Pickle;
 use super::sparse::{Members, Pattern};
@@ -36,7 +37,7 @@ pub fn read(importer: &mut Importer, folder: &Path, prefix: &str) -> Result<Part
     let [known, classes] = ally.shape()?;
     ensure!(known <= nodes, "{} has {known} rows, but the graph has {nodes} nodes", ally.name);
     let first: Vec<u32> = (0..known as u32).collect();
-    let mut entries = spill.zeros::<i8>(nodes * check_width(classes, &ally.name)?)?;
+    let mut entries = spill.zeros::<i8>(nodes * check_label_width(classes, &ally.name)?)?;
     for (file, members) in [(&ally, &first), (&ty, &test)] {
         file.check_shape([members.len(), classes])?;
         let pickle = file.parse()?;
@@ -49,19 +50,21 @@ pub fn read(importer: &mut Importer, folder: &Path, prefix: &str) -> Result<Part
     let width = check_width(allx.shape()?[1], &allx.name)?;
     let blocks = [(&allx, &first), (&tx, &test)];
     blocks.iter().try_for_each(|(file, members)| file.check_shape([members.len(), width]))?;
-    let features = importer.workspace.features(nodes, width, |rows| {
-        blocks.iter().try_for_each(|(file, members)| {
-            let (pickle, node_of) = (file.parse()?, |row: usize| members[row] as usize);
-            let Some(mut matrix) = pickle.sparse_matrix() else {
-                return copy_rows(pickle.array(pickle.root)?, rows, |row| Some(node_of(row)));
-            };
-            Pattern::read([members.len(), width], &mut matrix, spill)?.copy_rows(
-                matrix.member("data")?,
-                rows,
-                node_of,
-            )
-        })
-    })?;
+    let mut features = FeatureEntries::new(importer.workspace);
+    for (file, members) in blocks {
+        let pickle = file.parse()?;
+        let node_of = |row: usize| members[row] as usize;
+        match pickle.sparse_matrix() {
+            Some(mut matrix) => {
+                let pattern = Pattern::read([members.len(), width], &mut matrix, spill)?;
+                pattern.copy_rows(matrix.member("data")?, &mut features, node_of)?
+            }
+            None => pickle
+                .array(pickle.root)?
+                .for_each(|row, column, number| features.add(node_of(row), column, number))?,
+        }
+    }
+    let features = features.finish(nodes, width).with_context(|| folder.display().to_string())?;
 
     let training = y.shape()?[0];
     ensure!(training <= known, "{} has more rows than {}", y.name, ally.name);

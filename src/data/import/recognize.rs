@@ -16,8 +16,9 @@ use crate::data::wording::{listed, quoted};
 const DEEPEST: usize = 3;
 
 /// The options that are not about tables.
-const GENERAL_OPTIONS: [&str; 6] = [
+const GENERAL_OPTIONS: [&str; 7] = [
     "directed",
+    "feature-layout",
     "feature-precision",
     "multi-label",
     "degree-features",

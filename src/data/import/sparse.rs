@@ -2,18 +2,17 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::features::finite;
-use super::{Importer, check_node_count, edges};
+use super::feature_entries::FeatureEntries;
+use super::features::check_width;
+use super::{Importer, check_node_count, check_rows, edges};
 use crate::data::buffer::{Buffer, Spill};
 use crate::data::graph::Edge;
-use crate::data::limits;
-use crate::data::npy::Npy;
+use crate::data::npy::{Npy, whole_below};
 use crate::data::npz::Arrays;
-use crate::data::workspace::FeatureRows;
+use crate::data::{Features, limits};
 
 /// Where a matrix in compressed rows has its entries.
 pub struct Pattern {
-    pub columns: usize,
     offsets: Buffer<usize>,
     indices: Buffer<u32>,
 }
@@ -24,8 +23,15 @@ impl Pattern {
         arrays: &mut impl Members,
         spill: &Spill,
     ) -> Result<Self> {
-        let indices =
-            arrays.member("indices")?.map(spill, |_, _, number| edges::node(number, columns))?;
+        let indices = arrays.member("indices")?.map(spill, |entry, _, number| {
+            let column = whole_below(number, columns).with_context(|| {
+                format!(
+                    "entry {entry} is {number}, but the matrix has {columns} columns, counted from \
+                     0; correct the entry or the shape"
+                )
+            })?;
+            Ok(column as u32)
+        })?;
         let offsets = arrays.member("indptr")?;
         let (place, offsets) = (offsets.place.clone(), offsets.indices(indices.len() + 1, spill)?);
         ensure!(
@@ -33,10 +39,10 @@ impl Pattern {
                 && offsets[0] == 0
                 && offsets.is_sorted()
                 && offsets[rows] == indices.len(),
-            "{place} does not mark out {rows} rows of {} entries in all; save the matrix again",
+            "{place} does not mark out {rows} rows of {} entries in all; save the matrix again, after .tocsr()",
             indices.len()
         );
-        Ok(Pattern { columns, offsets, indices })
+        Ok(Pattern { offsets, indices })
     }
 
     fn entries(&self) -> impl Iterator<Item = (usize, u32)> {
@@ -49,7 +55,7 @@ impl Pattern {
     pub fn copy_rows(
         &self,
         data: Npy,
-        rows: &mut FeatureRows,
+        features: &mut FeatureEntries,
         node_of: impl Fn(usize) -> usize,
     ) -> Result<()> {
         ensure!(
@@ -61,13 +67,7 @@ impl Pattern {
         let mut entries = self.entries();
         data.for_each(|_, _, number| {
             let (row, column) = entries.next().context("there are too many values")?;
-            let (node, column) = (node_of(row), column as usize);
-            rows.set(
-                node,
-                column,
-                finite(f64::from(rows.get(node, column)) + number, node, column)?,
-            );
-            Ok(())
+            features.add(node_of(row), column as usize, number)
         })
     }
 }
@@ -98,6 +98,18 @@ impl Prefixed<'_> {
 }
 
 impl Importer<'_> {
+    /// The features in a matrix of compressed rows, which must have one for each node.
+    pub(super) fn sparse_features(&self, mut matrix: Prefixed, nodes: usize) -> Result<Features> {
+        let place = format!("the matrix `{}*` in {}", matrix.1, matrix.0.path.display());
+        let [rows, width] = matrix.shape()?;
+        check_rows(rows, nodes, &place)?;
+        check_width(width, &place)?;
+        let pattern = Pattern::read([nodes, width], &mut matrix, &self.workspace.spill)?;
+        let mut features = FeatureEntries::new(self.workspace);
+        pattern.copy_rows(matrix.member("data")?, &mut features, |row| row)?;
+        features.finish(nodes, width).context(place)
+    }
+
     /// An edge from row to column for each stored entry, whatever its value.
     pub(super) fn adjacency(&self, mut matrix: Prefixed, nodes: usize) -> Result<Buffer<Edge>> {
         let (shape, file) = (matrix.shape()?, matrix.0.path.display().to_string());

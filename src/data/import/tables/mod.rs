@@ -10,6 +10,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::feature_entries::FeatureEntries;
 use super::features::check_width;
 use super::labels::Classes;
 use super::{Importer, Parts, UnknownIds, check_rows, read_json, splits};
@@ -119,16 +120,21 @@ impl Reader<'_, '_> {
             lists.values().flatten().max().map_or(0, |&last| last as usize + 1),
             &file,
         )?;
-        let features = self.importer.workspace.features(lookup.nodes(), width, |rows| {
-            lists.iter().try_for_each(|(id, ones)| {
-                let node = lookup.find(id).with_context(|| {
-                    format!("{file} has the id {}, which no node has", quoted(id))
-                })?;
-                ones.iter().for_each(|&column| rows.set(node as usize, column as usize, 1.0));
-                Ok(())
-            })
-        })?;
-        self.parts.features = Some(features);
+        let mut features = FeatureEntries::new(self.importer.workspace);
+        let mut has_list = vec![false; lookup.nodes()];
+        for (id, mut ones) in lists {
+            let node = lookup
+                .find(&id)
+                .with_context(|| format!("{file} has the id {}, which no node has", quoted(&id)))?
+                as usize;
+            ensure!(!has_list[node], "{file} has two lists for node {}; keep one", quoted(&id));
+            has_list[node] = true;
+            // A position that is listed twice is still a 1.
+            ones.sort_unstable();
+            ones.dedup();
+            ones.iter().try_for_each(|&column| features.add(node, column as usize, 1.0))?;
+        }
+        self.parts.features = Some(features.finish(lookup.nodes(), width)?);
         self.importer.note(format!("features: {width} of 0 or 1, from the lists in {file}"));
         Ok(())
     }
