@@ -1,4 +1,4 @@
-//! The settings of the papers' experiments and of OGB's baseline.
+//! The settings of the papers' experiments, of OGB's baseline, and of two tuned GCNs.
 
 use super::Overlay;
 
@@ -16,6 +16,10 @@ pub enum Preset {
     Spsc,
     /// OGB's GraphSAGE baseline with neighbour sampling
     OgbSage,
+    /// A full-batch GCN, tuned for graphs whose neighbours mostly share a class
+    TunedGcn,
+    /// A deep full-batch GCN, for graphs where a class follows from structure
+    DeepGcn,
 }
 
 /// With these, a preset names every setting of the model and its training, whatever the defaults.
@@ -32,6 +36,11 @@ const SPSC: &str = "--model sage --layers 3 --hidden 512 --norm layer --activati
 const OGB_SAGE: &str = "--model sage --layers 3 --hidden 256 --norm none --activation relu --head=false --dropout 0.5 \
     --input-dropout 0 --sampler neighbor --estimator plain --preaggregate=false --batch-size 1024 --lr 0.003 --epochs 20";
 
+const FULL_BATCH_GCN: &str = "--model gcn --activation relu --dropout-first --sampler full --batch-size all \
+    --estimator plain --preaggregate=false";
+const TUNED_GCN: &str = "--layers 2 --hidden 64 --norm none --head=false --dropout 0.5 --weight-decay 5e-4 --epochs 300";
+const DEEP_GCN: &str = "--layers 12 --hidden 64 --norm batch --residual --head --dropout 0.2 --input-dropout 0 --epochs 1000";
+
 impl Preset {
     pub fn overlay(self) -> Overlay {
         let flags: &[&str] = match self {
@@ -41,6 +50,8 @@ impl Preset {
             Self::VrgcnPpi => &[VRGCN, REDDIT, "--hidden 512 --epochs 800"],
             Self::Spsc => &[SPSC],
             Self::OgbSage => &[OGB_SAGE],
+            Self::TunedGcn => &[FULL_BATCH_GCN, TUNED_GCN],
+            Self::DeepGcn => &[FULL_BATCH_GCN, DEEP_GCN],
         };
         Overlay::from_flags(&format!("{COMMON} {}", flags.join(" ")))
             .expect("presets are valid flags")

@@ -1,23 +1,12 @@
 //! The metrics, on logits small enough to score by hand.
 
-use vrgnn::config::Config;
 use vrgnn::data::{Labels, Metric};
-use vrgnn::model::{Architecture, Description, Outputs, Scaling, Scorer, Scores};
+use vrgnn::model::{Objective, Outputs, Scorer, Scores};
 
 fn score(labels: Labels, metric: Metric, classes: usize, logits: &[f32]) -> Scores {
-    let model = Description {
-        architecture: Architecture::new(&Config::default(), 1, classes),
-        scaling: Scaling::None,
-        feature_names: None,
-        class_names: vec![String::new(); classes],
-        multi_label: matches!(labels, Labels::Multi(_)),
-        directed: false,
-        metric,
-        split: 0,
-        training_nodes: None,
-    };
+    let objective = Objective::new(labels, classes);
     let nodes = Vec::from_iter(0..(logits.len() / classes) as u32);
-    let mut scorer = Scorer::new(&model, &labels, None, &[&nodes]);
+    let mut scorer = Scorer::new(&objective, metric, &[&nodes]);
     scorer.add(&Outputs { nodes: &nodes, logits, embeddings: &[] });
     scorer.finish().remove(0)
 }

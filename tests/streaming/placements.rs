@@ -36,7 +36,7 @@ fn results(task: &Task, machine: &Machine, placement: Placement) -> Vec<f32> {
     let targets = task.split().test.iter().copied().rev().collect();
     let query = Query {
         weights,
-        reach: &Reach::new(&task.dataset.graph, task.config.layers, targets),
+        reach: &Reach::new(&task.dataset.graph, task.inference.inference_levels(), targets),
         embeddings: false,
         progress: &mut |_, _| Ok(()),
         receive: &mut |outputs| {
@@ -62,7 +62,7 @@ fn check(device: &str, variants: &[&str]) {
         let resident = Placement::resident(1024);
         let all =
             |home| Placement { features: home, preaggregated: home, tables: home, ..resident };
-        let cached_rows = (task.first_layer == FirstLayer::Sampled).then_some(60);
+        let cached_rows = (task.shape.first_layer == FirstLayer::Sampled).then_some(60);
         let expected = results(&task, &machine, resident);
         for placement in [
             Placement { histories: Overflow, edges: Overflow, cached_rows, ..all(Overflow) },

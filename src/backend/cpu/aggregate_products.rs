@@ -1,7 +1,7 @@
 //! Aggregation of rows that have been multiplied already, and its backward pass.
 
 use super::Cpu;
-use super::aggregate::{Gather, RowEdges, own_weight, row_and_rest};
+use super::edge_sums::{Gather, RowEdges, own_weight, row_and_rest};
 use super::elementwise::{map, update};
 use super::epilogue::RowEpilogue;
 use super::view::{View, ViewMut};
@@ -14,7 +14,7 @@ pub fn aggregate_products(cpu: &mut Cpu, op: AggregateProducts<Cpu>) {
     let output = ViewMut::new(op.output);
     let stride = output.stride;
     let first_column = if op.own_row.is_beside() { stride } else { 0 };
-    let gather = Gather { first_column, ..edges.gather(op.source) };
+    let gather = Gather { first_column, ..edges.gather(cpu, op.source) };
     let epilogue = RowEpilogue::new(op.epilogue, stride);
     if op.source.by_node {
         let reached = |node| op.graph.edges.of_row(node as usize).iter().copied().chain([node]);
@@ -57,7 +57,7 @@ pub fn aggregate_products_backward(cpu: &mut Cpu, op: AggregateProductsBackward<
     let gradient = View::new(op.gradient);
     let output = ViewMut::new(op.output);
     let stride = gradient.stride;
-    let gather = Gather::by_row(gradient, &op.scales.row);
+    let gather = Gather::by_row(cpu, gradient, &op.scales.row);
     cpu.workers.run(
         sources,
         TASK_ROWS,

@@ -1,8 +1,8 @@
 //! Lists the terms of each row of a sparse first layer's input.
 
 use super::Cpu;
-use super::aggregate::{RowEdges, own_weight};
 use super::dropout::StepMask;
+use super::edge_sums::{RowEdges, own_weight};
 use super::frontier::count_entries;
 use super::workers::{Disjoint, TASK_ROWS};
 use crate::backend::{CollectSparse, SparseMatrix};

@@ -9,6 +9,7 @@ mod buffer;
 mod collect_sparse;
 mod column_sums;
 mod dropout;
+mod edge_sums;
 mod elementwise;
 mod epilogue;
 mod frontier;

@@ -4,7 +4,7 @@
 //! cache. One slice of all of them fits. Every sum has the bits that a pass over whole rows gives.
 
 use super::Cpu;
-use super::aggregate::{CHUNK_EDGES, Gather};
+use super::edge_sums::{CHUNK_EDGES, Gather};
 use super::elementwise::map;
 use super::gemm::SHARED_FLOATS;
 use super::instructions::prefetch;

@@ -1,7 +1,7 @@
 //! The product of sparse rows with a weight, and the weight's gradient.
 
 use super::Cpu;
-use super::aggregate::CHUNK_EDGES;
+use super::edge_sums::CHUNK_EDGES;
 use super::elementwise::update;
 use super::epilogue::RowEpilogue;
 use super::view::{View, ViewMut};

@@ -1,0 +1,240 @@
+//! The weighted sum over one row's edges, four at a time, in chunks that are added in order.
+
+use super::elementwise::update;
+use super::instructions::prefetch;
+use super::view::{Cells, Stored, View};
+use super::{Cpu, Instructions};
+use crate::backend::{Edges, Neighbors, Propagation, Rows, Source};
+
+/// Chunks keep the rounding error of a hub's sum near that of an ordinary row.
+pub const CHUNK_EDGES: usize = 256;
+/// How many edges ahead a source row is requested from memory.
+const AHEAD: usize = 8;
+/// A sum this narrow fits in the vector registers.
+const REGISTER_WIDTH: usize = 64;
+/// The rows of a smaller matrix are in the caches, and asking for them only costs time.
+const CACHED_BYTES: usize = 6 << 20;
+
+/// The rows that a list of edges sums.
+#[derive(Clone, Copy)]
+pub struct Gather<'a> {
+    pub source: View<'a>,
+    pub first_column: usize,
+    /// Each column's row of the source, if that is not the column itself.
+    pub source_rows: Option<&'a [u32]>,
+    pub scales: &'a [f32],
+    /// The workers', so the processor has them.
+    pub(super) instructions: Instructions,
+}
+
+impl<'a> Gather<'a> {
+    /// For a matrix with a row for each column.
+    pub fn by_row(cpu: &Cpu, source: View<'a>, scales: &'a [f32]) -> Self {
+        Gather {
+            source,
+            first_column: 0,
+            source_rows: None,
+            scales,
+            instructions: cpu.workers.instructions(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn source_row(self, column: u32) -> usize {
+        self.source_rows.map_or(column, |rows| rows[column as usize]) as usize
+    }
+
+    /// Sets `sum` to the weighted sum over `columns`. `next` are the columns summed after them.
+    // One copy serves every operation, which keeps the build short.
+    #[inline(never)]
+    pub fn sum(&self, columns: &[u32], next: &[u32], sum: &mut [f32], partial: &mut [f32]) {
+        // SAFETY: the instructions are the workers'.
+        unsafe {
+            self.instructions.vectorized(
+                #[inline(always)]
+                || match (
+                    self.source.cells,
+                    sum.len() <= REGISTER_WIDTH && columns.len() <= CHUNK_EDGES,
+                ) {
+                    (Cells::F32(cells), true) => self.sum_narrow(cells, columns, next, sum),
+                    (Cells::Bf16(cells), true) => self.sum_narrow(cells, columns, next, sum),
+                    (_, false) => self.sum_in_memory(columns, next, sum, partial),
+                },
+            );
+        }
+    }
+
+    /// For one chunk. It gives the bits of [`Gather::sum_in_memory`].
+    #[inline(always)]
+    fn sum_narrow<T: Stored>(self, cells: &[T], columns: &[u32], next: &[u32], sum: &mut [f32]) {
+        if size_of_val(cells) > CACHED_BYTES {
+            (0..columns.len()).for_each(|edge| self.request(columns, next, edge + AHEAD));
+        }
+        let mut done = self.sum_lanes::<T, REGISTER_WIDTH>(cells, columns, 0, sum);
+        done = self.sum_lanes::<T, 32>(cells, columns, done, sum);
+        self.sum_lanes::<T, 8>(cells, columns, done, sum);
+    }
+
+    /// Sets as many whole runs of `LANES` as `sum` has from `first` on, and gives where they end.
+    #[inline(always)]
+    fn sum_lanes<T: Stored, const LANES: usize>(
+        self,
+        cells: &[T],
+        columns: &[u32],
+        mut first: usize,
+        sum: &mut [f32],
+    ) -> usize {
+        while first + LANES <= sum.len() {
+            let mut lanes = [0.0; LANES];
+            let cells = &cells[first..];
+            let (quads, rest) = columns.as_chunks::<4>();
+            for quad in quads {
+                let (a, a_scale) = self.term(cells, quad[0], LANES);
+                let (b, b_scale) = self.term(cells, quad[1], LANES);
+                let (c, c_scale) = self.term(cells, quad[2], LANES);
+                let (d, d_scale) = self.term(cells, quad[3], LANES);
+                for lane in 0..LANES {
+                    lanes[lane] += (a[lane].widen() * a_scale + b[lane].widen() * b_scale)
+                        + (c[lane].widen() * c_scale + d[lane].widen() * d_scale);
+                }
+            }
+            for &column in rest {
+                let (values, scale) = self.term(cells, column, LANES);
+                for lane in 0..LANES {
+                    lanes[lane] += values[lane].widen() * scale;
+                }
+            }
+            sum[first..][..LANES].copy_from_slice(&lanes);
+            first += LANES;
+        }
+        first
+    }
+
+    #[inline(always)]
+    fn sum_in_memory(self, columns: &[u32], next: &[u32], sum: &mut [f32], partial: &mut [f32]) {
+        sum.fill(0.0);
+        for start in (0..columns.len()).step_by(CHUNK_EDGES) {
+            let chunk = &columns[start..columns.len().min(start + CHUNK_EDGES)];
+            let next = if start + chunk.len() < columns.len() {
+                &columns[start + chunk.len()..]
+            } else {
+                next
+            };
+            let target = if start == 0 { &mut *sum } else { &mut *partial };
+            match self.source.cells {
+                Cells::F32(cells) => self.add(cells, chunk, next, target),
+                Cells::Bf16(cells) => self.add(cells, chunk, next, target),
+            }
+            if start > 0 {
+                update(sum, partial, |sum, partial| sum + partial);
+            }
+            if start + chunk.len() < columns.len() {
+                partial.fill(0.0);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add<T: Stored>(self, cells: &[T], columns: &[u32], next: &[u32], sum: &mut [f32]) {
+        let len = sum.len();
+        let (quads, rest) = columns.as_chunks::<4>();
+        for (index, quad) in quads.iter().enumerate() {
+            let (a, a_scale) = self.term(cells, quad[0], len);
+            let (b, b_scale) = self.term(cells, quad[1], len);
+            let (c, c_scale) = self.term(cells, quad[2], len);
+            let (d, d_scale) = self.term(cells, quad[3], len);
+            for edge in 4 * index..4 * index + 4 {
+                self.request(columns, next, edge + AHEAD);
+            }
+            for ((((sum, a), b), c), d) in sum.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+                *sum += (a.widen() * a_scale + b.widen() * b_scale)
+                    + (c.widen() * c_scale + d.widen() * d_scale);
+            }
+        }
+        for (index, &column) in rest.iter().enumerate() {
+            let (values, scale) = self.term(cells, column, len);
+            self.request(columns, next, 4 * quads.len() + index + AHEAD);
+            for (sum, value) in sum.iter_mut().zip(values) {
+                *sum += value.widen() * scale;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn term<T>(self, cells: &[T], column: u32, len: usize) -> (&[T], f32) {
+        let start = self.source_row(column) * self.source.stride + self.first_column;
+        (&cells[start..][..len], self.scales[column as usize])
+    }
+
+    #[inline(always)]
+    fn request(self, columns: &[u32], next: &[u32], edge: usize) {
+        if let Some(&column) = columns.get(edge).or_else(|| next.get(edge - columns.len())) {
+            self.source.prefetch(self.source_row(column), self.first_column);
+            prefetch(self.scales.as_ptr().wrapping_add(column as usize));
+        }
+    }
+}
+
+/// A block's edges for one row, and for all the live rows after it.
+#[inline(always)]
+pub fn row_and_rest(edges: &Edges<Cpu>, row: usize, live_rows: usize) -> (&[u32], &[u32]) {
+    let rest = edges.offsets[row + 1] as usize..edges.offsets[live_rows] as usize;
+    (edges.of_row(row), &edges.columns[rest])
+}
+
+#[inline(always)]
+pub fn own_weight(graph: &Propagation<Cpu>, node: u32) -> f32 {
+    graph.scales.row[node as usize] * graph.scales.column[node as usize]
+}
+
+/// The edges of each live row.
+pub struct RowEdges<'a> {
+    graph: &'a Propagation<Cpu>,
+    nodes: &'a [u32],
+    neighbors: Neighbors<'a, Cpu>,
+    /// Each column's node, if that is not the column itself.
+    column_nodes: Option<&'a [u32]>,
+    pub column_scales: &'a [f32],
+}
+
+impl<'a> RowEdges<'a> {
+    pub fn new(
+        graph: &'a Propagation<Cpu>,
+        rows: Rows<'a, Cpu>,
+        neighbors: Neighbors<'a, Cpu>,
+    ) -> Self {
+        let (column_nodes, column_scales) = match neighbors {
+            Neighbors::Sampled { scales, by_node: false, .. } => {
+                (Some(&**rows.nodes), &scales.column)
+            }
+            _ => (None, &graph.scales.column),
+        };
+        RowEdges { graph, nodes: rows.live(), neighbors, column_nodes, column_scales }
+    }
+
+    pub fn gather(&self, cpu: &Cpu, source: Source<'a, Cpu>) -> Gather<'a> {
+        let source_rows = self.column_nodes.filter(|_| source.by_node);
+        Gather { source_rows, ..Gather::by_row(cpu, View::new(source.matrix), self.column_scales) }
+    }
+
+    pub fn node_of(&self, column: u32) -> u32 {
+        self.column_nodes.map_or(column, |nodes| nodes[column as usize])
+    }
+
+    /// A row's columns, some that will be summed after them, and the row's scale.
+    #[inline(always)]
+    pub fn of_row(&self, row: usize) -> (&'a [u32], &'a [u32], f32) {
+        match self.neighbors {
+            Neighbors::All => {
+                let node = self.nodes[row] as usize;
+                let next = self.nodes[(row + 1).min(self.nodes.len() - 1)] as usize;
+                let edges = &self.graph.edges;
+                (edges.of_row(node), edges.of_row(next), self.graph.scales.row[node])
+            }
+            Neighbors::Sampled { edges, scales, .. } => {
+                let (columns, rest) = row_and_rest(edges, row, self.nodes.len());
+                (columns, rest, scales.row[row])
+            }
+        }
+    }
+}
