@@ -158,6 +158,7 @@ fn row_operations<B: Vast>(backend: &mut B, layout: Layout) -> Outputs {
     keep(backend, "the stored means", output);
 
     backend.aggregate_backward(AggregateBackward {
+        mask: None,
         graph,
         destinations: rows,
         sources: rows,
