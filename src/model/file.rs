@@ -134,23 +134,29 @@ impl Model {
         ensure!(description.is_sound(), "{path} is damaged: its description contradicts itself");
         let model = Model { weights: file.weights(&description.architecture)?, description };
         ensure!(
-            recorded
-                .is_none_or(|recorded| recorded == checksum(&described, &model.tensor_values())),
+            recorded.is_none_or(|recorded| recorded
+                == checksum(&described, &model.description.tensor_values(&model.weights))),
             "{path} is damaged: its checksum is wrong; copy it again, or if you have edited it, \
              remove `{CHECKSUM}` from its metadata"
         );
         Ok(model)
     }
 
-    fn tensor_values(&self) -> Vec<Vec<f32>> {
-        let tensors = self.description.architecture.tensors();
-        tensors.iter().map(|tensor| tensor.extract(&self.weights)).collect()
+    pub fn save(&self, path: &Path) -> Result<()> {
+        crate::files::replace(path, self.description.model_bytes(&self.weights)?)
+    }
+}
+
+impl Description {
+    fn tensor_values(&self, weights: &[f32]) -> Vec<Vec<f32>> {
+        self.architecture.tensors().iter().map(|tensor| tensor.extract(weights)).collect()
     }
 
-    pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let tensors = self.description.architecture.tensors();
-        let values = self.tensor_values();
-        let mut envelope = Envelope::new(FORMAT, VERSION, &self.description)?;
+    /// The file of the model with this flat vector.
+    pub fn model_bytes(&self, weights: &[f32]) -> Result<Vec<u8>> {
+        let tensors = self.architecture.tensors();
+        let values = self.tensor_values(weights);
+        let mut envelope = Envelope::new(FORMAT, VERSION, self)?;
         let described = serde_json::to_vec(&envelope)?;
         envelope.contents.insert(CHECKSUM.to_owned(), checksum(&described, &values).into());
         let views = tensors.iter().zip(&values).map(|(tensor, values)| {
@@ -158,10 +164,6 @@ impl Model {
             Ok((&tensor.name, TensorView::new(Dtype::F32, tensor.shape.clone(), bytes)?))
         });
         Ok(safetensors::serialize(views.collect::<Result<Vec<_>>>()?, envelope.to_metadata()?)?)
-    }
-
-    pub fn save(&self, path: &Path) -> Result<()> {
-        crate::files::replace(path, self.to_bytes()?)
     }
 }
 

@@ -157,8 +157,10 @@ impl<M: Memory> Inputs<M> {
     /// The slow part, which sizing a run leaves out.
     pub fn load(&mut self, memory: &mut M, subject: Subject) -> Result<()> {
         let scaled = ScaledFeatures::of(subject);
-        if let Some(table) = &mut self.sparse_features {
-            table.fill(memory, |node, entries| scaled.append_sparse(node, entries))?;
+        if let Some((table, row_lens)) =
+            self.sparse_features.as_mut().zip(subject.sparse_row_lens())
+        {
+            table.fill(memory, row_lens, |node, entries| scaled.append_sparse(node, entries))?;
         }
         match (&mut self.features, std::mem::take(&mut self.pending)) {
             (Table::Addressable(matrix), true) => scaled.load(memory, matrix, |row| row as u32),

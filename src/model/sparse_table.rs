@@ -34,12 +34,16 @@ impl<'a> Subject<'a> {
         self.dataset.features.sparse().filter(|_| stays_sparse)
     }
 
-    /// Of the rows of all its nodes, if they are sparse.
-    pub fn sparse_bounds(&self) -> Option<SparseBounds> {
+    /// The number of stored values of each of its nodes, if they are sparse.
+    pub(super) fn sparse_row_lens(self) -> Option<impl Iterator<Item = usize> + 'a> {
         let features = self.sparse_features()?;
-        let stored = |node: u32| self.excerpt.map_or(node, |excerpt| excerpt.nodes[node as usize]);
-        let nodes = 0..self.graph().nodes() as u32;
-        Some(SparseBounds::of(nodes.map(|node| features.row(stored(node)).0.len())))
+        let stored =
+            move |node: u32| self.excerpt.map_or(node, |excerpt| excerpt.nodes[node as usize]);
+        Some((0..self.graph().nodes() as u32).map(move |node| features.row(stored(node)).0.len()))
+    }
+
+    pub fn sparse_bounds(self) -> Option<SparseBounds> {
+        self.sparse_row_lens().map(SparseBounds::of)
     }
 }
 
@@ -61,13 +65,12 @@ pub fn term_counts(
 
 /// A bound on the host memory that filling a table takes.
 pub fn loading_bytes(bounds: SparseBounds) -> usize {
-    24 * bounds.entries.min(4 * LOAD_VALUES + bounds.longest_row)
+    24 * bounds.entries.min(LOAD_VALUES + bounds.longest_row)
 }
 
 /// A sparse matrix with a row for every node, which the host fills.
 pub struct SparseTable<M: Memory> {
     pub matrix: SparseMatrix<M>,
-    nodes: usize,
 }
 
 impl<M: Memory> SparseTable<M> {
@@ -79,27 +82,27 @@ impl<M: Memory> SparseTable<M> {
         bounds: SparseBounds,
     ) -> Result<Self> {
         let matrix = SparseMatrix::new(memory, home, nodes, padded(width), bounds)?;
-        Ok(SparseTable { matrix, nodes })
+        Ok(SparseTable { matrix })
     }
 
-    /// `append` adds a node's entries to a list.
+    /// `row_lens` has a bound for each node, and `append` adds a node's entries to a list.
     pub fn fill(
         &mut self,
         memory: &mut M,
+        row_lens: impl Iterator<Item = usize>,
         append: impl Fn(u32, &mut Vec<Entry>) + Sync,
     ) -> Result<()> {
-        let bounds = self.matrix.bounds;
-        // Rows of any length fit in a few times the values that are loaded at once.
-        let step = if bounds.entries <= 4 * LOAD_VALUES {
-            self.nodes.min(LOAD_VALUES / 4)
-        } else {
-            (4 * LOAD_VALUES).div_ceil(bounds.longest_row).min(LOAD_VALUES / 4)
-        };
         let tasks = rayon::current_num_threads();
+        let mut remaining = (0u32..).zip(row_lens).peekable();
         let mut filled = 0;
         memory.write(&mut self.matrix.offsets, 0, &[0])?;
-        for first in (0..self.nodes).step_by(step) {
-            let nodes = Vec::from_iter(first as u32..self.nodes.min(first + step) as u32);
+        while let Some(&(first, _)) = remaining.peek() {
+            let mut nodes = Vec::new();
+            let mut taken = 0;
+            while let Some((node, len)) = remaining.next_if(|_| taken < LOAD_VALUES) {
+                nodes.push(node);
+                taken += 1 + len;
+            }
             let make = |nodes: &[u32]| {
                 let mut entries = Vec::new();
                 let mut ends = Vec::new();
@@ -110,7 +113,7 @@ impl<M: Memory> SparseTable<M> {
                 (entries, ends)
             };
             let parts: Vec<_> = nodes.par_chunks(nodes.len().div_ceil(tasks)).map(make).collect();
-            let mut done = first;
+            let mut done = first as usize;
             for (entries, ends) in parts {
                 let (columns, values): (Vec<u32>, Vec<f32>) = entries.into_iter().unzip();
                 let offsets = Vec::from_iter(ends.iter().map(|end| (filled + end) as u64));
@@ -129,14 +132,17 @@ impl<M: Memory> SparseTable<M> {
     pub fn preaggregate(
         &mut self,
         memory: &mut M,
-        features: &ScaledFeatures,
+        subject: Subject,
         (graph, model): (&Graph, ModelKind),
         own_row: OwnRow,
     ) -> Result<()> {
+        let features = ScaledFeatures::of(subject);
+        let stored = subject.sparse_features().expect("the features are sparse");
+        let row_lens = term_counts(graph, stored, own_row).map(|[own, summed]| own + summed);
         let [row_rule, column_rule] = scale_rules(model);
         let degree = |node: u32| graph.neighbors_of(node).len();
         let first_column = if own_row.is_beside() { padded(features.width()) as u32 } else { 0 };
-        self.fill(memory, |node, entries| {
+        self.fill(memory, row_lens, |node, entries| {
             if own_row.is_beside() {
                 features.append_sparse(node, entries);
             }

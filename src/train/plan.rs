@@ -33,9 +33,10 @@ pub fn plan(task: &Task, machine: &Machine) -> Result<Plan> {
             task.subject(),
             scored,
         ));
-        planner.add_working(task.shape.preaggregated_bounds.map_or(0, loading_bytes));
-        // The current and the best weights, and three more copies while a model is written.
-        planner.add_working(architecture.flat_len().saturating_mul(5 * 4));
+        // The current and the best weights, and two more copies while a model is written. Sparse
+        // aggregates are made before any of those.
+        let copies = architecture.flat_len().saturating_mul(4 * 4);
+        planner.add_working(copies.max(task.shape.preaggregated_bounds.map_or(0, loading_bytes)));
         // What is made once on the host: FastGCN's scores, and the ranking for the cache.
         planner.add_working(16 * nodes * usize::from(task.config.sampler == SamplerKind::Fastgcn));
         planner.add_working(4 * nodes * usize::from(placement.cached_rows.is_some()));

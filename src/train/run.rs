@@ -278,8 +278,11 @@ impl<'a> Run<'a> {
         let final_scores =
             final_scores.map_or_else(|| self.evaluate(&weights, &parts, None, observer), Ok)?;
         let best = self.progress.best().copied().filter(|best| best.epoch != last);
-        let model = self
-            .save_model(if best.is_some() { self.best_weights.clone() } else { weights }, observer);
+        let mut kept = weights;
+        if best.is_some() {
+            kept.copy_from_slice(&self.best_weights);
+        }
+        let model = self.save_model(kept, observer);
         let (best_epoch, val, test) = match best {
             Some(best) => (
                 best.epoch,
@@ -479,13 +482,19 @@ impl<'a> Run<'a> {
             progress: self.progress.clone(),
             kept_scaling: task.config.keep_scaling.then(|| task.description.scaling.clone()),
         };
-        let weights =
-            if self.best_weights.is_empty() { weights } else { self.best_weights.clone() };
+        let bytes = match self.best_weights.is_empty() {
+            true => task.description.model_bytes(&weights)?,
+            false => {
+                drop(weights);
+                task.description.model_bytes(&self.best_weights)?
+            }
+        };
 
         // The model claims its room on the disk first. It appears last, because a model without a
         // checkpoint is a run that cannot be resumed.
         let mut model = Patient::new(Replacement::new(&folder.file(MODEL)));
-        model.write_all(&Model { description: task.description.clone(), weights }.to_bytes()?)?;
+        model.write_all(&bytes)?;
+        drop(bytes);
         model.flush()?;
         let mut checkpoint = Patient::new(Replacement::new(&folder.file(CHECKPOINT)));
         self.engine.write_checkpoint(Some(&snapshot), &self.best_weights, &mut checkpoint)?;

@@ -145,10 +145,9 @@ impl<B: Backend> Sources<B> {
         }
         let Mixing::Fixed(own_row) = self.first_layer.mixing else { return Ok(()) };
         if let Some(table) = &mut self.sparse_aggregates {
-            let scaled = ScaledFeatures::of(task.subject());
             table.preaggregate(
                 backend,
-                &scaled,
+                task.subject(),
                 (task.training_graph(), task.config.model),
                 own_row,
             )?;

@@ -64,6 +64,34 @@ pub fn sparse_product(cpu: &mut Cpu, op: SparseProduct<Cpu>) {
     );
 }
 
+/// For as many whole slices as the end of a row's `gradient` has, adds `value · slice` to the sums
+/// of each entry's column, and gives the rest of it. `sums` starts at `first_column`.
+#[inline(always)]
+fn spread_slices<'a, const LANES: usize>(
+    (columns, values): (&[u32], &[f32]),
+    first_column: usize,
+    gradient: &'a [f32],
+    stride: usize,
+    sums: &mut [f32],
+) -> &'a [f32] {
+    let first_lane = stride - gradient.len();
+    let own_columns = sums.len() / stride;
+    let (slices, rest) = gradient.as_chunks::<LANES>();
+    for (index, &slice) in slices.iter().enumerate() {
+        let sums = &mut sums[first_lane + index * LANES..];
+        for (&column, &value) in columns.iter().zip(values) {
+            let own = (column as usize).wrapping_sub(first_column);
+            if own < own_columns {
+                let sum = &mut sums[own * stride..][..LANES];
+                for lane in 0..LANES {
+                    sum[lane] += value * slice[lane];
+                }
+            }
+        }
+    }
+    rest
+}
+
 /// Each thread reads every entry, and adds those of its own columns, so each sum goes by rows.
 pub fn sparse_weight_gradient(cpu: &mut Cpu, op: SparseWeightGradient<Cpu>) {
     let rows = op.rows.live().len();
@@ -81,17 +109,11 @@ pub fn sparse_weight_gradient(cpu: &mut Cpu, op: SparseWeightGradient<Cpu>) {
                 unsafe { output.part(own_columns.start * stride, own_columns.len() * stride) };
             sums.fill(0.0);
             for row in 0..rows {
-                let gradient = gradient.row(row, scratch).as_chunks::<8>().0;
-                let (columns, values) = op.input.of_row(row);
-                for (&column, &value) in columns.iter().zip(values) {
-                    let index = (column as usize).wrapping_sub(own_columns.start);
-                    if index < own_columns.len() {
-                        let sum = sums[index * stride..][..stride].as_chunks_mut::<8>().0;
-                        for (sum, gradient) in sum.iter_mut().zip(gradient) {
-                            *sum = std::array::from_fn(|lane| sum[lane] + value * gradient[lane]);
-                        }
-                    }
-                }
+                let gradient = gradient.row(row, scratch);
+                let entries = op.input.of_row(row);
+                let rest = spread_slices::<64>(entries, own_columns.start, gradient, stride, sums);
+                let rest = spread_slices::<32>(entries, own_columns.start, rest, stride, sums);
+                spread_slices::<8>(entries, own_columns.start, rest, stride, sums);
             }
         },
     );
