@@ -10,8 +10,11 @@ use super::graph::{Block, Propagation, Rows, plus};
 /// One layer's.
 pub enum Memory {
     None,
-    /// h̄, or CVD's μ̄.
-    History(Rows),
+    /// h̄, or CVD's μ̄. The input layer's is fixed: it stays the undropped features.
+    History {
+        rows: Rows,
+        is_fixed: bool,
+    },
     Ring(Ring),
 }
 
@@ -38,12 +41,14 @@ impl Memory {
                 second: matches!(kind, EstimatorKind::Cvd | EstimatorKind::Scsc)
                     .then(|| sampled(second)),
             },
-            Memory::History(history) => {
+            Memory::History { rows: history, is_fixed } => {
                 let all_edges = graph.exact_block(&Vec::from_iter(block.kept.keys().copied()));
                 let exact = graph.sum(&all_edges, false, history);
                 let control = plus(exact, -1.0, &graph.sum(block, false, history));
                 let remembered = if kind == EstimatorKind::Cvd { second } else { h };
-                history.extend(block.sources.iter().map(|v| (*v, remembered[v].clone())));
+                if !*is_fixed {
+                    history.extend(block.sources.iter().map(|v| (*v, remembered[v].clone())));
+                }
                 if kind == EstimatorKind::Cv {
                     return Estimate { offset: control, second: None };
                 }

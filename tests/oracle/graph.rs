@@ -32,8 +32,9 @@ impl Block {
 }
 
 impl Propagation {
-    /// Of the subgraph of the nodes that are `present`.
+    /// Of the subgraph of the nodes that are `present`. An MLP has no edges, so its P is the identity.
     pub fn new(graph: &Graph, model: ModelKind, present: impl Fn(u32) -> bool) -> Self {
+        let present = |node| model != ModelKind::Mlp && present(node);
         let neighbors = |u: u32| {
             graph.neighbors_of(u).iter().copied().filter(|&v| present(u) && present(v)).collect()
         };
@@ -47,6 +48,7 @@ impl Propagation {
             ModelKind::Gcn => 1.0 / ((degree(u) + 1.0) * (degree(v) + 1.0)).sqrt(),
             ModelKind::Sage if u == v => 0.0,
             ModelKind::Sage => 1.0 / degree(u),
+            ModelKind::Mlp => 1.0,
         }
     }
 

@@ -9,18 +9,21 @@ pub mod estimator;
 pub mod functions;
 pub mod graph;
 pub mod model;
+pub mod norm;
 
 use std::collections::BTreeMap;
 
 use rand::seq::SliceRandom;
-use vrgnn::config::{BetaSchedule, ClassWeights, Config, EstimatorKind, Normalize};
+use vrgnn::config::{
+    BatchSize, BetaSchedule, ClassWeights, Config, EstimatorKind, ModelKind, Normalize,
+};
 use vrgnn::data::{Dataset, Labels};
 use vrgnn::random::{Key, Purpose};
 
 use estimator::{Memory, Ring};
 use functions::{Row, cross_entropy, widen};
 use graph::{Block, Propagation, Rows};
-use model::{Model, Parameters, Pass};
+use model::{Mode, Model, Parameters, Pass};
 
 pub struct Oracle {
     config: Config,
@@ -43,6 +46,8 @@ pub struct Frozen {
     pub batch: Vec<u32>,
     blocks: Vec<Block>,
     offsets: Vec<Rows>,
+    /// What the step leaves in the running figures of its batch norms.
+    pub running_figures: Parameters,
 }
 
 impl Oracle {
@@ -52,13 +57,15 @@ impl Oracle {
         let classes = dataset.class_names.len();
         let model = Model::new(config, dataset.features.width, classes);
         let memory = |layer: usize| match config.estimator {
+            _ if config.model == ModelKind::Mlp => Memory::None,
             _ if layer == 0 && config.preaggregate => Memory::None,
             EstimatorKind::Plain => Memory::None,
             EstimatorKind::Cv | EstimatorKind::Cvd if layer == 0 => {
-                Memory::History(features.clone())
+                Memory::History { rows: features.clone(), is_fixed: true }
             }
             EstimatorKind::Cv | EstimatorKind::Cvd => {
-                Memory::History(features.keys().map(|&v| (v, vec![0.0; config.hidden])).collect())
+                let rows = features.keys().map(|&v| (v, vec![0.0; config.hidden])).collect();
+                Memory::History { rows, is_fixed: false }
             }
             EstimatorKind::Sco => Memory::Ring(Ring::new(None, config.debias)),
             EstimatorKind::Spsc | EstimatorKind::Scsc => {
@@ -82,8 +89,15 @@ impl Oracle {
         }
     }
 
+    fn batch_size(&self) -> usize {
+        match self.config.batch_size {
+            BatchSize::Nodes(size) => size,
+            BatchSize::All => self.train.len(),
+        }
+    }
+
     pub fn steps_per_epoch(&self) -> u32 {
-        self.train.len().div_ceil(self.config.batch_size) as u32
+        self.train.len().div_ceil(self.batch_size()) as u32
     }
 
     fn batch(&self) -> Vec<u32> {
@@ -91,7 +105,7 @@ impl Oracle {
             (self.step / self.steps_per_epoch(), self.step % self.steps_per_epoch());
         let mut order = self.train.clone();
         order.shuffle(&mut Key::new(self.config.seed, Purpose::Shuffle, 0).at(epoch).stream());
-        order.chunks(self.config.batch_size).nth(index as usize).unwrap().to_vec()
+        order.chunks(self.batch_size()).nth(index as usize).unwrap().to_vec()
     }
 
     fn beta(&self) -> f64 {
@@ -123,41 +137,57 @@ impl Oracle {
         let blocks = self.blocks(&batch);
         let (graph, kind) = (&self.training_graph, self.config.estimator);
         let previous_weights = self.previous_weights.as_ref().unwrap_or(weights);
+        let mode = Mode::Training { step };
         // `second` is CVD's pass without dropout, or SCSC's with the previous weights.
-        let (mut h, mut second) = (self.features.clone(), self.features.clone());
+        let second_mode = if kind == EstimatorKind::Scsc { mode } else { Mode::WithoutDropout };
+        let second_weights = if kind == EstimatorKind::Scsc { previous_weights } else { weights };
+        let mut h = self.features_of(&blocks[0].sources);
+        let mut second = h.clone();
         let mut offsets = vec![];
+        let mut running_figures = Parameters::new();
         for (layer, (block, memory)) in blocks.iter().zip(&mut self.memories).enumerate() {
+            h = self.model.drop_sources(layer, mode, h);
+            second = self.model.drop_sources(layer, second_mode, second);
             let estimate = memory.estimate(kind, graph, block, (&h, &second), (step, beta));
-            if let Some(z) = &estimate.second {
-                let (weights, step) = match kind {
-                    EstimatorKind::Scsc => (previous_weights, Some(step)),
-                    _ => (weights, None),
-                };
-                second = self.model.forward(weights, layer, &second, z, step).output;
-            }
+            second = match &estimate.second {
+                Some(z) => {
+                    self.model.forward(second_weights, layer, &second, z, second_mode).output
+                }
+                None => Rows::new(),
+            };
             let z = graph.aggregate(block, kind == EstimatorKind::Cvd, &h, Some(&estimate.offset));
-            h = self.model.forward(weights, layer, &h, &z, Some(step)).output;
+            let pass = self.model.forward(weights, layer, &h, &z, mode);
+            running_figures.extend(self.model.running_figures_after(weights, &pass));
+            h = pass.output;
             offsets.push(estimate.offset);
         }
         self.previous_weights = Some(weights.clone());
         self.step += 1;
-        Frozen { step, batch, blocks, offsets }
+        Frozen { step, batch, blocks, offsets, running_figures }
+    }
+
+    fn features_of(&self, nodes: &[u32]) -> Rows {
+        nodes.iter().map(|&node| (node, self.features[&node].clone())).collect()
     }
 
     pub fn loss_and_gradients(&self, frozen: &Frozen, weights: &Parameters) -> (f64, Parameters) {
-        let (graph, root) = (&self.training_graph, self.config.estimator == EstimatorKind::Cvd);
+        let graph = &self.training_graph;
+        let root = self.config.estimator == EstimatorKind::Cvd;
+        let mode = Mode::Training { step: frozen.step };
+        let mut h = self.features_of(&frozen.blocks[0].sources);
         let mut passes: Vec<Pass> = vec![];
         for (layer, (block, offset)) in frozen.blocks.iter().zip(&frozen.offsets).enumerate() {
-            let h = passes.last().map_or(&self.features, |pass| &pass.output);
-            let z = graph.aggregate(block, root, h, Some(offset));
-            passes.push(self.model.forward(weights, layer, h, &z, Some(frozen.step)));
+            h = self.model.drop_sources(layer, mode, h);
+            let z = graph.aggregate(block, root, &h, Some(offset));
+            passes.push(self.model.forward(weights, layer, &h, &z, mode));
+            h = passes[layer].output.clone();
         }
-        let logits = &passes[passes.len() - 1].output;
-        let (loss, mut gradient) = self.loss(logits, &frozen.batch, self.class_weights.as_deref());
+        let (loss, mut gradient) = self.loss(&h, &frozen.batch, self.class_weights.as_deref());
         let mut gradients = self.model.zeros();
-        for (pass, block) in passes.iter().zip(&frozen.blocks).rev() {
+        for (layer, (pass, block)) in passes.iter().zip(&frozen.blocks).enumerate().rev() {
             let (of_own, of_z) = self.model.backward(weights, pass, gradient, &mut gradients);
-            gradient = graph.aggregate_backward(block, root, &of_z, of_own);
+            let of_dropped = graph.aggregate_backward(block, root, &of_z, of_own);
+            gradient = self.model.drop_sources(layer, mode, of_dropped);
         }
         (loss, gradients)
     }
@@ -175,8 +205,9 @@ impl Oracle {
         let (mut h, mut embeddings) = (self.features.clone(), Rows::new());
         for layer in 0..self.config.layers {
             let z = self.whole_graph.aggregate(&block, false, &h, None);
-            let pass = self.model.forward(weights, layer, &h, &z, None);
-            (embeddings, h) = (pass.last_inputs(), pass.output);
+            let pass = self.model.forward(weights, layer, &h, &z, Mode::Evaluation);
+            embeddings = pass.last_inputs();
+            h = pass.output;
         }
         (h, embeddings)
     }

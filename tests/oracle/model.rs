@@ -1,4 +1,4 @@
-//! The dense steps that follow each aggregation, forward and backward, one node at a time.
+//! A layer's dropout and dense steps, forward and backward.
 
 use std::collections::BTreeMap;
 
@@ -7,11 +7,28 @@ use vrgnn::data::padded;
 use vrgnn::random::{Key, Purpose};
 
 use super::draws::dropout_factor;
-use super::functions::*;
+use super::functions::{Row, activate, add_scaled, dot, slope};
 use super::graph::Rows;
+use super::norm::{Normalized, RunningFigures};
 
 /// By the names in a model file, in PyTorch's layout.
 pub type Parameters = BTreeMap<String, Row>;
+
+/// Whether Adam updates this tensor. The others are batch norm's running figures.
+pub fn is_trained(name: &str) -> bool {
+    !name.contains(".running_")
+}
+
+/// What a forward pass is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// Drops with the masks of this step.
+    Training { step: u32 },
+    /// CVD's companion pass drops nothing, but normalises as training does.
+    WithoutDropout,
+    /// Batch norm uses its running figures.
+    Evaluation,
+}
 
 pub struct Model {
     config: Config,
@@ -21,136 +38,204 @@ pub struct Model {
 struct Dense {
     name: String,
     layer: usize,
-    /// The input is `[h_u, z_u]`.
-    halves: bool,
-    inputs: usize,
+    input: Input,
+    /// The width of the input, or of each of its halves.
+    width: usize,
     outputs: usize,
     is_last: bool,
 }
 
-/// What one dense step did to one node.
+/// What a dense step multiplies.
+#[derive(Clone, Copy, PartialEq)]
+enum Input {
+    /// The output of the layer's previous dense step.
+    Previous,
+    /// `z_u`.
+    Aggregate,
+    /// GraphSAGE's `[h_u, z_u]`, with one weight for both halves.
+    Joined,
+    /// `[h_u, z_u]`, with a weight for each half.
+    Residual,
+}
+
+/// What one dense step did, with a row for each of the pass's nodes.
 struct Trace {
-    step: usize,
-    mask: Row,
-    /// After dropout.
-    input: Row,
-    /// The normalised product and its inverse deviation.
-    norm: Option<(Row, f64)>,
-    output: Row,
+    index: usize,
+    masks: Vec<Row>,
+    /// The inputs are those after dropout.
+    inputs: Vec<Row>,
+    products: Vec<Row>,
+    normalized: Option<Normalized>,
+    outputs: Vec<Row>,
 }
 
 /// One layer's forward pass.
 pub struct Pass {
-    traces: BTreeMap<u32, Vec<Trace>>,
+    traces: Vec<Trace>,
     pub output: Rows,
 }
 
 impl Pass {
     pub fn last_inputs(&self) -> Rows {
-        self.traces.iter().map(|(&u, traces)| (u, traces[traces.len() - 1].input.clone())).collect()
+        let inputs = &self.traces[self.traces.len() - 1].inputs;
+        self.output.keys().copied().zip(inputs.iter().cloned()).collect()
     }
 }
 
 impl Model {
     pub fn new(config: &Config, features: usize, classes: usize) -> Self {
         let mut steps: Vec<Dense> = vec![];
-        let mut push = |name: String, layer, halves| {
+        let mut push = |name: String, layer, input| {
             let width = if steps.is_empty() { features } else { config.hidden };
-            let inputs = if halves { 2 * width } else { width };
-            steps.push(Dense {
-                name,
-                layer,
-                halves,
-                inputs,
-                outputs: config.hidden,
-                is_last: false,
-            });
+            steps.push(Dense { name, layer, input, width, outputs: config.hidden, is_last: false });
+        };
+        let first_input = match config.model {
+            ModelKind::Sage => Input::Joined,
+            ModelKind::Gcn if config.residual => Input::Residual,
+            ModelKind::Gcn | ModelKind::Mlp => Input::Aggregate,
         };
         for layer in 0..config.layers {
             for j in 0..config.dense_layers {
-                let halves = j == 0 && config.model == ModelKind::Sage;
-                push(format!("layers.{layer}.dense.{j}"), layer, halves);
+                let input = if j == 0 { first_input } else { Input::Previous };
+                push(format!("layers.{layer}.dense.{j}"), layer, input);
             }
         }
         if config.head {
-            push("head".into(), config.layers - 1, false);
+            push("head".into(), config.layers - 1, Input::Previous);
         }
         let last = steps.last_mut().unwrap();
-        (last.outputs, last.is_last) = (classes, true);
+        last.outputs = classes;
+        last.is_last = true;
         Model { config: config.clone(), steps }
     }
 
-    fn has_norm(&self, dense: &Dense) -> bool {
-        self.config.norm == Norm::Layer && !dense.is_last
+    fn norm(&self, dense: &Dense) -> Norm {
+        if dense.is_last { Norm::None } else { self.config.norm }
     }
 
     pub fn zeros(&self) -> Parameters {
         let mut zeros = Parameters::new();
         for dense in &self.steps {
-            let mut lens = vec![("weight", dense.outputs * dense.inputs), ("bias", dense.outputs)];
-            if self.has_norm(dense) {
-                lens.extend([("norm.weight", dense.outputs), ("norm.bias", dense.outputs)]);
+            let weights = dense.weight_names();
+            let len = dense.outputs * dense.inputs() / weights.len();
+            zeros.extend(weights.into_iter().map(|name| (name, vec![0.0; len])));
+            let mut vectors = vec!["bias"];
+            if self.norm(dense) != Norm::None {
+                vectors.extend(["norm.weight", "norm.bias"]);
             }
-            zeros.extend(lens.into_iter().map(|(part, len)| (dense.tensor(part), vec![0.0; len])));
+            if self.norm(dense) == Norm::Batch {
+                vectors.extend(["norm.running_mean", "norm.running_var"]);
+            }
+            zeros.extend(vectors.iter().map(|part| (dense.tensor(part), vec![0.0; dense.outputs])));
         }
         zeros
     }
 
-    /// What dropout multiplies each input of a dense step by, at a training step.
-    fn mask(&self, index: usize, step: Option<u32>, node: u32) -> Row {
-        let Dense { halves, inputs, .. } = self.steps[index];
-        let Some(step) = step else { return vec![1.0; inputs] };
+    /// What a dense step's dropout multiplies the first `columns` of a node's row by.
+    fn mask(&self, index: usize, mode: Mode, node: u32, columns: usize) -> Row {
+        let Mode::Training { step } = mode else { return vec![1.0; columns] };
         let Config { seed, dropout, input_dropout, .. } = self.config;
         let rate = input_dropout.filter(|_| index == 0).unwrap_or(dropout) as f32;
         let key = Key::new(seed, Purpose::Dropout, index).at(step);
         // Masks count columns as the product stores them, with each half padded.
-        let half = if halves { inputs / 2 } else { inputs };
-        (0..inputs)
+        let half = self.steps[index].width;
+        (0..columns)
             .map(|j| dropout_factor(key, rate, node, j / half * padded(half) + j % half))
             .collect()
     }
 
-    /// Takes the nodes of `z` through a layer's dense steps, with the masks of `step` if given.
+    /// The dropout that `--dropout-first` puts before a layer's aggregation. It only scales each
+    /// value, so it is also its own backward pass.
+    pub fn drop_sources(&self, layer: usize, mode: Mode, mut rows: Rows) -> Rows {
+        if self.config.dropout_first {
+            let index = layer * self.config.dense_layers;
+            for (&node, row) in &mut rows {
+                *row = times(row, &self.mask(index, mode, node, row.len()));
+            }
+        }
+        rows
+    }
+
+    /// Takes the nodes of `z` through a layer's dense steps.
     pub fn forward(
         &self,
         weights: &Parameters,
         layer: usize,
         h: &Rows,
         z: &Rows,
-        step: Option<u32>,
+        mode: Mode,
     ) -> Pass {
-        let mut pass = Pass { traces: BTreeMap::new(), output: Rows::new() };
-        for (&u, z) in z {
-            let mut x = z.clone();
-            for (index, dense) in self.steps.iter().enumerate().filter(|(_, d)| d.layer == layer) {
-                if dense.halves {
-                    x = [h[&u].clone(), x].concat();
-                }
-                let mask = self.mask(index, step, u);
-                let input: Row = x.iter().zip(&mask).map(|(x, factor)| x * factor).collect();
-                let tensor = |part| &weights[&dense.tensor(part)];
-                let rows = tensor("weight").chunks(dense.inputs).zip(tensor("bias"));
-                x = rows.map(|(w, b)| dot(&input, w) + b).collect();
-                let mut norm = None;
-                if self.has_norm(dense) {
-                    let statistics = norm_statistics(&x);
-                    let normalized = normalize(&x, statistics);
-                    let affine = tensor("norm.weight").iter().zip(tensor("norm.bias"));
-                    x = normalized.iter().zip(affine).map(|(x, (w, b))| x * w + b).collect();
-                    norm = Some((normalized, statistics[1]));
-                }
-                if !dense.is_last {
-                    x.iter_mut().for_each(|x| *x = activate(self.config.activation, *x));
-                }
-                let trace = Trace { step: index, mask, input, norm, output: x.clone() };
-                pass.traces.entry(u).or_default().push(trace);
+        let nodes: Vec<u32> = z.keys().copied().collect();
+        let mut rows: Vec<Row> = z.values().cloned().collect();
+        let mut traces = vec![];
+        for (index, dense) in self.steps.iter().enumerate().filter(|(_, d)| d.layer == layer) {
+            if dense.has_halves() {
+                rows = nodes.iter().map(|u| [&h[u][..], &z[u]].concat()).collect();
             }
-            pass.output.insert(u, x);
+            let is_dropped = self.config.dropout_first && dense.input != Input::Previous;
+            let mask_mode = if is_dropped { Mode::WithoutDropout } else { mode };
+            let masks = nodes.iter().map(|&u| self.mask(index, mask_mode, u, dense.inputs()));
+            let trace = self.dense_forward(weights, index, &rows, masks.collect(), mode);
+            rows = trace.outputs.clone();
+            traces.push(trace);
         }
-        pass
+        Pass { traces, output: nodes.into_iter().zip(rows).collect() }
     }
 
-    /// Adds to the parameters' gradients, and gives those of GraphSAGE's own rows and of z.
+    fn dense_forward(
+        &self,
+        weights: &Parameters,
+        index: usize,
+        rows: &[Row],
+        masks: Vec<Row>,
+        mode: Mode,
+    ) -> Trace {
+        let dense = &self.steps[index];
+        let tensor = |part| &weights[&dense.tensor(part)];
+        let inputs: Vec<Row> =
+            rows.iter().zip(&masks).map(|(row, mask)| times(row, mask)).collect();
+        let matrix = dense.matrix(weights);
+        let bias = tensor("bias");
+        let multiply = |x: &Row| matrix.iter().zip(bias).map(|(w, b)| dot(x, w) + b).collect();
+        let products: Vec<Row> = inputs.iter().map(multiply).collect();
+
+        let mut normalized = None;
+        let mut outputs = match self.norm(dense) {
+            Norm::None => products.clone(),
+            Norm::Batch if mode == Mode::Evaluation => {
+                let running = dense.running_figures(weights);
+                products.iter().map(|row| running.normalize(row)).collect()
+            }
+            kind => normalized.insert(Normalized::new(kind, &products)).rows.clone(),
+        };
+        for row in &mut outputs {
+            if self.norm(dense) != Norm::None {
+                *row = times(row, tensor("norm.weight"));
+                add_scaled(row, 1.0, tensor("norm.bias"));
+            }
+            if !dense.is_last {
+                row.iter_mut().for_each(|x| *x = activate(self.config.activation, *x));
+            }
+        }
+        Trace { index, masks, inputs, products, normalized, outputs }
+    }
+
+    /// The running figures of a pass's batch norms, once they have taken in its rows.
+    pub fn running_figures_after(&self, weights: &Parameters, pass: &Pass) -> Parameters {
+        let mut figures = Parameters::new();
+        for trace in &pass.traces {
+            let dense = &self.steps[trace.index];
+            if self.norm(dense) == Norm::Batch {
+                let mut running = dense.running_figures(weights);
+                running.update(&trace.products);
+                figures.insert(dense.tensor("norm.running_mean"), running.means);
+                figures.insert(dense.tensor("norm.running_var"), running.variances);
+            }
+        }
+        figures
+    }
+
+    /// Adds to the parameters' gradients, and gives those of the own rows, if any, and of z.
     pub fn backward(
         &self,
         weights: &Parameters,
@@ -158,44 +243,102 @@ impl Model {
         of_output: Rows,
         gradients: &mut Parameters,
     ) -> (Rows, Rows) {
-        let (mut of_own, mut of_z) = (Rows::new(), Rows::new());
-        for (u, mut g) in of_output {
-            for trace in pass.traces[&u].iter().rev() {
-                let dense = &self.steps[trace.step];
-                let mut add_to = |part, row: &[f64]| {
-                    add_scaled(gradients.get_mut(&dense.tensor(part)).unwrap(), 1.0, row);
-                };
-                if !dense.is_last {
-                    let slopes = trace.output.iter().map(|&y| slope(self.config.activation, y));
-                    g = times(&g, &Row::from_iter(slopes));
-                }
-                if let Some((normalized, inverse_deviation)) = &trace.norm {
-                    add_to("norm.weight", &times(&g, normalized));
-                    add_to("norm.bias", &g);
-                    let of_normalized = times(&g, &weights[&dense.tensor("norm.weight")]);
-                    g = normalize_backward(normalized, *inverse_deviation, &of_normalized);
-                }
-                let outer = g.iter().flat_map(|g| trace.input.iter().map(move |x| g * x));
-                add_to("weight", &Row::from_iter(outer));
-                add_to("bias", &g);
-                let mut of_input = vec![0.0; dense.inputs];
-                for (w, &g) in weights[&dense.tensor("weight")].chunks(dense.inputs).zip(&g) {
-                    add_scaled(&mut of_input, g, w);
-                }
-                g = times(&of_input, &trace.mask);
-                if dense.halves {
-                    of_own.insert(u, g.drain(..dense.inputs / 2).collect());
-                }
+        assert!(of_output.keys().eq(pass.output.keys()));
+        let mut rows: Vec<Row> = of_output.into_values().collect();
+        for trace in pass.traces.iter().rev() {
+            rows = self.dense_backward(weights, trace, rows, gradients);
+        }
+        let first = &self.steps[pass.traces[0].index];
+        let mut of_own = Rows::new();
+        let mut of_z = Rows::new();
+        for (&u, mut row) in pass.output.keys().zip(rows) {
+            if first.has_halves() {
+                of_own.insert(u, row.drain(..first.width).collect());
             }
-            of_z.insert(u, g);
+            of_z.insert(u, row);
         }
         (of_own, of_z)
+    }
+
+    /// Takes the gradient's rows from a dense step's outputs back to its inputs.
+    fn dense_backward(
+        &self,
+        weights: &Parameters,
+        trace: &Trace,
+        mut rows: Vec<Row>,
+        gradients: &mut Parameters,
+    ) -> Vec<Row> {
+        let dense = &self.steps[trace.index];
+        let mut add_to = |name: &String, row: &[f64]| {
+            add_scaled(gradients.get_mut(name).unwrap(), 1.0, row);
+        };
+        if !dense.is_last {
+            for (g, output) in rows.iter_mut().zip(&trace.outputs) {
+                let slopes = output.iter().map(|&y| slope(self.config.activation, y));
+                *g = times(g, &Row::from_iter(slopes));
+            }
+        }
+        if let Some(normalized) = &trace.normalized {
+            for (g, x) in rows.iter_mut().zip(&normalized.rows) {
+                add_to(&dense.tensor("norm.weight"), &times(g, x));
+                add_to(&dense.tensor("norm.bias"), g);
+                *g = times(g, &weights[&dense.tensor("norm.weight")]);
+            }
+            rows = normalized.backward(&rows);
+        }
+        let names = dense.weight_names();
+        let matrix = dense.matrix(weights);
+        for ((g, input), mask) in rows.iter_mut().zip(&trace.inputs).zip(&trace.masks) {
+            for (name, part) in names.iter().zip(input.chunks(input.len() / names.len())) {
+                let outer = g.iter().flat_map(|g| part.iter().map(move |x| g * x));
+                add_to(name, &Row::from_iter(outer));
+            }
+            add_to(&dense.tensor("bias"), g);
+            let mut of_input = vec![0.0; input.len()];
+            matrix.iter().zip(&*g).for_each(|(w, &g)| add_scaled(&mut of_input, g, w));
+            *g = times(&of_input, mask);
+        }
+        rows
     }
 }
 
 impl Dense {
     fn tensor(&self, part: &str) -> String {
         format!("{}.{part}", self.name)
+    }
+
+    fn has_halves(&self) -> bool {
+        matches!(self.input, Input::Joined | Input::Residual)
+    }
+
+    fn inputs(&self) -> usize {
+        if self.has_halves() { 2 * self.width } else { self.width }
+    }
+
+    /// The tensors that multiply the input, in the order of its columns.
+    fn weight_names(&self) -> Vec<String> {
+        let mut names = vec![self.tensor("weight")];
+        if self.input == Input::Residual {
+            names.insert(0, format!("layers.{}.residual.weight", self.layer));
+        }
+        names
+    }
+
+    /// Those tensors side by side, with a row for each output.
+    fn matrix(&self, weights: &Parameters) -> Vec<Row> {
+        let mut matrix = vec![Row::new(); self.outputs];
+        for name in self.weight_names() {
+            let parts = weights[&name].chunks(weights[&name].len() / self.outputs);
+            matrix.iter_mut().zip(parts).for_each(|(row, part)| row.extend(part));
+        }
+        matrix
+    }
+
+    fn running_figures(&self, weights: &Parameters) -> RunningFigures {
+        RunningFigures {
+            means: weights[&self.tensor("norm.running_mean")].clone(),
+            variances: weights[&self.tensor("norm.running_var")].clone(),
+        }
     }
 }
 

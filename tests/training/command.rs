@@ -33,7 +33,7 @@ fn accuracy(dataset: &Dataset, logits: &Rows, nodes: &[u32]) -> f64 {
 
 fn follow(device: &str, flags: &str) {
     let (dataset, sandbox) = (demo(), Sandbox::new());
-    let config = settings(&format!("{flags} --batch-size 700 --layer-size 300 --dropout 0.2"));
+    let config = settings(&format!("{flags} --layer-size 300 --dropout 0.2"));
     std::fs::write(sandbox.path("settings.toml"), config.to_toml().unwrap()).unwrap();
     let mut command = sandbox.command(&format!(
         "train demo --config settings.toml --device {device} --precision f32 --json"
@@ -79,10 +79,15 @@ fn follow(device: &str, flags: &str) {
     assert!(epochs.iter().all(|line| line["val"].as_f64() <= done["val"].as_f64()), "{done}");
 }
 
-const RUNS: [&str; 3] = [
-    "--model sage --sampler ladies --estimator scsc --norm layer --head --normalize standardize",
-    "--model gcn --sampler neighbor --estimator cvd --preaggregate --inductive --weight-decay 0.01",
-    "--model gcn --sampler fastgcn --estimator spsc --debias=false --epochs 5",
+/// None has a batch norm: Adam turns the roundings in the gradient of the bias before it into whole
+/// steps, which evaluation sees, so no oracle that runs free could follow.
+const RUNS: [&str; 4] = [
+    "--model sage --sampler ladies --estimator scsc --norm layer --head --normalize standardize \
+        --batch-size 700",
+    "--model gcn --sampler neighbor --estimator cvd --preaggregate --inductive --weight-decay 0.01 \
+        --batch-size 700",
+    "--model gcn --sampler full --residual --dropout-first --batch-size all",
+    "--model gcn --sampler fastgcn --estimator spsc --debias=false --epochs 5 --batch-size 700",
 ];
 
 #[test]
@@ -93,7 +98,7 @@ fn the_command_follows_the_oracle_on_the_cpu() {
 #[test]
 #[cfg(feature = "cuda")]
 fn the_command_follows_the_oracle_on_cuda() {
-    RUNS[..2].iter().for_each(|flags| follow("cuda", flags));
+    RUNS[..3].iter().for_each(|flags| follow("cuda", flags));
 }
 
 #[test]
@@ -118,4 +123,13 @@ fn weights_start_glorot_uniform_with_biases_at_0() {
     }
     assert!(weights["layers.0.dense.0.norm.weight"].iter().all(|&weight| weight == 1.0));
     assert_eq!(largest(&weights["layers.0.dense.0.norm.bias"]), 0.0);
+}
+
+#[test]
+fn running_means_start_at_0_and_variances_at_1() {
+    let architecture = Architecture::new(&settings("--norm batch"), 5, 3);
+    let weights = named(&architecture, &architecture.initial_weights(1));
+    assert_eq!(weights["layers.0.dense.0.norm.running_mean"], [0.0; 9]);
+    assert_eq!(weights["layers.0.dense.0.norm.running_var"], [1.0; 9]);
+    assert_eq!(weights["layers.0.dense.0.norm.weight"], [1.0; 9]);
 }

@@ -2,10 +2,12 @@
 
 use vrgnn::model::Architecture;
 
+use super::combinations::{every_combination, layer_combinations};
 use super::product::{generic_weights, named};
-use super::{every_combination, graphs, settings};
+use super::{graphs, settings};
 use crate::oracle::Oracle;
 use crate::oracle::functions::dot;
+use crate::oracle::model::is_trained;
 
 /// Central differences err by about `DELTA²` from curvature and `1e-16 / DELTA` from rounding.
 const DELTA: f64 = 1e-6;
@@ -13,7 +15,16 @@ const TOLERANCE: f64 = 1e-7;
 
 #[test]
 fn gradients_match_central_differences() {
-    for (index, flags) in every_combination().iter().enumerate() {
+    check_gradients(&every_combination());
+}
+
+#[test]
+fn gradients_of_every_kind_of_layer_match_central_differences() {
+    check_gradients(&layer_combinations());
+}
+
+fn check_gradients(combinations: &[String]) {
+    for (index, flags) in combinations.iter().enumerate() {
         let recipe = graphs::in_turn(index);
         let activation = if index % 3 == 0 { "relu" } else { "elu" };
         let config = settings(&format!("{flags} --activation {activation}"));
@@ -24,7 +35,8 @@ fn gradients_match_central_differences() {
         let frozen =
             (0..=oracle.steps_per_epoch()).map(|_| oracle.advance(&weights)).last().unwrap();
 
-        for (name, gradient) in oracle.loss_and_gradients(&frozen, &weights).1 {
+        let gradients = oracle.loss_and_gradients(&frozen, &weights).1;
+        for (name, gradient) in gradients.into_iter().filter(|(name, _)| is_trained(name)) {
             // Moving every element at once, each by its own amount, checks them all in one go.
             let direction: Vec<f64> =
                 (1..=gradient.len()).map(|i| (i as f64 * 2.4).sin()).collect();

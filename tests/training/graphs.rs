@@ -2,7 +2,7 @@
 
 use vrgnn::backend::Precision;
 use vrgnn::check::Random;
-use vrgnn::data::{Dataset, Features, Graph, Labels, Split};
+use vrgnn::data::{Dataset, FeatureValues, Features, Graph, Labels, SparseFeatures, Split};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Recipe {
@@ -13,6 +13,8 @@ pub struct Recipe {
     pub hub: usize,
     pub directed: bool,
     pub features: usize,
+    /// Whether the features are mostly zeros, and held in compressed rows.
+    pub sparse: bool,
     pub classes: usize,
     pub multi_label: bool,
     /// The hub and the isolated node come first.
@@ -27,11 +29,18 @@ pub const SMALL: Recipe = Recipe {
     hub: 30,
     directed: false,
     features: 5,
+    sparse: false,
     classes: 3,
     multi_label: false,
     train: 13,
     gaps: true,
 };
+
+/// Its features are wide, and a batch reaches most of its nodes, so a first layer is cheaper with the
+/// product before the aggregation.
+pub const WIDE: Recipe = Recipe { nodes: 48, edges: 400, features: 70, train: 40, ..SMALL };
+
+pub const SPARSE: Recipe = Recipe { sparse: true, ..WIDE };
 
 impl Recipe {
     /// Node 1's features are all zero, and column 1 is constant.
@@ -69,12 +78,26 @@ impl Recipe {
         let test = val.split_off(val.len() / 2);
         Dataset::new(
             Graph::from_edges(nodes, &edges, self.directed),
-            Features::from_rows(&features, width),
+            if self.sparse {
+                thinned(features, width, &mut random)
+            } else {
+                Features::from_rows(&features, width)
+            },
             labels,
             classes,
             Split::from([train, val, test]),
         )
     }
+}
+
+/// Keeps all of column 2, and a twentieth of the other values.
+fn thinned(mut rows: Vec<f32>, width: usize, random: &mut Random) -> Features {
+    for (index, value) in rows.iter_mut().enumerate().filter(|(_, value)| **value != 0.0) {
+        let is_kept = index % width == 2 || random.below(20) == 0;
+        // A column whose only training value is near 0 would be standardised to huge values.
+        *value = if is_kept { *value + 0.5 * value.signum() } else { 0.0 };
+    }
+    Features { values: FeatureValues::Sparse(SparseFeatures::from_rows(&rows, width)), width }
 }
 
 /// The graphs that the combinations of settings take turns on.

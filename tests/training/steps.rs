@@ -7,14 +7,17 @@
 use vrgnn::backend::cpu::Cpu;
 use vrgnn::backend::{Backend, Precision};
 use vrgnn::check::rounded;
+use vrgnn::config::{ModelKind, SamplerKind};
 
+use super::combinations::*;
 use super::graphs::{self, Recipe, SMALL};
 use super::product::Trainer;
 use super::statistics::{assert_close, distance, flat, largest};
-use super::{ESTIMATORS, MODELS, SAMPLERS, every_combination, settings};
+use super::{ESTIMATORS, MODELS, SAMPLERS, settings};
 use crate::oracle::Oracle;
 use crate::oracle::functions::Optimized;
-use crate::oracle::model::Parameters;
+use crate::oracle::model::{Parameters, is_trained};
+use crate::oracle::norm::MOMENTUM;
 
 /// As a share of the largest value of its kind: 256 roundings of float32, or 16 of bf16.
 fn tolerance(precision: Precision) -> f64 {
@@ -35,6 +38,18 @@ fn as_read(weights: &Parameters, precision: Precision) -> Parameters {
     weights
 }
 
+/// The values that Adam updates.
+fn trained(tensors: &Parameters) -> Vec<f64> {
+    let trained = tensors.iter().filter(|(name, _)| is_trained(name));
+    trained.flat_map(|(_, values)| values).copied().collect()
+}
+
+fn sorted(nodes: &[u32]) -> Vec<u32> {
+    let mut nodes = nodes.to_vec();
+    nodes.sort();
+    nodes
+}
+
 fn follow(backend: &mut impl Backend, recipe: Recipe, flags: &str) {
     let (dataset, config) = (recipe.build(), settings(flags));
     let precision = backend.precision();
@@ -44,8 +59,15 @@ fn follow(backend: &mut impl Backend, recipe: Recipe, flags: &str) {
     let mut weights = trainer.weights();
     let zeros = oracle.model.zeros();
     assert!(weights.keys().eq(zeros.keys()), "{flags}");
-    let mut adam =
-        Optimized { weights: vec![], first_moments: flat(&zeros), second_moments: flat(&zeros) };
+    let mut adam = Optimized {
+        weights: vec![],
+        first_moments: trained(&zeros),
+        second_moments: trained(&zeros),
+    };
+    // Where every step has the same blocks, the batch's order changes only roundings.
+    let reads_all_or_no_edges =
+        config.sampler == SamplerKind::Full || config.model == ModelKind::Mlp;
+    let order_is_free = reads_all_or_no_edges && oracle.steps_per_epoch() == 1;
 
     for step in 0..trainer.task.total_steps {
         let context = &format!("step {step} of `{flags}` on {recipe:?}");
@@ -53,18 +75,30 @@ fn follow(backend: &mut impl Backend, recipe: Recipe, flags: &str) {
         let frozen = oracle.advance(&read);
         let (expected_loss, expected) = oracle.loss_and_gradients(&frozen, &read);
         let (loss, gradients) = (trainer.step(), trainer.gradients());
-        assert_eq!(trainer.nodes(0), frozen.batch, "{context}");
+        if order_is_free {
+            assert_eq!(sorted(&trainer.nodes(0)), sorted(&frozen.batch), "{context}");
+        } else {
+            assert_eq!(trainer.nodes(0), frozen.batch, "{context}");
+        }
         let allowed = tolerance / 4.0 * expected_loss.max(1.0);
         assert!(
             (loss - expected_loss).abs() <= allowed,
             "loss {loss}, not {expected_loss}: {context}"
         );
+        // The largest of all gradients sets the bound, as that of a bias before a batch norm is 0.
         assert_close(&gradients, &expected, tolerance * largest(&flat(&expected)), context);
 
-        adam.weights = flat(&weights);
-        adam.update(&flat(&gradients), f64::from(step + 1), config.lr, config.weight_decay);
+        adam.weights = trained(&weights);
+        adam.update(&trained(&gradients), f64::from(step + 1), config.lr, config.weight_decay);
         weights = trainer.weights();
-        let error = distance(&flat(&weights), &adam.weights);
+        for (name, expected) in &frozen.running_figures {
+            assert_eq!(largest(&gradients[name]), 0.0, "the gradient of {name}: {context}");
+            // The bound follows the change, which is a small share of the figure itself.
+            let allowed = tolerance * distance(expected, &read[name]).max(MOMENTUM);
+            let error = distance(&weights[name], expected);
+            assert!(error <= allowed, "{name} is off by {error:.1e}: {context}");
+        }
+        let error = distance(&trained(&weights), &adam.weights);
         assert!(error <= 1e-6, "the weights are off by {error:.1e}: {context}");
     }
 
@@ -83,9 +117,9 @@ fn follow(backend: &mut impl Backend, recipe: Recipe, flags: &str) {
     }
 }
 
-/// Every `stride`-th combination, for three epochs of four steps, across a change of β.
-fn follow_combinations(backend: &mut impl Backend, stride: usize) {
-    for (index, flags) in every_combination().iter().enumerate().step_by(stride) {
+/// Every `stride`-th combination, for three epochs, across a change of β.
+fn follow_combinations(backend: &mut impl Backend, combinations: &[String], stride: usize) {
+    for (index, flags) in combinations.iter().enumerate().step_by(stride) {
         // In bf16 a rounding often carries a value across ReLU's bend, where the gradient jumps.
         let relu = backend.precision() == Precision::F32 && index % 3 == 0;
         let activation = if relu { "relu" } else { "elu" };
@@ -93,7 +127,15 @@ fn follow_combinations(backend: &mut impl Backend, stride: usize) {
     }
 }
 
-const HOSTILE: [(Recipe, &str); 9] = [
+/// Every `stride`-th of the runs on wide features, dense and sparse.
+fn follow_wide_features(backend: &mut impl Backend, stride: usize) {
+    let runs = [narrowing_combinations(), sparse_combinations()].concat();
+    for (recipe, flags) in runs.iter().step_by(stride) {
+        follow(backend, *recipe, flags);
+    }
+}
+
+const HOSTILE: [(Recipe, &str); 11] = [
     (Recipe { edges: 0, hub: 0, ..SMALL }, "--hidden 3"),
     (
         Recipe { nodes: 700, hub: 600, directed: true, train: 300, ..SMALL },
@@ -109,6 +151,11 @@ const HOSTILE: [(Recipe, &str); 9] = [
         "--layers 1 --batch-size 12",
     ),
     (SMALL, "--layers 1 --preaggregate --dense-layers 2"),
+    (Recipe { train: 2, ..SMALL }, "--batch-size 1 --layers 1 --head --norm batch --epochs 1"),
+    (
+        Recipe { nodes: 700, hub: 600, features: 70, sparse: true, train: 300, ..SMALL },
+        "--batch-size all --norm batch --residual --dropout-first --epochs 2",
+    ),
 ];
 
 /// Each hostile graph with every `stride`-th estimator, and with samplers and models in turn.
@@ -124,12 +171,24 @@ fn follow_hostile_graphs(backend: &mut impl Backend, stride: usize) {
 
 #[test]
 fn cpu_follows_every_combination_in_f32() {
-    follow_combinations(&mut Cpu::new(Precision::F32), 1);
+    follow_combinations(&mut Cpu::new(Precision::F32), &every_combination(), 1);
 }
 
 #[test]
 fn cpu_follows_every_combination_in_bf16() {
-    follow_combinations(&mut Cpu::new(Precision::Bf16), 1);
+    follow_combinations(&mut Cpu::new(Precision::Bf16), &every_combination(), 1);
+}
+
+#[test]
+fn cpu_follows_every_kind_of_layer() {
+    follow_combinations(&mut Cpu::new(Precision::F32), &layer_combinations(), 1);
+    follow_combinations(&mut Cpu::new(Precision::Bf16), &layer_combinations(), 1);
+}
+
+#[test]
+fn cpu_follows_on_wide_and_sparse_features() {
+    follow_wide_features(&mut Cpu::new(Precision::F32), 1);
+    follow_wide_features(&mut Cpu::new(Precision::Bf16), 1);
 }
 
 #[test]
@@ -141,13 +200,27 @@ fn cpu_follows_on_hostile_graphs() {
 #[test]
 #[cfg(feature = "cuda")]
 fn cuda_follows_every_combination_in_f32() {
-    follow_combinations(&mut crate::emulator::open(Precision::F32), 1);
+    follow_combinations(&mut crate::emulator::open(Precision::F32), &every_combination(), 1);
 }
 
 #[test]
 #[cfg(feature = "cuda")]
 fn cuda_follows_combinations_in_bf16() {
-    follow_combinations(&mut crate::emulator::open(Precision::Bf16), 3);
+    follow_combinations(&mut crate::emulator::open(Precision::Bf16), &every_combination(), 3);
+}
+
+#[test]
+#[cfg(feature = "cuda")]
+fn cuda_follows_every_kind_of_layer() {
+    follow_combinations(&mut crate::emulator::open(Precision::F32), &layer_combinations(), 1);
+    follow_combinations(&mut crate::emulator::open(Precision::Bf16), &layer_combinations(), 7);
+}
+
+#[test]
+#[cfg(feature = "cuda")]
+fn cuda_follows_on_wide_and_sparse_features() {
+    follow_wide_features(&mut crate::emulator::open(Precision::F32), 1);
+    follow_wide_features(&mut crate::emulator::open(Precision::Bf16), 5);
 }
 
 #[test]
