@@ -20,6 +20,21 @@ from torch import Tensor, nn
 from torch_geometric.nn import GCNConv, SAGEConv, Sequential
 
 
+class Residual(nn.Module):
+    """A convolution, plus a product of each node's own row."""
+
+    def __init__(self, convolution: nn.Module, weight: Tensor) -> None:
+        super().__init__()
+        outputs, inputs = weight.shape
+        self.convolution = convolution
+        self.own = nn.Linear(inputs, outputs, bias=False)
+        self.own.load_state_dict({"weight": weight})
+
+    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        total: Tensor = self.convolution(x, edge_index) + self.own(x)
+        return total
+
+
 def dense_step(weight: Tensor, bias: Tensor, aggregation: str | None) -> nn.Module:
     """A product, after a "gcn" or "sage" aggregation or on its own."""
     outputs, inputs = weight.shape
@@ -38,10 +53,19 @@ def dense_step(weight: Tensor, bias: Tensor, aggregation: str | None) -> nn.Modu
     return module
 
 
+def norm(kind: str, name: str, tensors: dict[str, Tensor]) -> nn.Module:
+    """The "layer" or "batch" norm of the dense step with this name."""
+    module = {"layer": nn.LayerNorm, "batch": nn.BatchNorm1d}[kind](len(tensors[f"{name}.bias"]))
+    keys = module.state_dict().keys() - {"num_batches_tracked"}
+    module.load_state_dict({key: tensors[f"{name}.norm.{key}"] for key in keys})
+    return module
+
+
 def build(architecture: dict[str, Any], tensors: dict[str, Tensor]) -> nn.Module:
     """A module that maps (x, edge_index) to logits. It has no dropout."""
+    convolution = None if architecture["model"] == "mlp" else architecture["model"]
     steps = [
-        (f"layers.{layer}.dense.{step}", architecture["model"] if step == 0 else None)
+        (f"layers.{layer}.dense.{step}", convolution if step == 0 else None)
         for layer in range(architecture["layers"])
         for step in range(architecture["dense-layers"])
     ]
@@ -51,16 +75,18 @@ def build(architecture: dict[str, Any], tensors: dict[str, Tensor]) -> nn.Module
     modules: list[tuple[nn.Module, str]] = []
     for name, aggregation in steps:
         step = dense_step(tensors[f"{name}.weight"], tensors[f"{name}.bias"], aggregation)
+        # GraphSAGE and the MLP multiply a node's own row already.
+        if aggregation == "gcn" and architecture.get("residual", False):
+            step = Residual(step, tensors[name.replace("dense.0", "residual.weight")])
         modules.append((step, "x, edge_index -> x" if aggregation else "x -> x"))
         if name == steps[-1][0]:
             break
-        if architecture["norm"] == "layer":
-            norm = nn.LayerNorm(architecture["hidden"])
-            norm.load_state_dict({key: tensors[f"{name}.norm.{key}"] for key in ("weight", "bias")})
-            modules.append((norm, "x -> x"))
+        if architecture["norm"] != "none":
+            modules.append((norm(architecture["norm"], name, tensors), "x -> x"))
         modules.append(({"relu": nn.ReLU, "elu": nn.ELU}[architecture["activation"]](), "x -> x"))
     model: nn.Module = Sequential("x, edge_index", modules)
-    return model
+    # Batch norm then uses its running figures.
+    return model.eval()
 
 
 def scale(x: Tensor, scaling: dict[str, Any]) -> Tensor:

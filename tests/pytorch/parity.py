@@ -3,8 +3,8 @@
 Usage: parity.py PATH_TO_VRGNN [TRAIN_FLAG...]
 
 From the same weights, with every edge and one batch of all training nodes, ten steps must give
-PyTorch's losses and logits. Further flags go to `vrgnn train` and `vrgnn predict`, so
-`--device cuda` checks a GPU.
+PyTorch's losses and logits. With dropout on, sparse features must give those of dense ones.
+Further flags go to `vrgnn train` and `vrgnn predict`, so `--device cuda` checks a GPU.
 """
 
 import json
@@ -33,18 +33,44 @@ TOLERANCE = 1e-4
 class Setting:
     model: str
     layers: int = 2
-    norm_and_head: bool = False
+    norm: str = "none"
+    head: bool = False
+    residual: bool = False
     weight_decay: float = 0.0
     multi_label: bool = False
     directed: bool = False
+    # The share of the features that are not zero.
+    density: float = 1.0
+
+    def training_nodes(self) -> int:
+        """vrgnn's batch norm sees the rows that a batch reaches, and PyG's sees every node."""
+        return NODES if self.norm == "batch" else TRAIN
 
 
 SETTINGS = [
     Setting("gcn"),
     Setting("sage"),
-    Setting("gcn", layers=3, norm_and_head=True, weight_decay=0.01, directed=True),
-    Setting("sage", layers=3, norm_and_head=True, multi_label=True, directed=True),
+    Setting("gcn", layers=3, norm="layer", head=True, weight_decay=0.01, directed=True),
+    Setting("sage", layers=3, norm="layer", head=True, multi_label=True, directed=True),
+    Setting("gcn", residual=True, directed=True),
+    Setting("gcn", layers=4, norm="batch", head=True, residual=True),
+    Setting("gcn", layers=3, norm="batch", residual=True, weight_decay=0.01),
+    Setting("sage", layers=3, norm="batch", head=True, residual=True, weight_decay=0.01),
+    Setting("mlp", norm="batch", head=True, weight_decay=0.01),
 ]
+# PyTorch draws other masks, so these set vrgnn against itself.
+SPARSE_SETTINGS = [
+    (Setting("gcn", density=0.08), ""),
+    (Setting("gcn", norm="layer", head=True, residual=True, density=0.08), "--dropout-first"),
+    (Setting("sage", density=0.08), "--dropout-first"),
+]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    losses: list[float]
+    # After the last step.
+    logits: Tensor
 
 
 class Network(nn.Module):
@@ -52,45 +78,56 @@ class Network(nn.Module):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__()
-        last = HIDDEN if setting.norm_and_head else CLASSES
+        last = HIDDEN if setting.head else CLASSES
         widths = [FEATURES] + [HIDDEN] * (setting.layers - 1) + [last]
-        layer = GCNConv if setting.model == "gcn" else SAGEConv
-        self.convolutions = nn.ModuleList(map(layer, widths[:-1], widths[1:]))
-        normed = widths[1:] if setting.norm_and_head else []
-        self.norms = nn.ModuleList(map(nn.LayerNorm, normed))
-        self.head = nn.Linear(HIDDEN, CLASSES) if setting.norm_and_head else None
+        shapes = list(zip(widths[:-1], widths[1:], strict=True))
+        layer = {"gcn": GCNConv, "sage": SAGEConv, "mlp": nn.Linear}[setting.model]
+        self.convolutions = nn.ModuleList(layer(*shape) for shape in shapes)
+        # The other models multiply a node's own row already.
+        with_residual = shapes if setting.residual and setting.model == "gcn" else []
+        self.residuals = nn.ModuleList(nn.Linear(*shape, bias=False) for shape in with_residual)
+        norm = {"none": nn.Identity, "layer": nn.LayerNorm, "batch": nn.BatchNorm1d}[setting.norm]
+        hidden_layers = setting.layers if setting.head else setting.layers - 1
+        self.norms = nn.ModuleList(norm(HIDDEN) for _ in range(hidden_layers))
+        self.head = nn.Linear(HIDDEN, CLASSES) if setting.head else None
+        if setting.norm == "batch":
+            # Away from 0, weight decay outweighs the roundings in these biases' gradients.
+            for name, parameter in self.convolutions.named_parameters():
+                if name.endswith("bias"):
+                    nn.init.uniform_(parameter, 0.1, 0.3)
 
     def forward(self, x: Tensor, edges: Tensor) -> Tensor:
-        for index, convolution in enumerate(self.convolutions):
-            x = convolution(x, edges)
-            if self.norms:
-                x = self.norms[index](x)
-            if self.head is not None or index + 1 < len(self.convolutions):
-                x = functional.elu(x)
+        for index, layer in enumerate(self.convolutions):
+            products = layer(x) if isinstance(layer, nn.Linear) else layer(x, edges)
+            x = products + self.residuals[index](x) if self.residuals else products
+            if index < len(self.norms):
+                x = functional.elu(self.norms[index](x))
         return x if self.head is None else self.head(x)
 
     def tensors(self) -> dict[str, Tensor]:
         """The weights under vrgnn's names."""
         state = self.state_dict()
         tensors = {name: state[name] for name in state if name.startswith("head.")}
-        for index, convolution in enumerate(self.convolutions):
-            prefix = f"layers.{index}.dense.0"
-            if isinstance(convolution, GCNConv):
-                weight, bias = convolution.lin.weight, convolution.bias
+        for index, layer in enumerate(self.convolutions):
+            if isinstance(layer, SAGEConv):
+                weight = torch.cat([layer.lin_r.weight, layer.lin_l.weight], dim=1)
+                bias = layer.lin_l.bias
             else:
-                own, neighbors = convolution.lin_r, convolution.lin_l
-                weight, bias = torch.cat([own.weight, neighbors.weight], dim=1), neighbors.bias
-            tensors |= {f"{prefix}.weight": weight, f"{prefix}.bias": bias}
-            if self.norms:
-                for part in ("weight", "bias"):
-                    tensors[f"{prefix}.norm.{part}"] = state[f"norms.{index}.{part}"]
+                weight = layer.lin.weight if isinstance(layer, GCNConv) else layer.weight
+                bias = layer.bias
+            tensors[f"layers.{index}.dense.0.weight"] = weight
+            tensors[f"layers.{index}.dense.0.bias"] = bias
+        for index, residual in enumerate(self.residuals):
+            tensors[f"layers.{index}.residual.weight"] = residual.weight
+        for index, norm in enumerate(self.norms):
+            tensors |= norm.state_dict(prefix=f"layers.{index}.dense.0.norm.")
         return {name: tensor.detach().contiguous() for name, tensor in tensors.items()}
 
 
 def train_pytorch(
     network: Network, setting: Setting, x: Tensor, y: Tensor, edges: Tensor
-) -> tuple[list[float], Tensor]:
-    """Each step's loss, and the logits after the last."""
+) -> Outcome:
+    train = setting.training_nodes()
     edges = remove_self_loops(edges)[0]
     edges = coalesce(edges) if setting.directed else to_undirected(edges)
     optimizer = torch.optim.Adam(
@@ -99,21 +136,21 @@ def train_pytorch(
     losses = []
     for _ in range(STEPS):
         optimizer.zero_grad()
-        logits = network(x, edges)[:TRAIN]
+        logits = network(x, edges)[:train]
         if setting.multi_label:
-            loss = functional.binary_cross_entropy_with_logits(logits, y[:TRAIN].float())
+            loss = functional.binary_cross_entropy_with_logits(logits, y[:train].float())
         else:
-            loss = functional.cross_entropy(logits, y[:TRAIN])
+            loss = functional.cross_entropy(logits, y[:train])
         torch.autograd.backward(loss)
         optimizer.step()
         losses.append(loss.item())
-    return losses, network(x, edges).detach()
+    return Outcome(losses, network.eval()(x, edges).detach())
 
 
 def train_vrgnn(
-    binary: Path, machine: list[str], setting: Setting, folder: Path
-) -> tuple[list[float], Tensor]:
-    """The same, from the data set and the weights in the folder."""
+    binary: Path, machine: list[str], setting: Setting, folder: Path, layout: str, dropout: str
+) -> Outcome:
+    """Trains from the data set and the weights in the folder."""
 
     def run(arguments: str, *more: str) -> str:
         environment = os.environ | {"VRGNN_HOME": str(folder / "home")}
@@ -125,53 +162,77 @@ def train_vrgnn(
             sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
         return done.stdout
 
-    run("import graph.npz --out store" + (" --directed" if setting.directed else ""))
-    norm, head = ("layer", "true") if setting.norm_and_head else ("none", "false")
+    directed = str(setting.directed).lower()
+    run(f"import graph.npz --out {layout} --directed={directed} --feature-layout {layout}")
     # Evaluating only at the end makes the saved model the last one.
     lines = run(
-        f"""train store --out run --init init.safetensors --json --precision f32 --eval-every 0
-        --model {setting.model} --layers {setting.layers} --dense-layers 1 --hidden {HIDDEN}
-        --norm {norm} --head={head} --activation elu --dropout 0 --normalize none
-        --sampler full --batch-size {TRAIN} --estimator plain --preaggregate=false
+        f"""train {layout} --out {layout}-run --init init.safetensors --json --precision f32
+        --eval-every 0 --model {setting.model} --layers {setting.layers} --dense-layers 1
+        --hidden {HIDDEN} --norm {setting.norm} --head={str(setting.head).lower()}
+        --residual={str(setting.residual).lower()} --activation elu {dropout} --normalize none
+        --sampler full --batch-size all --estimator plain --preaggregate=false
         --epochs {STEPS} --lr {LEARNING_RATE} --weight-decay {setting.weight_decay}
         --class-weights none""",
         *machine,
     )
-    run("predict run store --out logits.npy --precision f32", *machine)
+    run(f"predict {layout}-run {layout} --out {layout}.npy --precision f32", *machine)
     events = map(json.loads, lines.splitlines())
     losses = [event["loss"] for event in events if event["event"] == "epoch"]
-    return losses, torch.from_numpy(np.load(folder / "logits.npy"))
+    return Outcome(losses, torch.from_numpy(np.load(folder / f"{layout}.npy")))
 
 
-def compare(binary: Path, machine: list[str], setting: Setting, folder: Path) -> bool:
+def write_inputs(setting: Setting, folder: Path) -> tuple[Network, Tensor, Tensor, Tensor]:
+    """Writes a data set and weights, and gives the network, the features, labels and edges."""
     torch.manual_seed(0)
     x = torch.randn(NODES, FEATURES)
     y = torch.randint(2, (NODES, CLASSES)) if setting.multi_label else x[:, :CLASSES].argmax(1)
     # Skewed ends give hubs, repeated edges, self loops and isolated nodes.
     edges = (torch.rand(2, EDGES) ** 3 * NODES).long()
-    np.savez(
-        folder / "graph.npz",
-        x=x.numpy(),
-        y=y.numpy(),
-        edge_index=edges.numpy(),
-        train_idx=np.arange(TRAIN),
-        val_idx=np.arange(TRAIN, TRAIN + 50),
-        test_idx=np.arange(TRAIN + 50, NODES),
-    )
+    if setting.density < 1:
+        x = x.where(torch.rand_like(x) < setting.density, 0.0)
+    splits = {"train_idx": np.arange(setting.training_nodes())}
+    if setting.training_nodes() < NODES:
+        splits |= {
+            "val_idx": np.arange(TRAIN, TRAIN + 50),
+            "test_idx": np.arange(TRAIN + 50, NODES),
+        }
+    np.savez(folder / "graph.npz", x=x.numpy(), y=y.numpy(), edge_index=edges.numpy(), **splits)
     network = Network(setting)
     save_file(network.tensors(), folder / "init.safetensors")
+    return network, x, y, edges
 
-    losses, logits = train_vrgnn(binary, machine, setting, folder)
-    expected_losses, expected_logits = train_pytorch(network, setting, x, y, edges)
-    if len(losses) != STEPS or logits.shape != expected_logits.shape:
-        print(f"FAILED {setting}: {len(losses)} losses, and logits of shape {logits.shape}")
+
+def agree(name: str, found: Outcome, expected: Outcome, check_logits: bool = True) -> bool:
+    if len(found.losses) != STEPS or found.logits.shape != expected.logits.shape:
+        print(f"FAILED {name}: {len(found.losses)} losses, and logits of {found.logits.shape}")
         return False
-    loss_error = float(np.abs(np.subtract(losses, expected_losses)).max())
-    logit_error = float((logits - expected_logits).abs().max())
-    passed = loss_error <= TOLERANCE and logit_error <= TOLERANCE
-    verdict = "ok" if passed else "FAILED"
-    print(f"{verdict} {setting}: losses within {loss_error:.1e}, logits within {logit_error:.1e}")
+    errors = {"losses": float(np.abs(np.subtract(found.losses, expected.losses)).max())}
+    if check_logits:
+        errors["logits"] = float((found.logits - expected.logits).abs().max())
+    passed = all(error <= TOLERANCE for error in errors.values())
+    details = ", ".join(f"{kind} within {error:.1e}" for kind, error in errors.items())
+    print(f"{'ok' if passed else 'FAILED'} {name}: {details}")
     return passed
+
+
+def compare_with_pytorch(binary: Path, machine: list[str], setting: Setting, folder: Path) -> bool:
+    network, x, y, edges = write_inputs(setting, folder)
+    found = train_vrgnn(binary, machine, setting, folder, "dense", "--dropout 0")
+    expected = train_pytorch(network, setting, x, y, edges)
+    # A bias before a batch norm has a gradient of roundings alone, which Adam turns into whole
+    # steps. No loss sees them, but evaluation does, unless weight decay steers that bias.
+    biases_wander = setting.norm == "batch" and setting.weight_decay == 0
+    return agree(str(setting), found, expected, check_logits=not biases_wander)
+
+
+def compare_layouts(
+    binary: Path, machine: list[str], setting: Setting, flags: str, folder: Path
+) -> bool:
+    write_inputs(setting, folder)
+    dropout = f"--dropout 0.3 {flags}"
+    sparse = train_vrgnn(binary, machine, setting, folder, "sparse", dropout)
+    dense = train_vrgnn(binary, machine, setting, folder, "dense", dropout)
+    return agree(f"sparse against dense, {setting} {dropout}", sparse, dense)
 
 
 def main() -> int:
@@ -182,7 +243,10 @@ def main() -> int:
     outcomes = []
     for setting in SETTINGS:
         with tempfile.TemporaryDirectory() as folder:
-            outcomes.append(compare(binary, machine, setting, Path(folder)))
+            outcomes.append(compare_with_pytorch(binary, machine, setting, Path(folder)))
+    for setting, flags in SPARSE_SETTINGS:
+        with tempfile.TemporaryDirectory() as folder:
+            outcomes.append(compare_layouts(binary, machine, setting, flags, Path(folder)))
     return 0 if all(outcomes) else 1
 
 

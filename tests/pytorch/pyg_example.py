@@ -17,6 +17,17 @@ import numpy as np
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "pyg_model.py"
 TOLERANCE = 1e-4
 NODES, FEATURES, CLASSES = 90, 11, 5
+FURTHER_CASES = [
+    ("", "--model gcn --residual --norm batch --dropout-first --layers 3 --head"),
+    ("--directed", "--model gcn --residual --norm none --dense-layers 2 --head=false"),
+    ("", "--model gcn --residual --layers 1 --head=false"),
+    ("--directed", "--model gcn --norm batch --dense-layers 2 --head=false"),
+    ("", "--model sage --residual --norm batch --dropout-first"),
+    ("", "--model mlp --residual --norm batch --dense-layers 2 --head"),
+    ("", "--model mlp --norm layer --head=false"),
+    ("--feature-layout sparse", "--model gcn --residual --normalize row"),
+    ("--feature-layout sparse", "--model sage --normalize standardize"),
+]
 
 
 def write_graph(path: Path) -> None:
@@ -43,7 +54,7 @@ def cases() -> list[tuple[str, str]]:
         ("none", "row", "standardize"),
     )
     random = np.random.default_rng(1)
-    return [
+    combinations = [
         (
             f"--directed={random.choice(['false', 'true'])}",
             f"--model {model} --norm {norm} --head={head} --dense-layers {dense}"
@@ -52,6 +63,7 @@ def cases() -> list[tuple[str, str]]:
         )
         for model, norm, head, dense, scaling in choices
     ]
+    return combinations + FURTHER_CASES
 
 
 def vrgnn(arguments: str) -> None:
@@ -59,8 +71,8 @@ def vrgnn(arguments: str) -> None:
     assert done.returncode == 0, f"vrgnn {arguments}: {done.stderr}"
 
 
-def check(directed: str, model: str) -> float:
-    data = f"graph.npz {directed}"
+def check(importing: str, model: str) -> float:
+    data = f"graph.npz {importing}"
     vrgnn(f"export {data} --out arrays --force")
     # A few steps move the biases and the norms off their initial zeros and ones.
     training = "--hidden 13 --epochs 1 --batch-size 12 --lr 0.03 --device cpu --threads 1"
@@ -73,7 +85,7 @@ def check(directed: str, model: str) -> float:
     assert found.shape == expected.shape == (NODES, CLASSES), model
     assert np.ptp(expected, axis=0).max() > 100 * TOLERANCE, f"{model}: the logits are constant"
     error = float(np.abs(found - expected).max())
-    assert error <= TOLERANCE, f"{directed} {model}: the logits differ by {error}"
+    assert error <= TOLERANCE, f"{importing} {model}: the logits differ by {error}"
     return error
 
 
