@@ -17,10 +17,10 @@ from measure import Bench
 from plot import plot
 from processes import HERE, BenchmarkError, Record
 from report import markdown, ratios
-from workloads import PRECISIONS
+from workloads import FULL_BATCH, PRECISIONS
 
 FORMAT_VERSION = 1
-PARTS = ("peers", "spsc", "threads", "growth", "cora", "accuracy")
+PARTS = ("peers", "spsc", "threads", "growth", "full-batch", "cora", "accuracy")
 ROOT = HERE.parents[1]
 
 
@@ -44,6 +44,7 @@ def parse() -> argparse.Namespace:
     add("--steps", type=int, default=2, help="timed steps a turn; twice as many without peers")
     add("--scale", type=float, default=1.0, help="multiplies the timed graphs' sizes")
     data = Path(os.environ.get("VRGNN_DATA", ROOT.parent / "shared/data"))
+    add("--data", type=Path, default=data, help="the folder of data sets, for full-batch")
     add("--cora", type=Path, default=data / "arrays/cora.npz", help="Cora in the array layout")
     add("--render", type=Path, metavar="JSON", help="only redraw these earlier results")
     options = parser.parse_args()
@@ -55,6 +56,10 @@ def parse() -> argparse.Namespace:
         parser.error(f"cannot run {options.vrgnn}; use `cargo build --release`, or give --vrgnn")
     if "cora" in options.parts and not options.cora.is_file():
         parser.error(f"{options.cora} is missing; give --cora, or leave cora out of --parts")
+    if "full-batch" in options.parts:
+        for path in (options.data / "musae-facebook", options.data / "arrays/minesweeper.npz"):
+            if not path.exists():
+                parser.error(f"{path} is missing; give --data, or leave full-batch out of --parts")
     return options
 
 
@@ -84,6 +89,9 @@ def measure(options: argparse.Namespace, bench: Bench, results: Record) -> None:
     if {"spsc", "threads", "growth"} & set(parts):
         for graph, workload in cases:
             results["variants"].append(bench.variants(graph, workload, parts))
+    if "full-batch" in parts:
+        for name in FULL_BATCH:
+            results["full_batch"].append(bench.full_batch(name, options.data))
     if "cora" in parts:
         results["cora"] = bench.cora(options.cora)
     if "accuracy" in parts:
@@ -109,6 +117,7 @@ def main() -> None:
         return
     results = setting(options)
     results |= {"peak_gflops": {}, "peers": [], "variants": [], "cora": None, "accuracy": []}
+    results["full_batch"] = []
     since = time.perf_counter()
     try:
         with tempfile.TemporaryDirectory(prefix="graphs-", dir=options.out) as work:
@@ -116,7 +125,7 @@ def main() -> None:
             measure(options, bench, results)
     finally:
         # A failure or Ctrl-C keeps what has been measured, or else the earlier results.
-        if any(results[key] for key in ("peers", "variants", "cora", "accuracy")):
+        if any(results[key] for key in ("peers", "variants", "full_batch", "cora", "accuracy")):
             write(results | {"seconds": time.perf_counter() - since}, options.out)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from processes import BenchmarkError, Process, Record, start_peer
-from workloads import WORKLOADS
+from workloads import FULL_BATCH, WORKLOADS
 
 PEERS = ("pyg", "dgl")
 # Each graph's shape and scale, for `vrgnn generate`.
@@ -24,6 +24,7 @@ GRAPHS = {
 }
 ACCURACY_GRAPH = "arxiv/50"
 ACCURACY_EPOCHS = {"W1": 25, "W2": 35}
+WARM_EPOCHS = 3
 
 
 @dataclass(frozen=True)
@@ -159,6 +160,36 @@ class Bench:
             for name, (on, flags, threads) in variants.items():
                 seconds[name].append(self.step_seconds(on, workload, *flags, threads=threads))
         return {"workload": workload, "graph": graph, "steps": data.steps, "seconds": seconds}
+
+    def epoch_seconds(self, store: Path, name: str) -> float:
+        """Times a new vrgnn process from outside, by the lines that it prints after validating."""
+        workload = FULL_BATCH[name]
+        with self.train(store, *workload.flags(), "--eval-every", 1, "--epochs", 1000) as process:
+            for _ in range(WARM_EPOCHS):
+                process.read()
+            since = time.perf_counter()
+            epochs = [process.read() for _ in range(workload.epochs)]
+            seconds = time.perf_counter() - since
+        if any(epoch["val"] is None for epoch in epochs):
+            raise BenchmarkError(f"vrgnn did not validate every epoch on {name}")
+        return seconds / len(epochs)
+
+    def full_batch(self, name: str, data: Path) -> Record:
+        progress(f"full batches on {name}, against PyG's stock layers")
+        store = self.work / f"{name}.store"
+        arrays = self.work / f"{name}.arrays"
+        source = (word.format(data) for word in FULL_BATCH[name].source)
+        self.vrgnn("import", *source, "--out", store).finish()
+        self.vrgnn("export", store, "--out", arrays).finish()
+        # Writing back must not run beside a measurement.
+        os.sync()
+        with start_peer("pyg", "stock_pyg.py", name, arrays) as peer:
+            systems: Record = {"vrgnn": {"seconds": []}, "pyg": peer.read() | {"seconds": []}}
+            for _ in range(self.rounds):
+                systems["vrgnn"]["seconds"].append(self.epoch_seconds(store, name))
+                peer.resume()
+                systems["pyg"]["seconds"].append(peer.read()["seconds"])
+        return {"graph": name, "systems": systems}
 
     def cora(self, path: Path) -> Record:
         progress("Cora, as a whole process")

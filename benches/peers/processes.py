@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any, Self
@@ -90,5 +91,7 @@ class Process:
 
 
 def start_peer(peer: str, script: str, *arguments: object) -> Process:
-    python = Path(os.environ["VRGNN_PEERS"]) / peer / "bin" / "python"
+    """In the peer's own environment, or without `run` in this Python."""
+    peers = os.environ.get("VRGNN_PEERS")
+    python = Path(peers) / peer / "bin" / "python" if peers else sys.executable
     return Process([python, HERE / script, *arguments], PEER_ENVIRONMENT)

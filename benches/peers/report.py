@@ -21,7 +21,9 @@ TARGETS = {
     "floor": Target("Time over the floor, float32", False, 2, 1.3),
     "speed_bf16": Target("Speed against the fastest peer, bf16", True, 1.5, 3),
     "memory": Target("Peak resident set against that peer's", False, 0.5, 0.25),
-    "cora": Target("Speed against PyG, whole process", True, 10, 30),
+    "musae-facebook": Target("Speed against PyG, a full-batch epoch", True, 4, 8),
+    "minesweeper": Target("Speed against PyG, a full-batch epoch", True, 3, 6),
+    "cora": Target("Speed against PyG, whole process", True, 25, 50),
     "spsc": Target("An `spsc` step over a `plain` one", False, 1.1, 1.05),
     "threads": Target("Speed of two threads against one", True, 1.7, 1.9),
     "growth": Target("A step on a graph ten times as large", False, 1.5, None),
@@ -53,6 +55,9 @@ def values(results: Record) -> Iterator[tuple[str, str, float]]:
             yield "floor", name, seconds["vrgnn"] / floor_seconds(results, case)
         ours, theirs = (case["systems"][side]["peak_resident_bytes"] for side in ("vrgnn", peer))
         yield "memory", name, ours / theirs
+    for case in results.get("full_batch", []):
+        seconds = step_seconds(case)
+        yield case["graph"], case["graph"], seconds["pyg"] / seconds["vrgnn"]
     if cora := results["cora"]:
         yield "cora", "Cora", median(cora["pyg"]["seconds"]) / median(cora["vrgnn"]["seconds"])
     for case in results["variants"]:
@@ -110,7 +115,7 @@ def ratio_row(ratio: Record) -> list[str]:
 
 def introduction(results: Record) -> str:
     versions = [results["vrgnn"]]
-    for case in results["peers"][:1]:
+    for case in (results["peers"] or results.get("full_batch", []))[:1]:
         versions += [
             system["version"] for system in case["systems"].values() if "version" in system
         ]
@@ -168,6 +173,19 @@ def markdown(results: Record) -> str:
                 for case in results["variants"]
                 if (times := case["seconds"])
             ),
+        ),
+        table(
+            "Milliseconds a full-batch epoch with its validation, against PyG's stock layers:",
+            ["Graph", "PyG's fastest input", "vrgnn", "PyG"],
+            (
+                [
+                    case["graph"],
+                    case["systems"]["pyg"]["feed"],
+                    *(spread(case["systems"][name]["seconds"]) for name in ("vrgnn", "pyg")),
+                ]
+                for case in results.get("full_batch", [])
+            ),
+            texts=2,
         ),
         table(
             "Training Cora, as a whole process:",

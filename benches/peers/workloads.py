@@ -61,3 +61,59 @@ WORKLOADS = {
     "spsc": SPSC,
 }
 PRECISIONS = ("f32", "bf16")
+
+
+@dataclass(frozen=True)
+class FullBatch:
+    """A GCN with a head on a real graph. It drops each layer's input rows, but not the features."""
+
+    # The arguments of `vrgnn import`, with {} for the folder of data sets.
+    source: tuple[str, ...]
+    sparse_features: bool
+    layers: int
+    hidden: int
+    norm: str
+    residual: bool
+    dropout: float
+    metric: str
+    # Timed epochs a turn.
+    epochs: int
+
+    def flags(self) -> list[str]:
+        return f"""--model gcn --layers {self.layers} --dense-layers 1 --hidden {self.hidden}
+            --norm {self.norm} --activation relu --head --residual={str(self.residual).lower()}
+            --dropout-first --dropout {self.dropout} --input-dropout 0 --normalize none
+            --sampler full --batch-size all --estimator plain --preaggregate=false --lr 0.01
+            --metric {self.metric}""".split()
+
+
+FULL_BATCH = {
+    "musae-facebook": FullBatch(
+        source=(
+            "--edges={}/musae-facebook/facebook_edges.csv",
+            "--nodes={}/musae-facebook/facebook_target.csv",
+            "--features={}/musae-facebook/facebook.json",
+            "--label=page_type",
+            "--ignore=facebook_id",
+        ),
+        sparse_features=True,
+        layers=2,
+        hidden=64,
+        norm="layer",
+        residual=False,
+        dropout=0.5,
+        metric="accuracy",
+        epochs=5,
+    ),
+    "minesweeper": FullBatch(
+        source=("{}/arrays/minesweeper.npz",),
+        sparse_features=False,
+        layers=12,
+        hidden=64,
+        norm="batch",
+        residual=True,
+        dropout=0.2,
+        metric="roc-auc",
+        epochs=3,
+    ),
+}
