@@ -66,3 +66,24 @@ fn state_kept_by_rank_costs_less_than_a_point() {
         assert!((alone - together).abs() < 0.01);
     }
 }
+
+#[test]
+fn the_model_gets_the_mean_of_the_ranks_running_figures() {
+    let sandbox = Sandbox::new();
+    // After one step the running mean is linear in the rows, so equal shares give the whole batch's.
+    let train =
+        "train demo --model mlp --norm batch --hidden 8 --dropout 0 --batch-size 64 --max-steps 1";
+    sandbox.json(&format!("{train} --out alone"));
+    sandbox.json_on(2, &format!("{train} --out together"));
+    let [alone, together] = ["alone", "together"].map(|run| {
+        let bytes = std::fs::read(sandbox.path(&format!("{run}/model.safetensors"))).unwrap();
+        let tensors = safetensors::SafeTensors::deserialize(&bytes).unwrap();
+        let means = tensors.tensor("layers.0.dense.0.norm.running_mean").unwrap();
+        bytemuck::pod_collect_to_vec::<u8, f32>(means.data())
+    });
+    assert!(alone.iter().any(|mean| mean.abs() > 1e-3));
+    assert!(
+        alone.iter().zip(&together).all(|(a, b)| (a - b).abs() < 1e-6),
+        "{alone:?} {together:?}"
+    );
+}

@@ -92,3 +92,21 @@ fn variance_reduction_lowers_the_loss_on_tolokers() {
         );
     }
 }
+
+#[test]
+fn vrgcn_on_nell_in_little_memory() {
+    let flags = "--preset vrgcn-nell --epochs 50 --memory-limit 256MiB";
+    if let Some(score) = mean("arrays/nell.npz", flags, seeds(3), "test") {
+        assert!(score >= 0.56, "{score}");
+    }
+}
+
+#[test]
+#[ignore = "it takes minutes; scripts/all-seeds runs it"]
+fn a_deep_gcn_on_minesweeper() {
+    if let Some(score) =
+        mean("arrays/minesweeper.npz", "--preset deep-gcn --metric roc-auc", 1, "test")
+    {
+        assert!(score >= 0.967, "{score}");
+    }
+}

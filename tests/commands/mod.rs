@@ -3,6 +3,7 @@
 mod accuracy;
 mod formats;
 mod graphs;
+mod layers;
 mod lost_work;
 mod node_lists;
 mod predict;

@@ -4,12 +4,17 @@ use vrgnn::backend::Home::{Device, Overflow, Staged};
 use vrgnn::config::Config;
 use vrgnn::data::generate::{Shape, generate};
 use vrgnn::data::workspace::Workspace;
+use vrgnn::data::{Dataset, FeatureValues, Features, SparseFeatures};
 use vrgnn::machine::{Machine, Placement};
 use vrgnn::model::{Query, Reach};
 use vrgnn::train::{FirstLayer, Task, plan, start_as_planned};
 
 const COMMON: &str = "--hidden 12 --fanout 3 --layer-size 20 --chunks 2 --normalize standardize";
-const VARIANTS: [&str; 8] = [
+const VARIANTS: [&str; 12] = [
+    "--model mlp --norm batch --precision bf16",
+    "--sampler full --model gcn --residual --dropout-first --norm batch --head=false --hidden 96 --precision f32",
+    "--sampler full --dropout-first --layers 1 --precision bf16",
+    "--estimator cvd --dropout-first --model gcn --precision f32",
     "--sampler ladies --estimator spsc --layers 3 --precision bf16",
     "--sampler neighbor --model gcn --normalize none --precision f32",
     "--sampler neighbor --estimator scsc --inductive --precision bf16",
@@ -48,17 +53,37 @@ fn results(task: &Task, machine: &Machine, placement: Placement) -> Vec<f32> {
     [&results[..], weights].concat()
 }
 
-fn check(device: &str, variants: &[&str]) {
+/// The same, where a hundredth of the features are left, and kept sparse.
+const SPARSE_VARIANTS: [&str; 4] = [
+    "--normalize row --precision f32",
+    "--normalize none --dropout-first --model gcn --residual --precision bf16",
+    "--normalize row --estimator cvd --preaggregate --precision f32",
+    "--estimator spsc --precision f32",
+];
+
+fn thinned(dataset: &Dataset) -> Dataset {
+    let width = dataset.features.width;
+    let values = (0..dataset.graph.nodes() as u32).flat_map(|node| dataset.features.row(node));
+    let kept = values.enumerate().map(|(cell, value)| if cell % 199 < 2 { value } else { 0.0 });
+    let values = FeatureValues::Sparse(SparseFeatures::from_rows(&Vec::from_iter(kept), width));
+    Dataset { features: Features { values, width }, ..dataset.clone() }
+}
+
+fn check(device: &str) {
     let shape = Shape::Products.plan(0.0001).unwrap();
     let dataset = generate(&shape, 1, &Workspace::in_memory()).unwrap();
     let (degrees, train) = (|| dataset.graph.degrees(), dataset.splits[0].train.len());
     // So a staged chunk is cut short by its edges, and some row takes the kernels' path for hubs.
     assert!(degrees().sum::<usize>() > 32 * degrees().count() && degrees().any(|edges| edges > 64));
-    for variant in variants {
+    let sparse = thinned(&dataset);
+    let on_sparse = SPARSE_VARIANTS.map(|variant| (&sparse, variant));
+    for (dataset, variant) in
+        VARIANTS.map(|variant| (&dataset, variant)).into_iter().chain(on_sparse)
+    {
         let flags = format!("{COMMON} --batch-size {} --device {device} {variant}", train / 3 + 1);
         let config = Config::from_flags(&flags).unwrap();
         let (task, machine) =
-            (Task::new(&dataset, &config).unwrap(), Machine::choose(&config).unwrap());
+            (Task::new(dataset, &config).unwrap(), Machine::choose(&config).unwrap());
         let resident = Placement::resident(1024);
         let all =
             |home| Placement { features: home, preaggregated: home, tables: home, ..resident };
@@ -76,7 +101,7 @@ fn check(device: &str, variants: &[&str]) {
 
 #[test]
 fn every_placement_gives_the_same_bits_on_the_cpu() {
-    super::isolated(|| check("cpu", &VARIANTS));
+    super::isolated(|| check("cpu"));
 }
 
 #[test]
@@ -84,6 +109,6 @@ fn every_placement_gives_the_same_bits_on_the_cpu() {
 fn every_placement_gives_the_same_bits_on_cuda() {
     super::isolated(|| {
         vrgnn::backend::cuda::load_driver(crate::emulator::path()).unwrap();
-        check("cuda", &VARIANTS);
+        check("cuda");
     });
 }

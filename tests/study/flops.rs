@@ -45,6 +45,9 @@ fn every_pass_is_counted() {
         ("--preaggregate", [2 * 2 * 5, dense]),
         ("--model sage", [3 + 2 * 5, 2 * dense]),
         ("--preaggregate --estimator cv", [(2 * 2 + 4) * 5, dense]),
+        ("--model mlp", [0, dense]),
+        // The last layer narrows, so with no dropout in the way it sums its products.
+        ("--sampler full --dropout 0", [5 * 3 + 2 * 5 * 2, dense]),
         ("--estimator cvd", [2 * 5 * 3 + (3 * 2 + 4) * 5, dense + 15]),
         ("--estimator scsc", [2 * 2 * 3 + 3 * 2 * 5, dense + 15]),
     ] {

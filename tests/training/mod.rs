@@ -10,6 +10,7 @@ mod product;
 mod sampling;
 mod statistics;
 mod steps;
+mod ways;
 
 use vrgnn::config::Config;
 

@@ -134,7 +134,7 @@ fn the_ring_stops_growing_with_the_graph() {
             ];
             4 * (words.iter().sum::<usize>() + state.mean.rows * state.mean.stride())
         };
-        task.hops.iter().map(of_hop).sum::<usize>()
+        task.shape.hops.iter().map(of_hop).sum::<usize>()
     };
     for sampler in &SAMPLERS[1..] {
         let growth = |estimator| {

@@ -4,7 +4,9 @@ use vrgnn::backend::*;
 use vrgnn::config::Config;
 use vrgnn::data::{Dataset, padded};
 use vrgnn::estimator::{Estimator, Role, Site};
-use vrgnn::model::{Architecture, Inference, Inputs, Outputs, Query, Reach};
+use vrgnn::model::{
+    Architecture, DenseAggregates, Inference, Inputs, Outputs, Query, Reach, inference_plan,
+};
 use vrgnn::train::{Step, Task};
 
 use crate::oracle::functions::widen;
@@ -47,7 +49,8 @@ pub struct Trainer<'a, B: Backend> {
 impl<'a, B: Backend> Trainer<'a, B> {
     pub fn new(backend: &'a mut B, dataset: &Dataset, config: &Config) -> Self {
         let task = Task::new(dataset, config).unwrap();
-        let mut inputs = Inputs::new(backend, task.subject(), config.model).unwrap();
+        let mut inputs =
+            Inputs::new(backend, task.subject(), config.model, &task.feature_readers()).unwrap();
         inputs.load(backend, task.subject()).unwrap();
         let mut step = Step::new(backend, &task).unwrap();
         step.load(backend, &task, &inputs).unwrap();
@@ -84,7 +87,7 @@ impl<'a, B: Backend> Trainer<'a, B> {
     }
 
     fn flat_weights(&mut self) -> Vec<f32> {
-        self.backend.read(&self.step.weights.master, self.step.weights.len).unwrap()
+        self.step.read_weights(self.backend, self.task.world).unwrap()
     }
 
     pub fn weights(&mut self) -> Parameters {
@@ -99,26 +102,36 @@ impl<'a, B: Backend> Trainer<'a, B> {
 
     /// The exact logits and embeddings of these nodes.
     pub fn infer(&mut self, targets: &[u32]) -> (ByNode, ByNode) {
+        let logits = self.infer_rows(targets, DenseAggregates::Nowhere);
+        (logits, self.infer_rows(targets, DenseAggregates::InLastLayer))
+    }
+
+    /// The embeddings if the last layer keeps its aggregates, and otherwise the logits.
+    fn infer_rows(&mut self, targets: &[u32], wanted: DenseAggregates) -> ByNode {
         let weights = &self.flat_weights();
-        let (architecture, graph) = (self.task.architecture(), &self.task.dataset.graph);
-        let (mut all_logits, mut all_embeddings) = (ByNode::new(), ByNode::new());
-        let receive = &mut |Outputs { nodes, logits, embeddings }: Outputs| {
-            for (all, rows) in [(&mut all_logits, logits), (&mut all_embeddings, embeddings)] {
-                all.extend(
-                    nodes.iter().copied().zip(rows.chunks(rows.len() / nodes.len()).map(widen)),
-                );
-            }
-            Ok(())
-        };
-        let reach = &Reach::new(graph, architecture.layers, targets.to_vec());
-        let query =
-            Query { weights, reach, embeddings: true, progress: &mut |_, _| Ok(()), receive };
+        let architecture = self.task.architecture();
+        let graph = &self.task.dataset.graph;
         // Chunks this small make every layer take several, and a short one last.
         let mut subject = self.task.subject();
         subject.placement.chunk_rows = graph.nodes() / 4 + 1;
-        let mut inference = Inference::new(self.backend, architecture, subject).unwrap();
-        inference.run(self.backend, &self.inputs, None, query).unwrap();
-        (all_logits, all_embeddings)
+        let plan = inference_plan(architecture, subject, wanted);
+
+        let embeddings = wanted == DenseAggregates::InLastLayer;
+        let mut all = ByNode::new();
+        let receive = &mut |outputs: Outputs| {
+            let rows = if embeddings { outputs.embeddings } else { outputs.logits };
+            let rows = rows.chunks(rows.len() / outputs.nodes.len()).map(widen);
+            all.extend(outputs.nodes.iter().copied().zip(rows));
+            Ok(())
+        };
+        let reach = &Reach::new(graph, plan.inference_levels(), targets.to_vec());
+        let query = Query { weights, reach, embeddings, progress: &mut |_, _| Ok(()), receive };
+        let mut inputs =
+            Inputs::new(self.backend, subject, architecture.model, &[&plan.layers[0]]).unwrap();
+        inputs.load(self.backend, subject).unwrap();
+        let mut inference = Inference::new(self.backend, architecture, &plan, subject).unwrap();
+        inference.run(self.backend, &inputs, None, query).unwrap();
+        all
     }
 }
 
@@ -137,7 +150,7 @@ impl<'a, B: Backend> Aggregator<'a, B> {
     pub fn new(backend: &'a mut B, dataset: &Dataset, config: &Config, own_row: OwnRow) -> Self {
         let trainer = Trainer::new(backend, dataset, config);
         let (backend, task, width) = (&mut *trainer.backend, &trainer.task, config.hidden);
-        let (hop, nodes) = (task.hops[0].capacity, dataset.graph.nodes());
+        let (hop, nodes) = (task.shape.hops[0].capacity, dataset.graph.nodes());
         Aggregator {
             estimator: Estimator::new(
                 backend,
@@ -145,7 +158,7 @@ impl<'a, B: Backend> Aggregator<'a, B> {
                 config,
                 task.beta(),
                 nodes,
-                &task.hops[0],
+                &task.shape.hops[0],
                 width,
             )
             .unwrap(),
