@@ -86,7 +86,8 @@ def build(architecture: dict[str, Any], tensors: dict[str, Tensor]) -> nn.Module
         modules.append(({"relu": nn.ReLU, "elu": nn.ELU}[architecture["activation"]](), "x -> x"))
     model: nn.Module = Sequential("x, edge_index", modules)
     # Batch norm then uses its running figures.
-    return model.eval()
+    model.eval()
+    return model
 
 
 def scale(x: Tensor, scaling: dict[str, Any]) -> Tensor:

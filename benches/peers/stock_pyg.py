@@ -122,7 +122,10 @@ def fastest(workload: FullBatch, arrays: Path) -> tuple[str, Trainer, dict[str, 
         way = (layout, graph)
         if way not in seconds:
             trainers[way] = Trainer(workload, features[layout], graphs[graph], targets)
-            seconds[way] = min(trainers[way].epoch_seconds(1) for _ in range(2))
+            seconds[way] = trainers[way].epoch_seconds(1)
+            # Only a close contender is worth a second epoch, as a guard against noise.
+            if seconds[way] < 2 * min(seconds.values()):
+                seconds[way] = min(seconds[way], trainers[way].epoch_seconds(1))
         return seconds[way]
 
     graph = min(graphs, key=lambda graph: attempt(next(iter(features)), graph))
