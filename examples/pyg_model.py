@@ -55,7 +55,8 @@ def dense_step(weight: Tensor, bias: Tensor, aggregation: str | None) -> nn.Modu
 
 def norm(kind: str, name: str, tensors: dict[str, Tensor]) -> nn.Module:
     """The "layer" or "batch" norm of the dense step with this name."""
-    module = {"layer": nn.LayerNorm, "batch": nn.BatchNorm1d}[kind](len(tensors[f"{name}.bias"]))
+    width = len(tensors[f"{name}.bias"])
+    module = nn.BatchNorm1d(width) if kind == "batch" else nn.LayerNorm(width)
     keys = module.state_dict().keys() - {"num_batches_tracked"}
     module.load_state_dict({key: tensors[f"{name}.norm.{key}"] for key in keys})
     return module
