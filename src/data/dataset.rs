@@ -112,7 +112,7 @@ impl Dataset {
         node_id(self.ids.as_ref(), node as usize)
     }
 
-    /// The inverse of [`Dataset::node_id`]. It takes a pass over the ids, so keep it.
+    /// The inverse of [`Dataset::node_id`]. It builds no table, and searches the ids for each request.
     pub fn id_lookup(&self) -> IdLookup {
         IdLookup::new(self.ids.as_ref(), self.graph.nodes())
     }

@@ -2,10 +2,12 @@
 
 use std::array::from_fn;
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::hash::{BuildHasher, Hasher};
 use std::hint::black_box;
 
 use anyhow::Result;
+use rayon::prelude::*;
 
 use super::Array;
 use super::buffer::{Buffer, Spill};
@@ -21,6 +23,26 @@ pub struct Texts {
 impl Texts {
     pub fn get(&self, index: usize) -> Cow<'_, str> {
         String::from_utf8_lossy(slice(&self.offsets, &self.bytes, index))
+    }
+
+    fn count(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    /// Finds all of `wanted` in one pass over the strings, with memory for the wanted ones alone.
+    fn search(&self, wanted: &[&[u8]], numbers: &mut [u32]) {
+        let mut found: HashMap<&[u8], u32, foldhash::fast::RandomState> =
+            wanted.iter().map(|&text| (text, IdLookup::UNKNOWN)).collect();
+        let offsets = &*self.offsets;
+        let bytes = &*self.bytes;
+        let matches: Vec<usize> = (0..self.count())
+            .into_par_iter()
+            .filter(|&number| found.contains_key(slice(offsets, bytes, number)))
+            .collect();
+        found.extend(
+            matches.into_iter().map(|number| (slice(offsets, bytes, number), number as u32)),
+        );
+        numbers.iter_mut().zip(wanted).for_each(|(number, text)| *number = found[text]);
     }
 }
 
@@ -151,6 +173,9 @@ pub enum IdLookup {
     /// This many nodes, known by their row.
     Rows(usize),
     Named(Box<Interner>),
+    /// A store's ids, with no table of them. Each call takes a pass over them all, so ask for many
+    /// at once.
+    Stored(Texts),
 }
 
 impl IdLookup {
@@ -159,21 +184,14 @@ impl IdLookup {
     const GROUP: usize = 64;
 
     pub(super) fn new(ids: Option<&Texts>, nodes: usize) -> Self {
-        let Some(ids) = ids else { return IdLookup::Rows(nodes) };
-        let intern = || {
-            let mut interner = Interner::new(&Spill::default())?;
-            (0..nodes).try_for_each(|node| {
-                interner.insert(slice(&ids.offsets, &ids.bytes, node)).map(drop)
-            })?;
-            anyhow::Ok(interner)
-        };
-        IdLookup::Named(Box::new(intern().expect("nothing is written to disk")))
+        ids.cloned().map_or(IdLookup::Rows(nodes), IdLookup::Stored)
     }
 
     pub fn nodes(&self) -> usize {
         match self {
             IdLookup::Rows(nodes) => *nodes,
             IdLookup::Named(interner) => interner.count(),
+            IdLookup::Stored(ids) => ids.count(),
         }
     }
 
@@ -181,20 +199,29 @@ impl IdLookup {
         match self {
             IdLookup::Rows(nodes) => row_number(id.as_ref()).filter(|&row| (row as usize) < *nodes),
             IdLookup::Named(interner) => interner.find(id.as_ref()),
+            IdLookup::Stored(_) => self.find_each(&[id.as_ref()]).next().flatten(),
         }
     }
 
+    pub fn find_each(&self, ids: &[&[u8]]) -> impl Iterator<Item = Option<u32>> + use<> {
+        let mut nodes = vec![Self::UNKNOWN; ids.len()];
+        self.find_all(ids, &mut nodes);
+        nodes.into_iter().map(|node| (node != Self::UNKNOWN).then_some(node))
+    }
+
     pub fn find_all(&self, ids: &[&[u8]], nodes: &mut [u32]) {
-        for (ids, nodes) in ids.chunks(Self::GROUP).zip(nodes.chunks_mut(Self::GROUP)) {
-            match self {
-                IdLookup::Named(interner) => interner.find_group(ids, nodes),
-                IdLookup::Rows(_) => {
-                    nodes
-                        .iter_mut()
-                        .zip(ids)
-                        .for_each(|(node, id)| *node = self.find(id).unwrap_or(Self::UNKNOWN));
+        match self {
+            IdLookup::Rows(_) => {
+                for (node, id) in nodes.iter_mut().zip(ids) {
+                    *node = self.find(id).unwrap_or(Self::UNKNOWN);
                 }
             }
+            IdLookup::Named(interner) => {
+                for (ids, nodes) in ids.chunks(Self::GROUP).zip(nodes.chunks_mut(Self::GROUP)) {
+                    interner.find_group(ids, nodes);
+                }
+            }
+            IdLookup::Stored(stored) => stored.search(ids, nodes),
         }
     }
 
@@ -211,8 +238,13 @@ impl IdLookup {
 
     /// The ids to store, if any.
     pub fn into_texts(self) -> Result<Option<Texts>> {
-        let IdLookup::Named(ids) = self.simplified() else { return Ok(None) };
-        Ok(Some(Texts { offsets: ids.offsets.into_array()?, bytes: ids.bytes.into_array()? }))
+        Ok(match self.simplified() {
+            IdLookup::Rows(_) => None,
+            IdLookup::Named(ids) => {
+                Some(Texts { offsets: ids.offsets.into_array()?, bytes: ids.bytes.into_array()? })
+            }
+            IdLookup::Stored(ids) => Some(ids),
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::import::UnknownIds;
 use super::table::{Reading, Table, is_id_heading, is_index_heading, simplified};
-use super::{Dataset, ImportOptions};
+use super::{Dataset, IdLookup, ImportOptions};
 
 /// The nodes in the order of the file, repeats included. Of `options`, those about reading a node table count.
 pub fn read_node_list(path: &Path, dataset: &Dataset, options: &ImportOptions) -> Result<Vec<u32>> {
@@ -34,12 +34,10 @@ pub fn read_node_list(path: &Path, dataset: &Dataset, options: &ImportOptions) -
     };
     // An id may hold spaces and commas, so whole lines come first.
     let are_ids = |lines: &Table| {
-        lines
-            .sample
-            .column(0)
-            .skip(1)
-            .chain(lines.sample.column(0).last())
-            .any(|id| lookup.find(id).is_some())
+        let ids: Vec<&[u8]> = lines.sample.column(0).collect();
+        // The first of several lines may be a header.
+        let below_header = &ids[usize::from(ids.len() > 1)..];
+        lookup.find_each(below_header).any(|node| node.is_some())
     };
     let lines = path
         .is_file()
@@ -63,16 +61,7 @@ pub fn read_node_list(path: &Path, dataset: &Dataset, options: &ImportOptions) -
                 .filter(|_| table.sample.counts_rows(0)))
             .unwrap_or(0),
     };
-    let (mut nodes, mut unknown) = (Vec::new(), UnknownIds::default());
-    table.for_each_batch(|batch| {
-        for (row, id) in batch.column(column).enumerate() {
-            match lookup.find(id) {
-                Some(node) => nodes.push(node),
-                None => unknown.add(batch.line(row), [id]),
-            }
-        }
-        Ok(())
-    })?;
+    let (nodes, unknown) = look_up(table, column, &lookup)?;
     unknown.refuse(
         &columns,
         &lookup,
@@ -80,4 +69,33 @@ pub fn read_node_list(path: &Path, dataset: &Dataset, options: &ImportOptions) -
         "remove them, or name the column of ids with --id; for a header pass --nodes-header",
     )?;
     Ok(nodes)
+}
+
+/// The nodes that a column names. Each search takes a pass over all of the data set's ids, so rows
+/// are held back and sought together.
+fn look_up(table: Table, column: usize, lookup: &IdLookup) -> Result<(Vec<u32>, UnknownIds)> {
+    /// A list of every node takes about this many searches.
+    const SEARCHES: usize = 16;
+    let mut nodes = Vec::new();
+    let mut unknown = UnknownIds::default();
+    let mut search = |held: Vec<(u64, Vec<u8>)>| {
+        let ids: Vec<&[u8]> = held.iter().map(|(_, id)| id.as_slice()).collect();
+        for ((line, id), node) in held.iter().zip(lookup.find_each(&ids)) {
+            match node {
+                Some(node) => nodes.push(node),
+                None => unknown.add(*line, [id.as_slice()]),
+            }
+        }
+    };
+    let mut held = Vec::new();
+    table.for_each_batch(|batch| {
+        if held.len() > lookup.nodes() / SEARCHES {
+            search(std::mem::take(&mut held));
+        }
+        let rows = batch.column(column).enumerate();
+        held.extend(rows.map(|(row, id)| (batch.line(row), id.to_vec())));
+        Ok(())
+    })?;
+    search(held);
+    Ok((nodes, unknown))
 }

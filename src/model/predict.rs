@@ -51,10 +51,20 @@ pub fn working_bytes(
     (lists + ranks + outputs + loading).saturating_add(scratch)
 }
 
-/// For each wanted name, its position among those found.
-pub(super) fn positions(wanted: &[String], found: &[String]) -> Result<Vec<usize>, String> {
-    let found: HashMap<&String, usize> = found.iter().zip(0..).collect();
-    wanted.iter().map(|name| found.get(name).copied().ok_or_else(|| quoted(name))).collect()
+/// For each wanted name, its position among those found, or else why it has none.
+pub(super) fn positions(wanted: &[String], found: &[String], thing: &str) -> Result<Vec<usize>, String> {
+    let mut found = found.iter().zip(0..).fold(HashMap::new(), |mut all, (name, position)| {
+        all.entry(name).or_insert_with(Vec::new).push(position);
+        all
+    });
+    // Release 1 let names repeat, and nothing says which of two columns such a name stands for.
+    let take = |name| match found.insert(name, Vec::new()).as_deref() {
+        Some(&[position]) => Ok(position),
+        Some([]) => Err(format!("the model has more than one {thing} named {}", quoted(name))),
+        Some(_) => Err(format!("the data set has more than one {thing} named {}", quoted(name))),
+        None => Err(format!("the data set has no {thing} {}", quoted(name))),
+    };
+    wanted.iter().map(take).collect()
 }
 
 impl Model {
@@ -62,12 +72,12 @@ impl Model {
     fn feature_columns(&self, dataset: &Dataset) -> Result<Option<Vec<usize>>> {
         let (expected, found) = (self.description.architecture.features, dataset.features.width);
         let names = self.description.feature_names.as_ref().zip(dataset.feature_names.as_ref());
-        let columns =
-            names.filter(|(model, data)| model != data).map(|(model, data)| positions(model, data));
+        let columns = names
+            .filter(|(model, data)| model != data)
+            .map(|(model, data)| positions(model, data, "feature"));
         let remedy = "import the graph with the feature columns that the model was trained on";
-        let columns = columns
-            .transpose()
-            .map_err(|name| anyhow::anyhow!("the data set has no feature {name}; {remedy}"))?;
+        let columns =
+            columns.transpose().map_err(|problem| anyhow::anyhow!("{problem}; {remedy}"))?;
         ensure!(
             columns.is_some() || expected == found,
             "the model takes {}, and the data set has {found}; {remedy}",

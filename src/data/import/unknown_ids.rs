@@ -57,7 +57,8 @@ fn hint(id: &[u8], lookup: &IdLookup) -> Option<String> {
             (1..=20).map(|width| format!("{number:0width$}")).chain([format!("{number:.1}")]),
         );
     }
-    if let Some(known) = spellings.iter().find(|spelling| lookup.find(spelling).is_some()) {
+    let found = lookup.find_each(&Vec::from_iter(spellings.iter().map(String::as_bytes)));
+    if let Some((known, _)) = spellings.iter().zip(found).find(|(_, node)| node.is_some()) {
         return Some(format!(
             " (ids are text, so {} is not the node {}: write them alike)",
             quoted(id),

@@ -1,10 +1,12 @@
 //! Finds where a text table begins, below comments and titles, and whether it has a header.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail};
 
 use super::{Columns, Reading, cell};
+use crate::data::IdLookup;
 use crate::data::wording::{counted, listed, quoted};
 
 /// How far down a header may be.
@@ -133,6 +135,14 @@ pub fn find(
     Ok(Top { data, width, names, notes })
 }
 
+/// The cells of these rows that name a node. They are looked up together, since each request may
+/// take a pass over all ids.
+fn ids_among<'a>(rows: &'a [Row], lookup: &IdLookup) -> HashSet<&'a [u8]> {
+    let cells: Vec<&[u8]> = rows.iter().flat_map(|row| &row.cells).map(Vec::as_slice).collect();
+    let nodes = lookup.find_each(&cells);
+    cells.into_iter().zip(nodes).filter_map(|(cell, node)| node.and(Some(cell))).collect()
+}
+
 #[derive(PartialEq)]
 enum Verdict {
     Header,
@@ -142,6 +152,8 @@ enum Verdict {
 
 struct Judge<'a> {
     reading: Reading<'a>,
+    /// The cells of the head that name a node.
+    ids: HashSet<&'a [u8]>,
     /// The later rows of the head, which are taken to be data.
     body: &'a [Row],
     /// The columns that hold numbers there.
@@ -152,6 +164,7 @@ struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     fn new(rows: &'a [Row], reading: Reading<'a>) -> Self {
+        let ids = reading.ids.map(|(lookup, _)| ids_among(rows, lookup)).unwrap_or_default();
         let comments = rows.iter().take_while(|row| is_comment(&row.cells[0])).count();
         let rows = if comments < rows.len() { &rows[comments..] } else { rows };
         let body = &rows[rows.len().div_ceil(2).min(MOST_TITLES + 1)..];
@@ -167,7 +180,13 @@ impl<'a> Judge<'a> {
             (0..body.first().map_or(0, |row| row.cells.len())).filter(is_numeric).collect();
         let mut filled: Vec<usize> = rows.iter().map(Row::filled).collect();
         filled.sort_unstable();
-        Judge { reading, body, numeric, filled: filled.get(filled.len() / 2).copied().unwrap_or(0) }
+        Judge {
+            reading,
+            ids,
+            body,
+            numeric,
+            filled: filled.get(filled.len() / 2).copied().unwrap_or(0),
+        }
     }
 
     /// A comment, or Excel's hint at the delimiter. An id may begin with `#` too.
@@ -177,10 +196,8 @@ impl<'a> Judge<'a> {
             || !self.is_full(row)
             || self.headings(row) > 0;
         // A number in a comment may happen to be an id, but a name hardly.
-        let is_named_node = |cell: &Vec<u8>| {
-            !cell::is_numeric(cell)
-                && self.reading.ids.is_some_and(|(ids, _)| ids.find(cell).is_some())
-        };
+        let is_named_node =
+            |cell: &Vec<u8>| !cell::is_numeric(cell) && self.ids.contains(cell.as_slice());
         let is_data = self.is_surely_data(row)
             || (row.filled() == self.filled && row.cells.iter().any(is_named_node));
         (is_comment(first) && (is_prose || !is_data))
@@ -209,9 +226,7 @@ impl<'a> Judge<'a> {
     }
 
     fn known_ids(&self, row: &Row) -> usize {
-        self.reading
-            .ids
-            .map_or(0, |(ids, _)| row.cells.iter().filter(|cell| ids.find(cell).is_some()).count())
+        row.cells.iter().filter(|cell| self.ids.contains(cell.as_slice())).count()
     }
 
     /// How many of the numeric columns hold a number in this row, and how many hold text.

@@ -160,7 +160,8 @@ impl Reader<'_, '_> {
                 }
                 nodes
             }
-            (Some(lookup), IdLookup::Rows(rows)) => {
+            (Some(lookup), without_ids) => {
+                let rows = without_ids.nodes();
                 check_rows(rows, lookup.nodes(), &columns.file)?;
                 spill.collect(0..rows as u32)?
             }
