@@ -1,6 +1,6 @@
 // Forward: z[r] = row_scale[r] · Σ column_scale[c] · h[c] over r's edges, then the own row, the
 // estimator and dropout. Backward: the same sum over the transposed edges, then the own row's
-// gradient and the gate.
+// gradient, dropout and the gate.
 //
 // A thread owns eight columns of a row, so a warp covers 256 columns of a wide row or several
 // narrow rows. common/gather.cuh splits hubs and fixes the order of summation. Each edge reads one
@@ -12,8 +12,6 @@
 #include "common/mask.cuh"
 
 inline namespace mirrored {
-
-enum class OwnRow : u32 { Omitted, Added, Beside };
 
 // The offset is float32.
 struct Control {
@@ -43,6 +41,7 @@ struct AggregateBackwardArgs {
     Rows destinations;
     ScalesIn graph_scales;
     OwnRow own_row;
+    Mask mask;
     Gate gate;
     MatrixOut output;
 };
@@ -51,16 +50,13 @@ struct AggregateBackwardArgs {
 
 namespace {
 
-DEVICE float own_weight(const ScalesIn& graph_scales, u32 node) {
-    return graph_scales.row[node] * graph_scales.column[node];
-}
-
-template <typename T, bool CONTROL>
+template <typename T, Term TERM>
 DEVICE void aggregate_rows(const AggregateArgs& args) {
+    constexpr bool CONTROL = TERM == Term::Controlled;
     const StepMask mask(args.mask);
     const auto finish = [&](u32 row, u32 node, u32 column, Float8 sum) {
         Packed<T> own{};
-        if (args.own_row != OwnRow::Omitted) {
+        if (args.own_row.is_added || args.own_row.is_beside) {
             const u32 source_row = args.source_by_node ? node : row;
             own = load_packed(row_of<T>(args.source.matrix, source_row) + column);
         }
@@ -69,7 +65,7 @@ DEVICE void aggregate_rows(const AggregateArgs& args) {
             add(sum, load8(offset));
             if (args.control.accumulate) store8(offset, sum);
         }
-        if (args.own_row == OwnRow::Added)
+        if (args.own_row.is_added)
             add_scaled(sum, own_weight(args.graph_scales, node), unpack(own));
         if constexpr (!CONTROL) apply_blend<T>(args.blend, row, node, column, sum);
 
@@ -81,33 +77,38 @@ DEVICE void aggregate_rows(const AggregateArgs& args) {
             else
                 store8(row_of<T>(args.output, row) + column, values);
         };
-        if (args.own_row == OwnRow::Beside) {
+        if (args.own_row.is_beside) {
             write(unpack(own));
             column += args.gather.stride;
         }
         write(sum);
     };
-    gather_rows<T, CONTROL>(args.gather, args.source, args.control.baseline, finish);
+    gather_rows<T, TERM>(args.gather, args.source, args.control.baseline, finish);
 }
 
 template <typename T>
 DEVICE void aggregate_gradients(const AggregateBackwardArgs& args) {
-    const u32 own_rows = args.own_row == OwnRow::Omitted ? 0 : *args.destinations.count;
+    const u32 own_rows = *args.destinations.count;
     const auto finish = [&](u32 row, u32 node, u32 column, Float8 sum) {
         if (row < own_rows) {
-            const Float8 own = load8(row_of<T>(args.gradient.matrix, row) + column);
-            const bool added = args.own_row == OwnRow::Added;
-            add_scaled(sum, added ? own_weight(args.graph_scales, node) : 1, own);
+            const T* own = row_of<T>(args.gradient.matrix, row) + column;
+            if (args.own_row.is_added)
+                add_scaled(sum, own_weight(args.graph_scales, node),
+                           load8(own + args.gradient.first_column));
+            if (args.own_row.is_beside) add(sum, load8(own));
         }
-        apply_gate<T>(args.gate, row, column, sum);
+        // Made here, because the loop over the edges has no register to spare.
+        const StepMask mask(args.mask);
+        mask.apply(mask.row(node), column, sum);
+        apply_gate<T>(args.gate, args.mask.scale, row, column, sum);
         store8(row_of<T>(args.output, row) + column, sum);
     };
-    gather_rows<T, false>(args.gather, args.gradient, Table{}, finish);
+    gather_rows<T, Term::Scaled>(args.gather, args.gradient, Table{}, finish);
 }
 
 } // namespace
 
 KERNEL(aggregate_hubs, Gather, TILE, 4, count_hub_slices)
-TYPED_KERNEL(aggregate, AggregateArgs, TILE, 4, aggregate_rows<T, false>)
-TYPED_KERNEL(aggregate_control, AggregateArgs, TILE, 4, aggregate_rows<T, true>)
+TYPED_KERNEL(aggregate, AggregateArgs, TILE, 4, aggregate_rows<T, Term::Scaled>)
+TYPED_KERNEL(aggregate_control, AggregateArgs, TILE, 4, aggregate_rows<T, Term::Controlled>)
 TYPED_KERNEL(aggregate_backward, AggregateBackwardArgs, TILE, 4, aggregate_gradients<T>)

@@ -40,8 +40,11 @@ DEVICE void apply_slope(Activation activation, const Float8& y, Float8& gradient
     }
 }
 
+// The gate's matrix was written through a mask with this scale, which is 1 if there was none.
 template <typename T>
-DEVICE void apply_gate(const Gate& gate, u32 row, u32 column, Float8& gradient) {
+DEVICE void apply_gate(const Gate& gate, float mask_scale, u32 row, u32 column, Float8& gradient) {
     if (gate.activation == Activation::None) return;
-    apply_slope(gate.activation, load8(row_of<T>(gate.output, row) + column), gradient);
+    Float8 y = load8(row_of<T>(gate.output, row) + column);
+    scale(y, __frcp_rn(mask_scale));
+    apply_slope(gate.activation, y, gradient);
 }

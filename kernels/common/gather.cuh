@@ -1,4 +1,4 @@
-// The weighted sums over each row's edges that aggregation and its backward pass share.
+// The weighted sums over each row's edges that aggregation and the sparse products share.
 //
 // A thread sums eight columns over a list of edges, in order, with several neighbours in flight.
 // An ordinary row is one list. A hub is cut by columns into slices; a block owns a slice, deals the
@@ -21,6 +21,8 @@ struct Gather {
     Rows rows;
     EdgesIn edges;
     ScalesIn scales;
+    // By edge. Only `Term::Valued` reads them, in place of the scales.
+    const float* values;
     // Each row's index in `edges` and `scales.row`; null if that is the row itself.
     const u32* lists;
     // How many columns are summed.
@@ -39,6 +41,16 @@ struct Table {
 
 } // namespace mirrored
 
+// What an edge to column c adds to its row's sum.
+enum class Term {
+    // scales.column[c] · source[c]. The row's scale then multiplies the sum.
+    Scaled,
+    // The same, with source[c] − baseline[c].
+    Controlled,
+    // The edge's value times source[c].
+    Valued,
+};
+
 // Loaded ahead of a row's sum, so that its epilogue need not wait for any of it.
 struct RowHead {
     u32 node;
@@ -46,9 +58,22 @@ struct RowHead {
     EdgeList list;
 };
 
+DEVICE u32 list_index(const Gather& gather, u32 row) {
+    return gather.lists ? gather.lists[row] : row;
+}
+
+DEVICE EdgeList list_of(const Gather& gather, u32 row) {
+    return edges_of(gather.edges, list_index(gather, row));
+}
+
+template <Term TERM>
 DEVICE RowHead head_of(const Gather& gather, u32 row) {
-    const u32 list = gather.lists ? gather.lists[row] : row;
-    return {gather.rows.nodes[row], gather.scales.row[list], edges_of(gather.edges, list)};
+    // The rows of a transposed sparse matrix are not nodes.
+    if constexpr (TERM == Term::Valued)
+        return {gather.rows.nodes ? gather.rows.nodes[row] : NONE, 1.0f, list_of(gather, row)};
+    else
+        return {gather.rows.nodes[row], gather.scales.row[list_index(gather, row)],
+                list_of(gather, row)};
 }
 
 // The units in a slice of a hub, a power of two. Two are the least that fill a 32-byte sector.
@@ -59,11 +84,14 @@ DEVICE u32 slice_units(const Gather& gather, u32 degree) {
     return units;
 }
 
+// An ordinary row has none.
+DEVICE u32 slices_of(const Gather& gather, u32 degree) {
+    return degree > THREAD_EDGES ? div_ceil(gather.stride / 8, slice_units(gather, degree)) : 0;
+}
+
 DEVICE void count_hub_slices(const Gather& gather) {
-    scan(gather.hub_slices, *gather.rows.count, [&](u32 row) {
-        const u32 degree = head_of(gather, row).list.degree;
-        return degree > THREAD_EDGES ? div_ceil(gather.stride / 8, slice_units(gather, degree)) : 0;
-    });
+    scan(gather.hub_slices, *gather.rows.count,
+         [&](u32 row) { return slices_of(gather, list_of(gather, row).degree); });
 }
 
 // Loads a unit for each of the first `live` columns, all at once, and zeros for the rest.
@@ -87,10 +115,11 @@ DEVICE void load_units(const Table& table, const u32 (&columns)[COUNT], u32 live
     }
 }
 
-// Σ scales.column[c] · (source[c] − baseline[c]) over `count` edges that lie `step` apart.
-template <typename T, bool CONTROL>
+// The sum of the terms of `count` edges that lie `step` apart.
+template <typename T, Term TERM>
 DEVICE Float8 sum_edges(const Gather& gather, const Table& source, const Table& baseline,
                         const u32* edges, u32 count, u32 step, u32 column) {
+    constexpr bool CONTROL = TERM == Term::Controlled;
     // Up to 96 bytes. With 128, ptxas runs short of registers and holds the last loads back.
     constexpr u32 IN_FLIGHT = 12 / sizeof(T) / (CONTROL ? 2 : 1);
     Float8 sum{};
@@ -105,7 +134,13 @@ DEVICE Float8 sum_edges(const Gather& gather, const Table& source, const Table& 
         load_units(source, columns, live, column, values);
         if constexpr (CONTROL) load_units(baseline, columns, live, column, baselines);
 #pragma unroll
-        for (u32 i = 0; i < IN_FLIGHT; ++i) weights[i] = gather.scales.column[columns[i]];
+        for (u32 i = 0; i < IN_FLIGHT; ++i) {
+            if constexpr (TERM == Term::Valued)
+                weights[i] =
+                    i < live ? gather.values[edges - gather.edges.columns + (done + i) * step] : 0.0f;
+            else
+                weights[i] = gather.scales.column[columns[i]];
+        }
 #pragma unroll
         for (u32 i = 0; i < IN_FLIGHT; ++i) {
             Float8 value = unpack(values[i]);
@@ -118,7 +153,7 @@ DEVICE Float8 sum_edges(const Gather& gather, const Table& source, const Table& 
 
 // Called by the whole grid. Calls `finish(row, node, column, sum)` once for each unit of each live
 // row, with the row's scale applied. Hubs come first, so that the longest work starts earliest.
-template <typename T, bool CONTROL, typename Finish>
+template <typename T, Term TERM, typename Finish>
 DEVICE void gather_rows(const Gather& gather, const Table& source, const Table& baseline,
                         Finish finish) {
     __shared__ Float8 partials[TILE];
@@ -126,13 +161,13 @@ DEVICE void gather_rows(const Gather& gather, const Table& source, const Table& 
     const u64 slices = gather.hub_slices.tiles ? start_of(gather.hub_slices, rows) : 0;
     for (u64 slice = blockIdx.x; slice < slices; slice += gridDim.x) {
         const u32 row = item_at_for_warp(gather.hub_slices, rows, slice);
-        const EdgeList list = head_of(gather, row).list;
+        const EdgeList list = list_of(gather, row);
         const u32 units = slice_units(gather, list.degree), groups = TILE / units;
         const u32 group = threadIdx.x / units, part = u32(slice - start_of(gather.hub_slices, row));
         const u32 column = 8 * (part * units + threadIdx.x % units);
         const bool has_column = column < gather.stride;
         const u32 count = has_column ? (list.degree + groups - 1 - group) / groups : 0;
-        Float8 sum = sum_edges<T, CONTROL>(gather, source, baseline, list.columns + group, count,
+        Float8 sum = sum_edges<T, TERM>(gather, source, baseline, list.columns + group, count,
                                            groups, column);
         partials[threadIdx.x] = sum;
         __syncthreads();
@@ -142,16 +177,16 @@ DEVICE void gather_rows(const Gather& gather, const Table& source, const Table& 
         __syncthreads();
         if (group > 0 || !has_column) continue;
         // Loaded again, because the loop over the edges has no register to spare.
-        const RowHead head = head_of(gather, row);
+        const RowHead head = head_of<TERM>(gather, row);
         scale(sum, head.scale);
         finish(row, head.node, column, sum);
     }
 
     for_each_unit(rows, gather.stride, [&](u32 row, u32 column) {
-        const auto [node, row_scale, list] = head_of(gather, row);
+        const auto [node, row_scale, list] = head_of<TERM>(gather, row);
         if (list.degree > THREAD_EDGES) return;
         Float8 sum =
-            sum_edges<T, CONTROL>(gather, source, baseline, list.columns, list.degree, 1, column);
+            sum_edges<T, TERM>(gather, source, baseline, list.columns, list.degree, 1, column);
         scale(sum, row_scale);
         finish(row, node, column, sum);
     });

@@ -26,7 +26,29 @@ struct ScalesOut {
     float* column;
 };
 
+// What becomes of a node's own row: `P_uu` times it is added to the neighbours' sum, it stands
+// beside that sum, both, or neither.
+struct OwnRow {
+    bool is_added;
+    bool is_beside;
+};
+
+// As src/backend/sparse_features.rs defines it. Each entry is an edge with a value.
+struct SparseIn {
+    EdgesIn entries;
+    const float* values;
+};
+
+struct SparseOut {
+    EdgesOut entries;
+    float* values;
+};
+
 } // namespace mirrored
+
+DEVICE float own_weight(const ScalesIn& graph_scales, u32 node) {
+    return graph_scales.row[node] * graph_scales.column[node];
+}
 
 // The columns of one row.
 struct EdgeList {

@@ -40,4 +40,11 @@ struct StepMask {
             x[i + 1] = bits >= mask.threshold << 16 ? x[i + 1] * mask.scale : 0.0f;
         }
     }
+
+    // For one value, which stands in this column of the output.
+    DEVICE float applied(Key row, u32 column, float x) const {
+        if (!drops()) return x;
+        const u32 draw = row.pair_bits(column / 2) >> column % 2 * 16 & 0xFFFF;
+        return draw >= mask.threshold ? x * mask.scale : 0.0f;
+    }
 };

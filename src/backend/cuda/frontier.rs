@@ -2,7 +2,7 @@
 
 use super::Cuda;
 use super::kernels::{self, FRONTIER_APPEND, FRONTIER_COUNT, FrontierArgs};
-use super::prefix::prefix;
+use super::prefix::{prefix, prefix_bytes};
 use crate::backend::{Frontier, Hop};
 
 impl Frontier<Cuda> {
@@ -14,7 +14,7 @@ impl Frontier<Cuda> {
             counts: self.counts.range_mut(first, last - first + 1),
             position: self.position.ptr_mut(),
             marks: self.marks.range_mut(0, nodes.div_ceil(64)).cast(),
-            mark_words: nodes.div_ceil(32) as u32,
+            mark_words: mark_words(nodes) as u32,
         }
     }
 }
@@ -35,6 +35,15 @@ impl From<Hop<'_, Cuda>> for kernels::Hop {
             block_scales: block.scales.output(rows, columns),
         }
     }
+}
+
+fn mark_words(nodes: usize) -> usize {
+    nodes.div_ceil(32)
+}
+
+/// What [`grow`] allocates on a graph of this many nodes.
+pub fn growth_bytes(nodes: usize) -> usize {
+    prefix_bytes(mark_words(nodes))
 }
 
 /// Makes the next level from this one and the marked nodes.

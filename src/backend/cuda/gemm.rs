@@ -3,8 +3,9 @@
 use super::Cuda;
 use super::kernels::*;
 use super::launch::{Kernel, Work};
-use super::sum_partials::Partials;
+use super::sum_partials::{Partials, Splits};
 use crate::backend::{Gemm, GemmInputGradient, GemmWeightGradient, Linear, Precision, Weights};
+use crate::data::padded;
 
 /// The tiles that a weight gradient's splits come to, at most: one wave on an H100, whose 132
 /// multiprocessors hold two each. It is a constant so that the sums are the same on every device.
@@ -41,24 +42,45 @@ pub fn gemm_input_gradient(cuda: &mut Cuda, op: GemmInputGradient<Cuda>) {
     launch_by_rows(cuda, kernels, rows, inputs, arguments);
 }
 
+/// How a weight's gradient is cut into blocks of work.
+struct WeightGradientLayout {
+    kernel: Kernel<GemmWeightGradientArgs>,
+    tiles: usize,
+    splits: Splits,
+    /// The elements of the weight and of the bias.
+    lens: [usize; 2],
+}
+
+impl WeightGradientLayout {
+    fn new(rows: usize, inputs: usize, outputs: usize) -> Self {
+        let (kernel, size) = match inputs.min(outputs) > SMALL_TILE as usize {
+            true => (GEMM_WEIGHT_GRADIENT_LARGE, LARGE_TILE),
+            false => (GEMM_WEIGHT_GRADIENT_SMALL, SMALL_TILE),
+        };
+        let tiles = tiles(outputs, inputs, size).max(1);
+        let splits = Splits::new(rows, GEMM_SPLIT_ROWS, (WEIGHT_GRADIENT_TILES / tiles).max(1));
+        Self { kernel, tiles, splits, lens: [outputs.saturating_mul(inputs), outputs] }
+    }
+}
+
+/// For `gemm_weight_gradient`.
+pub fn weight_gradient_scratch_bytes(rows: usize, inputs: usize, outputs: usize) -> usize {
+    let layout = WeightGradientLayout::new(rows, padded(inputs), padded(outputs));
+    Partials::bytes(layout.lens, layout.splits)
+}
+
 pub fn gemm_weight_gradient(cuda: &mut Cuda, op: GemmWeightGradient<Cuda>) {
-    let (rows, inputs, outputs) = (op.rows.capacity, op.input.stride(), op.gradient.stride());
-    let (kernel, size) = match inputs.min(outputs) > SMALL_TILE as usize {
-        true => (GEMM_WEIGHT_GRADIENT_LARGE, LARGE_TILE),
-        false => (GEMM_WEIGHT_GRADIENT_SMALL, SMALL_TILE),
-    };
-    let tiles = tiles(outputs, inputs, size);
-    let most_splits = (WEIGHT_GRADIENT_TILES / tiles).max(1);
-    let partials =
-        Partials::new(cuda, [outputs * inputs, outputs], rows, GEMM_SPLIT_ROWS, most_splits);
+    let rows = op.rows.capacity;
+    let layout = WeightGradientLayout::new(rows, op.input.stride(), op.gradient.stride());
+    let partials = Partials::new(cuda, layout.lens, layout.splits);
     let arguments = GemmWeightGradientArgs {
         rows: op.rows.into(),
         gradient: op.gradient.input(cuda.precision, rows),
         input: op.input.input(cuda.precision, rows),
-        splits: partials.splits as u32,
+        splits: layout.splits.count as u32,
         partials: partials.values,
     };
-    cuda.launch(kernel, Work::Blocks(partials.splits * tiles), arguments);
+    cuda.launch(layout.kernel, Work::Blocks(layout.splits.count * layout.tiles), arguments);
     partials.sum(cuda, op.gradients, [op.linear.weight, op.linear.bias]);
 }
 

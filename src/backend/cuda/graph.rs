@@ -1,8 +1,8 @@
 //! The conversions to `kernels/common/graph.cuh`. Each checks the sizes that a kernel relies on.
 
 use super::Cuda;
-use super::kernels::{EdgesIn, EdgesOut, ScalesIn, ScalesOut};
-use crate::backend::{Edges, Propagation, Scales};
+use super::kernels::{self, EdgesIn, EdgesOut, ScalesIn, ScalesOut, SparseIn, SparseOut};
+use crate::backend::{Edges, OwnRow, Propagation, Scales, SparseMatrix};
 
 impl Edges<Cuda> {
     pub(super) fn input(&self, rows: usize) -> EdgesIn {
@@ -33,5 +33,29 @@ impl Scales<Cuda> {
 impl Propagation<Cuda> {
     pub(super) fn input(&self) -> (EdgesIn, ScalesIn) {
         (self.edges.input(self.nodes), self.scales.input(self.nodes, self.nodes))
+    }
+}
+
+impl SparseMatrix<Cuda> {
+    pub(super) fn input(&self, rows: usize) -> SparseIn {
+        let entries = EdgesIn {
+            offsets: self.offsets.range(0, rows + 1),
+            columns: self.columns.range(0, self.bounds.entries),
+        };
+        SparseIn { entries, values: self.values.range(0, self.bounds.entries) }
+    }
+
+    pub(super) fn output(&mut self, rows: usize) -> SparseOut {
+        let entries = EdgesOut {
+            offsets: self.offsets.range_mut(0, rows + 1),
+            columns: self.columns.range_mut(0, self.bounds.entries),
+        };
+        SparseOut { entries, values: self.values.range_mut(0, self.bounds.entries) }
+    }
+}
+
+impl From<OwnRow> for kernels::OwnRow {
+    fn from(own_row: OwnRow) -> Self {
+        Self { is_added: own_row.is_added(), is_beside: own_row.is_beside() }
     }
 }

@@ -95,3 +95,24 @@ impl Gate {
         })
     }
 }
+
+impl Epilogue {
+    /// With no epilogue, the sums are stored as they are. The output may be float32 in bf16.
+    pub fn new(
+        epilogue: Option<backend::Epilogue<Cuda>>,
+        output: &mut Matrix<Cuda>,
+        precision: Precision,
+        rows: usize,
+    ) -> Self {
+        let output_is_f32 = output.holds(Precision::F32);
+        let stride = output.stride();
+        let output = output.output(if output_is_f32 { Precision::F32 } else { precision }, rows);
+        let bare = Epilogue { output, output_is_f32, ..Default::default() };
+        epilogue.map_or(bare, |epilogue| Epilogue {
+            bias: epilogue.weights.vector(epilogue.bias, stride),
+            activation: epilogue.activation.into(),
+            mask: epilogue.mask.into(),
+            ..bare
+        })
+    }
+}

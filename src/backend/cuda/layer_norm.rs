@@ -6,13 +6,23 @@ use super::kernels::{
     LayerNormBackwardArgs, Norm,
 };
 use super::launch::Work;
-use super::sum_partials::Partials;
+use super::sum_partials::{Partials, Splits};
 use crate::backend::{
     Activation, Affine, LAYER_NORM_EPSILON, LayerNorm, LayerNormBackward, Matrix, Rows, Weights,
 };
+use crate::data::padded;
 
 /// One wave on an H100, whose 132 multiprocessors hold three blocks each.
 const MOST_SPLITS: usize = 396;
+
+fn splits(rows: usize) -> Splits {
+    Splits::new(rows, LAYER_NORM_SPLIT_ROWS, MOST_SPLITS)
+}
+
+/// For `layer_norm_backward`.
+pub fn backward_scratch_bytes(rows: usize, width: usize) -> usize {
+    Partials::bytes([padded(width); 2], splits(rows))
+}
 
 pub fn layer_norm(cuda: &mut Cuda, op: LayerNorm<Cuda>) {
     assert_eq!(op.output.stride(), op.input.stride());
@@ -31,15 +41,15 @@ pub fn layer_norm(cuda: &mut Cuda, op: LayerNorm<Cuda>) {
 pub fn layer_norm_backward(cuda: &mut Cuda, op: LayerNormBackward<Cuda>) {
     let (rows, stride) = (op.rows.capacity, op.input.stride());
     assert_eq!(op.gradient.stride(), stride);
-    let partials = Partials::new(cuda, [stride; 2], rows, LAYER_NORM_SPLIT_ROWS, MOST_SPLITS);
+    let partials = Partials::new(cuda, [stride; 2], splits(rows));
     let arguments = LayerNormBackwardArgs {
         norm: norm(cuda, op.rows, op.input, op.weights, op.affine, op.activation),
         statistics: op.statistics.range(0, rows).cast(),
         gradient: op.gradient.output(cuda.precision, rows),
-        splits: partials.splits as u32,
+        splits: partials.splits.count as u32,
         partials: partials.values,
     };
-    cuda.launch(LAYER_NORM_BACKWARD, Work::Blocks(partials.splits), arguments);
+    cuda.launch(LAYER_NORM_BACKWARD, Work::Blocks(partials.splits.count), arguments);
     partials.sum(cuda, op.gradients, [op.affine.weight, op.affine.bias]);
 }
 

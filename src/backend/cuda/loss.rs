@@ -4,7 +4,13 @@ use super::Cuda;
 use super::kernels::{LOSS, LOSS_LANES, LOSS_WEIGHT, LossArgs};
 use super::launch::Work;
 use super::memory::{Ptr, PtrMut};
+use super::prefix::ARRIVALS_BYTES;
 use crate::backend::{Loss, Precision, Targets};
+
+/// For `loss`: a term for each row, and the total weight.
+pub fn scratch_bytes(rows: usize) -> usize {
+    rows * size_of::<f32>() + size_of::<f32>() + ARRIVALS_BYTES
+}
 
 pub fn loss(cuda: &mut Cuda, op: Loss<Cuda>) {
     assert_eq!(op.gradient.stride(), op.logits.stride());
@@ -24,8 +30,8 @@ pub fn loss(cuda: &mut Cuda, op: Loss<Cuda>) {
         given_weights: op
             .total_weights
             .map_or(Ptr::default(), |all| all.range(0, op.steps_per_epoch as usize)),
-        total_weight: if weighs { cuda.scratch("loss weight", 1) } else { PtrMut::default() },
-        row_terms: cuda.scratch("loss terms", rows),
+        total_weight: if weighs { cuda.scratch::<f32>("loss weight", 1) } else { PtrMut::default() },
+        row_terms: cuda.scratch::<f32>("loss terms", rows),
         arrivals: cuda.zeroed_scratch("loss arrivals", 1),
         step: op.clock.step.range(0, 1),
         steps_per_epoch: op.steps_per_epoch,

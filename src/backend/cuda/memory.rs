@@ -35,6 +35,11 @@ impl<T> PtrMut<T> {
     pub fn cast<U>(self) -> PtrMut<U> {
         PtrMut(self.0, PhantomData)
     }
+
+    /// The address `count` elements further on.
+    pub fn after(self, count: usize) -> Self {
+        PtrMut(self.0 + (count * size_of::<T>()) as u64, PhantomData)
+    }
 }
 
 impl<T> From<PtrMut<T>> for Ptr<T> {
@@ -253,6 +258,11 @@ impl Cuda {
         len: usize,
     ) -> PtrMut<T> {
         self.named_scratch(name, len * size_of::<T>(), true).cast()
+    }
+
+    /// The bytes of scratch that the operations so far have left allocated, outside recordings.
+    pub fn scratch_bytes(&self) -> usize {
+        self.scratch.values().map(|buffer| buffer.len).sum()
     }
 
     fn named_scratch(&mut self, name: &'static str, size: usize, zeroed: bool) -> PtrMut<u8> {

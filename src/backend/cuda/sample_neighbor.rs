@@ -1,13 +1,18 @@
 //! Launches `kernels/sample_neighbor.cu`.
 
 use super::Cuda;
-use super::frontier::grow;
+use super::frontier::{grow, growth_bytes};
 use super::kernels::{
     SAMPLE_NEIGHBOR_COUNT, SAMPLE_NEIGHBOR_DRAW, SAMPLE_NEIGHBOR_RELABEL, SampleNeighborArgs,
 };
 use super::launch::Work;
-use super::prefix::prefix;
+use super::prefix::{prefix, prefix_bytes};
 use crate::backend::SampleNeighbor;
+
+/// For `sample_neighbor`, on a graph of this many nodes.
+pub fn scratch_bytes(rows: usize, nodes: usize) -> usize {
+    prefix_bytes(rows) + growth_bytes(nodes)
+}
 
 pub fn sample_neighbor(cuda: &mut Cuda, op: SampleNeighbor<Cuda>) {
     let (rows, by_node) = (op.hop.frontier.capacities[op.hop.hop], op.hop.block.by_node);

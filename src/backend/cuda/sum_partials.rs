@@ -5,42 +5,58 @@ use super::launch::Work;
 use super::memory::PtrMut;
 use super::{Buffer, Cuda};
 
+/// How a sum over all rows is cut up.
+#[derive(Clone, Copy)]
+pub struct Splits {
+    pub count: usize,
+    most: usize,
+}
+
+impl Splits {
+    /// For up to `rows` rows in splits of at least `split_rows`. The order of the sum follows from
+    /// `most` and the live count, so `most` may depend on the widths alone.
+    pub fn new(rows: usize, split_rows: u32, most: usize) -> Self {
+        Splits { count: rows.div_ceil(split_rows as usize).clamp(1, most), most }
+    }
+}
+
 /// The partial sums of the gradients of a weight and its bias.
 pub struct Partials {
     pub values: PtrMut<f32>,
-    pub splits: usize,
-    most_splits: usize,
+    pub splits: Splits,
     lens: [usize; 2],
 }
 
 impl Partials {
-    /// Room for up to `rows` rows in splits of at least `split_rows`. The order of the sum follows
-    /// from `most_splits` and the live count, so `most_splits` may depend on the widths alone.
-    pub fn new(
-        cuda: &mut Cuda,
-        lens: [usize; 2],
-        rows: usize,
-        split_rows: u32,
-        most_splits: usize,
-    ) -> Self {
-        let splits = rows.div_ceil(split_rows as usize).clamp(1, most_splits);
-        let values = cuda.scratch("partials", splits * (lens[0] + lens[1]));
-        Partials { values, splits, most_splits, lens }
+    pub fn new(cuda: &mut Cuda, lens: [usize; 2], splits: Splits) -> Self {
+        let values = cuda.scratch::<u8>("partials", Self::bytes(lens, splits)).cast();
+        Partials { values, splits, lens }
+    }
+
+    pub fn bytes(lens: [usize; 2], splits: Splits) -> usize {
+        lens[0].saturating_add(lens[1]).saturating_mul(splits.count * size_of::<f32>())
     }
 
     /// Overwrites the two gradients, which start at these elements.
     pub fn sum(self, cuda: &mut Cuda, gradients: &mut Buffer<f32>, starts: [usize; 2]) {
         assert!(starts.iter().all(|start| start.is_multiple_of(8)));
+        let weight = gradients.range_mut(starts[0], self.lens[0]);
+        let bias = gradients.range_mut(starts[1], self.lens[1]);
+        self.sum_into(cuda, [weight, bias]);
+    }
+
+    /// Overwrites two vectors, which are as long as the weight and the bias.
+    pub fn sum_into(self, cuda: &mut Cuda, [weight, bias]: [PtrMut<f32>; 2]) {
         // About a dozen loads a thread, which the cache serves in a few rounds.
-        let groups = self.most_splits.div_ceil(16).next_power_of_two().min(32);
+        let groups = self.splits.most.div_ceil(16).next_power_of_two().min(32);
         let arguments = SumPartialsArgs {
             partials: self.values.into(),
-            splits: self.splits as u32,
+            splits: self.splits.count as u32,
             groups: groups as u32,
             weight_len: self.lens[0] as u64,
             bias_len: self.lens[1] as u64,
-            weight: gradients.range_mut(starts[0], self.lens[0]),
-            bias: gradients.range_mut(starts[1], self.lens[1]),
+            weight,
+            bias,
         };
         cuda.launch(
             SUM_PARTIALS,

@@ -5,8 +5,18 @@ use super::kernels::{
     SHORT_LIST, TRANSPOSE_COUNT, TRANSPOSE_FILL, TRANSPOSE_SCAN, TRANSPOSE_SORT, TransposeArgs,
 };
 use super::launch::Work;
-use super::prefix::prefix;
+use super::prefix::{prefix, prefix_bytes};
 use crate::backend::Transpose;
+
+/// For `transpose`.
+pub fn scratch_bytes(sources: usize, edges: usize) -> usize {
+    let indices = sources + edges + most_long_lists(sources, edges) + 1;
+    prefix_bytes(sources) + indices * size_of::<u32>()
+}
+
+fn most_long_lists(sources: usize, edges: usize) -> usize {
+    sources.min(edges / SHORT_LIST as usize)
+}
 
 pub fn transpose(cuda: &mut Cuda, op: Transpose<Cuda>) {
     let (sources, edges) = (op.sources.capacity, op.edges.capacity);
@@ -20,7 +30,7 @@ pub fn transpose(cuda: &mut Cuda, op: Transpose<Cuda>) {
         unplaced: cuda.zeroed_scratch("unplaced", sources),
         lists,
         unsorted: cuda.scratch("unsorted", edges),
-        long_lists: cuda.scratch("long lists", sources.min(edges / SHORT_LIST as usize)),
+        long_lists: cuda.scratch("long lists", most_long_lists(sources, edges)),
         long_count: cuda.scratch("long list count", 1),
     };
     let each_edge = Work::Threads(edges.max(sources));

@@ -1,0 +1,88 @@
+// Forward: output[r] = epilogue(Σ value · weight[column]) over the entries of row r. Backward: the
+// gradient of weight[c] is Σ value · gradient[row] over the entries of column c, which
+// kernels/sort_entries.cu has listed in the order of the rows.
+//
+// A thread owns eight columns of a row of the result. common/gather.cuh splits long lists and fixes
+// the order of summation. Each entry reads one dense row, an index and a value; each row of the
+// result is written once.
+
+#include "common/epilogue.cuh"
+#include "common/gather.cuh"
+
+inline namespace mirrored {
+
+struct SparseProductArgs {
+    Gather gather;
+    // Float32 in every precision.
+    Table weight;
+    Epilogue epilogue;
+};
+
+struct SparseWeightGradientArgs {
+    // Its rows are the input's columns. The first kernel fills in their count, offsets and hubs.
+    Gather gather;
+    u32* count;
+    u64* offsets;
+    u32 width;
+    // The input's rows and offsets, which give the number of entries.
+    Rows rows;
+    const u64* row_offsets;
+    // By entry, ascending.
+    const u32* sorted_columns;
+    Table gradient;
+    // Float32 in every precision.
+    MatrixOut output;
+};
+
+} // namespace mirrored
+
+namespace {
+
+template <typename T>
+DEVICE void multiply_sparse_rows(const SparseProductArgs& args) {
+    const auto finish = [&](u32 row, u32 node, u32 column, const Float8& sum) {
+        store_product<T>(args.epilogue, row, node, column, sum);
+    };
+    gather_rows<float, Term::Valued>(args.gather, args.weight, Table{}, finish);
+}
+
+// How many of the ascending values lie below `bound`.
+DEVICE u32 count_below(const u32* values, u32 count, u32 bound) {
+    u32 below = 0;
+    while (below < count) {
+        const u32 middle = below + (count - below) / 2;
+        if (values[middle] < bound)
+            below = middle + 1;
+        else
+            count = middle;
+    }
+    return below;
+}
+
+DEVICE void find_column_lists(const SparseWeightGradientArgs& args) {
+    const u32 entries = u32(args.row_offsets[*args.rows.count]);
+    if (thread_in_grid() == 0) {
+        *args.count = args.width;
+        args.offsets[0] = 0;
+    }
+    scan(args.gather.hub_slices, args.width, [&](u32 column) {
+        const u32 first = count_below(args.sorted_columns, entries, column);
+        const u32 end = count_below(args.sorted_columns, entries, column + 1);
+        args.offsets[column + 1] = end;
+        return slices_of(args.gather, end - first);
+    });
+}
+
+template <typename T>
+DEVICE void sum_column_lists(const SparseWeightGradientArgs& args) {
+    const auto finish = [&](u32 row, u32, u32 column, const Float8& sum) {
+        store8(row_of<float>(args.output, row) + column, sum);
+    };
+    gather_rows<T, Term::Valued>(args.gather, args.gradient, Table{}, finish);
+}
+
+} // namespace
+
+TYPED_KERNEL(sparse_product, SparseProductArgs, TILE, 4, multiply_sparse_rows<T>)
+KERNEL(sparse_weight_gradient_lists, SparseWeightGradientArgs, TILE, 4, find_column_lists)
+TYPED_KERNEL(sparse_weight_gradient, SparseWeightGradientArgs, TILE, 4, sum_column_lists<T>)
