@@ -67,7 +67,7 @@ DEVICE u64 rank_of(Key key, u32 node, u64 score) {
     return u64(__float_as_uint(float(score) / key.at(node).unit())) << 32 | ~node;
 }
 
-DEVICE void split_rows(const SampleLayerArgs& args) {
+DEVICE void cut_into_segments(const SampleLayerArgs& args) {
     const Hop& hop = args.hop;
     if (thread_in_grid() == 0) *args.undecided_count = 0;
     scan(args.row_segments, hop.frontier.counts[0], [&](u32 row) {
@@ -274,7 +274,7 @@ DEVICE void emit_edges(const SampleLayerArgs& args) {
 
 } // namespace
 
-KERNEL(sample_layer_split, SampleLayerArgs, TILE, 4, split_rows)
+KERNEL(sample_layer_split, SampleLayerArgs, TILE, 4, cut_into_segments)
 KERNEL(sample_layer_score, SampleLayerArgs, TILE, 8, score_candidates)
 KERNEL(sample_layer_histogram, SampleLayerArgs, TILE, 6, count_top_digits)
 KERNEL(sample_layer_select, SampleLayerArgs, TILE, 6, select_candidates)

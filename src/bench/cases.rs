@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::{Layer, Place, Recipe};
 use crate::backend::{Activation, Beta, OwnRow, Precision};
-use crate::check::aggregate::{Estimator, Pass, Route};
+use crate::check::aggregate::{Estimator, Pass};
 use crate::check::gemm::Product;
 use crate::check::moving_average::{Averages, Schedule, Stage};
 use crate::check::sample::Sampler;
-use crate::check::{self, Case, Random, Size};
+use crate::check::{self, Case, NeighborhoodShape, Random, Route, Size};
 use crate::data::padded;
 
 /// One kernel on one layer.
@@ -46,7 +46,9 @@ impl Benchmark {
             "transpose" => maker.transpose(),
             "root_scales" => maker.root_scales(),
             "aggregate" => maker.aggregate(layer.estimator()),
-            "aggregate_backward" => maker.aggregate_backward(),
+            "aggregate_backward" => maker.aggregate_backward(false),
+            "aggregate_products" => maker.aggregate_products(),
+            "aggregate_products_backward" => maker.aggregate_backward(true),
             "sum_history" => maker.aggregate(Estimator::History),
             "scatter" => maker.scatter(),
             "gather" => maker.gather(),
@@ -59,6 +61,13 @@ impl Benchmark {
             "gemm" => maker.gemm(Product::Forward),
             "gemm_input_gradient" => maker.gemm(Product::InputGradient),
             "gemm_weight_gradient" => maker.gemm(Product::WeightGradient),
+            "bias_gradient" => maker.bias_gradient(),
+            "rearrange" => maker.rearrange(),
+            "collect_sparse" => maker.collect_sparse(),
+            "sparse_product" => maker.sparse_product(false),
+            "sparse_weight_gradient" => maker.sparse_product(true),
+            "batch_norm" => maker.batch_norm(false),
+            "batch_norm_backward" => maker.batch_norm(true),
             "layer_norm" => maker.layer_norm(false),
             "layer_norm_backward" => maker.layer_norm(true),
             "loss" => maker.loss(),
@@ -67,11 +76,11 @@ impl Benchmark {
         })
     }
 
-    fn warm(case: impl Into<Case>, shape: Value, bytes: usize) -> Self {
+    pub(super) fn warm(case: impl Into<Case>, shape: Value, bytes: usize) -> Self {
         Benchmark { case: case.into(), shape, bytes, flops: 0, cold: false }
     }
 
-    fn cold(case: impl Into<Case>, shape: Value, bytes: usize) -> Self {
+    pub(super) fn cold(case: impl Into<Case>, shape: Value, bytes: usize) -> Self {
         Benchmark { cold: true, ..Self::warm(case, shape, bytes) }
     }
 }
@@ -95,25 +104,35 @@ impl Layer {
 }
 
 /// An offset and a scale.
-const ROW_BYTES: usize = 12;
+pub(super) const ROW_BYTES: usize = 12;
 
-struct Maker {
-    layer: Layer,
-    random: Random,
+pub(super) struct Maker {
+    pub layer: Layer,
+    pub random: Random,
 }
 
 impl Maker {
-    fn rows(&self) -> Size {
+    pub fn rows(&self) -> Size {
         Size::full(self.layer.rows)
     }
 
-    fn sources(&self) -> Size {
+    pub fn sources(&self) -> Size {
         Size::full(self.layer.sources)
     }
 
     /// In the device's precision.
-    fn matrix_bytes(&self, rows: usize, width: usize) -> usize {
+    pub fn matrix_bytes(&self, rows: usize, width: usize) -> usize {
         rows * padded(width) * if self.random.precision == Precision::Bf16 { 2 } else { 4 }
+    }
+
+    pub fn neighborhood(&self, route: Route) -> NeighborhoodShape {
+        NeighborhoodShape {
+            rows: self.rows(),
+            sources: self.sources(),
+            graph_nodes: self.layer.nodes,
+            degrees: self.layer.block_degrees(),
+            route,
+        }
     }
 
     /// A batch of the layer's rows, and at most one hop from it.
@@ -163,37 +182,34 @@ impl Maker {
 
     fn aggregate(&mut self, estimator: Estimator) -> Benchmark {
         let layer = self.layer;
-        let Layer { nodes, rows, width, .. } = layer;
+        let Layer { rows, width, .. } = layer;
+        let route = match (layer.place, layer.recipe) {
+            (Place::First, Recipe::OgbSage) => Route::Nodes,
+            (Place::First, _) => Route::RowsToNodes,
+            _ => Route::Rows,
+        };
         let mut shape = check::aggregate::Shape {
-            rows: self.rows(),
-            sources: self.sources(),
-            graph_nodes: nodes,
+            neighborhood: self.neighborhood(route),
             width,
-            degrees: layer.block_degrees(),
-            route: match (layer.place, layer.recipe) {
-                (Place::First, Recipe::OgbSage) => Route::Nodes,
-                (Place::First, _) => Route::RowsToNodes,
-                _ => Route::Rows,
-            },
             own_row: layer.own_row(),
             estimator,
             dropout: layer.dropout(),
             ones: false,
         };
         if let Estimator::History = estimator {
-            shape.degrees = layer.degrees(layer.graph_degree as f64);
-            (shape.route, shape.own_row, shape.dropout) = (Route::Graph, OwnRow::Omitted, 0.0);
+            shape.neighborhood.degrees = layer.degrees(layer.graph_degree as f64);
+            shape.neighborhood.route = Route::Graph;
+            shape.own_row = OwnRow::Omitted;
+            shape.dropout = 0.0;
         }
         let case = check::aggregate::Case::new(shape, &mut self.random);
-
-        let own_nodes = &case.step.nodes[..rows];
-        let (columns, own_rows) = match shape.route {
-            Route::Graph => {
-                let lists = own_nodes.iter().map(|&node| &case.graph.rows[node as usize]);
-                (lists.flatten().copied().collect(), vec![])
-            }
-            Route::Nodes => (case.block.rows.concat(), own_nodes.to_vec()),
-            _ => (case.block.rows.concat(), (0..rows as u32).collect()),
+        let own_nodes = case.neighborhood.row_nodes();
+        let columns =
+            Vec::from_iter((0..rows).flat_map(|row| case.neighborhood.columns_of(row)).copied());
+        let own_rows = match shape.neighborhood.route {
+            Route::Graph => vec![],
+            Route::Nodes => own_nodes.to_vec(),
+            _ => (0..rows as u32).collect(),
         };
         let (edges, read) = (columns.len(), count_distinct(&[&columns, &own_rows]));
         let (output, in_f32) = (self.matrix_bytes(rows, layer.inputs()), 4 * rows * padded(width));
@@ -209,13 +225,14 @@ impl Maker {
         };
         let indices = 4 * (edges + read) + ROW_BYTES * rows;
         let bytes = self.matrix_bytes(read, width) + beside_source + indices;
-        let cold = shape.route != Route::Rows || !matches!(estimator, Estimator::Plain);
+        let cold =
+            shape.neighborhood.route != Route::Rows || !matches!(estimator, Estimator::Plain);
         let sources = case.source.rows.live;
         let shape = json!({"rows": rows, "sources": sources, "edges": edges, "width": width});
         Benchmark { cold, ..Benchmark::warm(case, shape, bytes) }
     }
 
-    fn aggregate_backward(&mut self) -> Benchmark {
+    fn aggregate_backward(&mut self, of_products: bool) -> Benchmark {
         let layer = self.layer;
         let Layer { rows, sources, degree, width, .. } = layer;
         let shape = check::aggregate_backward::Shape {
@@ -224,12 +241,16 @@ impl Maker {
             width,
             degrees: layer.degrees(degree as f64 * rows as f64 / sources as f64),
             own_row: layer.own_row(),
-            gate: layer.fused_activation(),
+            gate: layer.fused_activation().filter(|_| !of_products),
+            dropout: 0.0,
+            of_products,
         };
         let case = check::aggregate_backward::Case::new(shape, &mut self.random);
         let edges = case.transposed.rows.iter().map(Vec::len).sum::<usize>();
-        let bytes = self.matrix_bytes(rows, layer.inputs())
-            + self.matrix_bytes(sources, width) * (1 + usize::from(shape.gate.is_some()))
+        let [read_width, written_width] =
+            if of_products { [width, layer.inputs()] } else { [layer.inputs(), width] };
+        let bytes = self.matrix_bytes(rows, read_width)
+            + self.matrix_bytes(sources, written_width) * (1 + usize::from(shape.gate.is_some()))
             + 4 * (edges + rows)
             + ROW_BYTES * sources;
         let shape = json!({"rows": rows, "sources": sources, "edges": edges, "width": width});
@@ -352,7 +373,7 @@ impl Maker {
     }
 }
 
-fn count_distinct(lists: &[&[u32]]) -> usize {
+pub(super) fn count_distinct(lists: &[&[u32]]) -> usize {
     let mut all = lists.concat();
     all.sort_unstable();
     all.dedup();

@@ -70,9 +70,19 @@ impl Layer {
         let (width, outputs) = (padded(self.width) as f64, padded(self.outputs) as f64);
         let (nodes, rows) = (self.nodes as f64, self.rows as f64);
         let reads_by_node = self.place == Place::First || self.runs("scatter");
-        let table_rows = if reads_by_node { nodes } else { self.sources as f64 };
+        let table_rows =
+            match (self.runs("aggregate") || self.runs("aggregate_products"), reads_by_node) {
+                (false, false) => 0.0,
+                (true, false) => self.sources as f64,
+                (_, true) => nodes,
+            };
         let edges = nodes * self.graph_degree.min(self.nodes) as f64;
-        let matrices = [table_rows * width, rows * outputs, width * outputs];
+        let matrices = [
+            table_rows * width,
+            if self.runs("gemm") { rows * width } else { 0.0 },
+            rows * outputs,
+            width * outputs,
+        ];
         let largest = matrices.into_iter().fold(2.0 * self.parameters as f64, f64::max);
         // An element is in the case, in two back ends, and in both their float64 outputs.
         48.0 * largest + 16.0 * edges + 256.0 * nodes
@@ -129,6 +139,18 @@ const ARXIV: Layer =
     Layer { nodes: 169_343, graph_degree: 14, hubs: &[2000, 1000, 500, 250], ..CUSTOM };
 const W1: Layer = Layer { recipe: Recipe::OgbSage, ..ARXIV };
 const W2: Layer = Layer { recipe: Recipe::Spsc, degree: 5, width: 512, outputs: 512, ..ARXIV };
+
+/// A full batch on a graph of 22,470 pages, which have 4,714 words for features.
+const FULL: Layer = Layer {
+    nodes: 22_470,
+    rows: 22_470,
+    sources: 22_470,
+    degree: 15,
+    graph_degree: 15,
+    width: 64,
+    outputs: 64,
+    ..CUSTOM
+};
 
 pub const LAYERS: &[Layer] = &[
     Layer {
@@ -220,6 +242,19 @@ pub const LAYERS: &[Layer] = &[
         degree: 1,
         width: 128,
         ..ARXIV
+    },
+    Layer {
+        name: "full.1",
+        kernels: Some("rearrange collect_sparse sparse_product sparse_weight_gradient"),
+        width: 4714,
+        ..FULL
+    },
+    Layer {
+        name: "full.2",
+        kernels: Some(
+            "aggregate_products aggregate_products_backward bias_gradient batch_norm batch_norm_backward",
+        ),
+        ..FULL
     },
     // Each of these moves at least 128 MiB in bf16; an H100's L2 holds 50 MB.
     Layer {

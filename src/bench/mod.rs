@@ -4,6 +4,7 @@ mod cases;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod full_batch;
 mod layers;
 
 pub use cases::Benchmark;

@@ -4,27 +4,14 @@ use anyhow::Result;
 
 use super::moving_average::{Averages, Schedule};
 use super::{
-    Degrees, Loaded, Masking, Output, ROW_SHAPES, Random, Size, Sparse, Step, Table, Tolerance,
-    cycle, loaded, output_precision, poisoned_matrix,
+    Degrees, Loaded, Masking, Neighborhood, NeighborhoodShape, OWN_ROWS, Output, Random, Route,
+    Size, Sparse, Table, Tolerance, cycle, loaded, output_precision, poisoned_matrix,
+    side_by_side_width,
 };
 use crate::backend::{
-    Aggregate, Backend, Blend, BlendPass, Estimate, Matrix, Memory, MovingAverage, Neighbors,
-    OwnRow, Precision, Source, SumHistory,
+    Aggregate, Backend, Blend, BlendPass, Estimate, Matrix, Memory, MovingAverage, OwnRow,
+    Precision, Source, SumHistory,
 };
-use crate::data::padded;
-
-/// How an edge leads to a row of the source.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Route {
-    /// Every edge of the graph; the source is by node.
-    Graph,
-    /// A block whose columns are rows of the step, as the source's rows are.
-    Rows,
-    /// The same block, over a source that is by node.
-    RowsToNodes,
-    /// A block whose columns are node ids.
-    Nodes,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pass {
@@ -51,12 +38,8 @@ pub enum Estimator {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
-    pub rows: Size,
-    pub sources: Size,
-    pub graph_nodes: usize,
+    pub neighborhood: NeighborhoodShape,
     pub width: usize,
-    pub degrees: Degrees,
-    pub route: Route,
     pub own_row: OwnRow,
     pub estimator: Estimator,
     pub dropout: f32,
@@ -65,37 +48,23 @@ pub struct Shape {
 }
 
 const WITH_HUBS: Shape = Shape {
-    rows: Size::new(23, 30),
-    sources: Size::new(1150, 1200),
-    graph_nodes: 1300,
+    neighborhood: NeighborhoodShape::WITH_HUBS,
     width: 11,
-    degrees: Degrees::HUBS,
-    route: Route::Graph,
     own_row: OwnRow::Omitted,
     estimator: Estimator::Plain,
     dropout: 0.0,
     ones: false,
 };
 
-const GIANT_HUB: Shape = Shape {
-    rows: Size::new(2, 3),
-    sources: Size::full(100_001),
-    graph_nodes: 100_001,
-    width: 3,
-    degrees: Degrees::NONE.with_hubs(&[100_000]),
-    ones: true,
-    ..WITH_HUBS
-};
+const GIANT_HUB: Shape =
+    Shape { neighborhood: NeighborhoodShape::GIANT_HUB, width: 3, ones: true, ..WITH_HUBS };
 
-/// Every width, with a row past one chunk; then no edges, and hubs in every row.
 fn sizes() -> impl Iterator<Item = Shape> {
-    let degrees = Degrees::typical(4).with_hubs(&[300]);
-    let widths = ROW_SHAPES.map(|(rows, width)| {
-        let sources = Size::new(rows.live + 310, rows.capacity + 310);
-        Shape { rows, sources, graph_nodes: sources.capacity + 50, width, degrees, ..WITH_HUBS }
-    });
-    let others = [Degrees::NONE, Degrees::typical(20), Degrees::typical(500)];
-    widths.into_iter().chain(others.map(|degrees| Shape { degrees, ..WITH_HUBS }))
+    NeighborhoodShape::with_widths().map(|(neighborhood, width)| Shape {
+        neighborhood,
+        width,
+        ..WITH_HUBS
+    })
 }
 
 pub fn history_shapes() -> Vec<Shape> {
@@ -116,27 +85,38 @@ pub fn shapes() -> Vec<Shape> {
         let schedule = Schedule::hostile(i % 2 + 2 * cycle(&[0, 1, 2, 3, 0], i / 2));
         variants.push((cycle(&blocks, i), Estimator::Blend { pass, debias: i % 4 < 2, schedule }));
     }
-    let own_rows = [OwnRow::Added, OwnRow::Beside, OwnRow::Omitted];
-    let vary = |shape, variant: usize, turn: usize| {
+    let vary = |shape: Shape, variant: usize, turn: usize| {
         let (route, estimator) = cycle(&variants, variant);
         let dropout = cycle(&[0.0, 0.3], variant + turn);
-        Shape { route, estimator, own_row: cycle(&own_rows, turn), dropout, ..shape }
+        let neighborhood = shape.neighborhood.by(route);
+        Shape { neighborhood, estimator, own_row: cycle(&OWN_ROWS, turn), dropout, ..shape }
     };
+    let mut shapes = vec![
+        GIANT_HUB,
+        Shape { neighborhood: GIANT_HUB.neighborhood.by(Route::Rows), ..GIANT_HUB },
+    ];
 
-    let mut shapes = vec![GIANT_HUB, Shape { route: Route::Rows, ..GIANT_HUB }];
     // Hubs past each length at which a back end may slice their columns more finely.
-    let degrees = Degrees::NONE.with_hubs(&[64, 65, 512, 513, 1025, 2049, 4097]);
-    let (sources, graph_nodes) = (Size::full(4300), 4300);
-    shapes.push(vary(Shape { sources, graph_nodes, width: 300, degrees, ..WITH_HUBS }, 1, 0));
+    let neighborhood = NeighborhoodShape {
+        sources: Size::full(4300),
+        graph_nodes: 4300,
+        degrees: Degrees::NONE.with_hubs(&[64, 65, 512, 513, 1025, 2049, 4097]),
+        ..NeighborhoodShape::WITH_HUBS
+    };
+    shapes.push(vary(Shape { neighborhood, width: 300, ..WITH_HUBS }, 1, 0));
+
     // Bag-of-words features can be wider than a whole grid.
-    let (rows, sources, degrees) = (Size::full(2), Size::full(6), Degrees::NONE.with_hubs(&[4]));
-    shapes.push(vary(
-        Shape { rows, sources, graph_nodes: 9, width: 20_003, degrees, ..WITH_HUBS },
-        3,
-        1,
-    ));
+    let neighborhood = NeighborhoodShape {
+        rows: Size::full(2),
+        sources: Size::full(6),
+        graph_nodes: 9,
+        degrees: Degrees::NONE.with_hubs(&[4]),
+        ..NeighborhoodShape::WITH_HUBS
+    };
+    shapes.push(vary(Shape { neighborhood, width: 20_003, ..WITH_HUBS }, 3, 1));
+
     for variant in 0..variants.len() {
-        shapes.extend((0..3).map(|turn| vary(WITH_HUBS, variant, turn)));
+        shapes.extend((0..OWN_ROWS.len()).map(|turn| vary(WITH_HUBS, variant, turn)));
     }
     for (i, shape) in sizes().enumerate() {
         // One variant of each estimator.
@@ -148,10 +128,7 @@ pub fn shapes() -> Vec<Shape> {
 
 pub struct Case {
     pub shape: Shape,
-    pub step: Step,
-    pub graph: Sparse,
-    /// Without edges on [`Route::Graph`], and without column scales on [`Route::Nodes`].
-    pub block: Sparse,
+    pub neighborhood: Neighborhood,
     pub source: Table,
     pub mask: Option<Masking>,
     pub baseline: Option<Table>,
@@ -162,23 +139,14 @@ pub struct Case {
 
 impl Case {
     pub fn new(shape: Shape, random: &mut Random) -> Self {
-        let Shape { rows, sources, graph_nodes, width, degrees, route, estimator, .. } = shape;
-        let mut step = Step::new(&[rows, sources], graph_nodes, random);
-        let (graph_degrees, block_degrees) = match route {
-            Route::Graph => (degrees, Degrees::NONE),
-            _ => (Degrees::typical(1), degrees),
-        };
-        let mut graph = Sparse::graph(graph_nodes, graph_degrees, &step.nodes[..rows.live], random);
-        let columns = if route == Route::Nodes { graph_nodes } else { sources.live };
-        let mut block = Sparse::block(rows.live, columns, block_degrees, random);
-        if route == Route::Nodes {
-            block.column_scales.clear();
-        }
-        let table_rows = |by_node| if by_node { Size::full(graph_nodes) } else { sources };
-        let mut source = random.table(table_rows(route != Route::Rows), width);
+        let Shape { width, estimator, .. } = shape;
+        let NeighborhoodShape { rows, graph_nodes, .. } = shape.neighborhood;
+        let mut neighborhood = Neighborhood::new(shape.neighborhood, random);
+        let Neighborhood { step, graph, block, .. } = &mut neighborhood;
+        let mut source = random.table(shape.neighborhood.source_rows(), width);
         if shape.ones {
             source = Table::from_fn(source.precision, source.rows, width, |_, _| 1.0);
-            for Sparse { rows, row_scales, column_scales } in [&mut graph, &mut block] {
+            for Sparse { rows, row_scales, column_scales } in [graph, block] {
                 *row_scales = rows.iter().map(|row| 1.0 / row.len().max(1) as f32).collect();
                 column_scales.fill(1.0);
             }
@@ -187,43 +155,42 @@ impl Case {
         match estimator {
             Estimator::Plain | Estimator::History => given_rows = Size::full(0),
             Estimator::Control { baseline_by_node, .. } => {
-                baseline = Some(random.table(table_rows(baseline_by_node), width));
+                baseline =
+                    Some(random.table(shape.neighborhood.table_rows(baseline_by_node), width));
             }
             Estimator::Blend { pass, schedule, .. } => {
                 step.number = schedule.step;
-                averages = Some(Averages::new(schedule, &step, graph_nodes, width, random));
+                averages = Some(Averages::new(schedule, step, graph_nodes, width, random));
                 given_rows.live = if pass == Pass::Correct { rows.live } else { 0 };
             }
         }
         let by_row = random.table_in(Precision::F32, given_rows, width);
         let mask = random.masking(shape.dropout);
-        Case { shape, step, graph, block, source, mask, baseline, by_row, averages }
+        Case { shape, neighborhood, source, mask, baseline, by_row, averages }
     }
 
     pub(super) fn load<'a, B: Backend + 'a>(&'a self, backend: &mut B) -> Result<Loaded<'a, B>> {
-        let Shape { rows, sources, width, route, own_row, estimator, .. } = self.shape;
-        let step = self.step.load(backend)?;
-        let graph = self.graph.load_graph(backend)?;
-        let edges = self.block.load_edges(backend, rows)?;
-        let by_node = route == Route::Nodes;
-        let columns = if by_node { Size::full(0) } else { sources };
-        let scales = self.block.load_scales(backend, rows, columns)?;
+        let Shape { width, own_row, estimator, .. } = self.shape;
+        let rows = self.shape.neighborhood.rows;
+        let neighborhood = self.neighborhood.load(backend)?;
         let source = self.source.load(backend)?;
         let baseline = self.baseline.as_ref().map(|table| table.load(backend)).transpose()?;
         let mut state = None;
         if let Some(averages) = &self.averages {
             let state = state.insert(averages.load(backend, rows)?);
-            backend.moving_average(&mut averages.operands(&step, state));
+            backend.moving_average(&mut averages.operands(&neighborhood.step, state));
         }
         let is_history = matches!(estimator, Estimator::History);
         let precision = output_precision(backend, is_history);
-        let output_width = if own_row == OwnRow::Beside { 2 * padded(width) } else { width };
+        let output_width = side_by_side_width(own_row, width);
         let output = poisoned_matrix(backend, precision, rows, output_width)?;
         let written = Written { output, by_row: self.by_row.load(backend)?, state };
 
         let launch = move |backend: &mut B, written: &mut Written<B>| {
             let Written { output, by_row, state } = written;
-            let (graph, rows) = (&graph, step.rows(0));
+            let step = &neighborhood.step;
+            let graph = &neighborhood.graph;
+            let rows = step.rows(0);
             let estimate = match (estimator, &baseline, state) {
                 (Estimator::History, ..) => {
                     return backend.sum_history(SumHistory {
@@ -248,11 +215,8 @@ impl Case {
                 }
                 _ => Estimate::Plain,
             };
-            let neighbors = match route {
-                Route::Graph => Neighbors::All,
-                _ => Neighbors::Sampled { edges: &edges, scales: &scales, by_node },
-            };
-            let source = Source { matrix: &source, by_node: route != Route::Rows };
+            let neighbors = neighborhood.neighbors();
+            let source = neighborhood.source(&source);
             let mask = step.mask(self.mask);
             let op = Aggregate { graph, rows, neighbors, source, own_row, estimate, mask, output };
             backend.aggregate(op);
@@ -262,8 +226,9 @@ impl Case {
 
     fn read<M: Memory>(&self, memory: &mut M, written: &Written<M>) -> Result<Vec<Output>> {
         let Written { output, by_row, state } = written;
-        let Shape { rows, width, estimator, dropout, .. } = self.shape;
-        let terms = self.graph.longest_row().max(self.block.longest_row());
+        let Shape { width, estimator, dropout, .. } = self.shape;
+        let rows = self.shape.neighborhood.rows;
+        let terms = self.neighborhood.longest_row();
         let within = |gain: f32| Tolerance::of_sum(terms, 2.0 * gain);
         let masked = within(1.0 / (1.0 - dropout));
         let mut outputs =

@@ -1,13 +1,14 @@
-//! Cases for `aggregate_backward`.
+//! Cases for `aggregate_backward` and `aggregate_products_backward`.
 
 use anyhow::Result;
 
 use super::{
-    Degrees, Loaded, Output, ROW_SHAPES, Random, Size, Sparse, Step, Table, Tolerance, cycle,
-    load_prefix, loaded, poisoned_matrix,
+    Degrees, Loaded, Masking, OWN_ROWS, Output, ROW_SHAPES, Random, Size, Sparse, Step, Table,
+    Tolerance, cycle, load_prefix, loaded, poisoned_matrix, side_by_side_width,
 };
-use crate::backend::{Activation, AggregateBackward, Backend, Gate, OwnRow, Scales};
-use crate::data::padded;
+use crate::backend::{
+    Activation, AggregateBackward, AggregateProductsBackward, Backend, Gate, OwnRow, Scales,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
@@ -18,6 +19,9 @@ pub struct Shape {
     pub degrees: Degrees,
     pub own_row: OwnRow,
     pub gate: Option<Activation>,
+    pub dropout: f32,
+    /// Whether it is `aggregate_products_backward`, whose output and not whose input has two parts.
+    pub of_products: bool,
 }
 
 pub fn shapes() -> Vec<Shape> {
@@ -26,8 +30,10 @@ pub fn shapes() -> Vec<Shape> {
         sources: Size::new(destinations.live + more, destinations.capacity + more),
         width,
         degrees,
-        own_row: cycle(&[OwnRow::Added, OwnRow::Beside, OwnRow::Omitted], variant),
-        gate: cycle(&[None, Some(Activation::Relu), Some(Activation::Elu)], variant + variant / 3),
+        own_row: cycle(&OWN_ROWS, variant),
+        dropout: cycle(&[0.0, 0.3], variant + variant / 4),
+        of_products: false,
+        gate: cycle(&[None, Some(Activation::Relu), Some(Activation::Elu)], variant),
     };
     let hubs = Degrees::typical(1).with_hubs(&[257, 256, 290]);
     let mut shapes = vec![
@@ -35,11 +41,16 @@ pub fn shapes() -> Vec<Shape> {
         shape(4, Size::full(1150), 400, 3, Degrees::HUBS),
         shape(1, Size::full(300), 0, 602, hubs),
     ];
-    shapes.extend((0..9).map(|variant| shape(variant, Size::new(300, 310), 100, 11, hubs)));
+    shapes.extend((0..12).map(|variant| shape(variant, Size::new(300, 310), 100, 11, hubs)));
     for (i, (rows, width)) in ROW_SHAPES.into_iter().enumerate() {
         shapes.extend([0, 1].map(|k| shape(i + k, rows, 13 * k, width, Degrees::typical(4))));
     }
     shapes
+}
+
+pub fn products_shapes() -> Vec<Shape> {
+    let bare = |shape| Shape { gate: None, dropout: 0.0, of_products: true, ..shape };
+    shapes().into_iter().map(bare).collect()
 }
 
 pub struct Case {
@@ -50,17 +61,14 @@ pub struct Case {
     pub transposed: Sparse,
     pub gradient: Table,
     pub gate: Table,
+    pub mask: Option<Masking>,
 }
 
 impl Case {
     pub fn new(shape: Shape, random: &mut Random) -> Self {
         let Shape { destinations, sources, width, degrees, own_row, .. } = shape;
         let graph_nodes = sources.capacity + 50;
-        let stride = padded(width);
-        let gradient_width = if own_row == OwnRow::Beside { 2 * stride } else { width };
-        let gradient = Table::from_fn(random.precision, destinations, gradient_width, |_, j| {
-            if j % stride < width { random.between(-1.0, 1.0) } else { 0.0 }
-        });
+        let gradient = random.parts(destinations, width, own_row.is_beside() && !shape.of_products);
         Case {
             shape,
             step: Step::new(&[destinations, sources], graph_nodes, random),
@@ -68,11 +76,13 @@ impl Case {
             transposed: Sparse::block(sources.live, destinations.live, degrees, random).sorted(),
             gradient,
             gate: random.gate(sources, width),
+            mask: random.masking(shape.dropout),
         }
     }
 
     pub(super) fn load<'a, B: Backend + 'a>(&'a self, backend: &mut B) -> Result<Loaded<'a, B>> {
-        let Shape { destinations, sources, width, own_row, gate, .. } = self.shape;
+        let Shape { destinations, sources, width, own_row, gate, dropout, of_products, .. } =
+            self.shape;
         let step = self.step.load(backend)?;
         let graph = self.graph.load_graph(backend)?;
         let transposed = self.transposed.load_edges(backend, sources)?;
@@ -82,12 +92,25 @@ impl Case {
         };
         let gradient = self.gradient.load(backend)?;
         let activations = self.gate.load(backend)?;
-        let tolerance = Tolerance::of_sum(transposed.longest_row, 2.0);
+        let tolerance = Tolerance::of_sum(transposed.longest_row, 2.0 / (1.0 - dropout));
+        let output_width = if of_products { side_by_side_width(own_row, width) } else { width };
         loaded(
-            poisoned_matrix(backend, self.gradient.precision, sources, width)?,
+            poisoned_matrix(backend, self.gradient.precision, sources, output_width)?,
             move |backend: &mut B, output| {
+                if of_products {
+                    return backend.aggregate_products_backward(AggregateProductsBackward {
+                        graph: &graph,
+                        destinations: step.rows(0),
+                        sources: step.rows(1),
+                        transposed: &transposed,
+                        scales: &scales,
+                        own_row,
+                        gradient: &gradient,
+                        output,
+                    });
+                }
                 backend.aggregate_backward(AggregateBackward {
-                    mask: None,
+                    mask: step.mask(self.mask),
                     graph: &graph,
                     destinations: step.rows(0),
                     sources: step.rows(1),
@@ -100,7 +123,14 @@ impl Case {
                 });
             },
             move |backend, output| {
-                Ok(vec![Output::matrix(backend, "output", output, sources.live, tolerance)?])
+                Ok(vec![Output::side_by_side(
+                    backend,
+                    "output",
+                    output,
+                    sources.live,
+                    width,
+                    tolerance,
+                )?])
             },
         )
     }

@@ -7,9 +7,14 @@
 pub mod adam;
 pub mod aggregate;
 pub mod aggregate_backward;
+pub mod aggregate_products;
+pub mod batch_norm;
+pub mod bias_gradient;
 pub mod clock;
+pub mod collect_sparse;
 pub mod dropout;
 mod elements;
+mod epilogue;
 pub mod gather;
 pub mod gemm;
 #[cfg(feature = "cuda")]
@@ -17,24 +22,32 @@ mod gpu;
 pub mod layer_norm;
 pub mod loss;
 pub mod moving_average;
+mod neighborhood;
 mod operands;
 mod output;
+pub mod rearrange;
 pub mod root_scales;
 pub mod sample;
 pub mod scatter;
 mod sparse;
+pub mod sparse_product;
+mod sparse_rows;
 pub mod transpose;
 
+pub use epilogue::*;
 #[cfg(feature = "cuda")]
 pub use gpu::{GpuCheck, Verdict};
+pub use neighborhood::*;
 pub use operands::*;
 pub use output::*;
 pub use sparse::*;
+pub use sparse_rows::*;
 
 use anyhow::Result;
 
 use self::elements::Elements;
-use crate::backend::{Backend, Precision};
+use crate::backend::{Backend, OwnRow, Precision};
+use crate::data::padded;
 
 /// An operation's name, and its cases on the shapes most likely to break it.
 #[derive(Clone, Copy)]
@@ -79,6 +92,8 @@ operations! {
     root_scales: root_scales(root_scales::shapes()),
     aggregate: aggregate(aggregate::shapes()),
     aggregate_backward: aggregate_backward(aggregate_backward::shapes()),
+    aggregate_products: aggregate_products(aggregate_products::shapes()),
+    aggregate_products_backward: aggregate_backward(aggregate_backward::products_shapes()),
     sum_history: aggregate(aggregate::history_shapes()),
     scatter: scatter(scatter::shapes()),
     gather: gather(gather::shapes()),
@@ -91,6 +106,13 @@ operations! {
     gemm: gemm(gemm::forward_shapes()),
     gemm_input_gradient: gemm(gemm::input_gradient_shapes()),
     gemm_weight_gradient: gemm(gemm::weight_gradient_shapes()),
+    bias_gradient: bias_gradient(bias_gradient::shapes()),
+    rearrange: rearrange(rearrange::shapes()),
+    collect_sparse: collect_sparse(collect_sparse::shapes()),
+    sparse_product: sparse_product(sparse_product::forward_shapes()),
+    sparse_weight_gradient: sparse_product(sparse_product::weight_gradient_shapes()),
+    batch_norm: batch_norm(batch_norm::forward_shapes()),
+    batch_norm_backward: batch_norm(batch_norm::backward_shapes()),
     layer_norm: layer_norm(layer_norm::forward_shapes()),
     layer_norm_backward: layer_norm(layer_norm::backward_shapes()),
     loss: loss(loss::shapes()),
@@ -146,16 +168,22 @@ families! {
     Adam(adam),
     Aggregate(aggregate),
     AggregateBackward(aggregate_backward),
+    AggregateProducts(aggregate_products),
+    BatchNorm(batch_norm),
+    BiasGradient(bias_gradient),
     Clock(clock),
+    CollectSparse(collect_sparse),
     Dropout(dropout),
     Gather(gather),
     Gemm(gemm),
     LayerNorm(layer_norm),
     Loss(loss),
     MovingAverage(moving_average),
+    Rearrange(rearrange),
     RootScales(root_scales),
     Sample(sample),
     Scatter(scatter),
+    SparseProduct(sparse_product),
     Transpose(transpose),
 }
 
@@ -227,4 +255,12 @@ const ROW_SHAPES: [(Size, usize); 12] = [
 /// Element `index` of `options` repeated without end, to spread variants over shapes.
 fn cycle<T: Copy>(options: &[T], index: usize) -> T {
     options[index % options.len()]
+}
+
+const OWN_ROWS: [OwnRow; 4] =
+    [OwnRow::Added, OwnRow::Beside, OwnRow::Omitted, OwnRow::AddedAndBeside];
+
+/// The width of a row that may have the own row's part beside it.
+fn side_by_side_width(own_row: OwnRow, width: usize) -> usize {
+    if own_row.is_beside() { 2 * padded(width) } else { width }
 }

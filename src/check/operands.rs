@@ -70,6 +70,19 @@ impl Random {
         Table::from_fn(precision, rows, width, |_, _| self.between(-1.0, 1.0))
     }
 
+    /// Activations in one part of this width, or in two padded ones side by side.
+    pub fn parts(&mut self, rows: Size, width: usize, has_two: bool) -> Table {
+        let stride = padded(width);
+        Table::from_fn(
+            self.precision,
+            rows,
+            if has_two { 2 * stride } else { width },
+            |_, column| {
+                if column % stride < width { self.between(-1.0, 1.0) } else { 0.0 }
+            },
+        )
+    }
+
     /// An activation's outputs, some of them exactly at the bend.
     pub fn gate(&mut self, rows: Size, width: usize) -> Table {
         Table::from_fn(self.precision, rows, width, |_, _| match self.below(8) {
@@ -213,6 +226,12 @@ pub struct Parameters {
 }
 
 impl Parameters {
+    /// With a weight of no elements.
+    pub(super) fn only_bias(width: usize, random: &mut Random) -> Self {
+        let weight = random.table_in(Precision::F32, Size::full(0), 1);
+        Parameters { weight, bias: random.table_in(Precision::F32, Size::full(1), width) }
+    }
+
     pub(super) const WEIGHT_START: usize = 8;
 
     pub(super) fn bias_start(&self) -> usize {

@@ -10,7 +10,7 @@ use crate::backend::{Part, cpu};
 use crate::config::Bytes;
 use crate::host::{self, Limit};
 
-/// For the driver's rounding, and the scratch of inference.
+/// For the driver's rounding.
 const GPU_RESERVE_SHARE: u64 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

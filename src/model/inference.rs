@@ -93,6 +93,21 @@ impl ModelPlan {
         self.layers.len() + usize::from(self.layers[0].order == Order::ProductFirst)
     }
 
+    pub(super) fn inference_capacity(&self, index: usize, subject: Subject) -> LayerCapacity {
+        let layer = &self.layers[index];
+        let rows = subject.chunk_rows();
+        let reads_by_node =
+            index == 0 && !layer.is_sparse() && subject.placement.features != Home::Staged;
+        let sparse = layer.is_sparse().then(|| subject.sparse_bounds()).flatten();
+        LayerCapacity {
+            rows,
+            sources: rows,
+            edges: 0,
+            copies_features: reads_by_node && layer.order == Order::ProductFirst,
+            sparse: sparse.map(|bounds| bounds.of_some(rows)),
+        }
+    }
+
     /// The index and the width of each layer that sums rows of a table, and not the features.
     pub fn table_widths(&self) -> impl Iterator<Item = (usize, usize)> {
         let layers = self.layers.iter().enumerate();
@@ -143,15 +158,7 @@ impl<M: Memory> Inference<M> {
         let staged_features = (stages_features && !sums_features)
             .then(|| staging(memory, rows, first.source_width()));
 
-        let sparse = first.is_sparse().then(|| subject.sparse_bounds()).flatten();
-        let copies_features =
-            first.order == Order::ProductFirst && !first.is_sparse() && !stages_features;
-        let capacity = |index| LayerCapacity {
-            rows,
-            sources: rows,
-            copies_features: copies_features && index == 0,
-            sparse: sparse.filter(|_| index == 0).map(|bounds| bounds.of_some(rows)),
-        };
+        let capacity = |index| model.inference_capacity(index, subject);
         Ok(Inference {
             tables: [even?, odd?],
             staged_features: staged_features.transpose()?,

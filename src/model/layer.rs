@@ -23,6 +23,8 @@ pub enum Pass {
 pub struct LayerCapacity {
     pub rows: usize,
     pub sources: usize,
+    /// The edges that it sums over, unless it is for inference, which lists none.
+    pub edges: usize,
     /// Whether a first layer needs its sources' dense features by row, to drop or multiply them.
     pub copies_features: bool,
     /// Of the sparse rows that a first layer collects, if it reads any.

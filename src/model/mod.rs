@@ -6,6 +6,8 @@ mod chunk;
 mod dense_step;
 mod excerpt;
 mod file;
+#[cfg(feature = "cuda")]
+mod gpu_scratch;
 mod inference;
 mod inputs;
 mod intake;

@@ -61,8 +61,8 @@ impl Objective {
                 Labels::Single(renumbered.into())
             }
             Labels::Multi(labels) => {
-                let columns = positions(names, found)
-                    .map_err(|name| anyhow!("the data set has no label column {name}"))?;
+                let columns =
+                    positions(names, found, "label column").map_err(|problem| anyhow!(problem))?;
                 let rows = labels.chunks(found.len());
                 let entries = rows.flat_map(|row| columns.iter().map(|&column| row[column]));
                 Labels::Multi(Vec::from_iter(entries).into())

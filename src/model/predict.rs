@@ -52,7 +52,11 @@ pub fn working_bytes(
 }
 
 /// For each wanted name, its position among those found, or else why it has none.
-pub(super) fn positions(wanted: &[String], found: &[String], thing: &str) -> Result<Vec<usize>, String> {
+pub(super) fn positions(
+    wanted: &[String],
+    found: &[String],
+    thing: &str,
+) -> Result<Vec<usize>, String> {
     let mut found = found.iter().zip(0..).fold(HashMap::new(), |mut all, (name, position)| {
         all.entry(name).or_insert_with(Vec::new).push(position);
         all
@@ -141,6 +145,13 @@ impl Model {
                 subject,
                 scored,
             ));
+            #[cfg(feature = "cuda")]
+            if machine.gpu().is_some() {
+                planner.add_on_gpu(
+                    crate::backend::Part::Scratch,
+                    layers.inference_scratch_bytes(subject),
+                );
+            }
             self.allocate(planner, layers, subject).map(drop)
         })?;
         prediction.plan.check(machine)?;

@@ -3,6 +3,8 @@
 mod checkpoint;
 mod engine;
 pub mod folder;
+#[cfg(feature = "cuda")]
+mod gpu_scratch;
 mod network;
 mod normalize;
 mod plan;

@@ -4,12 +4,11 @@ use anyhow::Result;
 
 use super::engine::Buffers;
 use super::{FirstLayer, Task};
-use crate::backend::Part;
+
 use crate::config::{Config, EstimatorKind, SamplerKind};
 use crate::data::padded;
 use crate::machine::{DoesNotFit, FeatureNeeds, Machine, Plan};
 use crate::model::{loading_bytes, working_bytes};
-use crate::sampler::Rule;
 
 /// Under the fastest placement that fits, or else the nearest miss.
 pub fn plan(task: &Task, machine: &Machine) -> Result<Plan> {
@@ -42,8 +41,9 @@ pub fn plan(task: &Task, machine: &Machine) -> Result<Plan> {
         planner.add_working(4 * nodes * usize::from(placement.cached_rows.is_some()));
         // A step's nodes, if the host stages their rows.
         planner.add_working(4 * task.shape.hops.last().map_or(0, |hop| hop.capacity.sources));
+        #[cfg(feature = "cuda")]
         if machine.gpu().is_some() {
-            planner.add_on_gpu(Part::Scratch, gpu_scratch_bytes(&task));
+            planner.add_on_gpu(crate::backend::Part::Scratch, task.gpu_scratch_bytes());
         }
         Ok(())
     })
@@ -65,29 +65,4 @@ pub(super) fn fitting_plan(task: &Task, machine: &Machine) -> Result<Plan> {
             remedies.into_iter().find_map(|(flags, config)| fits(config).ok().map(|()| flags));
     }
     Err(error)
-}
-
-/// A bound on what the CUDA launchers allocate for themselves. It sums over the hops and the dense
-/// steps, because a recording keeps the scratch that a later operation outgrows.
-fn gpu_scratch_bytes(task: &Task) -> usize {
-    let graph_edges = task.training_graph().neighbors.len();
-    let sampling = task.shape.hops.iter().map(|hop| {
-        let (rows, sources, edges) = (hop.capacity.rows, hop.capacity.sources, hop.capacity.edges);
-        let scanned = graph_edges.min(rows.saturating_mul(task.largest_degree));
-        let segments = if let Rule::Layer { .. } = hop.rule { rows + scanned / 128 } else { 0 };
-        let transposing = if hop.transposed { 4 * edges + 32 * sources } else { 0 };
-        // The branch that samples ahead has scratch of its own.
-        2 * (48 * segments + 32 * rows + transposing)
-    });
-    let layers = task.shape.model.layers.iter().zip(&task.shape.capacities);
-    let steps =
-        layers.flat_map(|(layer, capacity)| layer.steps.iter().map(|step| (step, capacity.rows)));
-    let products = steps.map(|(step, rows)| {
-        let outputs = padded(step.outputs);
-        let len = outputs * (padded(step.input_width()) + 1);
-        let partials = len.saturating_mul(rows.div_ceil(256)).min(len.max(264 * 128 * 129));
-        let norm = step.norm.map_or(0, |_| 2 * outputs * rows.div_ceil(32).min(396));
-        4 * (partials + norm) + 16 * rows
-    });
-    sampling.chain(products).fold(64 << 10, usize::saturating_add)
 }

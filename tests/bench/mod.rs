@@ -183,7 +183,7 @@ fn work_is_counted_as_documented() {
     let Benchmark { case: Case::Aggregate(case), bytes, shape, .. } = benchmark("aggregate") else {
         panic!("not an aggregation")
     };
-    let columns = case.block.rows.concat();
+    let columns = case.neighborhood.block.rows.concat();
     let read = (0..40).filter(|row| *row < 10 || columns.contains(row)).count();
     assert!(read < 40 && read < 10 + columns.len(), "the case must skip a row and repeat one");
     assert_eq!(shape["edges"], columns.len());

@@ -14,6 +14,7 @@ mod mock_system;
 mod node_list;
 mod outputs;
 mod real;
+mod sparse;
 mod store;
 mod system;
 mod tables;

@@ -67,7 +67,7 @@ fn damage_is_refused_by_the_name_of_its_file() {
         ),
         ("manifest.json", edited("\"cat\"", "\"cow\""), "manifest.json has changed"),
         ("manifest.json", edited("\"splits\": 1", "\"splits\": 999999999999"), "train_1.npy"),
-        ("manifest.json", edited("\"version\": 1", "\"version\": 2"), "upgrade vrgnn"),
+        ("manifest.json", edited("\"version\": 1", "\"version\": 99"), "upgrade vrgnn"),
         ("manifest.json", Vec::new(), "manifest.json"),
     ] {
         with_fixture("store-1").write(&format!("store-1/{file}"), bytes).fails(

@@ -30,7 +30,11 @@ pub fn loss(cuda: &mut Cuda, op: Loss<Cuda>) {
         given_weights: op
             .total_weights
             .map_or(Ptr::default(), |all| all.range(0, op.steps_per_epoch as usize)),
-        total_weight: if weighs { cuda.scratch::<f32>("loss weight", 1) } else { PtrMut::default() },
+        total_weight: if weighs {
+            cuda.scratch::<f32>("loss weight", 1)
+        } else {
+            PtrMut::default()
+        },
         row_terms: cuda.scratch::<f32>("loss terms", rows),
         arrivals: cuda.zeroed_scratch("loss arrivals", 1),
         step: op.clock.step.range(0, 1),

@@ -60,8 +60,11 @@ pub fn sort_entries(cuda: &mut Cuda, rows: Rows<Cuda>, matrix: &SparseMatrix<Cud
         };
         cuda.launch(SORT_ENTRIES_COUNT, Work::Blocks(splits), arguments);
         cuda.launch(SORT_ENTRIES_MOVE, Work::Blocks(splits), arguments);
-        sorted =
-            EntriesIn { columns: to.columns.into(), rows: to.rows.into(), values: to.values.into() };
+        sorted = EntriesIn {
+            columns: to.columns.into(),
+            rows: to.rows.into(),
+            values: to.values.into(),
+        };
     }
     sorted
 }

@@ -1,5 +1,6 @@
+use vrgnn::backend::{Arrangement, Precision};
 use vrgnn::check::gemm::Product;
-use vrgnn::check::{adam, dropout, gemm, layer_norm, loss, rounded};
+use vrgnn::check::{adam, bias_gradient, dropout, gemm, layer_norm, loss, rearrange, rounded};
 use vrgnn::data::padded;
 
 use super::{masked, rows_of};
@@ -58,6 +59,33 @@ pub fn gemm(case: &gemm::Case) -> Vec<Row> {
             vec![of_weight.concat(), of_bias]
         }
     }
+}
+
+pub fn bias_gradient(case: &bias_gradient::Case) -> Vec<Row> {
+    let mut sum = vec![0.0; case.shape.width];
+    rows_of(&case.gradient).iter().for_each(|row| add_scaled(&mut sum, 1.0, row));
+    vec![sum]
+}
+
+pub fn rearrange(case: &rearrange::Case) -> Vec<Row> {
+    let rearrange::Shape { lens: [outputs, parts, inputs], from, to, has_shadow } = case.shape;
+    let before = vec![rearrange::UNTOUCHED; case.from.len()];
+    let mut after = before.clone();
+    for index in 0..outputs * parts * inputs {
+        let place = |Arrangement { start, steps }| {
+            start
+                + index / inputs / parts * steps[0]
+                + index / inputs % parts * steps[1]
+                + index % inputs * steps[2]
+        };
+        after[place(to)] = case.from[place(from)];
+    }
+    let shadow = if has_shadow {
+        after.iter().map(|&value| rounded(value, Precision::Bf16)).collect()
+    } else {
+        before
+    };
+    vec![widen(&after), widen(&shadow)]
 }
 
 pub fn layer_norm(case: &layer_norm::Case) -> Vec<Row> {

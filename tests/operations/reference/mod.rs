@@ -1,14 +1,16 @@
 //! What each case must read back, computed in float64 from the operations' contracts.
 
+mod batch_norm;
 mod dense;
 mod moving_average;
 mod sampling;
 mod sparse;
+mod sparse_features;
 
-use vrgnn::check::{Case, Masking, Step, Table};
+use vrgnn::check::{Case, Epilogue, Masking, Step, Table};
 
 use crate::oracle::draws::dropout_factor;
-use crate::oracle::functions::{Row, widen};
+use crate::oracle::functions::{Row, activate, add_scaled, widen};
 
 /// The values of each output, in the case's order.
 pub fn expected(case: &Case) -> Vec<Row> {
@@ -16,16 +18,22 @@ pub fn expected(case: &Case) -> Vec<Row> {
         Case::Adam(case) => dense::adam(case),
         Case::Aggregate(case) => sparse::aggregate(case),
         Case::AggregateBackward(case) => sparse::aggregate_backward(case),
+        Case::AggregateProducts(case) => sparse::aggregate_products(case),
+        Case::BatchNorm(case) => batch_norm::batch_norm(case),
+        Case::BiasGradient(case) => dense::bias_gradient(case),
         Case::Clock(case) => vec![vec![case.shape.into()], vec![f64::from(case.shape) + 1.0]],
+        Case::CollectSparse(case) => sparse_features::collect_sparse(case),
         Case::Dropout(case) => dense::dropout(case),
         Case::Gather(case) => sparse::gather(case),
         Case::Gemm(case) => dense::gemm(case),
         Case::LayerNorm(case) => dense::layer_norm(case),
         Case::Loss(case) => dense::loss(case),
         Case::MovingAverage(case) => moving_average::bookkeeping(case),
+        Case::Rearrange(case) => dense::rearrange(case),
         Case::RootScales(case) => sampling::root_scales(case),
         Case::Sample(case) => sampling::sample(case),
         Case::Scatter(case) => sparse::scatter(case),
+        Case::SparseProduct(case) => sparse_features::sparse_product(case),
         Case::Transpose(case) => sampling::transpose(case),
     }
 }
@@ -42,4 +50,13 @@ fn masked(mut row: Row, mask: Option<Masking>, step: &Step, r: usize, first_colu
         }
     }
     row
+}
+
+/// The product of row r, after the bias, the activation and the mask.
+fn finished(mut row: Row, epilogue: &Epilogue, step: &Step, r: usize) -> Row {
+    add_scaled(&mut row, 1.0, &widen(epilogue.parameters.bias.row(0)));
+    if let Some(activation) = epilogue.shape.activation {
+        row.iter_mut().for_each(|value| *value = activate(activation, *value));
+    }
+    masked(row, epilogue.mask, step, r, 0)
 }

@@ -1,50 +1,84 @@
-use vrgnn::backend::OwnRow;
-use vrgnn::check::aggregate::{Estimator, Pass, Route};
-use vrgnn::check::{Sparse, Table, aggregate, aggregate_backward, gather, scatter};
+use vrgnn::check::aggregate::{Estimator, Pass};
+use vrgnn::check::{
+    Neighborhood, Route, Sparse, Table, aggregate, aggregate_backward, aggregate_products, gather,
+    scatter,
+};
 use vrgnn::data::padded;
 
 use super::moving_average::entry;
-use super::{masked, rows_of};
+use super::{finished, masked, rows_of};
 use crate::oracle::functions::{Row, add_scaled, slope, widen};
 
-fn self_weight(graph: &Sparse, node: u32) -> f64 {
+pub fn self_weight(graph: &Sparse, node: u32) -> f64 {
     f64::from(graph.row_scales[node as usize]) * f64::from(graph.column_scales[node as usize])
 }
 
-/// Row r's weighted sum over its edges, of a table that is by node or by row of the step.
-fn neighbor_sum(case: &aggregate::Case, r: usize, table: &Table, by_node: bool) -> Row {
-    let (graph, block, nodes) = (&case.graph, &case.block, &case.step.nodes);
-    let (edges, row, column_scales, columns_are_nodes) = match case.shape.route {
-        Route::Graph => (graph, nodes[r] as usize, &graph.column_scales, true),
-        Route::Nodes => (block, r, &graph.column_scales, true),
-        Route::Rows | Route::RowsToNodes => (block, r, &block.column_scales, false),
+/// The weight of row r's edge to this column.
+pub fn edge_weight(neighborhood: &Neighborhood, r: usize, column: u32) -> f64 {
+    let Neighborhood { graph, block, step, shape } = neighborhood;
+    let row_scale = if shape.route == Route::Graph {
+        graph.row_scales[step.nodes[r] as usize]
+    } else {
+        block.row_scales[r]
     };
+    let by_node = matches!(shape.route, Route::Graph | Route::Nodes);
+    let column_scales = if by_node { &graph.column_scales } else { &block.column_scales };
+    f64::from(row_scale) * f64::from(column_scales[column as usize])
+}
+
+/// Row r's weighted sum over its edges, of a table that is by node or by row of the step.
+fn neighbor_sum(neighborhood: &Neighborhood, r: usize, table: &Table, by_node: bool) -> Row {
     let mut sum = vec![0.0; table.width];
-    for &column in &edges.rows[row] {
-        let weight = f64::from(edges.row_scales[row]) * f64::from(column_scales[column as usize]);
-        let index = if by_node && !columns_are_nodes { nodes[column as usize] } else { column };
-        add_scaled(&mut sum, weight, &widen(table.row(index as usize)));
+    for &column in neighborhood.columns_of(r) {
+        let index = if by_node { neighborhood.node_of(column) } else { column };
+        add_scaled(
+            &mut sum,
+            edge_weight(neighborhood, r, column),
+            &widen(table.row(index as usize)),
+        );
     }
     sum
 }
 
+pub fn aggregate_products(case: &aggregate_products::Case) -> Vec<Row> {
+    let aggregate_products::Shape { width, own_row, .. } = case.shape;
+    let neighborhood = &case.neighborhood;
+    let by_node = neighborhood.shape.route.reads_by_node();
+    let first = if own_row.is_beside() { padded(width) } else { 0 };
+    let mut output = vec![];
+    for (r, &node) in neighborhood.row_nodes().iter().enumerate() {
+        let own = widen(case.source.row(if by_node { node as usize } else { r }));
+        let mut sum =
+            neighbor_sum(neighborhood, r, &case.source, by_node)[first..][..width].to_vec();
+        if own_row.is_added() {
+            add_scaled(&mut sum, self_weight(&neighborhood.graph, node), &own[first..][..width]);
+        }
+        if own_row.is_beside() {
+            add_scaled(&mut sum, 1.0, &own[..width]);
+        }
+        output.extend(finished(sum, &case.epilogue, &neighborhood.step, r));
+    }
+    vec![output]
+}
+
 pub fn aggregate(case: &aggregate::Case) -> Vec<Row> {
-    let aggregate::Shape { rows, width, route, own_row, estimator, .. } = case.shape;
-    let by_node = route != Route::Rows;
+    let aggregate::Shape { width, own_row, estimator, .. } = case.shape;
+    let neighborhood = &case.neighborhood;
+    let by_node = neighborhood.shape.route.reads_by_node();
     let mut means = case.averages.as_ref().map(|averages| rows_of(&averages.mean));
     let (mut output, mut by_row) = (vec![], vec![]);
-    for (r, &node) in case.step.nodes[..rows.live].iter().enumerate() {
+    for (r, &node) in neighborhood.row_nodes().iter().enumerate() {
         let own = widen(case.source.row(if by_node { node as usize } else { r }));
-        let mut z = neighbor_sum(case, r, &case.source, by_node);
+        let mut z = neighbor_sum(neighborhood, r, &case.source, by_node);
         if let Estimator::Control { baseline_by_node, accumulate } = estimator {
             let offset = widen(case.by_row.row(r));
             let baseline = case.baseline.as_ref().unwrap();
-            add_scaled(&mut z, -1.0, &neighbor_sum(case, r, baseline, baseline_by_node));
+            add_scaled(&mut z, -1.0, &neighbor_sum(neighborhood, r, baseline, baseline_by_node));
             add_scaled(&mut z, 1.0, &offset);
             by_row.extend(if accumulate { &z } else { &offset });
         }
-        if own_row == OwnRow::Added {
-            add_scaled(&mut z, self_weight(&case.graph, node), &own);
+        if own_row.is_added() {
+            add_scaled(&mut z, self_weight(&neighborhood.graph, node), &own);
         }
         if let Estimator::Blend { pass, debias, .. } = estimator {
             let averages = case.averages.as_ref().unwrap();
@@ -67,11 +101,11 @@ pub fn aggregate(case: &aggregate::Case) -> Vec<Row> {
             }
         }
         let mut first_column = 0;
-        if own_row == OwnRow::Beside {
-            output.extend(masked(own, case.mask, &case.step, r, 0));
+        if own_row.is_beside() {
+            output.extend(masked(own, case.mask, &neighborhood.step, r, 0));
             first_column = padded(width);
         }
-        output.extend(masked(z, case.mask, &case.step, r, first_column));
+        output.extend(masked(z, case.mask, &neighborhood.step, r, first_column));
     }
     let mut outputs = vec![output];
     outputs.extend((!by_row.is_empty()).then_some(by_row));
@@ -80,10 +114,12 @@ pub fn aggregate(case: &aggregate::Case) -> Vec<Row> {
 }
 
 pub fn aggregate_backward(case: &aggregate_backward::Case) -> Vec<Row> {
-    let aggregate_backward::Shape { destinations, width, own_row, gate, .. } = case.shape;
+    let aggregate_backward::Shape {
+        destinations, width, own_row, gate, dropout, of_products, ..
+    } = case.shape;
     let Sparse { rows, row_scales, column_scales } = &case.transposed;
     let part = |r: usize, first: usize| widen(&case.gradient.row(r)[first..][..width]);
-    let aggregate_start = if own_row == OwnRow::Beside { padded(width) } else { 0 };
+    let aggregate_start = if own_row.is_beside() && !of_products { padded(width) } else { 0 };
     let mut output = vec![];
     for (c, list) in rows.iter().enumerate() {
         let mut sum = vec![0.0; width];
@@ -91,16 +127,24 @@ pub fn aggregate_backward(case: &aggregate_backward::Case) -> Vec<Row> {
             let weight = f64::from(row_scales[c]) * f64::from(column_scales[r as usize]);
             add_scaled(&mut sum, weight, &part(r as usize, aggregate_start));
         }
-        if c < destinations.live {
-            let weight = match own_row {
-                OwnRow::Added => self_weight(&case.graph, case.step.nodes[c]),
-                OwnRow::Beside => 1.0,
-                OwnRow::Omitted => 0.0,
-            };
-            add_scaled(&mut sum, weight, &part(c, 0));
+        let is_destination = c < destinations.live;
+        if is_destination && own_row.is_added() {
+            add_scaled(
+                &mut sum,
+                self_weight(&case.graph, case.step.nodes[c]),
+                &part(c, aggregate_start),
+            );
         }
-        let gated = |(g, &y): (f64, &f32)| g * gate.map_or(1.0, |a| slope(a, y.into()));
-        output.extend(sum.into_iter().zip(case.gate.row(c)).map(gated));
+        if own_row.is_beside() {
+            let own = if is_destination { part(c, 0) } else { vec![0.0; width] };
+            if of_products { output.extend(own) } else { add_scaled(&mut sum, 1.0, &own) }
+        }
+        let gated = |(g, &y): (f64, &f32)| {
+            g * gate.map_or(1.0, |a| slope(a, f64::from(y * (1.0 - dropout))))
+        };
+        output.extend(
+            masked(sum, case.mask, &case.step, c, 0).into_iter().zip(case.gate.row(c)).map(gated),
+        );
     }
     vec![output]
 }
