@@ -109,7 +109,10 @@ impl Architecture {
             };
             match layers.last_mut().filter(|_| !opens) {
                 Some(layer) => layer.steps.push(step),
-                None => layers.push(LayerPlan::new(mixing, step)),
+                None => {
+                    let follows_relu = index > 0 && self.activation == Activation::Relu;
+                    layers.push(LayerPlan { follows_relu, ..LayerPlan::new(mixing, step) });
+                }
             }
         }
         ModelPlan { layers, flat_len }

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::table::staging;
 use super::{
     Architecture, Chunk, Input, InputKind, Inputs, Layer, LayerCapacity, LayerSize, Mixing,
-    ModelPlan, Neighborhood, Order, Pass, Reach, Subject, Table, layers,
+    ModelPlan, Neighborhood, Order, Pass, Products, Reach, Subject, Table, layers,
 };
 use crate::backend::*;
 use crate::data::padded;
@@ -121,6 +121,7 @@ pub struct Inference<M: Memory> {
     chunk: Chunk<M>,
     weights: Weights<M>,
     layers: Vec<Layer<M>>,
+    products: Products<M>,
     /// Layer l sums rows of table `l mod 2`, and writes the other.
     tables: [Table<M>; 2],
     /// A chunk's own features, where they are staged and read without their neighbours'.
@@ -165,6 +166,7 @@ impl<M: Memory> Inference<M> {
             chunk: Chunk::new(memory, subject, (graph, architecture.model), staged_width)?,
             weights: Weights::new(memory, model.flat_len)?,
             layers: layers(memory, model, capacity, Pass::Inference)?,
+            products: Products::new(memory, model, capacity)?,
         })
     }
 }
@@ -196,7 +198,7 @@ impl<B: Backend> Inference<B> {
         preaggregated: Option<Source<B>>,
         query: Query,
     ) -> Result<()> {
-        let Inference { chunk, weights, layers, tables, staged_features } = self;
+        let Inference { chunk, weights, layers, products, tables, staged_features } = self;
         weights.write(backend, query.weights)?;
         layers.iter_mut().for_each(|layer| layer.load_weights(backend, weights));
         let mut done = 0;
@@ -246,10 +248,10 @@ impl<B: Backend> Inference<B> {
                 };
                 match after.first_mut() {
                     Some(layer) => {
-                        layer.intake.forward(backend, chunk.rows(), output, None);
+                        layer.intake.forward(backend, chunk.rows(), output, None, products);
                         chunk.store(
                             backend,
-                            layer.intake.output(output).dense().matrix,
+                            layer.intake.output(output, products).dense().matrix,
                             written,
                         )?;
                     }

@@ -4,15 +4,44 @@ use anyhow::Result;
 
 use super::arranged::{ArrangedWeight, SparseUnit};
 use super::dense_step::{Activations, BackwardPass, mask};
-use super::{DropoutPlan, Input, LayerCapacity, LayerPlan, Order, Pass};
+use super::{DropoutPlan, Input, LayerCapacity, LayerPlan, ModelPlan, Order, Pass};
 use crate::backend::*;
+use crate::data::padded;
 
 pub struct Intake<M: Memory> {
     dropout: Option<DropoutPlan>,
     /// The sources' features by row, dropped. Later layers get such rows from the layer before.
     features: Option<Matrix<M>>,
-    /// How the products are made, and the products. Their gradient overwrites them.
-    product: Option<(Product<M>, Matrix<M>)>,
+    /// How the products are made, and their width.
+    product: Option<(Product<M>, usize)>,
+}
+
+/// The products of whichever layer is at work, or their gradient. No pass needs another layer's.
+pub struct Products<M: Memory> {
+    matrix: Matrix<M>,
+    cells: usize,
+}
+
+impl<M: Memory> Products<M> {
+    pub fn new(
+        memory: &mut M,
+        model: &ModelPlan,
+        capacity: impl Fn(usize) -> LayerCapacity,
+    ) -> Result<Self> {
+        let layers =
+            model.layers.iter().enumerate().filter(|(_, plan)| plan.order == Order::ProductFirst);
+        let needs = layers.map(|(index, plan)| {
+            capacity(index).sources.saturating_mul(padded(plan.mixed_width()))
+        });
+        let cells = needs.max().unwrap_or(0);
+        Ok(Products { matrix: Matrix::new(memory, cells / 8, 8)?, cells })
+    }
+
+    pub fn with_width(&mut self, width: usize) -> &mut Matrix<M> {
+        self.matrix.width = width;
+        self.matrix.rows = self.cells / padded(width);
+        &mut self.matrix
+    }
 }
 
 enum Product<M: Memory> {
@@ -37,11 +66,11 @@ impl<M: Memory> Intake<M> {
                 Some(Product::Sparse(SparseUnit::new(memory, plan, sources, bounds, pass)?))
             }
         };
-        let products = product.is_some().then(|| Matrix::new(memory, sources, plan.mixed_width()));
+
         Ok(Intake {
             dropout: plan.source_dropout(),
             features: features.transpose()?,
-            product: product.zip(products.transpose()?),
+            product: product.map(|product| (product, plan.mixed_width())),
         })
     }
 
@@ -53,14 +82,9 @@ impl<M: Memory> Intake<M> {
     }
 
     /// What the layer goes on with, after [`Intake::forward`] on this input.
-    pub fn output<'a>(&'a self, input: Input<'a, M>) -> Input<'a, M> {
-        let products = self.product.as_ref().map(|(_, products)| products);
+    pub fn output<'a>(&'a self, input: Input<'a, M>, products: &'a Products<M>) -> Input<'a, M> {
+        let products = self.product.as_ref().map(|_| &products.matrix);
         products.or(self.features.as_ref()).map_or(input, Input::by_row)
-    }
-
-    /// Where the gradient of the products goes, if the layer multiplies first.
-    pub fn products_mut(&mut self) -> Option<&mut Matrix<M>> {
-        self.product.as_mut().map(|(_, products)| products)
     }
 }
 
@@ -71,6 +95,7 @@ impl<B: Backend> Intake<B> {
         rows: Rows<B>,
         input: Input<B>,
         clock: Option<&Clock<B>>,
+        products: &mut Products<B>,
     ) {
         let mask = mask(self.dropout, clock);
         if let Some(output) = &mut self.features {
@@ -78,18 +103,18 @@ impl<B: Backend> Intake<B> {
         }
         match &mut self.product {
             None => {}
-            Some((Product::Dense(weight), output)) => backend.gemm(Gemm {
+            Some((Product::Dense(weight), width)) => backend.gemm(Gemm {
                 rows,
                 input: self.features.as_ref().unwrap_or(input.dense().matrix),
                 weights: &weight.weights,
                 linear: weight.linear,
                 activation: None,
                 mask: None,
-                output,
+                output: products.with_width(*width),
             }),
-            Some((Product::Sparse(unit), output)) => {
+            Some((Product::Sparse(unit), width)) => {
                 unit.collect(backend, rows, input.sparse(), None, mask);
-                unit.multiply(backend, rows, None, output);
+                unit.multiply(backend, rows, None, products.with_width(*width));
             }
         }
     }
@@ -99,15 +124,16 @@ impl<B: Backend> Intake<B> {
         &mut self,
         backend: &mut B,
         rows: Rows<B>,
+        gradient: &Matrix<B>,
         previous: Option<&mut Activations<B>>,
         pass: &mut BackwardPass<B>,
     ) {
         match &mut self.product {
             None => {}
-            Some((Product::Sparse(unit), gradient)) => {
+            Some((Product::Sparse(unit), _)) => {
                 unit.multiply_backward(backend, rows, gradient, pass.gradients)
             }
-            Some((Product::Dense(weight), gradient)) => {
+            Some((Product::Dense(weight), _)) => {
                 let linear = weight.linear;
                 let input =
                     previous.as_ref().map(|previous| &previous.values).or(self.features.as_ref());

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::arranged::SparseUnit;
 use super::dense_step::{Activations, BackwardPass, DenseUnit, RunningFigures, mask};
-use super::intake::Intake;
+use super::intake::{Intake, Products};
 use super::{Input, LayerPlan, ModelPlan, Neighborhood, Order};
 use crate::backend::*;
 use crate::estimator::{Estimator, Site};
@@ -217,6 +217,7 @@ impl<B: Backend> Layer<B> {
         rows: Rows<B>,
         block: Option<(Site<B>, &Estimator<B>)>,
         previous: Option<&mut Activations<B>>,
+        products: &mut Products<B>,
         pass: &mut BackwardPass<B>,
     ) {
         let units = &mut self.body.units;
@@ -259,6 +260,7 @@ impl<B: Backend> Layer<B> {
                     gradients: pass.gradients,
                 });
                 let (site, _) = block.expect("a layer that multiplies first has a block");
+                let output = products.with_width(self.body.plan.mixed_width());
                 backend.aggregate_products_backward(AggregateProductsBackward {
                     graph: site.graph,
                     destinations: rows,
@@ -267,9 +269,9 @@ impl<B: Backend> Layer<B> {
                     scales: &site.sample.block.scales,
                     own_row: site.own_row,
                     gradient,
-                    output: self.intake.products_mut().expect("the intake has multiplied"),
+                    output,
                 });
-                self.intake.backward(backend, site.sources, previous, pass);
+                self.intake.backward(backend, site.sources, output, previous, pass);
             }
         }
     }

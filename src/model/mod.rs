@@ -37,6 +37,7 @@ pub use inference::{
     DenseAggregates, Inference, NotFinite, Outputs, Progress, Query, inference_plan,
 };
 pub use inputs::{Inputs, Subject, fill_with, propagation, propagation_scales};
+pub use intake::Products;
 pub use layer::{Layer, LayerCapacity, Pass, layers};
 pub use neighborhood::{Input, Neighborhood};
 pub use node_set::NodeSet;

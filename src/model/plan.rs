@@ -22,6 +22,8 @@ pub struct LayerPlan {
     pub is_preaggregated: bool,
     /// Whether the first step's dropout falls on the sources, and not on their aggregate.
     pub drops_first: bool,
+    /// Whether its input comes from a ReLU, and so is about half zeros.
+    pub follows_relu: bool,
     /// At least one.
     pub steps: Vec<DenseStep>,
 }
@@ -133,6 +135,7 @@ impl LayerPlan {
             input: InputKind::Dense,
             is_preaggregated: false,
             drops_first: false,
+            follows_relu: false,
             steps: vec![first_step],
         }
     }
@@ -199,8 +202,20 @@ impl LayerPlan {
         /// A multiply-add on a row that is fetched for it takes about as long as this many in a
         /// dense product, on a CPU.
         const SCATTERED: f64 = 5.0;
+        /// A product that skips ReLU's zeros takes this share of the time.
+        const HALF_ZEROS: f64 = 0.6;
+        /// Products that outgrow the caches cost memory, which that gain is not worth.
+        const CACHED_PRODUCTS: usize = 4 << 20;
         let Arithmetic { aggregation, product } = self.arithmetic(size);
-        SCATTERED * aggregation + product * if self.is_sparse() { SCATTERED } else { 1.0 }
+        let skips_zeros = self.follows_relu
+            && self.order == Order::ProductFirst
+            && size.sources.saturating_mul(self.mixed_width()) <= CACHED_PRODUCTS;
+        let product_cost = match (self.is_sparse(), skips_zeros) {
+            (true, _) => SCATTERED,
+            (_, true) => HALF_ZEROS,
+            _ => 1.0,
+        };
+        SCATTERED * aggregation + product_cost * product
     }
 
     /// Takes the cheapest of these ways, if it clearly beats dense rows that are aggregated first.

@@ -7,7 +7,8 @@ use crate::backend::*;
 use crate::config::{Config, EstimatorKind};
 use crate::estimator::{Estimator, Role, Site};
 use crate::model::{
-    BackwardPass, Input, Layer, Neighborhood, Pass, RunningFigures, ScaledFeatures, layers,
+    BackwardPass, Input, Layer, Neighborhood, Pass, Products, RunningFigures, ScaledFeatures,
+    layers,
 };
 use crate::sampler::Draw;
 
@@ -26,6 +27,7 @@ pub struct Network<M: Memory> {
     layers: Vec<Layer<M>>,
     /// Empty unless the estimator has a companion pass.
     companion: Vec<Layer<M>>,
+    products: Products<M>,
 }
 
 impl<M: Memory> Network<M> {
@@ -65,6 +67,7 @@ impl<M: Memory> Network<M> {
             estimators,
             layers: layers(memory, &shape.model, capacity, Pass::Training)?,
             companion,
+            products: Products::new(memory, &shape.model, capacity)?,
         })
     }
 
@@ -128,6 +131,7 @@ fn forward_pass<B: Backend>(
     weights: &Weights<B>,
     estimators: &mut [Estimator<B>],
     layers: &mut [Layer<B>],
+    products: &mut Products<B>,
     companion: Option<&[Layer<B>]>,
 ) {
     let clock = Some(batch.clock);
@@ -139,18 +143,24 @@ fn forward_pass<B: Backend>(
         layer.load_weights(backend, weights);
         let neighborhood = match batch.site(hop, layer).zip(estimators.get_mut(hop)) {
             Some((site, estimator)) => {
-                layer.intake.forward(backend, site.sources, input, clock);
+                layer.intake.forward(backend, site.sources, input, clock, products);
                 let role = companion.map_or(Role::Companion, |twins| {
                     let twin = twins.get(index).filter(|_| !matches!(estimator, Estimator::Plain));
-                    Role::Main(
-                        twin.map(|twin| twin.intake.output(batch.input(&twins[..index])).dense()),
-                    )
+                    Role::Main(twin.map(|twin| {
+                        twin.intake.output(batch.input(&twins[..index]), products).dense()
+                    }))
                 });
                 Neighborhood::sampled(site, estimator, role)
             }
             None => Neighborhood::exact(batch.graph, batch.draw.frontier.rows(hop), Neighbors::All),
         };
-        layer.body.forward(backend, neighborhood, layer.intake.output(input), weights, clock);
+        layer.body.forward(
+            backend,
+            neighborhood,
+            layer.intake.output(input, products),
+            weights,
+            clock,
+        );
     }
 }
 
@@ -163,9 +173,9 @@ impl<B: Backend> Network<B> {
         weights: &Weights<B>,
         companion_weights: &Weights<B>,
     ) {
-        let Network { estimators, layers, companion } = self;
-        forward_pass(backend, batch, companion_weights, estimators, companion, None);
-        forward_pass(backend, batch, weights, estimators, layers, Some(companion));
+        let Network { estimators, layers, companion, products } = self;
+        forward_pass(backend, batch, companion_weights, estimators, companion, products, None);
+        forward_pass(backend, batch, weights, estimators, layers, products, Some(companion));
     }
 
     /// From the logits' gradient to every parameter's. The features need none.
@@ -174,7 +184,14 @@ impl<B: Backend> Network<B> {
             let (before, after) = self.layers.split_at_mut(index);
             let block = batch.site(hop, &after[0]).zip(self.estimators.get(hop));
             let previous = before.last_mut().map(|layer| layer.body.output_mut());
-            after[0].backward(backend, batch.draw.frontier.rows(hop), block, previous, pass);
+            after[0].backward(
+                backend,
+                batch.draw.frontier.rows(hop),
+                block,
+                previous,
+                &mut self.products,
+                pass,
+            );
         }
     }
 }

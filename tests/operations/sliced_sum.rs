@@ -30,7 +30,7 @@ fn gradients<B: Backend>(backend: &mut B, flags: &str) -> Vec<f32> {
     inputs.load(backend, task.subject()).unwrap();
     let mut step = Step::new(backend, &task).unwrap();
     step.set_weights(backend, &task.architecture().initial_weights(0)).unwrap();
-    backend.write(&mut step.sampler.order, 0, &task.order(0)).unwrap();
+    backend.write(&mut step.sampler.order, 0, &task.split().train).unwrap();
     step.run(backend, &inputs);
     backend.read(&step.gradients, step.weights.len).unwrap()
 }

@@ -18,12 +18,20 @@ fn numbers(len: usize, stream: usize, rarity: u64) -> Vec<f32> {
 
 #[test]
 fn products_skip_zeros_and_nothing_else() {
-    let (mut x, g) = (numbers(ROWS * INPUTS, 0, 60), numbers(ROWS * OUTPUTS, 1, 1));
+    // The weight's gradient skips the zeros of whichever operand has more.
+    for rarities in [[60, 1], [4, 1], [1, 8]] {
+        check(rarities);
+    }
+}
+
+fn check([input_rarity, gradient_rarity]: [u64; 2]) {
+    let mut x = numbers(ROWS * INPUTS, 0, input_rarity);
+    let g = numbers(ROWS * OUTPUTS, 1, gradient_rarity);
     // An empty tile, and a full row among the sparse ones.
     x[6 * INPUTS..12 * INPUTS].fill(0.0);
     x[40 * INPUTS..41 * INPUTS].fill(1.0);
-    let (w, linear) =
-        (numbers(OUTPUTS * (INPUTS + 1), 2, 1), Linear { weight: 0, bias: OUTPUTS * INPUTS });
+    let w = numbers(OUTPUTS * (INPUTS + 1), 2, 1);
+    let linear = Linear { weight: 0, bias: OUTPUTS * INPUTS };
     let product = Vec::from_iter((0..ROWS * OUTPUTS).map(|cell| {
         let (row, output) = (cell / OUTPUTS, cell % OUTPUTS);
         w[linear.bias + output]
@@ -65,6 +73,46 @@ fn products_skip_zeros_and_nothing_else() {
                 gradients,
             });
             assert!(gradients[..] == expected_gradients, "{instructions}, {precision:?}");
+        }
+    }
+}
+
+/// A row's result must not depend on the others, though they decide whether zeros are skipped.
+#[test]
+fn skipping_zeros_changes_no_bit() {
+    let inexact = |values: Vec<f32>| {
+        Vec::from_iter(values.iter().zip(1..).map(|(value, index)| value * (index as f32).sqrt()))
+    };
+    let sparse = inexact(numbers(ROWS * INPUTS, 0, 5));
+    let mut dense = inexact(numbers(ROWS * INPUTS, 1, 1));
+    dense[..INPUTS].copy_from_slice(&sparse[..INPUTS]);
+    let w = inexact(numbers(OUTPUTS * (INPUTS + 1), 2, 1));
+    let linear = Linear { weight: 0, bias: OUTPUTS * INPUTS };
+    for instructions in Instructions::available() {
+        for precision in [Precision::F32, Precision::Bf16] {
+            let cpu = &mut Cpu::with_instructions(precision, instructions);
+            let weights = &mut Weights::new(cpu, w.len()).unwrap();
+            weights.write(cpu, &w).unwrap();
+            let nodes = &cpu.allocate(ROWS).unwrap();
+            let counts = &cpu.upload(&[ROWS as u32]).unwrap();
+            let rows = Rows { nodes, counts, level: 0, capacity: ROWS };
+            let first_rows = [&sparse, &dense].map(|values| {
+                let input = &mut Matrix::new(cpu, ROWS, INPUTS).unwrap();
+                input.write(cpu, 0, values).unwrap();
+                let output =
+                    &mut Matrix::with_precision(cpu, ROWS, OUTPUTS, Precision::F32).unwrap();
+                cpu.gemm(Gemm {
+                    rows,
+                    input,
+                    weights,
+                    linear,
+                    activation: None,
+                    mask: None,
+                    output,
+                });
+                output.read(cpu, 1).unwrap()
+            });
+            assert_eq!(first_rows[0], first_rows[1], "{instructions}, {precision:?}");
         }
     }
 }

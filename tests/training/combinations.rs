@@ -116,5 +116,12 @@ pub fn sparse_combinations() -> Vec<(Recipe, String)> {
             combinations.push((Recipe { directed: i % 2 == 1, ..SPARSE }, flags));
         }
     }
+    // Few terms for each row, so that multiplying them one by one is the cheapest way.
+    for layer in LAYERS {
+        for order in [ORDERS[0], ORDERS[2]] {
+            let flags = format!("{layer} {order} --fanout 1 --batch-size 25 --max-steps 2");
+            combinations.push((Recipe { edges: 20, hub: 3, ..SPARSE }, flags));
+        }
+    }
     combinations
 }

@@ -33,7 +33,8 @@ pub fn aggregate(cpu: &mut Cpu, op: Aggregate<Cpu>) {
     let (source, output, stride) = (gather.source, ViewMut::new(op.output), gather.source.stride);
     let is_summed = match op.neighbors {
         Neighbors::Sampled { edges, by_node: false, .. } if stride >= NARROWEST => {
-            let live = &edges.columns[..edges.offsets[nodes.len()] as usize];
+            let live =
+                &edges.columns[edges.offsets[0] as usize..edges.offsets[nodes.len()] as usize];
             let columns = live.iter().max().map_or(1, |&last| last as usize + 1);
             sum_by_slices(cpu, gather, Live { edges, rows: nodes.len(), columns }, stride, &output)
         }

@@ -8,6 +8,8 @@ use super::view::{View, ViewMut};
 use super::workers::{TASK_ROWS, scratch_rows};
 use crate::backend::{AggregateProducts, AggregateProductsBackward};
 
+const ROWS_AHEAD: usize = 3;
+
 pub fn aggregate_products(cpu: &mut Cpu, op: AggregateProducts<Cpu>) {
     let nodes = op.rows.live();
     let edges = RowEdges::new(op.graph, op.rows, op.neighbors);
@@ -32,11 +34,15 @@ pub fn aggregate_products(cpu: &mut Cpu, op: AggregateProducts<Cpu>) {
                 let node = nodes[row];
                 let own_index = if op.source.by_node { node as usize } else { row };
                 let (columns, next, row_scale) = edges.of_row(row);
+                output.prefetch(row + ROWS_AHEAD);
+                // SAFETY: each row belongs to one task.
+                let sum = unsafe { output.begin(row, 0, sum) };
                 gather.sum(columns, next, sum, partial);
                 if op.own_row.is_added() {
                     let weight = own_weight(op.graph, node);
-                    gather.source.load(own_index, first_column, own);
-                    update(sum, own, |sum, own| row_scale * sum + weight * own);
+                    update(sum, gather.source.part(own_index, first_column, own), |sum, own| {
+                        row_scale * sum + weight * own
+                    });
                 } else {
                     map(sum, |sum| row_scale * sum);
                 }
@@ -44,8 +50,8 @@ pub fn aggregate_products(cpu: &mut Cpu, op: AggregateProducts<Cpu>) {
                     update(sum, gather.source.row(own_index, own), |sum, own| sum + own);
                 }
                 epilogue.apply(node, sum);
-                // SAFETY: each row belongs to one task.
-                unsafe { output.store(row, 0, sum) };
+                // SAFETY: as above.
+                unsafe { output.finish(row, 0, sum) };
             }
         },
     );
@@ -66,23 +72,24 @@ pub fn aggregate_products_backward(cpu: &mut Cpu, op: AggregateProductsBackward<
         |rows, scratch| {
             let (whole, partial) = scratch.split_at_mut(2 * stride);
             for row in rows {
-                let (own, sum) = whole.split_at_mut(stride);
                 let (columns, next) = row_and_rest(op.transposed, row, sources);
-                gather.sum(columns, next, sum, partial);
-                let mut weight = 0.0;
-                match destinations.get(row) {
-                    Some(&node) => {
-                        gradient.load(row, 0, own);
-                        if op.own_row.is_added() {
-                            weight = own_weight(op.graph, node);
-                        }
-                    }
-                    None => own.fill(0.0),
-                }
-                let scale = op.scales.column[row];
-                update(sum, own, |sum, own| scale * sum + weight * own);
+                output.prefetch(row + ROWS_AHEAD);
                 // SAFETY: each row belongs to one task.
-                unsafe { output.store(row, 0, if op.own_row.is_beside() { whole } else { sum }) };
+                let whole = unsafe { output.begin(row, 0, &mut whole[..output.stride]) };
+                let (beside, sum) = whole.split_at_mut(output.stride - stride);
+                gather.sum(columns, next, sum, partial);
+                let scale = op.scales.column[row];
+                if let Some(&node) = destinations.get(row) {
+                    let weight =
+                        if op.own_row.is_added() { own_weight(op.graph, node) } else { 0.0 };
+                    gradient.load(row, 0, beside);
+                    update(sum, gradient.row(row, partial), |sum, own| scale * sum + weight * own);
+                } else {
+                    beside.fill(0.0);
+                    map(sum, |sum| scale * sum);
+                }
+                // SAFETY: as above.
+                unsafe { output.finish(row, 0, whole) };
             }
         },
     );

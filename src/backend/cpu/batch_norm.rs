@@ -3,7 +3,7 @@
 use super::Cpu;
 use super::column_sums::column_sums;
 use super::dropout::StepMask;
-use super::elementwise::{activate, exp_m1};
+use super::elementwise::{activate, combine, elu_gradient, relu_gradient, update};
 use super::view::{View, ViewMut};
 use super::workers::TASK_ROWS;
 use crate::backend::{
@@ -24,8 +24,14 @@ fn measure(
 ) {
     let stride = input.stride;
     let (means, inverse_deviations) = statistics.split_at_mut(stride);
-    // Measuring from the first row keeps a large mean from cancelling the variance.
+    // Measuring from the mean of a few rows keeps a large mean from cancelling the variance.
+    const FEW_ROWS: usize = 16;
     input.load(0, 0, means);
+    for row in 1..rows.min(FEW_ROWS) {
+        update(means, input.row(row, inverse_deviations), |mean, x| {
+            mean + (x - mean) / (row + 1) as f32
+        });
+    }
     let origin = &*means;
     let totals = column_sums(
         cpu,
@@ -35,11 +41,13 @@ fn measure(
         #[inline(always)]
         |row, sums, scratch| {
             let (firsts, seconds) = sums.split_at_mut(stride);
-            let terms = input.row(row, scratch).iter().zip(origin);
-            for ((first, second), (x, origin)) in firsts.iter_mut().zip(seconds).zip(terms) {
-                *first += x - origin;
-                *second += (x - origin) * (x - origin);
-            }
+            combine(
+                [firsts, seconds],
+                [input.row(row, scratch), origin],
+                |[first, second], [x, origin]| {
+                    [first + (x - origin), second + (x - origin) * (x - origin)]
+                },
+            );
         },
     );
     let count = rows as f32;
@@ -93,10 +101,12 @@ pub fn batch_norm(cpu: &mut Cpu, op: BatchNorm<Cpu>) {
             for row in rows {
                 // SAFETY: each row belongs to one task.
                 let values = unsafe { output.begin(row, 0, scratch) };
-                let terms = input.row(row, widened).iter().zip(means).zip(scales.iter().zip(bias));
-                for (y, ((x, mean), (scale, bias))) in values.iter_mut().zip(terms) {
-                    *y = (x - mean) * scale + bias;
-                }
+                output.prefetch(row + 4);
+                combine(
+                    [values],
+                    [input.row(row, widened), means, scales, bias],
+                    |_, [x, mean, scale, bias]| [(x - mean) * scale + bias],
+                );
                 activate(op.activation, values);
                 if let Some(mask) = mask {
                     mask.apply(nodes[row], 0, values);
@@ -110,13 +120,8 @@ pub fn batch_norm(cpu: &mut Cpu, op: BatchNorm<Cpu>) {
 
 pub fn batch_norm_backward(cpu: &mut Cpu, op: BatchNormBackward<Cpu>) {
     match op.activation {
-        Activation::Relu => unwind(cpu, op, |y, gradient| if y > 0.0 { gradient } else { 0.0 }),
-        Activation::Elu => unwind(
-            cpu,
-            op,
-            #[inline(always)]
-            |y, gradient| gradient * if y > 0.0 { 1.0 } else { exp_m1(y) + 1.0 },
-        ),
+        Activation::Relu => unwind(cpu, op, relu_gradient),
+        Activation::Elu => unwind(cpu, op, elu_gradient),
     }
 }
 
@@ -139,16 +144,23 @@ fn unwind(cpu: &mut Cpu, op: BatchNormBackward<Cpu>, gated: impl Fn(f32, f32) ->
         |row, sums, scratch| {
             let (weight_sums, bias_sums) = sums.split_at_mut(stride);
             let (inputs, gradients) = scratch.split_at_mut(stride);
-            let values = input.row(row, inputs).iter().zip(outer.row(row, gradients));
-            let figures = means.iter().zip(inverse_deviations).zip(weight.iter().zip(bias));
-            let sums = weight_sums.iter_mut().zip(bias_sums);
-            for (((weight_sum, bias_sum), (x, &g)), ((mean, inverse), (weight, bias))) in
-                sums.zip(values).zip(figures)
-            {
-                let g = gated((x - mean) * (weight * inverse) + bias, g);
-                *weight_sum += g * ((x - mean) * inverse);
-                *bias_sum += g;
-            }
+            input.prefetch(row + 4, 0);
+            combine(
+                [weight_sums, bias_sums],
+                [
+                    input.row(row, inputs),
+                    outer.row(row, gradients),
+                    means,
+                    inverse_deviations,
+                    weight,
+                    bias,
+                ],
+                #[inline(always)]
+                |[weight_sum, bias_sum], [x, g, mean, inverse, weight, bias]| {
+                    let g = gated((x - mean) * (weight * inverse) + bias, g);
+                    [weight_sum + g * ((x - mean) * inverse), bias_sum + g]
+                },
+            );
         },
     );
     op.gradients[op.affine.weight..][..stride].copy_from_slice(&totals[..stride]);
@@ -168,16 +180,24 @@ fn unwind(cpu: &mut Cpu, op: BatchNormBackward<Cpu>, gated: impl Fn(f32, f32) ->
             for row in rows {
                 // SAFETY: each row belongs to one task.
                 let values = unsafe { gradient.reopen(row, scratch) };
-                let sums = weight_sums.iter().zip(bias_sums);
-                let figures = means.iter().zip(inverse_deviations).zip(weight.iter().zip(bias));
-                let terms = input.row(row, widened).iter().zip(sums).zip(figures);
-                for (g, ((x, (weight_sum, bias_sum)), ((mean, inverse), (weight, bias)))) in
-                    values.iter_mut().zip(terms)
-                {
-                    let scale = weight * inverse;
-                    let common = share * (bias_sum + (x - mean) * inverse * weight_sum);
-                    *g = scale * (gated((x - mean) * scale + bias, *g) - common);
-                }
+                combine(
+                    [values],
+                    [
+                        input.row(row, widened),
+                        weight_sums,
+                        bias_sums,
+                        means,
+                        inverse_deviations,
+                        weight,
+                        bias,
+                    ],
+                    #[inline(always)]
+                    |[g], [x, weight_sum, bias_sum, mean, inverse, weight, bias]| {
+                        let scale = weight * inverse;
+                        let common = share * (bias_sum + (x - mean) * inverse * weight_sum);
+                        [scale * (gated((x - mean) * scale + bias, g) - common)]
+                    },
+                );
                 // SAFETY: as above.
                 unsafe { gradient.finish(row, 0, values) };
             }

@@ -86,20 +86,27 @@ impl<'a> Gather<'a> {
     ) -> usize {
         while first + LANES <= sum.len() {
             let mut lanes = [0.0; LANES];
-            let cells = &cells[first..];
+            let cells = &cells[first + self.first_column..];
+            let last_start = cells.len().checked_sub(LANES).expect("a matrix has a row");
+            let term = |column: u32| {
+                let start = self.source_row(column) * self.source.stride;
+                assert!(start <= last_start);
+                // SAFETY: the run ends within the cells. Slicing would take two comparisons.
+                (unsafe { cells.get_unchecked(start..start + LANES) }, self.scales[column as usize])
+            };
             let (quads, rest) = columns.as_chunks::<4>();
             for quad in quads {
-                let (a, a_scale) = self.term(cells, quad[0], LANES);
-                let (b, b_scale) = self.term(cells, quad[1], LANES);
-                let (c, c_scale) = self.term(cells, quad[2], LANES);
-                let (d, d_scale) = self.term(cells, quad[3], LANES);
+                let (a, a_scale) = term(quad[0]);
+                let (b, b_scale) = term(quad[1]);
+                let (c, c_scale) = term(quad[2]);
+                let (d, d_scale) = term(quad[3]);
                 for lane in 0..LANES {
                     lanes[lane] += (a[lane].widen() * a_scale + b[lane].widen() * b_scale)
                         + (c[lane].widen() * c_scale + d[lane].widen() * d_scale);
                 }
             }
             for &column in rest {
-                let (values, scale) = self.term(cells, column, LANES);
+                let (values, scale) = term(column);
                 for lane in 0..LANES {
                     lanes[lane] += values[lane].widen() * scale;
                 }

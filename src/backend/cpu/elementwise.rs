@@ -4,12 +4,97 @@ use super::Cpu;
 use super::view::View;
 use crate::backend::{Activation, Gate};
 
-/// Sets each value to `combine(value, other)`.
+/// Replaces each column's outputs by a function of them and of its inputs. No row may be shorter
+/// than the first output.
+///
+/// A run of columns is read whole before it is written. The compiler would otherwise test every
+/// pair of rows for overlap, which takes longer than the arithmetic on a short row.
 #[inline(always)]
-pub fn update(values: &mut [f32], others: &[f32], combine: impl Fn(f32, f32) -> f32) {
-    for (value, &other) in values.iter_mut().zip(others) {
-        *value = combine(*value, other);
+pub fn combine<const OUTPUTS: usize, const INPUTS: usize>(
+    mut outputs: [&mut [f32]; OUTPUTS],
+    inputs: [&[f32]; INPUTS],
+    function: impl Fn([f32; OUTPUTS], [f32; INPUTS]) -> [f32; OUTPUTS],
+) {
+    let len = outputs[0].len();
+    for output in &outputs {
+        assert!(output.len() >= len);
     }
+    for input in &inputs {
+        assert!(input.len() >= len);
+    }
+    // SAFETY: every row has at least `len` columns.
+    unsafe {
+        let done = combine_runs::<16, _, _>(0..len, &mut outputs, &inputs, &function);
+        let done = combine_runs::<8, _, _>(done..len, &mut outputs, &inputs, &function);
+        combine_runs::<1, _, _>(done..len, &mut outputs, &inputs, &function);
+    }
+}
+
+/// Does as many whole runs as the columns have, and gives where they end.
+///
+/// # Safety
+/// Every row must have these columns.
+#[inline(always)]
+unsafe fn combine_runs<const RUN: usize, const OUTPUTS: usize, const INPUTS: usize>(
+    columns: std::ops::Range<usize>,
+    outputs: &mut [&mut [f32]; OUTPUTS],
+    inputs: &[&[f32]; INPUTS],
+    function: &impl Fn([f32; OUTPUTS], [f32; INPUTS]) -> [f32; OUTPUTS],
+) -> usize {
+    let mut first = columns.start;
+    while columns.end - first >= RUN {
+        let mut output_runs = [[0.0; RUN]; OUTPUTS];
+        let mut input_runs = [[0.0; RUN]; INPUTS];
+        // SAFETY: the run lies within the columns.
+        unsafe {
+            for row in 0..OUTPUTS {
+                output_runs[row] = *outputs[row].as_ptr().add(first).cast();
+            }
+            for row in 0..INPUTS {
+                input_runs[row] = *inputs[row].as_ptr().add(first).cast();
+            }
+        }
+        for lane in 0..RUN {
+            let mut earlier = [0.0; OUTPUTS];
+            let mut terms = [0.0; INPUTS];
+            for row in 0..OUTPUTS {
+                earlier[row] = output_runs[row][lane];
+            }
+            for row in 0..INPUTS {
+                terms[row] = input_runs[row][lane];
+            }
+            let results = function(earlier, terms);
+            for row in 0..OUTPUTS {
+                output_runs[row][lane] = results[row];
+            }
+        }
+        for row in 0..OUTPUTS {
+            // SAFETY: as above.
+            unsafe { *outputs[row].as_mut_ptr().add(first).cast() = output_runs[row] };
+        }
+        first += RUN;
+        keep_iterations_apart();
+    }
+    first
+}
+
+/// Ends an iteration that is whole vectors already. It costs no instruction, and keeps the compiler
+/// from vectorising across iterations or turning the loop into a library call.
+#[inline(always)]
+pub fn keep_iterations_apart() {
+    std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+}
+
+/// Sets each value that has an `other` to `function(value, other)`.
+#[inline(always)]
+pub fn update(values: &mut [f32], others: &[f32], function: impl Fn(f32, f32) -> f32) {
+    let len = values.len().min(others.len());
+    combine(
+        [&mut values[..len]],
+        [others],
+        #[inline(always)]
+        |[value], [other]| [function(value, other)],
+    );
 }
 
 #[inline(always)]
@@ -22,25 +107,33 @@ pub fn map(values: &mut [f32], function: impl Fn(f32) -> f32) {
 /// The sum of `term` over two rows, in lanes whose number does not depend on the instructions.
 #[inline(always)]
 pub fn sum_of(left: &[f32], right: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
-    const LANES: usize = 32;
-    let (left_chunks, left_rest) = left.as_chunks::<LANES>();
-    let (right_chunks, right_rest) = right.as_chunks::<LANES>();
+    const LANES: usize = 16;
+    let (left_runs, left_rest) = left.as_chunks::<LANES>();
+    let (right_runs, right_rest) = right.as_chunks::<LANES>();
     let mut lanes = [0.0; LANES];
-    for (left, right) in left_chunks.iter().zip(right_chunks) {
+    for (left, right) in left_runs.iter().zip(right_runs) {
         for lane in 0..LANES {
             lanes[lane] += term(left[lane], right[lane]);
         }
     }
-    // Seeing the lanes taken apart below, the compiler would keep each in a scalar register.
-    let mut lanes = std::hint::black_box(lanes);
-    for ((lane, &left), &right) in lanes.iter_mut().zip(left_rest).zip(right_rest) {
-        *lane += term(left, right);
+    let mut halves = [0.0; LANES / 2];
+    for lane in 0..LANES / 2 {
+        halves[lane] = lanes[lane] + lanes[LANES / 2 + lane];
     }
-    for half in [16, 8, 4, 2, 1] {
-        let (low, high) = lanes.split_at_mut(half);
-        update(low, high, |low, high| low + high);
+    // Seeing the lanes taken apart, the compiler would keep each in a scalar register.
+    let [a, b, c, d, e, f, g, h] = std::hint::black_box(halves);
+    let mut sum = ((a + e) + (c + g)) + ((b + f) + (d + h));
+    for (&left, &right) in left_rest.iter().zip(right_rest) {
+        sum += term(left, right);
     }
-    lanes[0]
+    sum
+}
+
+/// The value if the condition holds, and otherwise zero. The addition keeps the compiler from
+/// making a masked store of it, which is slow on AMD's processors.
+#[inline(always)]
+pub fn kept_if(condition: bool, value: f32) -> f32 {
+    std::hint::select_unpredictable(condition, value + 0.0, 0.0)
 }
 
 /// `eˣ − 1` for x ≤ 0, to about two units in the last place.
@@ -65,11 +158,11 @@ pub fn exp_m1(x: f32) -> f32 {
 #[inline(always)]
 pub fn activate(activation: Activation, values: &mut [f32]) {
     match activation {
-        Activation::Relu => map(values, |x| if x < 0.0 { 0.0 } else { x }),
+        Activation::Relu => map(values, |x| kept_if(x >= 0.0 || x.is_nan(), x)),
         Activation::Elu => map(
             values,
             #[inline(always)]
-            |x| if x > 0.0 { x } else { exp_m1(x) },
+            |x| std::hint::select_unpredictable(x > 0.0, x + 0.0, exp_m1(x)),
         ),
     }
 }
@@ -83,11 +176,23 @@ pub fn multiply_by_slope(
     gradient: &mut [f32],
 ) {
     match activation {
-        Activation::Relu => update(gradient, outputs, |g, y| if y > 0.0 { g } else { 0.0 }),
+        Activation::Relu => update(gradient, outputs, |g, y| kept_if(y > 0.0, g)),
         Activation::Elu => {
             update(gradient, outputs, |g, y| g * if y > 0.0 { 1.0 } else { y * unscale + 1.0 });
         }
     }
+}
+
+/// Multiplies by ReLU's slope at this input.
+#[inline(always)]
+pub fn relu_gradient(input: f32, gradient: f32) -> f32 {
+    kept_if(input > 0.0, gradient)
+}
+
+/// Multiplies by ELU's slope at this input.
+#[inline(always)]
+pub fn elu_gradient(input: f32, gradient: f32) -> f32 {
+    gradient * std::hint::select_unpredictable(input > 0.0, 1.0, exp_m1(input) + 1.0)
 }
 
 #[derive(Clone, Copy)]
@@ -109,7 +214,6 @@ impl<'a> RowGate<'a> {
 
     #[inline(always)]
     pub fn apply(self, row: usize, gradient: &mut [f32], scratch: &mut [f32]) {
-        self.output.load(row, 0, scratch);
-        multiply_by_slope(self.activation, scratch, self.unscale, gradient);
+        multiply_by_slope(self.activation, self.output.row(row, scratch), self.unscale, gradient);
     }
 }

@@ -20,9 +20,8 @@ pub fn scatter(cpu: &mut Cpu, op: Scatter<Cpu>) {
         #[inline(always)]
         |rows, values| {
             for row in rows {
-                source.load(row, 0, values);
                 // SAFETY: the rows' nodes are distinct.
-                unsafe { table.store(nodes[row] as usize, 0, values) };
+                unsafe { table.store(nodes[row] as usize, 0, source.row(row, values)) };
             }
         },
     );

@@ -20,7 +20,7 @@ impl Instructions {
         let further = {
             use std::arch::is_x86_feature_detected as has;
             [
-                (Self::Avx2, has!("avx2") && has!("fma") && has!("bmi2")),
+                (Self::Avx2, has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2")),
                 (Self::Avx512, has!("avx512bw") && has!("avx512dq") && has!("avx512vl")),
                 (Self::Avx512Bf16, has!("avx512bf16")),
             ]
@@ -43,12 +43,12 @@ impl Instructions {
     #[inline(always)]
     pub(super) unsafe fn vectorized(self, work: impl FnOnce()) {
         #[cfg(target_arch = "x86_64")]
-        #[target_feature(enable = "avx2,fma,bmi2")]
+        #[target_feature(enable = "avx2,fma,bmi1,bmi2")]
         fn avx2(work: impl FnOnce()) {
             work();
         }
         #[cfg(target_arch = "x86_64")]
-        #[target_feature(enable = "avx512bw,avx512dq,avx512vl,bmi2")]
+        #[target_feature(enable = "avx512bw,avx512dq,avx512vl,bmi1,bmi2")]
         fn avx512(work: impl FnOnce()) {
             work();
         }

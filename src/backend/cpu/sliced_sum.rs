@@ -6,8 +6,8 @@
 use super::Cpu;
 use super::edge_sums::{CHUNK_EDGES, Gather};
 use super::elementwise::map;
-use super::gemm::SHARED_FLOATS;
 use super::instructions::prefetch;
+use super::scratch::SHARED_FLOATS;
 use super::view::{CellsMut, ViewMut};
 use super::workers::{Disjoint, TASK_ROWS};
 use crate::backend::Edges;

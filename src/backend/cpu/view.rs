@@ -4,6 +4,7 @@
 use half::bf16;
 
 use super::Cpu;
+use super::elementwise::keep_iterations_apart;
 use super::lookahead::Layout;
 use super::workers::Disjoint;
 use crate::backend::{Matrix, Values};
@@ -40,8 +41,27 @@ impl Stored for bf16 {
     }
 }
 
+/// Fills `to` from the start of `from`.
 #[inline(always)]
 pub fn convert<From: Stored, To: Stored>(from: &[From], to: &mut [To]) {
+    if size_of::<From>() != size_of::<To>() {
+        return convert_each(from, to);
+    }
+    let (from_units, from_rest) = from[..to.len()].as_chunks::<8>();
+    let (units, rest) = to.as_chunks_mut::<8>();
+    for (unit, from) in units.iter_mut().zip(from_units) {
+        let mut converted = [To::round(0.0); 8];
+        convert_each(from, &mut converted);
+        *unit = converted;
+        keep_iterations_apart();
+    }
+    if !rest.is_empty() {
+        convert_each(from_rest, rest);
+    }
+}
+
+#[inline(always)]
+fn convert_each<From: Stored, To: Stored>(from: &[From], to: &mut [To]) {
     for (to, from) in to.iter_mut().zip(from) {
         *to = To::round(from.widen());
     }
@@ -84,10 +104,19 @@ impl<'a> View<'a> {
     where
         'a: 'b,
     {
+        self.part(row, 0, scratch)
+    }
+
+    /// As [`View::row`], from this column on.
+    #[inline(always)]
+    pub fn part<'b>(self, row: usize, first_column: usize, scratch: &'b mut [f32]) -> &'b [f32]
+    where
+        'a: 'b,
+    {
         if let Cells::F32(cells) = self.cells {
-            return &cells[row * self.stride..][..scratch.len()];
+            return &cells[row * self.stride + first_column..][..scratch.len()];
         }
-        self.load(row, 0, scratch);
+        self.load(row, first_column, scratch);
         scratch
     }
 
