@@ -17,7 +17,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from torch_geometric.nn import GCNConv, SAGEConv, Sequential
+from torch_geometric.nn import GATConv, GCNConv, SAGEConv, Sequential
 
 
 class Residual(nn.Module):
@@ -53,6 +53,18 @@ def dense_step(weight: Tensor, bias: Tensor, aggregation: str | None) -> nn.Modu
     return module
 
 
+def attention_step(name: str, tensors: dict[str, Tensor], is_last: bool) -> nn.Module:
+    """The first dense step of a GAT's layer. Heads that yield the logits are averaged."""
+    weight = tensors[f"{name}.weight"]
+    source = tensors[name.replace("dense.0", "attention.source")]
+    target = tensors[name.replace("dense.0", "attention.target")]
+    heads, width = source.shape
+    module: nn.Module = GATConv(weight.shape[1], width, heads, concat=not is_last)
+    state = {"lin.weight": weight, "att_src": source[None], "att_dst": target[None]}
+    module.load_state_dict(state | {"bias": tensors[f"{name}.bias"]})
+    return module
+
+
 def norm(kind: str, name: str, tensors: dict[str, Tensor]) -> nn.Module:
     """The "layer" or "batch" norm of the dense step with this name."""
     width = len(tensors[f"{name}.bias"])
@@ -75,12 +87,16 @@ def build(architecture: dict[str, Any], tensors: dict[str, Tensor]) -> nn.Module
 
     modules: list[tuple[nn.Module, str]] = []
     for name, aggregation in steps:
-        step = dense_step(tensors[f"{name}.weight"], tensors[f"{name}.bias"], aggregation)
+        is_last = name == steps[-1][0]
+        if aggregation == "gat":
+            step = attention_step(name, tensors, is_last)
+        else:
+            step = dense_step(tensors[f"{name}.weight"], tensors[f"{name}.bias"], aggregation)
         # GraphSAGE and the MLP multiply a node's own row already.
-        if aggregation == "gcn" and architecture.get("residual", False):
+        if aggregation in ("gcn", "gat") and architecture.get("residual", False):
             step = Residual(step, tensors[name.replace("dense.0", "residual.weight")])
         modules.append((step, "x, edge_index -> x" if aggregation else "x -> x"))
-        if name == steps[-1][0]:
+        if is_last:
             break
         if architecture["norm"] != "none":
             modules.append((norm(architecture["norm"], name, tensors), "x -> x"))

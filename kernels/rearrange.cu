@@ -26,6 +26,8 @@ struct RearrangeArgs {
     // It may be null.
     bf16* shadow;
     Arrangement to_arrangement;
+    // Whether the elements are added to those of `to`.
+    bool adds;
 };
 
 } // namespace mirrored
@@ -64,6 +66,7 @@ DEVICE void copy_squares(const RearrangeArgs& args) {
             Float8 x;
 #pragma unroll
             for (u32 i = 0; i < 8; ++i) x[i] = flips ? square[i][run] : square[run][i];
+            if (args.adds) add(x, load8(args.to + to.first + run * to.step));
             store8(args.to + to.first + run * to.step, x);
             if (args.shadow) store8(args.shadow + to.first + run * to.step, x);
         }

@@ -1,8 +1,9 @@
-// Keeps min(fanout, degree) neighbours of each row, by Floyd's algorithm.
+// Keeps min(fanout, degree) neighbours of each row, by Floyd's algorithm or by LABOR's rule.
 //
 // After a scan of the rows' sizes a thread owns one kept edge, so a hub that keeps everything
 // spreads over the grid. An edge costs one random read of the graph, and two of `position` if it is
-// relabelled. Nothing is summed in floating point.
+// relabelled. Nothing is summed in floating point. For LABOR a warp owns a row, and reads all
+// its neighbours a few times.
 
 #include "common/frontier.cuh"
 
@@ -45,6 +46,18 @@ DEVICE u32 floyd_position(Key key, u32 spare, u32 draw) {
     }
 }
 
+DEVICE void keep_edge(const SampleNeighborArgs& args, u64 edge, u32 neighbor) {
+    const Hop& hop = args.hop;
+    hop.block.columns[edge] = neighbor;
+    if (!args.by_node && hop.frontier.position[neighbor] == NONE) mark(hop.frontier, neighbor);
+}
+
+DEVICE void write_offsets(const SampleNeighborArgs& args, u32 rows) {
+    for (u32 row = thread_in_grid(); row <= rows; row += threads_in_grid())
+        args.hop.block.offsets[row] = start_of(args.kept, row);
+    if (args.by_node && thread_in_grid() == 0) args.hop.frontier.counts[1] = rows;
+}
+
 DEVICE void draw_edges(const SampleNeighborArgs& args) {
     const Hop& hop = args.hop;
     const Key key = step_key(hop);
@@ -56,13 +69,58 @@ DEVICE void draw_edges(const SampleNeighborArgs& args) {
         u32 place = u32(edge - start_of(args.kept, row));
         if (list.degree > args.fanout)
             place = floyd_position(key.at(node), list.degree - args.fanout, place);
-        const u32 neighbor = list.columns[place];
-        hop.block.columns[edge] = neighbor;
-        if (!args.by_node && hop.frontier.position[neighbor] == NONE) mark(hop.frontier, neighbor);
+        keep_edge(args, edge, list.columns[place]);
     }
-    for (u32 row = thread_in_grid(); row <= rows; row += threads_in_grid())
-        hop.block.offsets[row] = start_of(args.kept, row);
-    if (args.by_node && thread_in_grid() == 0) hop.frontier.counts[1] = rows;
+    write_offsets(args, rows);
+}
+
+// A bound that just `wanted` of the neighbours' draws are below. The draws are uniform, so
+// interpolating finds one in a few passes. The whole warp calls it.
+DEVICE u64 labor_bound(Key key, EdgeList list, u32 wanted) {
+    u64 low = 0;
+    u64 high = 1ull << 32;
+    u32 below_low = 0;
+    u32 below_high = list.degree;
+    while (below_high > wanted && high - low > 1) {
+        const u64 bound =
+            low + max(u64(1), (high - low) * (wanted - below_low) / (below_high - below_low));
+        u32 below = 0;
+#pragma unroll 4
+        for (u32 place = lane_index(); place < list.degree; place += WARP)
+            below += key.pair_bits(list.columns[place]) < bound;
+        below = warp_sum(below);
+        if (below < wanted) {
+            low = bound;
+            below_low = below;
+        } else {
+            high = bound;
+            below_high = below;
+        }
+    }
+    return high;
+}
+
+DEVICE void draw_labor_edges(const SampleNeighborArgs& args) {
+    const Hop& hop = args.hop;
+    const Key key = step_key(hop);
+    const u32 rows = hop.frontier.counts[0];
+    for (u32 row = warp_in_grid(); row < rows; row += warps_in_grid()) {
+        const EdgeList list = edges_of(hop.graph, hop.frontier.nodes[row]);
+        const u32 wanted = min(list.degree, args.fanout);
+        const u64 bound = labor_bound(key, list, wanted);
+        const u64 first_edge = start_of(args.kept, row);
+        for (u32 first = 0, kept = 0; kept < wanted; first += WARP) {
+            const bool has_neighbor = first + lane_index() < list.degree;
+            const u32 neighbor = has_neighbor ? list.columns[first + lane_index()] : 0;
+            const bool keeps = has_neighbor && key.pair_bits(neighbor) < bound;
+            const u32 keepers = __ballot_sync(ALL_LANES, keeps);
+            const u32 place = kept + __popc(keepers & ((1u << lane_index()) - 1));
+            // Only a list that names a neighbour twice could have too many.
+            if (keeps && place < wanted) keep_edge(args, first_edge + place, neighbor);
+            kept += __popc(keepers);
+        }
+    }
+    write_offsets(args, rows);
 }
 
 // Runs once the frontier has grown.
@@ -80,4 +138,5 @@ DEVICE void relabel_edges(const SampleNeighborArgs& args) {
 
 KERNEL(sample_neighbor_count, SampleNeighborArgs, TILE, 4, count_draws)
 KERNEL(sample_neighbor_draw, SampleNeighborArgs, TILE, 6, draw_edges)
+KERNEL(sample_labor, SampleNeighborArgs, TILE, 6, draw_labor_edges)
 KERNEL(sample_neighbor_relabel, SampleNeighborArgs, TILE, 4, relabel_edges)

@@ -13,6 +13,8 @@ struct SelectBatchArgs {
     u32 batch_size;
     u32 batches;
     const u32* step;
+    // If it is not null, the batch is this many nodes from the start of `order`.
+    const u32* given_count;
     Frontier frontier;
     u32 last_level;
     u32* arrivals;
@@ -24,8 +26,8 @@ namespace {
 
 DEVICE void replace_batch(const SelectBatchArgs& args) {
     const Frontier& frontier = args.frontier;
-    const u32 first = *args.step % args.batches * args.batch_size;
-    const u32 rows = min(args.batch_size, args.len - first);
+    const u32 first = args.given_count ? 0 : *args.step % args.batches * args.batch_size;
+    const u32 rows = args.given_count ? *args.given_count : min(args.batch_size, args.len - first);
     const u32 old_rows = frontier.counts[args.last_level];
     for (u32 row = thread_in_grid(); row < max(rows, old_rows); row += threads_in_grid()) {
         // A node of both the old frontier and the batch ends with its new position, whichever of

@@ -18,6 +18,7 @@ pub enum Purpose {
     Split = 6,
     Generate = 7,
     Check = 8,
+    Labor = 9,
 }
 
 /// SplitMix64's finaliser: a bijection in which every input bit reaches every output bit.

@@ -57,7 +57,8 @@ def parse() -> argparse.Namespace:
     if "cora" in options.parts and not options.cora.is_file():
         parser.error(f"{options.cora} is missing; give --cora, or leave cora out of --parts")
     if "full-batch" in options.parts:
-        for path in (options.data / "musae-facebook", options.data / "arrays/minesweeper.npz"):
+        for name in ("musae-facebook", "arrays/minesweeper.npz", "arrays/amazon-computers.npz"):
+            path = options.data / name
             if not path.exists():
                 parser.error(f"{path} is missing; give --data, or leave full-batch out of --parts")
     return options

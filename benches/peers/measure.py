@@ -161,7 +161,7 @@ class Bench:
                 seconds[name].append(self.step_seconds(on, workload, *flags, threads=threads))
         return {"workload": workload, "graph": graph, "steps": data.steps, "seconds": seconds}
 
-    def epoch_seconds(self, store: Path, name: str) -> float:
+    def epoch_seconds_and_memory(self, store: Path, name: str) -> tuple[float, int]:
         """Times a new vrgnn process from outside, by the lines that it prints after validating."""
         workload = FULL_BATCH[name]
         with self.train(store, *workload.flags(), "--eval-every", 1, "--epochs", 1000) as process:
@@ -170,9 +170,10 @@ class Bench:
             since = time.perf_counter()
             epochs = [process.read() for _ in range(workload.epochs)]
             seconds = time.perf_counter() - since
+            resident = process.peak_resident_bytes()
         if any(epoch["val"] is None for epoch in epochs):
             raise BenchmarkError(f"vrgnn did not validate every epoch on {name}")
-        return seconds / len(epochs)
+        return seconds / len(epochs), resident
 
     def full_batch(self, name: str, data: Path) -> Record:
         progress(f"full batches on {name}, against PyG's stock layers")
@@ -183,12 +184,19 @@ class Bench:
         self.vrgnn("export", store, "--out", arrays).finish()
         # Writing back must not run beside a measurement.
         os.sync()
+        # The trials have a process of their own, so that they do not count towards the memory.
         with start_peer("pyg", "stock_pyg.py", name, arrays) as peer:
-            systems: Record = {"vrgnn": {"seconds": []}, "pyg": peer.read() | {"seconds": []}}
+            trials = peer.read()
+        systems: Record = {"vrgnn": {"seconds": []}, "pyg": trials | {"seconds": []}}
+        with start_peer("pyg", "stock_pyg.py", name, arrays, trials["feed"]) as peer:
+            peer.read()
             for _ in range(self.rounds):
-                systems["vrgnn"]["seconds"].append(self.epoch_seconds(store, name))
+                seconds, resident = self.epoch_seconds_and_memory(store, name)
+                systems["vrgnn"]["seconds"].append(seconds)
+                systems["vrgnn"]["peak_resident_bytes"] = resident
                 peer.resume()
                 systems["pyg"]["seconds"].append(peer.read()["seconds"])
+            systems["pyg"]["peak_resident_bytes"] = peer.peak_resident_bytes()
         return {"graph": name, "systems": systems}
 
     def cora(self, path: Path) -> Record:

@@ -23,6 +23,8 @@ TARGETS = {
     "memory": Target("Peak resident set against that peer's", False, 0.5, 0.25),
     "musae-facebook": Target("Speed against PyG, a full-batch epoch", True, 4, 8),
     "minesweeper": Target("Speed against PyG, a full-batch epoch", True, 3, 6),
+    "amazon-computers": Target("Speed against PyG, a full-batch GAT epoch", True, 5, None),
+    "gat_memory": Target("Peak resident set against PyG's, GAT", False, 0.25, None),
     "cora": Target("Speed against PyG, whole process", True, 25, 50),
     "spsc": Target("An `spsc` step over a `plain` one", False, 1.1, 1.05),
     "threads": Target("Speed of two threads against one", True, 1.7, 1.9),
@@ -58,6 +60,9 @@ def values(results: Record) -> Iterator[tuple[str, str, float]]:
     for case in results.get("full_batch", []):
         seconds = step_seconds(case)
         yield case["graph"], case["graph"], seconds["pyg"] / seconds["vrgnn"]
+        if case["graph"] == "amazon-computers":
+            ours, theirs = (case["systems"][side]["peak_resident_bytes"] for side in seconds)
+            yield "gat_memory", case["graph"], ours / theirs
     if cora := results["cora"]:
         yield "cora", "Cora", median(cora["pyg"]["seconds"]) / median(cora["vrgnn"]["seconds"])
     for case in results["variants"]:
@@ -176,12 +181,16 @@ def markdown(results: Record) -> str:
         ),
         table(
             "Milliseconds a full-batch epoch with its validation, against PyG's stock layers:",
-            ["Graph", "PyG's fastest input", "vrgnn", "PyG"],
+            ["Graph", "PyG's fastest input", "vrgnn", "PyG", "Peak MiB: vrgnn / PyG"],
             (
                 [
                     case["graph"],
                     case["systems"]["pyg"]["feed"],
                     *(spread(case["systems"][name]["seconds"]) for name in ("vrgnn", "pyg")),
+                    " / ".join(
+                        mebibytes(system["peak_resident_bytes"])
+                        for system in case["systems"].values()
+                    ),
                 ]
                 for case in results.get("full_batch", [])
             ),

@@ -1,11 +1,12 @@
-"""Trains a full-batch GCN from PyG's stock layers, and times its epochs with their validation.
+"""Trains a full-batch model from PyG's stock layers, and times its epochs with their validation.
 
-Usage: stock_pyg.py WORKLOAD ARRAYS
+Usage: stock_pyg.py WORKLOAD ARRAYS [FEED]
 
-It tries each way of feeding the layers and prints the fastest. Then each line on its input starts a
-turn, for which it prints the mean seconds of an epoch.
+It tries each way of feeding the layers and prints the fastest, unless FEED names one. Then each
+line on its input starts a turn, for which it prints the mean seconds of an epoch.
 """
 
+import itertools
 import json
 import sys
 import time
@@ -18,8 +19,8 @@ import torch
 import torch_geometric
 from torch import Tensor, nn
 from torch.nn import functional
-from torch_geometric.nn import GCNConv
-from torch_geometric.utils import to_torch_csr_tensor
+from torch_geometric.nn import GATConv, GCNConv
+from torch_geometric.utils import add_self_loops, to_torch_csr_tensor
 
 from workloads import FULL_BATCH, FullBatch
 
@@ -36,7 +37,12 @@ class Targets:
 class Layer(nn.Module):
     def __init__(self, workload: FullBatch, inputs: int) -> None:
         super().__init__()
-        self.convolution = GCNConv(inputs, workload.hidden, cached=True)
+        # Adding the self loops once is as good as `cached`, which GATConv lacks.
+        self.convolution = (
+            GATConv(inputs, workload.hidden // workload.heads, workload.heads, add_self_loops=False)
+            if workload.model == "gat"
+            else GCNConv(inputs, workload.hidden, cached=True)
+        )
         self.residual = (
             nn.Linear(inputs, workload.hidden, bias=False) if workload.residual else None
         )
@@ -99,7 +105,9 @@ def score(metric: str, logits: Tensor, labels: Tensor) -> float:
     return float(negatives_below[is_positive].float().mean() / negatives_below[-1])
 
 
-def fastest(workload: FullBatch, arrays: Path) -> tuple[str, Trainer, dict[str, float]]:
+def fastest(
+    workload: FullBatch, arrays: Path, only: str | None
+) -> tuple[str, Trainer, dict[str, float]]:
     """The best way of feeding the layers, its trainer, and the seconds of each way tried."""
 
     def load(name: str) -> Tensor:
@@ -107,12 +115,19 @@ def fastest(workload: FullBatch, arrays: Path) -> tuple[str, Trainer, dict[str, 
 
     x = load("x")
     edges = load("edge_index")
+    if workload.model == "gat":
+        edges = add_self_loops(edges, num_nodes=len(x))[0]
     targets = Targets(load("y"), load("train_idx"), load("val_idx"))
     features = {"dense": x}
     if workload.sparse_features:
         rows = x.to_sparse_csr()
         features = {"CSR": rows, "COO": rows.to_sparse_coo().coalesce(), "dense": x}
     graphs = {"CSR": to_torch_csr_tensor(edges.flip(0), size=len(x)), "edge list": edges}
+
+    name = "{} features, {} graph".format
+    for layout, graph in itertools.product(features, graphs):
+        if name(layout, graph) == only:
+            return only, Trainer(workload, features[layout], graphs[graph], targets), {}
 
     # The two choices cost time apart, so each is varied with the other at its best so far.
     trainers: dict[tuple[str, str], Trainer] = {}
@@ -130,7 +145,6 @@ def fastest(workload: FullBatch, arrays: Path) -> tuple[str, Trainer, dict[str, 
 
     graph = min(graphs, key=lambda graph: attempt(next(iter(features)), graph))
     layout = min(features, key=lambda layout: attempt(layout, graph))
-    name = "{} features, {} graph".format
     tried = {name(*way): value for way, value in seconds.items()}
     return name(layout, graph), trainers[layout, graph], tried
 
@@ -139,7 +153,8 @@ def main() -> None:
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
     torch.manual_seed(0)
     workload = FULL_BATCH[sys.argv[1]]
-    feed, trainer, tried = fastest(workload, Path(sys.argv[2]))
+    only = sys.argv[3] if len(sys.argv) > 3 else None
+    feed, trainer, tried = fastest(workload, Path(sys.argv[2]), only)
     version = f"PyG {torch_geometric.__version__} on PyTorch {torch.__version__}"
     print(json.dumps({"version": version, "feed": feed, "tried": tried}), flush=True)
     for _ in sys.stdin:

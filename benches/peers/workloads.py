@@ -65,7 +65,7 @@ PRECISIONS = ("f32", "bf16")
 
 @dataclass(frozen=True)
 class FullBatch:
-    """A GCN with a head on a real graph. It drops each layer's input rows, but not the features."""
+    """A model with a head, on a real graph. It drops layers' inputs, but not the features."""
 
     # The arguments of `vrgnn import`, with {} for the folder of data sets.
     source: tuple[str, ...]
@@ -78,9 +78,12 @@ class FullBatch:
     metric: str
     # Timed epochs a turn.
     epochs: int
+    model: str = "gcn"
+    heads: int = 1
 
     def flags(self) -> list[str]:
-        return f"""--model gcn --layers {self.layers} --dense-layers 1 --hidden {self.hidden}
+        return f"""--model {self.model} --heads {self.heads}
+            --layers {self.layers} --dense-layers 1 --hidden {self.hidden}
             --norm {self.norm} --activation relu --head --residual={str(self.residual).lower()}
             --dropout-first --dropout {self.dropout} --input-dropout 0 --normalize none
             --sampler full --batch-size all --estimator plain --preaggregate=false --lr 0.01
@@ -115,5 +118,18 @@ FULL_BATCH = {
         dropout=0.2,
         metric="roc-auc",
         epochs=3,
+    ),
+    "amazon-computers": FullBatch(
+        source=("{}/arrays/amazon-computers.npz",),
+        sparse_features=False,
+        layers=2,
+        hidden=64,
+        norm="layer",
+        residual=False,
+        dropout=0.5,
+        metric="accuracy",
+        epochs=3,
+        model="gat",
+        heads=4,
     ),
 }

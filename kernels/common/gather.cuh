@@ -136,8 +136,9 @@ DEVICE Float8 sum_edges(const Gather& gather, const Table& source, const Table& 
 #pragma unroll
         for (u32 i = 0; i < IN_FLIGHT; ++i) {
             if constexpr (TERM == Term::Valued)
-                weights[i] =
-                    i < live ? gather.values[edges - gather.edges.columns + (done + i) * step] : 0.0f;
+                weights[i] = i < live
+                                 ? gather.values[edges - gather.edges.columns + (done + i) * step]
+                                 : 0.0f;
             else
                 weights[i] = gather.scales.column[columns[i]];
         }
@@ -151,13 +152,12 @@ DEVICE Float8 sum_edges(const Gather& gather, const Table& source, const Table& 
     return sum;
 }
 
-// Called by the whole grid. Calls `finish(row, node, column, sum)` once for each unit of each live
-// row, with the row's scale applied. Hubs come first, so that the longest work starts earliest.
-template <typename T, Term TERM, typename Finish>
-DEVICE void gather_rows(const Gather& gather, const Table& source, const Table& baseline,
-                        Finish finish) {
-    __shared__ Float8 partials[TILE];
-    const u32 rows = *gather.rows.count;
+// Called by the whole grid. `sum_of(row, edges, count, step, column)` gives the `Partial` of some
+// of a hub's edges, `add` joins two, and `finish(row, column, sum)` gets each unit's whole sum
+// once.
+template <typename Partial, typename Sum, typename Finish>
+DEVICE void for_each_hub_unit(const Gather& gather, u32 rows, Sum sum_of, Finish finish) {
+    __shared__ Partial partials[TILE];
     const u64 slices = gather.hub_slices.tiles ? start_of(gather.hub_slices, rows) : 0;
     for (u64 slice = blockIdx.x; slice < slices; slice += gridDim.x) {
         const u32 row = item_at_for_warp(gather.hub_slices, rows, slice);
@@ -167,21 +167,34 @@ DEVICE void gather_rows(const Gather& gather, const Table& source, const Table& 
         const u32 column = 8 * (part * units + threadIdx.x % units);
         const bool has_column = column < gather.stride;
         const u32 count = has_column ? (list.degree + groups - 1 - group) / groups : 0;
-        Float8 sum = sum_edges<T, TERM>(gather, source, baseline, list.columns + group, count,
-                                           groups, column);
+        Partial sum = sum_of(row, list.columns + group, count, groups, column);
         partials[threadIdx.x] = sum;
         __syncthreads();
         if (group == 0)
             for (u32 other = threadIdx.x + units; other < TILE; other += units)
                 add(sum, partials[other]);
         __syncthreads();
-        if (group > 0 || !has_column) continue;
-        // Loaded again, because the loop over the edges has no register to spare.
-        const RowHead head = head_of<TERM>(gather, row);
-        scale(sum, head.scale);
-        finish(row, head.node, column, sum);
+        if (group == 0 && has_column) finish(row, column, sum);
     }
+}
 
+// Called by the whole grid. Calls `finish(row, node, column, sum)` once for each unit of each live
+// row, with the row's scale applied. Hubs come first, so that the longest work starts earliest.
+template <typename T, Term TERM, typename Finish>
+DEVICE void gather_rows(const Gather& gather, const Table& source, const Table& baseline,
+                        Finish finish) {
+    const u32 rows = *gather.rows.count;
+    for_each_hub_unit<Float8>(
+        gather, rows,
+        [&](u32, const u32* edges, u32 count, u32 step, u32 column) {
+            return sum_edges<T, TERM>(gather, source, baseline, edges, count, step, column);
+        },
+        [&](u32 row, u32 column, Float8 sum) {
+            // Loaded again, because the loop over the edges has no register to spare.
+            const RowHead head = head_of<TERM>(gather, row);
+            scale(sum, head.scale);
+            finish(row, head.node, column, sum);
+        });
     for_each_unit(rows, gather.stride, [&](u32 row, u32 column) {
         const auto [node, row_scale, list] = head_of<TERM>(gather, row);
         if (list.degree > THREAD_EDGES) return;

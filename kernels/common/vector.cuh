@@ -81,6 +81,13 @@ DEVICE void add_scaled(Float8& sum, float factor, const Float8& x) {
     for (u32 i = 0; i < 8; ++i) sum[i] = fmaf(factor, x[i], sum[i]);
 }
 
+DEVICE float dot(const Float8& left, const Float8& right) {
+    float sum = 0.0f;
+#pragma unroll
+    for (u32 i = 0; i < 8; ++i) sum = fmaf(left[i], right[i], sum);
+    return sum;
+}
+
 DEVICE void scale(Float8& x, float factor) {
 #pragma unroll
     for (u32 i = 0; i < 8; ++i) x[i] *= factor;

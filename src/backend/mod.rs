@@ -8,6 +8,7 @@
 //! - It may only be queued. A failure surfaces in the next `read` or `synchronize`.
 //! - Scratch memory is the back end's own, and grows on first use; a replay allocates nothing.
 
+mod attention;
 mod batch_norm;
 pub mod cpu;
 #[cfg(feature = "cuda")]
@@ -20,6 +21,7 @@ mod sampling;
 mod sparse;
 mod sparse_features;
 
+pub use attention::*;
 pub use batch_norm::*;
 pub use dense::*;
 pub use memory::*;
@@ -85,6 +87,7 @@ pub trait Backend: Memory {
 
     fn select_batch(&mut self, op: SelectBatch<Self>);
     fn sample_neighbor(&mut self, op: SampleNeighbor<Self>);
+    fn sample_labor(&mut self, op: SampleLabor<Self>);
     fn sample_layer(&mut self, op: SampleLayer<Self>);
     fn transpose(&mut self, op: Transpose<Self>);
     fn root_scales(&mut self, op: RootScales<Self>);
@@ -93,6 +96,9 @@ pub trait Backend: Memory {
     fn aggregate_backward(&mut self, op: AggregateBackward<Self>);
     fn aggregate_products(&mut self, op: AggregateProducts<Self>);
     fn aggregate_products_backward(&mut self, op: AggregateProductsBackward<Self>);
+    fn attention_scores(&mut self, op: AttentionScores<Self>);
+    fn attention(&mut self, op: Attention<Self>);
+    fn attention_backward(&mut self, op: AttentionBackward<Self>);
     fn sum_history(&mut self, op: SumHistory<Self>);
     fn scatter(&mut self, op: Scatter<Self>);
     fn gather(&mut self, op: Gather<Self>);

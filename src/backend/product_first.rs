@@ -72,4 +72,6 @@ pub struct Rearrange<'a, M: Memory> {
     /// Gets the same elements as `to`, rounded.
     pub shadow: Option<&'a mut M::Buffer<half::bf16>>,
     pub to_arrangement: Arrangement,
+    /// Whether the elements are added to those of `to`, which then has no shadow.
+    pub adds: bool,
 }

@@ -87,14 +87,18 @@ impl<M: Memory> Frontier<M> {
     }
 }
 
-/// Forgets the positions of the frontier's last level, then makes level 0 this step's batch:
-/// chunk `step mod ⌈len / batch_size⌉` of `order`. Every level must be sampled between two calls.
+/// Forgets the positions of the frontier's last level, then makes level 0 the selected nodes. Every
+/// level must be sampled between two calls.
 pub struct SelectBatch<'a, M: Memory> {
-    pub order: &'a M::Buffer<u32>,
-    pub len: usize,
-    pub batch_size: usize,
-    pub clock: &'a Clock<M>,
+    pub selection: Selection<'a, M>,
     pub frontier: &'a mut Frontier<M>,
+}
+
+pub enum Selection<'a, M: Memory> {
+    /// Chunk `step mod ⌈len / batch_size⌉` of `order`.
+    Chunk { order: &'a M::Buffer<u32>, len: usize, batch_size: usize, clock: &'a Clock<M> },
+    /// A level of another frontier.
+    Rows(Rows<'a, M>),
 }
 
 /// One hop of sampling, from level `hop` of the frontier to the next.
@@ -115,6 +119,13 @@ pub struct Hop<'a, M: Memory> {
 pub struct SampleNeighbor<'a, M: Memory> {
     pub hop: Hop<'a, M>,
     /// `u32::MAX` keeps every edge.
+    pub fanout: u32,
+}
+
+/// As [`SampleNeighbor`], but a node of more than `fanout` neighbours keeps those v with the smallest
+/// `key.at(step).pair_bits(v)`, in the graph's order. That is a bijection, so there are no ties.
+pub struct SampleLabor<'a, M: Memory> {
+    pub hop: Hop<'a, M>,
     pub fanout: u32,
 }
 

@@ -36,8 +36,13 @@ impl Benchmark {
                 Benchmark::warm(case, json!({}), 8)
             }
             "select_batch" => maker.sample(None),
-            "sample_neighbor" => {
-                maker.sample(Some(Sampler::Neighbor { fanout, by_node: place == Place::First }))
+            "sample_neighbor" | "sample_labor" => {
+                let is_labor = kernel == "sample_labor";
+                maker.sample(Some(Sampler::Neighbor {
+                    fanout,
+                    by_node: place == Place::First,
+                    is_labor,
+                }))
             }
             "sample_layer" => {
                 let size = (sources - rows).max(1);
@@ -49,6 +54,9 @@ impl Benchmark {
             "aggregate_backward" => maker.aggregate_backward(false),
             "aggregate_products" => maker.aggregate_products(),
             "aggregate_products_backward" => maker.aggregate_backward(true),
+            "attention_scores" => maker.attention_scores(),
+            "attention" => maker.attention(false),
+            "attention_backward" => maker.attention(true),
             "sum_history" => maker.aggregate(Estimator::History),
             "scatter" => maker.scatter(),
             "gather" => maker.gather(),
@@ -146,18 +154,23 @@ impl Maker {
             step: 2,
             hops: sampler.into_iter().collect(),
             ties: false,
+            is_given: false,
         };
         let case = check::sample::Case::new(shape, &mut self.random);
         let degrees = case.order[..rows].iter().map(|&node| case.graph.rows[node as usize].len());
         let (edges, edge_bytes) = match sampler {
             None => return Benchmark::cold(case, json!({"rows": rows}), 20 * rows),
-            Some(Sampler::Neighbor { fanout, by_node }) => {
-                let kept: usize = degrees.map(|degree| degree.min(fanout as usize)).sum();
-                (kept, if by_node { 8 } else { 12 })
+            Some(Sampler::Neighbor { fanout, by_node, is_labor }) => {
+                let kept: usize = degrees.clone().map(|degree| degree.min(fanout as usize)).sum();
+                let passed_over = if is_labor { degrees.sum::<usize>() - kept } else { 0 };
+                (kept, kept * if by_node { 8 } else { 12 } + 4 * passed_over)
             }
-            Some(Sampler::Layer { .. }) => (degrees.sum(), 20),
+            Some(Sampler::Layer { .. }) => {
+                let scanned: usize = degrees.sum();
+                (scanned, 20 * scanned)
+            }
         };
-        let bytes = edges * edge_bytes + rows * (4 + 2 * ROW_BYTES);
+        let bytes = edge_bytes + rows * (4 + 2 * ROW_BYTES);
         Benchmark::cold(case, json!({"rows": rows, "edges": edges}), bytes)
     }
 

@@ -70,12 +70,14 @@ impl Layer {
         let (width, outputs) = (padded(self.width) as f64, padded(self.outputs) as f64);
         let (nodes, rows) = (self.nodes as f64, self.rows as f64);
         let reads_by_node = self.place == Place::First || self.runs("scatter");
-        let table_rows =
-            match (self.runs("aggregate") || self.runs("aggregate_products"), reads_by_node) {
-                (false, false) => 0.0,
-                (true, false) => self.sources as f64,
-                (_, true) => nodes,
-            };
+        let table_rows = match (
+            ["aggregate", "aggregate_products", "attention"].iter().any(|kernel| self.runs(kernel)),
+            reads_by_node,
+        ) {
+            (false, false) => 0.0,
+            (true, false) => self.sources as f64,
+            (_, true) => nodes,
+        };
         let edges = nodes * self.graph_degree.min(self.nodes) as f64;
         let matrices = [
             table_rows * width,
@@ -167,7 +169,7 @@ pub const LAYERS: &[Layer] = &[
     Layer {
         name: "w1.2",
         kernels: Some(
-            "sample_neighbor transpose aggregate aggregate_backward \
+            "sample_neighbor sample_labor transpose aggregate aggregate_backward \
              gemm gemm_input_gradient gemm_weight_gradient",
         ),
         rows: 9000,
@@ -254,6 +256,17 @@ pub const LAYERS: &[Layer] = &[
         kernels: Some(
             "aggregate_products aggregate_products_backward bias_gradient batch_norm batch_norm_backward",
         ),
+        ..FULL
+    },
+    // A full batch on a graph of 13,752 products, which are often bought together.
+    Layer {
+        name: "gat",
+        kernels: Some("attention_scores attention attention_backward"),
+        nodes: 13_752,
+        rows: 13_752,
+        sources: 13_752,
+        degree: 36,
+        graph_degree: 36,
         ..FULL
     },
     // Each of these moves at least 128 MiB in bf16; an H100's L2 holds 50 MB.

@@ -1,5 +1,6 @@
 //! Times the cases of [`crate::check`] at a step's sizes, against limits measured on the same device.
 
+mod attention;
 mod cases;
 mod cpu;
 #[cfg(feature = "cuda")]

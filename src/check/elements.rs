@@ -26,6 +26,8 @@ elements! {
     aggregate: |shape| shape.neighborhood.graph_nodes * shape.width.max(NODE),
     aggregate_backward: |shape| shape.sources.capacity * shape.width.max(NODE),
     aggregate_products: |shape| shape.neighborhood.graph_nodes * shape.width.max(NODE),
+    attention: |shape| shape.neighborhood.graph_nodes * shape.heads.scored_width().max(NODE),
+    attention_scores: |shape| shape.rows.capacity * shape.heads.scored_width(),
     batch_norm: |shape| shape.rows.capacity * shape.width,
     bias_gradient: |shape| shape.rows.capacity * shape.width,
     clock: |_| 1,

@@ -8,6 +8,8 @@ pub mod adam;
 pub mod aggregate;
 pub mod aggregate_backward;
 pub mod aggregate_products;
+pub mod attention;
+pub mod attention_scores;
 pub mod batch_norm;
 pub mod bias_gradient;
 pub mod clock;
@@ -86,7 +88,8 @@ macro_rules! operations {
 operations! {
     advance_clock: clock(clock::shapes()),
     select_batch: sample(sample::batch_shapes()),
-    sample_neighbor: sample(sample::neighbor_shapes()),
+    sample_neighbor: sample(sample::neighbor_shapes(false)),
+    sample_labor: sample(sample::neighbor_shapes(true)),
     sample_layer: sample(sample::layer_shapes()),
     transpose: transpose(transpose::shapes()),
     root_scales: root_scales(root_scales::shapes()),
@@ -94,6 +97,9 @@ operations! {
     aggregate_backward: aggregate_backward(aggregate_backward::shapes()),
     aggregate_products: aggregate_products(aggregate_products::shapes()),
     aggregate_products_backward: aggregate_backward(aggregate_backward::products_shapes()),
+    attention_scores: attention_scores(attention_scores::shapes()),
+    attention: attention(attention::forward_shapes()),
+    attention_backward: attention(attention::backward_shapes()),
     sum_history: aggregate(aggregate::history_shapes()),
     scatter: scatter(scatter::shapes()),
     gather: gather(gather::shapes()),
@@ -169,6 +175,8 @@ families! {
     Aggregate(aggregate),
     AggregateBackward(aggregate_backward),
     AggregateProducts(aggregate_products),
+    Attention(attention),
+    AttentionScores(attention_scores),
     BatchNorm(batch_norm),
     BiasGradient(bias_gradient),
     Clock(clock),

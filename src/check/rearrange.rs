@@ -15,6 +15,7 @@ pub struct Shape {
     pub from: Arrangement,
     pub to: Arrangement,
     pub has_shadow: bool,
+    pub adds: bool,
 }
 
 impl Shape {
@@ -30,8 +31,14 @@ impl Shape {
         arranged.into_iter().flat_map(move |steps| {
             let arranged = Arrangement { start: 8, steps };
             [
-                Shape { lens, from: flat, to: arranged, has_shadow: steps[2] == 1 },
-                Shape { lens, from: arranged, to: flat, has_shadow: false },
+                Shape { lens, from: flat, to: arranged, has_shadow: steps[2] == 1, adds: false },
+                Shape {
+                    lens,
+                    from: arranged,
+                    to: flat,
+                    has_shadow: false,
+                    adds: steps[2] == 1 && parts == 1,
+                },
             ]
         })
     }
@@ -73,6 +80,7 @@ impl Case {
                     to,
                     shadow: shape.has_shadow.then_some(shadow),
                     to_arrangement: shape.to,
+                    adds: shape.adds,
                 });
             },
             move |backend, (to, shadow)| {

@@ -1,14 +1,14 @@
-//! Cases for `select_batch`, `sample_neighbor` and `sample_layer`.
+//! Cases for `select_batch`, `sample_neighbor`, `sample_labor` and `sample_layer`.
 //!
 //! A launch builds all of a step's blocks. Loading runs the step before, so the launch starts from
 //! whatever that one left in the frontier and the scratch.
 
 use anyhow::{Result, ensure};
 
-use super::{Degrees, Loaded, Output, POISON, Random, Sparse, cycle, loaded};
+use super::{Degrees, Loaded, Output, POISON, Random, Sparse, cycle, load_prefix, loaded};
 use crate::backend::{
-    Backend, Block, Clock, Edges, Frontier, Hop, Memory, SampleLayer, SampleNeighbor, Scales,
-    Scores, SelectBatch,
+    Backend, Block, Clock, Edges, Frontier, Hop, Memory, Rows, SampleLabor, SampleLayer,
+    SampleNeighbor, Scales, Scores, SelectBatch, Selection,
 };
 use crate::random::Key;
 
@@ -24,6 +24,8 @@ pub struct Shape {
     pub hops: Vec<Sampler>,
     /// Makes most priorities of the first hop equal, or apart only in their last bits.
     pub ties: bool,
+    /// Whether the batch is given as rows, and not as a chunk of the order.
+    pub is_given: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +34,7 @@ pub enum Sampler {
     Neighbor {
         fanout: u32,
         by_node: bool,
+        is_labor: bool,
     },
     Layer {
         size: usize,
@@ -66,6 +69,7 @@ fn on_every_graph(hops: impl Fn(usize) -> Vec<Sampler>) -> impl Iterator<Item = 
         step,
         hops: hops(i),
         ties: false,
+        is_given: false,
     })
 }
 
@@ -77,14 +81,17 @@ pub fn batch_shapes() -> Vec<Shape> {
         order_len: 600,
         batch_size: 300,
         step: 1,
-        hops: vec![Sampler::Neighbor { fanout: u32::MAX, by_node: false }],
+        hops: vec![Sampler::Neighbor { fanout: u32::MAX, by_node: false, is_labor: false }],
         ties: false,
+        is_given: false,
     };
-    on_every_graph(|_| vec![]).chain([overlapping]).collect()
+    let chunks = Vec::from_iter(on_every_graph(|_| vec![]).chain([overlapping]));
+    let given = chunks.iter().map(|shape| Shape { is_given: true, ..shape.clone() });
+    given.chain(chunks.clone()).collect()
 }
 
-pub fn neighbor_shapes() -> Vec<Shape> {
-    let hop = |fanout, by_node| Sampler::Neighbor { fanout, by_node };
+pub fn neighbor_shapes(is_labor: bool) -> Vec<Shape> {
+    let hop = move |fanout, by_node| Sampler::Neighbor { fanout, by_node, is_labor };
     // A fan-out may exceed a warp's lanes, a block's threads, or every degree.
     let wide = |i| cycle(&[300, 15, 33], i + 1);
     on_every_graph(move |_| vec![hop(3, false), hop(1, false), hop(2, true)])
@@ -148,7 +155,9 @@ impl Case {
         for &sampler in &self.shape.hops {
             let rows = levels[levels.len() - 1];
             let (most_kept, most_new, by_node, fixed) = match sampler {
-                Sampler::Neighbor { fanout, by_node } => (fanout as usize, nodes, by_node, false),
+                Sampler::Neighbor { fanout, by_node, .. } => {
+                    (fanout as usize, nodes, by_node, false)
+                }
                 Sampler::Layer { size, fixed_scores } => (nodes, size, false, fixed_scores),
             };
             let capacity = degrees[..rows].iter().map(|&degree| degree.min(most_kept)).sum();
@@ -180,28 +189,46 @@ impl Case {
         let Shape { order_len: len, batch_size, step, .. } = self.shape;
         let graph = self.graph.load_graph(backend)?;
         let order = backend.upload(&self.order)?;
-        let sample = move |backend: &mut B, clock: &Clock<B>, written: &mut Blocks<B>| {
-            let Blocks { frontier, blocks, scores } = written;
-            backend.select_batch(SelectBatch { order: &order, len, batch_size, clock, frontier });
-            for (i, (block, scores)) in blocks.iter_mut().zip(scores).enumerate() {
-                let hop = Hop { graph: &graph, hop: i, key: self.keys[i], clock, frontier, block };
-                match self.shape.hops[i] {
-                    Sampler::Neighbor { fanout, .. } => {
-                        backend.sample_neighbor(SampleNeighbor { hop, fanout });
-                    }
-                    Sampler::Layer { size, .. } => {
-                        backend.sample_layer(SampleLayer { hop, layer_size: size, scores });
+        let batch = self.order.chunks(batch_size).cycle().nth(step as usize).unwrap_or_default();
+        let capacity = batch_size.min(len);
+        let given_nodes = load_prefix(backend, batch, capacity)?;
+        let given_counts = backend.upload(&[0, batch.len() as u32])?;
+        let sample =
+            move |backend: &mut B, clock: &Clock<B>, is_given: bool, written: &mut Blocks<B>| {
+                let Blocks { frontier, blocks, scores } = written;
+                let selection = match is_given {
+                    true => Selection::Rows(Rows {
+                        nodes: &given_nodes,
+                        counts: &given_counts,
+                        level: 1,
+                        capacity,
+                    }),
+                    false => Selection::Chunk { order: &order, len, batch_size, clock },
+                };
+                backend.select_batch(SelectBatch { selection, frontier });
+                for (i, (block, scores)) in blocks.iter_mut().zip(scores).enumerate() {
+                    let hop =
+                        Hop { graph: &graph, hop: i, key: self.keys[i], clock, frontier, block };
+                    match self.shape.hops[i] {
+                        Sampler::Neighbor { fanout, is_labor: true, .. } => {
+                            backend.sample_labor(SampleLabor { hop, fanout });
+                        }
+                        Sampler::Neighbor { fanout, .. } => {
+                            backend.sample_neighbor(SampleNeighbor { hop, fanout });
+                        }
+                        Sampler::Layer { size, .. } => {
+                            backend.sample_layer(SampleLayer { hop, layer_size: size, scores });
+                        }
                     }
                 }
-            }
-        };
+            };
         let mut blocks = self.allocate(backend)?;
         let mut clock = Clock::new(backend, step - 1)?;
-        sample(backend, &clock, &mut blocks);
+        sample(backend, &clock, false, &mut blocks);
         backend.write(&mut clock.step, 0, &[step])?;
         loaded(
             blocks,
-            move |backend, blocks| sample(backend, &clock, blocks),
+            move |backend, blocks| sample(backend, &clock, self.shape.is_given, blocks),
             |backend, blocks| self.read(backend, blocks),
         )
     }

@@ -35,6 +35,7 @@ impl Degrees {
 }
 
 /// Each row's columns, with a scale for every row and column.
+#[derive(Clone)]
 pub struct Sparse {
     pub rows: Vec<Vec<u32>>,
     pub row_scales: Vec<f32>,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use vrgnn::config::Config;
 use vrgnn::data::{Dataset, Source, label_warnings};
@@ -49,11 +49,20 @@ impl StudyArgs {
     pub fn open(self, check: impl Fn(&Config, &Variant) -> Result<()>) -> Result<Setup> {
         let config = self.settings.resolve()?;
         let Settings { flags, config: file } = &self.settings;
-        let variants = Variant::resolve(&self.proposals, flags, file.as_deref())?;
-        for variant in variants.iter().filter(|variant| variant.lost_preaggregation) {
+        let mut variants = Variant::resolve(&self.proposals, flags, file.as_deref())?;
+        let is_undefined = |variant: &mut Variant| {
+            self.proposals.is_empty() && !variant.config.has_defined_estimator()
+        };
+        for variant in variants.extract_if(.., is_undefined) {
             remark(format_args!(
-                "{variant} runs without preaggregation, since --dropout-first drops the features"
+                "{variant} is skipped, since no paper defines its estimator for gat"
             ));
+        }
+        for variant in &variants {
+            variant.config.check().with_context(|| variant.to_string())?;
+            if let Some(cause) = variant.lost_preaggregation {
+                remark(format_args!("{variant} runs without preaggregation, since {cause}"));
+            }
         }
         variants.iter().try_for_each(|variant| check(&config, variant))?;
         self.out.iter().try_for_each(|out| ResultFolder::check_way(out, self.force))?;

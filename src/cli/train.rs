@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use vrgnn::backend::Timings;
 use vrgnn::cluster::World;
-use vrgnn::config::{Bytes, Config, DeviceChoice, SamplerKind, Usage, spelling};
+use vrgnn::config::{Bytes, Config, DeviceChoice, Usage, spelling};
 use vrgnn::data::label_warnings;
 use vrgnn::data::wording::counted;
 use vrgnn::train::{Epoch, Event, Observer, Origin, Outcome, Run, RunFolder, Saved, Task};
@@ -202,7 +202,7 @@ fn announce(task: &Task) {
     if split.test.is_empty() {
         remark("there are no test nodes, so there is no test score");
     }
-    if config.sampler == SamplerKind::Neighbor && config.fanout.0.len() > config.layers {
+    if config.sampler.has_fanout() && config.fanout.0.len() > config.layers {
         let (listed, layers) = (config.fanout.0.len(), counted(config.layers, "layer"));
         remark(format_args!(
             "warning: --fanout lists {listed} numbers, and the model has {layers}; --layers sets its depth"

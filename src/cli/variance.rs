@@ -1,7 +1,8 @@
 //! `vrgnn variance`.
 
 use anyhow::Result;
-use vrgnn::report::variance::{notes, report, table};
+use vrgnn::report::variance::{correlation_note, correlation_table, notes, report, table};
+use vrgnn::study::correlation;
 use vrgnn::study::variance::{Schedule, Study, check};
 
 use super::output::Output;
@@ -16,24 +17,57 @@ use super::study::{StudyArgs, Terminal};
 pub struct Variance {
     #[command(flatten)]
     schedule: Schedule,
+    /// Also measure, layer by layer, how much activations move together under dropout
+    #[arg(long)]
+    correlation: bool,
+    /// Dropout masks that --correlation takes
+    #[arg(long, value_name = "N", default_value_t = 1000, requires = "correlation")]
+    #[arg(value_parser = clap::value_parser!(u32).range(3..=1_000_000))]
+    masks: u32,
     #[command(flatten)]
     study: StudyArgs,
 }
 
-pub fn run(Variance { schedule, study }: Variance, output: Output) -> Result<()> {
-    let setup = study.open(check)?;
+pub fn run(
+    Variance { schedule, correlation, masks, study }: Variance,
+    output: Output,
+) -> Result<()> {
+    let setup = study.open(|shared, variant| {
+        if correlation {
+            correlation::check(shared)?;
+        }
+        check(shared, variant)
+    })?;
     let mut terminal = Terminal::new(output);
     terminal.bar.set_message("(the weights and their exact gradients)".to_owned());
     let study = Study::new(&setup.dataset, &setup.config, &setup.machine, schedule, &mut terminal)?;
     if output.json {
         terminal.bar.above(|| output.result(&study.reference, ""))?;
     }
+    let mut correlations = Vec::new();
+    if correlation {
+        terminal.bar.set_message("(the correlations)".to_owned());
+        correlations = study.correlations(&setup.config, masks, &mut terminal)?;
+        terminal.bar.above(|| match output.json {
+            true => correlations.iter().try_for_each(|layer| output.result(layer, "")),
+            false => output.result(
+                &(),
+                format_args!(
+                    "\n{}\n{}",
+                    correlation_table(&correlations),
+                    correlation_note(&correlations)
+                ),
+            ),
+        })?;
+    }
     let mut findings = Vec::new();
     for (index, variant) in setup.variants.iter().enumerate() {
         terminal.announce(&setup.variants, index);
         findings.push(study.measure(variant, &mut terminal)?);
         let label = &findings[index].label;
-        setup.record(label, &terminal, |subject| report(&study.reference, &findings, subject))?;
+        setup.record(label, &terminal, |subject| {
+            report(&study.reference, &findings, &correlations, subject)
+        })?;
     }
     let text = (table(&findings), notes(&study.reference));
     setup.conclude(terminal, &findings, |finding| &finding.label, text)

@@ -74,6 +74,9 @@ settings! {
         /// Width of every inner layer
         #[arg(value_name = "N", value_parser = count::<usize, MOST_HIDDEN>)]
         hidden: usize => usize = 128;
+        /// Attention heads of gat, which share --hidden between them
+        #[arg(value_name = "N", value_parser = count::<usize, MOST_HEADS>)]
+        heads: usize => usize = 1;
         /// Normalisation before each activation
         norm: Norm => Norm = Norm::Layer;
         /// Activation of every dense step but the last
@@ -196,5 +199,53 @@ settings! {
 impl Config {
     pub fn first_dropout(&self) -> f64 {
         self.input_dropout.unwrap_or(self.dropout)
+    }
+
+    /// Whether a layer drops its sources' rows, and not their aggregate.
+    pub fn drops_first(&self) -> bool {
+        self.model == ModelKind::Gat || (self.dropout_first && self.model.reads_edges())
+    }
+
+    /// Why these settings cannot preaggregate, if they cannot.
+    pub fn bars_preaggregation(&self) -> Option<&'static str> {
+        if self.model == ModelKind::Gat {
+            return Some("gat learns how to weigh the features");
+        }
+        self.drops_features().then_some("--dropout-first drops the features")
+    }
+
+    /// Whether a mask falls on the features before they are aggregated.
+    pub fn drops_features(&self) -> bool {
+        self.drops_first() && self.first_dropout() > 0.0
+    }
+
+    pub fn has_defined_estimator(&self) -> bool {
+        self.model != ModelKind::Gat
+            || matches!(self.estimator, EstimatorKind::Plain | EstimatorKind::Cv)
+    }
+
+    /// Refuses settings that have no meaning together.
+    pub fn check(&self) -> Result<(), Usage> {
+        let attends = self.model == ModelKind::Gat;
+        let problem = if attends && !self.hidden.is_multiple_of(self.heads) {
+            format!(
+                "{} heads cannot share --hidden {} equally; make it a multiple of --heads",
+                self.heads, self.hidden
+            )
+        } else if !self.has_defined_estimator() {
+            format!(
+                "no paper defines the {} estimator for gat; use --estimator plain or cv",
+                spelling(self.estimator)
+            )
+        } else if self.preaggregate && attends {
+            "--preaggregate sums the features once, and gat learns how to weigh them; add --preaggregate=false".to_owned()
+        } else if self.preaggregate && self.drops_features() {
+            "--preaggregate sums the features once, so --dropout-first cannot drop them before; \
+         add --input-dropout 0, or --preaggregate=false"
+                .to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Usage(problem))
     }
 }

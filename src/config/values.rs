@@ -20,6 +20,8 @@ choices! {
         Gcn,
         /// A node's own row beside the mean of its neighbours'
         Sage,
+        /// A sum over a node and its neighbours, weighted by learnt attention
+        Gat,
         /// A node's own row alone, which shows what the graph adds
         Mlp,
     }
@@ -35,6 +37,8 @@ choices! {
         Full,
         /// At most --fanout neighbours of each node
         Neighbor,
+        /// As neighbor, with draws that the nodes share, so that layers are smaller
+        Labor,
         /// --layer-size nodes a layer, by their weight to that layer
         Ladies,
         /// --layer-size nodes a layer, by their weight to the whole graph
@@ -94,6 +98,7 @@ pub fn spelling(choice: impl ValueEnum) -> String {
 pub const MOST_LAYERS: u32 = 256;
 pub const MOST_DENSE_LAYERS: u32 = 64;
 pub const MOST_HIDDEN: u32 = 1_000_000;
+pub const MOST_HEADS: u32 = 1024;
 /// Counts stay below `u32::MAX`, which kernels use for "none".
 pub(super) const MOST_COUNT: u32 = u32::MAX - 1;
 
@@ -258,5 +263,11 @@ impl Display for Bytes {
 impl ModelKind {
     pub fn reads_edges(self) -> bool {
         self != ModelKind::Mlp
+    }
+}
+
+impl SamplerKind {
+    pub fn has_fanout(self) -> bool {
+        matches!(self, SamplerKind::Neighbor | SamplerKind::Labor)
     }
 }

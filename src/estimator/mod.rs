@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::backend::*;
 use crate::config::{Config, EstimatorKind};
-use crate::sampler::{HopPlan, Sample};
+use crate::sampler::{Draw, HopPlan, Sample};
 
 /// One layer's state.
 pub enum Estimator<M: Memory> {
@@ -42,20 +42,20 @@ pub struct Site<'a, M: Memory> {
     pub graph: &'a Propagation<M>,
     pub destinations: Rows<'a, M>,
     pub sources: Rows<'a, M>,
+    /// By node: its place among the step's nodes.
+    pub position: &'a M::Buffer<u32>,
     pub sample: &'a Sample<M>,
     pub own_row: OwnRow,
     pub clock: &'a Clock<M>,
 }
 
-impl<'a, M: Memory> Site<'a, M> {
-    pub fn neighbors(&self) -> Neighbors<'a, M> {
-        let Block { edges, scales, by_node } = &self.sample.block;
-        Neighbors::Sampled { edges, scales, by_node: *by_node }
-    }
-
-    pub fn transposed(&self) -> &'a Edges<M> {
-        self.sample.transposed.as_ref().expect("every hop with a gradient is transposed")
-    }
+/// A control variate's history, for a layer that reads it itself because it attends.
+pub struct Recall<'a, M: Memory> {
+    /// Every edge of the layer's rows.
+    pub whole: &'a Draw<M>,
+    pub history: &'a mut Matrix<M>,
+    /// Whether the history never changes.
+    pub is_frozen: bool,
 }
 
 impl EstimatorKind {
@@ -90,7 +90,10 @@ impl<M: Memory> Estimator<M> {
                     .has_companion()
                     .then(|| Scales::new(memory, hop.rows, hop.sources))
                     .transpose()?;
-                Estimator::Control { history, offset: by_row(memory)?, roots, is_frozen: false }
+                // A layer that is given its whole neighbourhood sums the history itself.
+                let offset_rows = if plan.whole.is_some() { 0 } else { hop.rows };
+                let offset = Matrix::with_precision(memory, offset_rows, width, Precision::F32)?;
+                Estimator::Control { history, offset, roots, is_frozen: false }
             }
             EstimatorKind::Sco | EstimatorKind::Spsc | EstimatorKind::Scsc => {
                 let lifetime = if kind == EstimatorKind::Sco { u32::MAX } else { config.chunks };
@@ -116,6 +119,11 @@ impl<M: Memory> Estimator<M> {
         let Estimator::Control { history, is_frozen, .. } = self else { return None };
         *is_frozen = true;
         Some(history)
+    }
+
+    pub fn recall<'a>(&'a mut self, site: &Site<'a, M>) -> Option<Recall<'a, M>> {
+        let Estimator::Control { history, is_frozen, .. } = self else { return None };
+        Some(Recall { whole: site.sample.whole.as_deref()?, history, is_frozen: *is_frozen })
     }
 
     /// What carries over from one step to the next.
@@ -171,6 +179,7 @@ impl<B: Backend> Estimator<B> {
             own_row,
             clock,
             sample: Sample { block, .. },
+            ..
         } = *site;
         let mut aggregate = |backend: &mut B, scales: &Scales<B>, estimate: Estimate<B>| {
             let neighbors =
@@ -256,7 +265,7 @@ impl<B: Backend> Estimator<B> {
             Estimator::Control { roots: Some(roots), .. } => roots,
             _ => &sample.block.scales,
         };
-        let transposed = site.transposed();
+        let transposed = sample.transposed();
         backend.aggregate_backward(AggregateBackward {
             graph,
             destinations,

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{DenseStep, LayerPlan, Mixing, ModelPlan, StepNorm, Tensor};
-use crate::backend::{Activation, Affine, Linear, OwnRow};
+use super::{AttentionPlan, DenseStep, LayerPlan, Mixing, ModelPlan, StepNorm, Tensor};
+use crate::backend::{Activation, Affine, AttentionVectors, Heads, Linear, OwnRow};
 use crate::config::{Config, ModelKind, Norm};
 use crate::data::padded;
 
@@ -17,17 +17,25 @@ pub struct Architecture {
     pub norm: Norm,
     pub activation: Activation,
     pub head: bool,
-    /// Only a GCN has it, since the others multiply a node's own row already.
+    /// Only `gcn` and `gat` have it, since the others multiply a node's own row already.
     #[serde(default)]
     pub residual: bool,
+    /// It is 1 unless the model is `gat`.
+    #[serde(default = "one_head")]
+    pub heads: usize,
     pub features: usize,
     pub classes: usize,
+}
+
+fn one_head() -> usize {
+    1
 }
 
 impl Architecture {
     pub fn new(config: &Config, features: usize, classes: usize) -> Self {
         let Config { model, layers, dense_layers, hidden, norm, activation, head, .. } = *config;
-        let residual = config.residual && model == ModelKind::Gcn;
+        let residual = config.residual && matches!(model, ModelKind::Gcn | ModelKind::Gat);
+        let heads = if model == ModelKind::Gat { config.heads } else { 1 };
         Architecture {
             model,
             layers,
@@ -37,6 +45,7 @@ impl Architecture {
             activation,
             head,
             residual,
+            heads,
             features,
             classes,
         }
@@ -56,12 +65,13 @@ impl Architecture {
             ModelKind::Gcn if self.residual => Mixing::Fixed(OwnRow::AddedAndBeside),
             ModelKind::Gcn => Mixing::Fixed(OwnRow::Added),
             ModelKind::Sage => Mixing::Fixed(OwnRow::Beside),
+            ModelKind::Gat => Mixing::Attention,
             ModelKind::Mlp => Mixing::None,
         }
     }
 
-    /// The layers, with each parameter's place in the flat vector. They aggregate first, read dense
-    /// rows and drop nothing; training and inference each change that as suits them.
+    /// The layers, with each parameter's place in the flat vector. They read dense rows, drop
+    /// nothing and, unless they attend, aggregate first; training and inference change that as suits them.
     pub fn plan(&self) -> ModelPlan {
         let mixing = self.mixing();
         let in_layers = self.layers * self.dense_layers;
@@ -82,8 +92,25 @@ impl Architecture {
             let part_width = if index == 0 { self.features } else { self.hidden };
             let outputs = if is_last { self.classes } else { self.hidden };
             let rows = padded(outputs);
-            let linear =
-                Linear { weight: claim(rows * parts * padded(part_width)), bias: claim(rows) };
+            let heads = (opens && mixing == Mixing::Attention).then(|| Heads {
+                count: self.heads,
+                width: if is_last { outputs } else { outputs / self.heads },
+                has_residual: self.residual,
+                is_averaged: is_last,
+            });
+            let weight_rows = heads.map_or(rows, Heads::products_width);
+            let linear = Linear {
+                weight: claim(weight_rows * parts * padded(part_width)),
+                bias: claim(rows),
+            };
+            let attention = heads.map(|heads| AttentionPlan {
+                name: format!("layers.{layer}.attention"),
+                heads,
+                vectors: AttentionVectors {
+                    source: claim(heads.values_stride()),
+                    target: claim(heads.values_stride()),
+                },
+            });
             let mut affine = || Affine { weight: claim(rows), bias: claim(rows) };
             let norm = match self.norm {
                 Norm::Layer if !is_last => Some(StepNorm::Layer(affine())),
@@ -103,6 +130,7 @@ impl Architecture {
                 part_width,
                 outputs,
                 linear,
+                attention,
                 norm,
                 activation: (!is_last).then_some(self.activation),
                 dropout: None,

@@ -23,7 +23,8 @@ pub struct ArrangedWeight<M: Memory> {
 impl<M: Memory> ArrangedWeight<M> {
     pub fn new(memory: &mut M, plan: &LayerPlan, pass: Pass) -> Result<Self> {
         let step = &plan.steps[0];
-        let shape = [padded(step.outputs), step.parts, padded(step.part_width)];
+        let shape =
+            [padded(step.products_width()) / step.parts, step.parts, padded(step.part_width)];
         let [outputs, parts, inputs] = shape;
         let steps = match (plan.is_sparse(), plan.order) {
             // Each part's product is a set of outputs of its own.
@@ -49,6 +50,41 @@ impl<M: Memory> ArrangedWeight<M> {
 }
 
 impl<B: Backend> ArrangedWeight<B> {
+    pub fn multiply(
+        &self,
+        backend: &mut B,
+        rows: Rows<B>,
+        input: &Matrix<B>,
+        output: &mut Matrix<B>,
+    ) {
+        backend.gemm(Gemm {
+            rows,
+            input,
+            weights: &self.weights,
+            linear: self.linear,
+            activation: None,
+            mask: None,
+            output,
+        });
+    }
+
+    /// Overwrites its own gradient.
+    pub fn multiply_backward(
+        &mut self,
+        backend: &mut B,
+        rows: Rows<B>,
+        input: &Matrix<B>,
+        gradient: &Matrix<B>,
+    ) {
+        backend.gemm_weight_gradient(GemmWeightGradient {
+            rows,
+            gradient,
+            input,
+            linear: self.linear,
+            gradients: &mut self.gradients,
+        });
+    }
+
     pub fn load(&mut self, backend: &mut B, weights: &Weights<B>) {
         backend.rearrange(Rearrange {
             shape: self.shape,
@@ -57,11 +93,21 @@ impl<B: Backend> ArrangedWeight<B> {
             to: &mut self.weights.master,
             shadow: self.has_shadow.then_some(&mut self.weights.shadow),
             to_arrangement: self.arrangement,
+            adds: false,
         });
     }
 
     /// Copies the weight's gradient to its place among all the gradients.
     pub fn store_gradient(&self, backend: &mut B, gradients: &mut B::Buffer<f32>) {
+        self.return_gradient(backend, gradients, false);
+    }
+
+    /// Adds it there, for a weight that multiplies two sets of rows.
+    pub fn add_gradient(&self, backend: &mut B, gradients: &mut B::Buffer<f32>) {
+        self.return_gradient(backend, gradients, true);
+    }
+
+    fn return_gradient(&self, backend: &mut B, gradients: &mut B::Buffer<f32>, adds: bool) {
         backend.rearrange(Rearrange {
             shape: self.shape,
             from: &self.gradients,
@@ -69,6 +115,7 @@ impl<B: Backend> ArrangedWeight<B> {
             to: gradients,
             shadow: None,
             to_arrangement: self.in_flat,
+            adds,
         });
     }
 }

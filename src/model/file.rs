@@ -9,7 +9,7 @@ use safetensors::tensor::TensorView;
 use sha2::{Digest, Sha256};
 
 use super::{Architecture, Description, Envelope, Model, Scaling, TensorFile};
-use crate::config::{MOST_DENSE_LAYERS, MOST_HIDDEN, MOST_LAYERS};
+use crate::config::{MOST_DENSE_LAYERS, MOST_HEADS, MOST_HIDDEN, MOST_LAYERS};
 use crate::data::wording::quoted;
 
 const FORMAT: &str = "model";
@@ -89,7 +89,7 @@ impl InitialWeights {
             let differences = known.map(|known| known.differences(architecture).join(", "));
             let cause = differences.map(|list| format!(" (it has {list})")).unwrap_or_default();
             anyhow!(
-                "{error:#}; --init needs the --model, --layers, --dense-layers, --hidden, --norm, --residual and \
+                "{error:#}; --init needs the --model, --layers, --dense-layers, --hidden, --heads, --norm, --residual and \
                  --head of its weights, and as many features and classes{cause}"
             )
         })
@@ -99,7 +99,7 @@ impl InitialWeights {
 impl Description {
     /// Whether the parts agree, as they do in every file that vrgnn wrote.
     fn is_sound(&self) -> bool {
-        let Architecture { layers, dense_layers, hidden, features, classes, .. } =
+        let Architecture { layers, dense_layers, hidden, heads, features, classes, .. } =
             self.architecture;
         let scaled = match &self.scaling {
             Scaling::Standardize { mean, deviation } => {
@@ -112,6 +112,8 @@ impl Description {
         (1..=MOST_LAYERS as usize).contains(&layers)
             && (1..=MOST_DENSE_LAYERS as usize).contains(&dense_layers)
             && (1..=MOST_HIDDEN as usize).contains(&hidden)
+            && (1..=MOST_HEADS as usize).contains(&heads)
+            && hidden.is_multiple_of(heads)
             && (1..1 << 31).contains(&features)
             && classes > 0
             && classes == self.class_names.len()

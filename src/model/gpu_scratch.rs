@@ -16,6 +16,10 @@ impl LayerPlan {
         if pass == Pass::Training {
             needs
                 .extend([scratch::aggregate(sources), scratch::bias_gradient(rows, first.outputs)]);
+            let whole = capacity.whole_sources.unwrap_or(0);
+            if let Some(heads) = first.heads() {
+                needs.push(scratch::attention_backward([sources, whole], heads));
+            }
             let of_dense_rows = |step: &DenseStep| {
                 scratch::gemm_weight_gradient(rows, step.input_width(), step.outputs)
             };
@@ -23,9 +27,11 @@ impl LayerPlan {
                 Some(bounds) => {
                     scratch::sparse_weight_gradient(bounds.entries, first.input_width())
                 }
-                None if multiplies_first => {
-                    scratch::gemm_weight_gradient(sources, first.part_width, first.products_width())
-                }
+                None if multiplies_first => scratch::gemm_weight_gradient(
+                    sources.max(whole),
+                    first.part_width,
+                    first.products_width(),
+                ),
                 None => of_dense_rows(first),
             });
             needs.extend(self.steps[1..].iter().map(of_dense_rows));

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 
+use super::kept_inputs::KeptInputs;
 use super::table::staging;
 use super::{
     Architecture, Chunk, Input, InputKind, Inputs, Layer, LayerCapacity, LayerSize, Mixing,
@@ -77,6 +78,7 @@ pub fn inference_plan(
             DenseAggregates::InFirstLayer => index == 0,
             DenseAggregates::InLastLayer => index == last && layer.steps.len() == 1,
         };
+        layer.keeps_inputs = is_fixed && layer.mixing == Mixing::Attention;
         let order =
             if layer.mixing == Mixing::None { Order::AggregateFirst } else { Order::ProductFirst };
         let sparse =
@@ -105,6 +107,7 @@ impl ModelPlan {
             edges: 0,
             copies_features: reads_by_node && layer.order == Order::ProductFirst,
             sparse: sparse.map(|bounds| bounds.of_some(rows)),
+            whole_sources: None,
         }
     }
 
@@ -126,6 +129,7 @@ pub struct Inference<M: Memory> {
     tables: [Table<M>; 2],
     /// A chunk's own features, where they are staged and read without their neighbours'.
     staged_features: Option<Matrix<M>>,
+    kept_inputs: Option<KeptInputs<M>>,
 }
 
 impl<M: Memory> Inference<M> {
@@ -160,7 +164,11 @@ impl<M: Memory> Inference<M> {
             .then(|| staging(memory, rows, first.source_width()));
 
         let capacity = |index| model.inference_capacity(index, subject);
+        let keeper = model.layers.last().filter(|layer| layer.keeps_inputs);
+        let kept_inputs =
+            keeper.map(|layer| KeptInputs::new(memory, subject, layer.source_width()));
         Ok(Inference {
+            kept_inputs: kept_inputs.transpose()?,
             tables: [even?, odd?],
             staged_features: staged_features.transpose()?,
             chunk: Chunk::new(memory, subject, (graph, architecture.model), staged_width)?,
@@ -198,7 +206,8 @@ impl<B: Backend> Inference<B> {
         preaggregated: Option<Source<B>>,
         query: Query,
     ) -> Result<()> {
-        let Inference { chunk, weights, layers, products, tables, staged_features } = self;
+        let Inference { chunk, weights, layers, products, tables, staged_features, kept_inputs } =
+            self;
         weights.write(backend, query.weights)?;
         layers.iter_mut().for_each(|layer| layer.load_weights(backend, weights));
         let mut done = 0;
@@ -249,19 +258,27 @@ impl<B: Backend> Inference<B> {
                 match after.first_mut() {
                     Some(layer) => {
                         layer.intake.forward(backend, chunk.rows(), output, None, products);
+                        layer.intake.score(backend, chunk.rows(), output, weights, products, None);
+                        if let Some(kept) = kept_inputs.as_mut().filter(|_| next + 1 == count) {
+                            kept.keep(backend, chunk, output.dense())?;
+                        }
+
                         chunk.store(
                             backend,
                             layer.intake.output(output, products).dense().matrix,
                             written,
                         )?;
                     }
-                    None => deliver(
-                        backend,
-                        chunk,
-                        &before[count - 1],
-                        query.embeddings,
-                        query.receive,
-                    )?,
+                    None => {
+                        let last = &before[count - 1];
+                        let embeddings = match kept_inputs.as_mut().filter(|_| query.embeddings) {
+                            Some(kept) => Some(kept.recall(backend, chunk)?),
+                            None => query.embeddings.then(|| {
+                                last.body.last_input().expect("the plan was made for embeddings")
+                            }),
+                        };
+                        deliver(backend, chunk, last, embeddings, query.receive)?;
+                    }
                 }
                 done += chunk.asked().len();
                 (query.progress)(done, total)?;
@@ -276,17 +293,14 @@ fn deliver<M: Memory>(
     memory: &mut M,
     chunk: &Chunk<M>,
     layer: &Layer<M>,
-    with_embeddings: bool,
+    embeddings: Option<&Matrix<M>>,
     receive: &mut dyn FnMut(Outputs) -> Result<()>,
 ) -> Result<()> {
     let step = layer.body.plan().steps.last().expect("a layer has a step");
     let logits = asked_rows(memory, chunk, layer.body.output(), step.outputs)?;
     ensure!(logits.iter().all(|logit| logit.is_finite()), NotFinite);
-    let mut embeddings = Vec::new();
-    if with_embeddings {
-        let input = layer.body.last_input().expect("the plan was made for embeddings");
-        embeddings = asked_rows(memory, chunk, input, step.part_width)?;
-    }
+    let embeddings = embeddings.map(|input| asked_rows(memory, chunk, input, step.part_width));
+    let embeddings = embeddings.transpose()?.unwrap_or_default();
     receive(Outputs { nodes: chunk.asked(), logits: &logits, embeddings: &embeddings })
 }
 

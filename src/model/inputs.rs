@@ -14,7 +14,9 @@ use crate::machine::Placement;
 pub(super) fn scale_rules(model: ModelKind) -> [fn(usize) -> f32; 2] {
     match model {
         ModelKind::Gcn => [|degree| (1.0 / (degree as f64 + 1.0).sqrt()) as f32; 2],
-        ModelKind::Sage | ModelKind::Mlp => [|degree| (1.0 / degree.max(1) as f64) as f32, |_| 1.0],
+        ModelKind::Sage | ModelKind::Gat | ModelKind::Mlp => {
+            [|degree| (1.0 / degree.max(1) as f64) as f32, |_| 1.0]
+        }
     }
 }
 

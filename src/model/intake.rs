@@ -3,10 +3,12 @@
 use anyhow::Result;
 
 use super::arranged::{ArrangedWeight, SparseUnit};
+use super::attention::ScoredSources;
 use super::dense_step::{Activations, BackwardPass, mask};
 use super::{DropoutPlan, Input, LayerCapacity, LayerPlan, ModelPlan, Order, Pass};
 use crate::backend::*;
 use crate::data::padded;
+use crate::estimator::{Recall, Site};
 
 pub struct Intake<M: Memory> {
     dropout: Option<DropoutPlan>,
@@ -14,6 +16,8 @@ pub struct Intake<M: Memory> {
     features: Option<Matrix<M>>,
     /// How the products are made, and their width.
     product: Option<(Product<M>, usize)>,
+    /// Only an attending layer has them.
+    pub(super) scored: Option<ScoredSources<M>>,
 }
 
 /// The products of whichever layer is at work, or their gradient. No pass needs another layer's.
@@ -31,7 +35,7 @@ impl<M: Memory> Products<M> {
         let layers =
             model.layers.iter().enumerate().filter(|(_, plan)| plan.order == Order::ProductFirst);
         let needs = layers.map(|(index, plan)| {
-            capacity(index).sources.saturating_mul(padded(plan.mixed_width()))
+            capacity(index).sources.saturating_mul(padded(plan.steps[0].products_width()))
         });
         let cells = needs.max().unwrap_or(0);
         Ok(Products { matrix: Matrix::new(memory, cells / 8, 8)?, cells })
@@ -67,10 +71,16 @@ impl<M: Memory> Intake<M> {
             }
         };
 
+        let first = &plan.steps[0];
+        let scored = first
+            .attention
+            .as_ref()
+            .map(|attention| ScoredSources::new(memory, attention, first.part_width, capacity));
         Ok(Intake {
+            scored: scored.transpose()?,
             dropout: plan.source_dropout(),
             features: features.transpose()?,
-            product: product.map(|product| (product, plan.mixed_width())),
+            product: product.map(|product| (product, first.products_width())),
         })
     }
 
@@ -81,8 +91,11 @@ impl<M: Memory> Intake<M> {
         })
     }
 
-    /// What the layer goes on with, after [`Intake::forward`] on this input.
+    /// What the layer goes on with, after [`Intake::forward`] and [`Intake::score`] on this input.
     pub fn output<'a>(&'a self, input: Input<'a, M>, products: &'a Products<M>) -> Input<'a, M> {
+        if let Some(scored) = &self.scored {
+            return scored.output();
+        }
         let products = self.product.as_ref().map(|_| &products.matrix);
         products.or(self.features.as_ref()).map_or(input, Input::by_row)
     }
@@ -103,15 +116,10 @@ impl<B: Backend> Intake<B> {
         }
         match &mut self.product {
             None => {}
-            Some((Product::Dense(weight), width)) => backend.gemm(Gemm {
-                rows,
-                input: self.features.as_ref().unwrap_or(input.dense().matrix),
-                weights: &weight.weights,
-                linear: weight.linear,
-                activation: None,
-                mask: None,
-                output: products.with_width(*width),
-            }),
+            Some((Product::Dense(weight), width)) => {
+                let input = self.features.as_ref().unwrap_or(input.dense().matrix);
+                weight.multiply(backend, rows, input, products.with_width(*width));
+            }
             Some((Product::Sparse(unit), width)) => {
                 unit.collect(backend, rows, input.sparse(), None, mask);
                 unit.multiply(backend, rows, None, products.with_width(*width));
@@ -119,15 +127,35 @@ impl<B: Backend> Intake<B> {
         }
     }
 
+    /// Follows [`Intake::forward`], and does nothing unless the layer attends.
+    pub fn score(
+        &mut self,
+        backend: &mut B,
+        rows: Rows<B>,
+        input: Input<B>,
+        weights: &Weights<B>,
+        products: &Products<B>,
+        recall: Option<Recall<B>>,
+    ) {
+        let Some(scored) = &mut self.scored else { return };
+        let whole = recall.as_ref().map(|recall| recall.whole);
+        if let (Some(recall), Some((Product::Dense(weight), _))) = (recall, &self.product) {
+            let input = self.features.as_ref().unwrap_or(input.dense().matrix);
+            scored.recall(backend, recall, (rows, input), weight, weights);
+        }
+        scored.score(backend, rows, &products.matrix, weights, whole);
+    }
+
     /// From the gradient of the products to the weight's, and to that of the layer before.
     pub fn backward(
         &mut self,
         backend: &mut B,
-        rows: Rows<B>,
+        site: &Site<B>,
         gradient: &Matrix<B>,
         previous: Option<&mut Activations<B>>,
         pass: &mut BackwardPass<B>,
     ) {
+        let rows = site.sources;
         match &mut self.product {
             None => {}
             Some((Product::Sparse(unit), _)) => {
@@ -137,14 +165,12 @@ impl<B: Backend> Intake<B> {
                 let linear = weight.linear;
                 let input =
                     previous.as_ref().map(|previous| &previous.values).or(self.features.as_ref());
-                backend.gemm_weight_gradient(GemmWeightGradient {
-                    rows,
-                    gradient,
-                    input: input.expect("a first layer that multiplies first copies its features"),
-                    linear,
-                    gradients: &mut weight.gradients,
-                });
+                let input = input.expect("a first layer that multiplies first copies its features");
+                weight.multiply_backward(backend, rows, input, gradient);
                 weight.store_gradient(backend, pass.gradients);
+                if let Some(scored) = &self.scored {
+                    scored.add_history_gradient(backend, site, weight, pass);
+                }
                 if let Some(previous) = previous {
                     let GradientTarget { mask, gate, output } =
                         previous.gradient_target(pass.clock);

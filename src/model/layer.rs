@@ -29,6 +29,8 @@ pub struct LayerCapacity {
     pub copies_features: bool,
     /// Of the sparse rows that a first layer collects, if it reads any.
     pub sparse: Option<SparseBounds>,
+    /// The sources of all the rows' edges, if the layer attends to their history.
+    pub whole_sources: Option<usize>,
 }
 
 /// Inference runs the two halves apart, with a table between them.
@@ -51,6 +53,11 @@ enum Opening<M: Memory> {
     SparseTerms(SparseUnit<M>),
     /// The intake has multiplied already.
     Products,
+    /// The intake has scored its products too. `saved` is for the backward pass.
+    Attention {
+        heads: Heads,
+        saved: Matrix<M>,
+    },
 }
 
 /// A model's layers. `capacity` gives that of the layer with each index.
@@ -66,7 +73,18 @@ pub fn layers<M: Memory>(
         let rows = capacity.rows;
         let next = model.layers.get(index + 1);
         let opening = match (plan.order, capacity.sparse) {
-            (Order::ProductFirst, _) => Opening::Products,
+            (Order::ProductFirst, _) => match plan.steps[0].heads() {
+                Some(heads) => Opening::Attention {
+                    heads,
+                    saved: Matrix::with_precision(
+                        memory,
+                        rows,
+                        heads.saved_width(),
+                        Precision::F32,
+                    )?,
+                },
+                None => Opening::Products,
+            },
             (_, Some(bounds)) => {
                 Opening::SparseTerms(SparseUnit::new(memory, plan, rows, bounds, pass)?)
             }
@@ -122,7 +140,7 @@ impl<B: Backend> Body<B> {
     pub fn forward(
         &mut self,
         backend: &mut B,
-        neighborhood: Neighborhood<B>,
+        mut neighborhood: Neighborhood<B>,
         input: Input<B>,
         weights: &Weights<B>,
         clock: Option<&Clock<B>>,
@@ -159,6 +177,13 @@ impl<B: Backend> Body<B> {
                 let (epilogue, output) = first.product_target(weights, clock);
                 unit.multiply(backend, rows, Some(epilogue), output);
             }
+            Opening::Attention { heads, saved } => neighborhood.attend(
+                backend,
+                input,
+                *heads,
+                saved,
+                first.product_target(weights, clock),
+            ),
             Opening::Products => {
                 let own_row = own_row.expect("only a layer that mixes multiplies first");
                 let source = input.dense();
@@ -252,7 +277,7 @@ impl<B: Backend> Layer<B> {
                 });
                 unit.multiply_backward(backend, rows, gradient, pass.gradients);
             }
-            Opening::Products => {
+            opening @ (Opening::Products | Opening::Attention { .. }) => {
                 backend.bias_gradient(BiasGradient {
                     rows,
                     gradient,
@@ -260,18 +285,23 @@ impl<B: Backend> Layer<B> {
                     gradients: pass.gradients,
                 });
                 let (site, _) = block.expect("a layer that multiplies first has a block");
-                let output = products.with_width(self.body.plan.mixed_width());
-                backend.aggregate_products_backward(AggregateProductsBackward {
-                    graph: site.graph,
-                    destinations: rows,
-                    sources: site.sources,
-                    transposed: site.transposed(),
-                    scales: &site.sample.block.scales,
-                    own_row: site.own_row,
-                    gradient,
-                    output,
-                });
-                self.intake.backward(backend, site.sources, output, previous, pass);
+                let output = products.with_width(first.step.products_width());
+                match (opening, &mut self.intake.scored) {
+                    (Opening::Attention { saved, .. }, Some(scored)) => {
+                        scored.backward(backend, &site, (gradient, saved), output, pass)
+                    }
+                    _ => backend.aggregate_products_backward(AggregateProductsBackward {
+                        graph: site.graph,
+                        destinations: rows,
+                        sources: site.sources,
+                        transposed: site.sample.transposed(),
+                        scales: &site.sample.block.scales,
+                        own_row: site.own_row,
+                        gradient,
+                        output,
+                    }),
+                }
+                self.intake.backward(backend, &site, output, previous, pass);
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod architecture;
 mod arranged;
+mod attention;
 mod chunk;
 mod dense_step;
 mod excerpt;
@@ -11,6 +12,7 @@ mod gpu_scratch;
 mod inference;
 mod inputs;
 mod intake;
+mod kept_inputs;
 mod layer;
 mod neighborhood;
 mod node_set;
@@ -43,8 +45,8 @@ pub use neighborhood::{Input, Neighborhood};
 pub use node_set::NodeSet;
 pub use objective::{Answer, Objective};
 pub use plan::{
-    Arithmetic, DenseStep, DropoutPlan, InputKind, LayerPlan, LayerSize, Mixing, ModelPlan, Order,
-    StepNorm,
+    Arithmetic, AttentionPlan, DenseStep, DropoutPlan, InputKind, LayerPlan, LayerSize, Mixing,
+    ModelPlan, Order, StepNorm,
 };
 pub use predict::working_bytes;
 pub use reach::Reach;

@@ -2,6 +2,7 @@
 
 use crate::backend::*;
 use crate::estimator::{Estimator, Role, Site};
+use crate::sampler::Draw;
 
 /// The rows that a layer reads. Only a first layer gets any but dense ones.
 pub enum Input<'a, M: Memory> {
@@ -12,6 +13,11 @@ pub enum Input<'a, M: Memory> {
     Aggregates {
         own: Option<Source<'a, M>>,
         aggregates: Source<'a, M>,
+    },
+    /// Scored rows: the history's, of the whole neighbourhood, and the sources' differences from those.
+    Corrected {
+        history: &'a Matrix<M>,
+        differences: &'a Matrix<M>,
     },
 }
 
@@ -59,26 +65,31 @@ impl<'a, M: Memory> Neighborhood<'a, M> {
         Neighborhood {
             graph: site.graph,
             rows: site.destinations,
-            neighbors: site.neighbors(),
+            neighbors: site.sample.neighbors(),
             estimation: Some((estimator, site, role)),
         }
+    }
+
+    /// Every edge of the rows, if the step has listed them beside the sampled ones.
+    pub fn whole(&self) -> Option<&'a Draw<M>> {
+        self.estimation.as_ref().and_then(|(_, site, _)| site.sample.whole.as_deref())
     }
 }
 
 impl<B: Backend> Neighborhood<'_, B> {
     /// The exact aggregate of dense rows, or the estimator's.
     pub fn aggregate(
-        self,
+        &mut self,
         backend: &mut B,
         source: Source<B>,
         own_row: OwnRow,
         mask: Option<Mask<B>>,
         output: &mut Matrix<B>,
     ) {
-        let Neighborhood { graph, rows, neighbors, estimation } = self;
-        match estimation {
+        let Neighborhood { graph, rows, neighbors, .. } = *self;
+        match &mut self.estimation {
             Some((estimator, site, role)) => {
-                estimator.forward(backend, &site, &role, source, (output, mask))
+                estimator.forward(backend, site, role, source, (output, mask))
             }
             None => {
                 let exact = Aggregate::exact(graph, rows, source, own_row, output);

@@ -1,6 +1,6 @@
 //! The one description of a model's work. Training, inference, FLOPs and memory all read it.
 
-use crate::backend::{Activation, Affine, Linear, OwnRow};
+use crate::backend::{Activation, Affine, AttentionVectors, Heads, Linear, OwnRow};
 use crate::data::padded;
 use crate::random::Key;
 
@@ -24,6 +24,8 @@ pub struct LayerPlan {
     pub drops_first: bool,
     /// Whether its input comes from a ReLU, and so is about half zeros.
     pub follows_relu: bool,
+    /// Whether inference keeps the rows that it is given, as the embeddings.
+    pub keeps_inputs: bool,
     /// At least one.
     pub steps: Vec<DenseStep>,
 }
@@ -34,6 +36,8 @@ pub enum Mixing {
     None,
     /// With weights that follow from the degrees.
     Fixed(OwnRow),
+    /// With weights that follow from the products, which therefore come first.
+    Attention,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,9 +74,19 @@ pub struct DenseStep {
     pub part_width: usize,
     pub outputs: usize,
     pub linear: Linear,
+    /// Only an attending layer's first step has it. Its weight then has a row for each product.
+    pub attention: Option<AttentionPlan>,
     pub norm: Option<StepNorm>,
     pub activation: Option<Activation>,
     pub dropout: Option<DropoutPlan>,
+}
+
+#[derive(Clone, Debug)]
+pub struct AttentionPlan {
+    /// The prefix of its vectors' names.
+    pub name: String,
+    pub heads: Heads,
+    pub vectors: AttentionVectors,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -105,6 +119,16 @@ impl Mixing {
     pub fn has_two_parts(self) -> bool {
         matches!(self, Mixing::Fixed(own_row) if own_row.is_beside())
     }
+
+    /// `None` if there is nothing to mix.
+    pub fn own_row(self) -> Option<OwnRow> {
+        match self {
+            Mixing::None => None,
+            Mixing::Fixed(own_row) => Some(own_row),
+            // The samplers treat it as they treat GraphSAGE.
+            Mixing::Attention => Some(OwnRow::Beside),
+        }
+    }
 }
 
 impl DenseStep {
@@ -115,7 +139,11 @@ impl DenseStep {
 
     /// The width of a source's products with each part of the weight.
     pub fn products_width(&self) -> usize {
-        self.side_by_side(self.outputs)
+        self.heads().map_or(self.side_by_side(self.outputs), Heads::products_width)
+    }
+
+    pub fn heads(&self) -> Option<Heads> {
+        self.attention.as_ref().map(|attention| attention.heads)
     }
 
     fn side_by_side(&self, width: usize) -> usize {
@@ -131,11 +159,16 @@ impl LayerPlan {
     pub fn new(mixing: Mixing, first_step: DenseStep) -> Self {
         LayerPlan {
             mixing,
-            order: Order::AggregateFirst,
+            order: if mixing == Mixing::Attention {
+                Order::ProductFirst
+            } else {
+                Order::AggregateFirst
+            },
             input: InputKind::Dense,
             is_preaggregated: false,
             drops_first: false,
             follows_relu: false,
+            keeps_inputs: false,
             steps: vec![first_step],
         }
     }
@@ -146,10 +179,7 @@ impl LayerPlan {
 
     /// `None` if the layer reads no edge.
     pub fn own_row(&self) -> Option<OwnRow> {
-        match self.mixing {
-            Mixing::Fixed(own_row) if !self.is_preaggregated => Some(own_row),
-            _ => None,
-        }
+        self.mixing.own_row().filter(|_| !self.is_preaggregated)
     }
 
     /// The width of the rows that it is given.
@@ -159,9 +189,10 @@ impl LayerPlan {
 
     /// The width of the rows that it sums over the edges.
     pub fn mixed_width(&self) -> usize {
-        match self.order {
-            Order::AggregateFirst => self.source_width(),
-            Order::ProductFirst => self.steps[0].products_width(),
+        match (self.order, self.steps[0].heads()) {
+            (_, Some(heads)) => heads.scored_width(),
+            (Order::AggregateFirst, _) => self.source_width(),
+            (Order::ProductFirst, _) => self.steps[0].products_width(),
         }
     }
 
@@ -187,6 +218,14 @@ impl LayerPlan {
             InputKind::Dense => step.part_width as f64,
             InputKind::Sparse { row_values } => row_values,
         };
+        if let Some(heads) = step.heads() {
+            let values = (heads.count * heads.width) as f64;
+            let products = values + f64::from(heads.has_residual) * outputs;
+            return Arithmetic {
+                aggregation: (terms + rows) * values,
+                product: size.sources as f64 * row_values * products,
+            };
+        }
         let (aggregation, multiplied_rows) = match (self.order, self.input, self.own_row()) {
             (Order::ProductFirst, ..) => (terms * outputs, parts * size.sources as f64),
             (_, InputKind::Dense, _) => (terms * row_values, parts * rows),

@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 
 use super::scaling::LOAD_VALUES;
 use super::{
-    DenseAggregates, DenseStep, Description, Excerpt, Inference, Inputs, Model, ModelPlan,
-    NotFinite, Objective, Outputs, Progress, Query, Reach, Scorer, Scores, Subject, inference_plan,
-    loading_bytes,
+    DenseAggregates, DenseStep, Description, Excerpt, Inference, Inputs, LayerPlan, Model,
+    ModelPlan, NotFinite, Objective, Outputs, Progress, Query, Reach, Scorer, Scores, Subject,
+    inference_plan, loading_bytes,
 };
 use crate::backend::{Backend, Home, Memory};
 use crate::data::wording::{counted, quoted};
@@ -31,7 +31,9 @@ pub fn working_bytes(
         if model.metric == Metric::RocAuc { 8 * scored_nodes * architecture.classes } else { 0 };
     // A chunk's results on their way to the host, and its lists.
     let staged = [subject.placement.features, subject.placement.tables].contains(&Home::Staged);
-    let stored = plans[0].table_widths().map(|(_, width)| width).filter(|_| staged);
+    let kept =
+        plans[0].layers.iter().filter(|layer| layer.keeps_inputs).map(LayerPlan::source_width);
+    let stored = plans[0].table_widths().map(|(_, width)| width).chain(kept).filter(|_| staged);
     let taken = stored.fold(architecture.classes, usize::max);
     let outputs = subject.chunk_rows() * (8 * padded(taken) + 32)
         + if staged { 8 * subject.staged_rows() } else { 0 };

@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 
-use super::{DenseStep, StepNorm};
+use super::{AttentionPlan, DenseStep, StepNorm};
 use crate::data::padded;
 use crate::random::{Key, Purpose};
 
@@ -17,6 +17,8 @@ pub struct Tensor {
     start: usize,
     /// The distance in the flat vector from one row to the next.
     row_step: usize,
+    /// The rows come in groups of this many, each padded in the flat vector.
+    group_rows: usize,
     initial: Initial,
 }
 
@@ -32,11 +34,13 @@ enum Initial {
 impl Tensor {
     /// Where each run starts in the flat vector.
     fn run_starts(&self) -> impl Iterator<Item = usize> + use<> {
-        let Tensor { start, row_step, run, .. } = *self;
+        let Tensor { start, row_step, group_rows, run, .. } = *self;
         let runs_a_row = self.shape[self.shape.len() - 1] / run;
         let runs = self.shape.iter().product::<usize>() / run;
         (0..runs).map(move |index| {
-            start + index / runs_a_row * row_step + index % runs_a_row * padded(run)
+            let row = index / runs_a_row;
+            let flat_row = row / group_rows * padded(group_rows) + row % group_rows;
+            start + flat_row * row_step + index % runs_a_row * padded(run)
         })
     }
 
@@ -82,6 +86,7 @@ impl DenseStep {
             run: self.part_width,
             start: self.linear.weight + first_part * part_stride,
             row_step: self.parts * part_stride,
+            group_rows: self.outputs,
             initial: Initial::Glorot { stream },
         };
         let vector = |suffix: &str, start, value| Tensor {
@@ -91,11 +96,17 @@ impl DenseStep {
             run: self.outputs,
             start,
             row_step: 0,
+            group_rows: 1,
             initial: Initial::Constant(value),
         };
-        let mut tensors = match &self.residual_name {
-            Some(residual) => vec![matrix(&self.name, 1, 1, 0), matrix(residual, 0, 1, 1)],
-            None => vec![matrix(&self.name, 0, self.parts, 0)],
+        let mut tensors = match (&self.attention, &self.residual_name) {
+            (Some(attention), residual) => {
+                let mut tensors = attention.tensors(matrix(&self.name, 0, 1, 0));
+                tensors.extend(residual.as_ref().map(|residual| matrix(residual, 0, 1, 1)));
+                tensors
+            }
+            (None, Some(residual)) => vec![matrix(&self.name, 1, 1, 0), matrix(residual, 0, 1, 1)],
+            (None, None) => vec![matrix(&self.name, 0, self.parts, 0)],
         };
         tensors.push(vector("bias", self.linear.bias, 0.0));
         if let Some(StepNorm::Layer(affine) | StepNorm::Batch { affine, .. }) = self.norm {
@@ -108,5 +119,33 @@ impl DenseStep {
             tensors.extend([mean, variance].map(|tensor| Tensor { is_trained: false, ..tensor }));
         }
         tensors
+    }
+}
+
+impl AttentionPlan {
+    /// The heads' weight and the two vectors. `weight` lies where the step's weight starts.
+    fn tensors(&self, weight: Tensor) -> Vec<Tensor> {
+        let heads = self.heads;
+        let vector = |role: &str, start, stream| Tensor {
+            name: format!("{}.{role}", self.name),
+            shape: vec![heads.count, heads.width],
+            is_trained: true,
+            run: heads.width,
+            start,
+            row_step: heads.head_stride(),
+            group_rows: heads.count,
+            initial: Initial::Glorot { stream },
+        };
+        let weight = Tensor {
+            shape: vec![heads.count * heads.width, weight.run],
+            start: weight.start + heads.first_value() * weight.row_step,
+            group_rows: heads.width,
+            ..weight
+        };
+        vec![
+            weight,
+            vector("source", self.vectors.source, 2),
+            vector("target", self.vectors.target, 3),
+        ]
     }
 }

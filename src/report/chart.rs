@@ -108,6 +108,7 @@ fn figure(
 #[derive(Clone, Copy, PartialEq)]
 pub enum Across {
     Epochs,
+    Layers,
     /// On a logarithmic scale, because variants differ in speed by large factors.
     Seconds,
 }
@@ -141,7 +142,7 @@ impl Curves<'_> {
         let mut legend: Vec<_> = series.map(|(index, (name, _))| (*name, pen(index))).collect();
         legend.retain(|(name, _)| !name.is_empty());
         let drawn = figure(name, &legend, PLOT_HEIGHT, |area| match self.across {
-            Across::Epochs => {
+            Across::Epochs | Across::Layers => {
                 let right = right.max(2.0);
                 self.plot(area, 0.0..right, (0.0, right), heights)
             }
@@ -172,6 +173,7 @@ impl Curves<'_> {
         let decimals = (1.0 - (high - low).log10()).ceil().clamp(0.0, 7.0) as usize;
         let (caption, ticks) = match self.across {
             Across::Epochs => ("epoch", (right as usize + 1).min(8)),
+            Across::Layers => ("layer", (right as usize + 1).min(12)),
             Across::Seconds => ("seconds of training (logarithmic)", 8),
         };
         chart

@@ -21,8 +21,9 @@ pub(super) const LOSS_BY_EPOCH: &str = "loss-by-epoch.svg";
 pub(super) const LOSS_BY_TIME: &str = "loss-by-time.svg";
 pub(super) const ERROR: &str = "error.svg";
 pub(super) const ERROR_WITH_DROPOUT: &str = "error-with-dropout.svg";
+pub(super) const CORRELATION: &str = "correlation.svg";
 /// All that either study writes.
-const FILES: [&str; 10] = [
+const FILES: [&str; 11] = [
     REPORT,
     LINES,
     TABLE,
@@ -33,6 +34,7 @@ const FILES: [&str; 10] = [
     LOSS_BY_TIME,
     ERROR,
     ERROR_WITH_DROPOUT,
+    CORRELATION,
 ];
 
 /// Whether a study wrote this file, judged by how a study's file of that name starts.

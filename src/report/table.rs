@@ -12,8 +12,10 @@ use crate::study::{Label, Status};
 /// Stands for a figure that was not computed.
 pub const ABSENT: &str = "-";
 
-/// A row a variant.
+/// Named rows of figures.
 pub struct Table {
+    /// The heading of the rows' names.
+    corner: &'static str,
     headings: Vec<String>,
     rows: Vec<(String, Cells)>,
 }
@@ -28,6 +30,23 @@ enum Cells {
 pub type Column<'a, T> = (&'a str, &'a dyn Fn(&T) -> Option<String>);
 
 impl Table {
+    pub fn of_rows(
+        corner: &'static str,
+        headings: &[&str],
+        rows: impl Iterator<Item = (String, Vec<Option<String>>)>,
+    ) -> Self {
+        let cells = |figures: Vec<Option<String>>| {
+            Cells::Figures(
+                figures.into_iter().map(|figure| figure.unwrap_or(ABSENT.to_owned())).collect(),
+            )
+        };
+        Table {
+            corner,
+            headings: headings.iter().map(|&heading| heading.to_owned()).collect(),
+            rows: rows.map(|(name, figures)| (name, cells(figures))).collect(),
+        }
+    }
+
     /// Leaves out a column in which no record has a figure.
     pub fn new<T>(records: &[T], label: fn(&T) -> &Label, columns: &[Column<T>]) -> Self {
         let is_used = |(_, cell): &&Column<T>| records.iter().any(|record| cell(record).is_some());
@@ -42,6 +61,7 @@ impl Table {
             (label(record).variant.clone(), cells)
         };
         Table {
+            corner: "variant",
             headings: columns.iter().map(|(heading, _)| (*heading).to_owned()).collect(),
             rows: records.iter().map(row).collect(),
         }
@@ -50,7 +70,7 @@ impl Table {
 
 impl Display for Table {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let heading = ("variant".to_owned(), Cells::Figures(self.headings.clone()));
+        let heading = (self.corner.to_owned(), Cells::Figures(self.headings.clone()));
         let rows = || std::iter::once(&heading).chain(&self.rows);
         let (mut name_width, mut widths) = (0, vec![0; self.headings.len()]);
         for (name, cells) in rows() {
@@ -76,7 +96,7 @@ impl Display for Table {
 impl Render for Table {
     fn render(&self) -> Markup {
         html! { .scroll { table.figures {
-            thead { tr { th { "variant" } @for heading in &self.headings { th { (heading) } } } }
+            thead { tr { th { (self.corner) } @for heading in &self.headings { th { (heading) } } } }
             tbody { @for (name, cells) in &self.rows { tr {
                 th scope="row" { (name) }
                 @match cells {

@@ -4,12 +4,13 @@ use anyhow::Result;
 use maud::html;
 use serde_json::json;
 
-use super::chart::Bars;
-use super::folder::{ERROR, ERROR_WITH_DROPOUT};
+use super::chart::{Across, Bars, Curves};
+use super::folder::{CORRELATION, ERROR, ERROR_WITH_DROPOUT};
 use super::page::{plots, variants};
 use super::table::rounded;
 use super::{Report, Subject, Table};
 use crate::data::wording::counted;
+use crate::study::correlation::Correlation;
 use crate::study::variance::{Finding, Reference};
 
 fn share(value: Option<f64>) -> Option<String> {
@@ -55,7 +56,30 @@ pub fn notes(reference: &Reference) -> Vec<String> {
     notes
 }
 
-pub fn report(reference: &Reference, findings: &[Finding], subject: Subject) -> Result<Report> {
+pub fn correlation_table(layers: &[Correlation]) -> Table {
+    let row = |layer: &Correlation| {
+        (layer.layer.to_string(), vec![share(layer.feature), share(layer.neighbor)])
+    };
+    Table::of_rows(
+        "layer",
+        &["feature correlation", "neighbour correlation"],
+        layers.iter().map(row),
+    )
+}
+
+pub fn correlation_note(layers: &[Correlation]) -> String {
+    let masks = counted(layers.first().map_or(0, |layer| layer.masks), "dropout mask");
+    format!(
+        "Mean correlations over {masks}: of two columns of a row, and of two rows that one node aggregates. CVD assumes that the second is 0."
+    )
+}
+
+pub fn report(
+    reference: &Reference,
+    findings: &[Finding],
+    correlations: &[Correlation],
+    subject: Subject,
+) -> Result<Report> {
     let draw = |name, errors: fn(&Finding) -> Option<[f64; 2]>, level: Option<(_, f64)>| {
         let groups =
             findings.iter().filter_map(|found| Some((&*found.label.variant, errors(found)?)));
@@ -74,17 +98,35 @@ pub fn report(reference: &Reference, findings: &[Finding], subject: Subject) -> 
             reference.dropout_noise.map(|noise| ("noise of dropout alone", noise)),
         )?,
     ];
-    let figures = Vec::from_iter(figures.into_iter().flatten());
+    let by_layer = |value: fn(&Correlation) -> Option<f64>| {
+        correlations.iter().filter_map(|layer| Some((layer.layer as f64, value(layer)?))).collect()
+    };
+    let series = vec![
+        ("feature", by_layer(|layer| layer.feature)),
+        ("neighbour", by_layer(|layer| layer.neighbor)),
+    ];
+    let curves = Curves { across: Across::Layers, series, level: Some(("", 0.0)), zoom: false };
+    let correlation_plot =
+        curves.draw((CORRELATION, "Correlation of activations under dropout"))?;
+    let mut figures = Vec::from_iter(figures.into_iter().flatten());
     let body = html! {
         (table(findings))
         p.note { (notes(reference).join(" ")) }
         (plots(&figures))
+        @if !correlations.is_empty() {
+            h2 { "Correlation of activations" }
+            (correlation_table(correlations))
+            p.note { (correlation_note(correlations)) }
+            (plots(correlation_plot.as_slice()))
+        }
         (variants(findings.iter().map(|finding| &finding.label)))
     };
+    figures.extend(correlation_plot);
+    let layers = correlations.iter().map(|layer| json!(layer));
     Ok(Report {
         page: subject.page("Gradient variance", body)?,
         figures,
-        preamble: vec![json!(reference)],
+        preamble: [json!(reference)].into_iter().chain(layers).collect(),
         variants: findings.iter().map(|finding| json!(finding)).collect(),
         curves: Vec::new(),
     })

@@ -44,7 +44,20 @@ impl Degrees {
 #[derive(Clone, Copy, Debug)]
 pub enum Rule {
     Neighbor { fanout: u32 },
+    Labor { fanout: u32 },
     Layer { size: usize },
+}
+
+impl Rule {
+    pub const EVERY_EDGE: Rule = Rule::Neighbor { fanout: u32::MAX };
+
+    /// `None` for a rule that draws nodes, and not edges.
+    pub fn fanout(self) -> Option<u32> {
+        match self {
+            Rule::Neighbor { fanout } | Rule::Labor { fanout } => Some(fanout),
+            Rule::Layer { .. } => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -60,7 +73,7 @@ impl HopCapacity {
     /// For at most `rows` rows, in a graph of which a step can reach `nodes` nodes.
     pub fn new(degrees: &Degrees, nodes: usize, rows: usize, rule: Rule) -> Self {
         let (row_cap, most_new, candidates) = match rule {
-            Rule::Neighbor { fanout } => (fanout as usize, usize::MAX, 0),
+            Rule::Neighbor { fanout } | Rule::Labor { fanout } => (fanout as usize, usize::MAX, 0),
             Rule::Layer { size } => {
                 (rows + size, size, degrees.most_edges(rows, usize::MAX).min(nodes))
             }

@@ -26,12 +26,39 @@ pub struct HopPlan {
     pub by_node: bool,
     /// Whether a gradient flows back over this hop.
     pub transposed: bool,
+    /// The bounds on all the rows' edges, if a step lists those too.
+    pub whole: Option<HopCapacity>,
+}
+
+impl HopPlan {
+    /// The one hop of [`Sample::whole`].
+    pub fn whole_hop(&self) -> Option<HopPlan> {
+        self.whole.map(|capacity| HopPlan {
+            rule: Rule::EVERY_EDGE,
+            capacity,
+            whole: None,
+            ..*self
+        })
+    }
 }
 
 /// One hop's edges, both ways.
 pub struct Sample<M: Memory> {
     pub block: Block<M>,
     pub transposed: Option<Edges<M>>,
+    /// Every edge of the same rows, whose other ends are numbered in a frontier of their own.
+    pub whole: Option<Box<Draw<M>>>,
+}
+
+impl<M: Memory> Sample<M> {
+    pub fn neighbors(&self) -> Neighbors<'_, M> {
+        let Block { edges, scales, by_node } = &self.block;
+        Neighbors::Sampled { edges, scales, by_node: *by_node }
+    }
+
+    pub fn transposed(&self) -> &Edges<M> {
+        self.transposed.as_ref().expect("every hop with a gradient is transposed")
+    }
 }
 
 /// One step's nodes and blocks.
@@ -60,7 +87,14 @@ impl<M: Memory> Draw<M> {
             };
             let transposed =
                 plan.transposed.then(|| Edges::new(memory, sources, edges, rows.min(edges)));
-            samples.push(Sample { block, transposed: transposed.transpose()? });
+            let whole = plan
+                .whole_hop()
+                .map(|hop| Draw::new(memory, graph_nodes, rows, &[hop]).map(Box::new));
+            samples.push(Sample {
+                block,
+                transposed: transposed.transpose()?,
+                whole: whole.transpose()?,
+            });
         }
         Ok(Draw { frontier: Frontier::new(memory, graph_nodes, capacities)?, samples })
     }
@@ -125,36 +159,61 @@ impl<M: Memory> Sampler<M> {
 
 impl<B: Backend> Sampler<B> {
     /// Samples the step that the sampler's clock shows, and advances that clock.
-    pub fn sample(
+    pub fn sample(&mut self, backend: &mut B, graph: &Propagation<B>, draw: &mut Draw<B>) {
+        let Batches { nodes: len, size: batch_size } = self.batches;
+        let selection =
+            Selection::Chunk { order: &self.order, len, batch_size, clock: &self.clock };
+        let mut hops =
+            Hops { graph, seed: self.seed, clock: &self.clock, scores: &mut self.scores };
+        hops.sample(backend, selection, &self.plans, draw);
+        backend.advance_clock(&mut self.clock);
+    }
+}
+
+/// What every hop of a step is sampled with.
+struct Hops<'a, M: Memory> {
+    graph: &'a Propagation<M>,
+    seed: u64,
+    clock: &'a Clock<M>,
+    scores: &'a mut Scores<M>,
+}
+
+impl<B: Backend> Hops<'_, B> {
+    fn sample(
         &mut self,
         backend: &mut B,
-        graph: &Propagation<B>,
+        selection: Selection<B>,
+        plans: &[HopPlan],
         Draw { frontier, samples }: &mut Draw<B>,
     ) {
-        let (clock, Batches { nodes: len, size: batch_size }) = (&self.clock, self.batches);
-        backend.select_batch(SelectBatch { order: &self.order, len, batch_size, clock, frontier });
-        for (hop, (plan, sample)) in self.plans.iter().zip(samples).enumerate() {
-            let purpose = if let Rule::Neighbor { .. } = plan.rule {
-                Purpose::Neighbor
-            } else {
-                Purpose::Priority
+        backend.select_batch(SelectBatch { selection, frontier });
+        for (index, (plan, sample)) in plans.iter().zip(samples).enumerate() {
+            let purpose = match plan.rule {
+                Rule::Neighbor { .. } => Purpose::Neighbor,
+                Rule::Labor { .. } => Purpose::Labor,
+                Rule::Layer { .. } => Purpose::Priority,
             };
-            let key = Key::new(self.seed, purpose, hop);
-            let operands = Hop { graph, hop, key, clock, frontier, block: &mut sample.block };
+            let key = Key::new(self.seed, purpose, index);
+            let hop = Hop {
+                graph: self.graph,
+                hop: index,
+                key,
+                clock: self.clock,
+                frontier,
+                block: &mut sample.block,
+            };
             match plan.rule {
                 Rule::Neighbor { fanout } => {
-                    backend.sample_neighbor(SampleNeighbor { hop: operands, fanout })
+                    backend.sample_neighbor(SampleNeighbor { hop, fanout })
                 }
+                Rule::Labor { fanout } => backend.sample_labor(SampleLabor { hop, fanout }),
                 Rule::Layer { size } => {
-                    backend.sample_layer(SampleLayer {
-                        hop: operands,
-                        layer_size: size,
-                        scores: &mut self.scores,
-                    });
+                    backend.sample_layer(SampleLayer { hop, layer_size: size, scores: self.scores })
                 }
             }
+            let destinations = frontier.rows(index);
             if let Some(transposed) = &mut sample.transposed {
-                let (destinations, sources) = (frontier.rows(hop), frontier.rows(hop + 1));
+                let sources = frontier.rows(index + 1);
                 backend.transpose(Transpose {
                     destinations,
                     sources,
@@ -162,8 +221,10 @@ impl<B: Backend> Sampler<B> {
                     transposed,
                 });
             }
+            if let Some((hop, whole)) = plan.whole_hop().zip(sample.whole.as_deref_mut()) {
+                self.sample(backend, Selection::Rows(destinations), &[hop], whole);
+            }
         }
-        backend.advance_clock(&mut self.clock);
     }
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::stepper::Stepper;
 use crate::machine::Machine;
-use crate::model::{Arithmetic, LayerSize, Order};
+use crate::model::{Arithmetic, LayerSize, Mixing, NodeSet, Order};
 use crate::train::Task;
 
 /// A longer epoch is scaled up from this many steps.
@@ -50,8 +50,19 @@ impl Flops {
             let sums_backward = f64::from(index > 0 || layer.order == Order::ProductFirst);
             let products_beside = if index < last { companion } else { 0.0 };
             let has_history = shape.estimator(&task.config, index).is_control_variate();
-            let history = if has_history { all_edges * layer.source_width() } else { 0 };
-            self.sparse += 2.0 * ((1.0 + companion + sums_backward) * aggregation + history as f64);
+            let mut history =
+                if has_history { (all_edges * layer.source_width()) as f64 } else { 0.0 };
+            if has_history && layer.mixing == Mixing::Attention {
+                // The whole neighbourhood's history is multiplied and attended to, forward and backward.
+                let neighbors =
+                    nodes[..rows].iter().flat_map(|&node| task.training_graph().neighbors_of(node));
+                let sources =
+                    NodeSet::new(neighbors.chain(&nodes[..rows]).copied().collect()).len();
+                let whole = layer.arithmetic(LayerSize { rows, sources, edges: all_edges });
+                history = 2.0 * whole.aggregation;
+                self.dense += 4.0 * whole.product;
+            }
+            self.sparse += 2.0 * ((1.0 + companion + sums_backward) * aggregation + history);
             let first = 2.0 * (2.0 + to_input + products_beside) * product;
             *if layer.is_sparse() { &mut self.sparse } else { &mut self.dense } += first;
             for step in &layer.steps[1..] {

@@ -1,6 +1,7 @@
 //! Experiments that set variants of one run side by side: `compare` and `variance`.
 
 pub mod compare;
+pub mod correlation;
 mod flops;
 mod statistics;
 mod stepper;

@@ -8,6 +8,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
+use super::correlation::{self, Correlation};
 use super::stepper::Stepper;
 use super::{Label, Moments, Variant};
 use crate::backend::Part;
@@ -148,7 +149,7 @@ impl<'a> Study<'a> {
         let config = Config {
             sampler: SamplerKind::Full,
             estimator: EstimatorKind::Plain,
-            preaggregate: !shared.drops_features(),
+            preaggregate: shared.bars_preaggregation().is_none(),
             ..shared.clone()
         };
         let task = Task::new(dataset, &config)?;
@@ -221,6 +222,28 @@ impl<'a> Study<'a> {
         let ((bias, noise), (bias_with_dropout, noise_with_dropout)) =
             (calm.unzip(), masked.unzip());
         Ok(Finding { label, bias, noise, bias_with_dropout, noise_with_dropout })
+    }
+
+    /// At the same weights, on the first batch after the warm-up.
+    pub fn correlations(
+        &self,
+        shared: &Config,
+        masks: u32,
+        observer: &mut dyn Observer,
+    ) -> Result<Vec<Correlation>> {
+        let Probe { dataset, machine, ref weights, warmup_epochs } = self.probe;
+        let config = Config { lr: 0.0, estimator: EstimatorKind::Plain, ..shared.clone() };
+        let task = Task::new(dataset, &config)?;
+        let mut needed = plan(&task, machine)?;
+        let gradients = (self.exact.len() + self.exact_with_dropout.len() + 1) * 4 * weights.len();
+        needed.add(Part::Working, correlation::working_bytes(&task).saturating_add(gradients));
+        needed.check(machine).context("cannot measure the correlations")?;
+        correlation::measure(
+            &task,
+            Stepper::new(&task, machine, weights, warmup_epochs)?,
+            masks,
+            observer,
+        )
     }
 
     /// The bias against `twins`, and the noise around the exact gradients without dropout.

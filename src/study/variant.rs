@@ -89,8 +89,8 @@ pub struct Variant {
     /// As the user wrote them.
     pub settings: String,
     pub config: Config,
-    /// Whether it is from the line-up, and runs without the preaggregation that it has there.
-    pub lost_preaggregation: bool,
+    /// Why it runs without the preaggregation that it has in the line-up, if it does.
+    pub lost_preaggregation: Option<&'static str>,
 }
 
 impl Variant {
@@ -115,8 +115,8 @@ impl Variant {
             let mut config = Overlay { preset, ..flags.clone() }.resolve(file)?;
             overlay.apply(&mut config);
             let lost_preaggregation =
-                is_from_line_up && config.preaggregate && config.drops_features();
-            if lost_preaggregation {
+                config.bars_preaggregation().filter(|_| is_from_line_up && config.preaggregate);
+            if lost_preaggregation.is_some() {
                 config.preaggregate = false;
                 settings = settings.replace("preaggregate=true", "preaggregate=false");
             }

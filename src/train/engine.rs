@@ -34,6 +34,11 @@ pub trait Engine {
     /// The latest step's nodes, of which each hop's rows are a prefix, and its hops from the batch
     /// outward. A hop that reads its sources by node counts only its rows among them.
     fn sample(&mut self) -> Result<(Vec<u32>, Vec<LayerSize>)>;
+    /// For each row of the latest step's hop, the rows of the level below that it keeps an edge from.
+    fn kept_sources(&mut self, hop: usize) -> Result<Vec<Vec<u32>>>;
+    /// Takes the latest step's forward pass again, with the dropout masks of this step. Gives the
+    /// padded rows of each layer but the last. `set_step` must precede any further step.
+    fn hidden_rows(&mut self, step: u32) -> Result<Vec<Vec<f32>>>;
     /// On the whole graph.
     fn infer(&mut self, query: Query) -> Result<()>;
     fn write_checkpoint(
@@ -316,6 +321,34 @@ impl<B: Backend> Engine for OnDevice<B> {
         });
         let hops = hops.collect::<Result<_>>()?;
         Ok((self.backend.read(&draw.frontier.nodes, counts[draw.samples.len()] as usize)?, hops))
+    }
+
+    fn kept_sources(&mut self, hop: usize) -> Result<Vec<Vec<u32>>> {
+        let draw = &self.buffers.step.draws[self.turn.draw];
+        let edges = &draw.samples[hop].block.edges;
+        let rows = self.backend.read(&draw.frontier.counts, hop + 1)?[hop] as usize;
+        let offsets = self.backend.read(&edges.offsets, rows + 1)?;
+        let columns = self.backend.read(&edges.columns, offsets[rows] as usize)?;
+        Ok(offsets
+            .windows(2)
+            .map(|ends| columns[ends[0] as usize..ends[1] as usize].to_vec())
+            .collect())
+    }
+
+    fn hidden_rows(&mut self, step: u32) -> Result<Vec<Vec<f32>>> {
+        let draw = self.turn.draw;
+        self.set_step(step)?;
+        // The next step's rows may have been staged since.
+        let nodes = self.request_rows(draw)?;
+        if self.buffers.step.sources.are_staged() {
+            self.stage(&nodes)?;
+        }
+        let Buffers { step, inputs, .. } = &mut self.buffers;
+        let layers = self.task.shape.model.layers.len();
+        let counts = self.backend.read(&step.draws[draw].frontier.counts, layers)?;
+        let outputs = step.forward(&mut self.backend, inputs, draw);
+        let hidden = outputs.zip(counts[1..].iter().rev());
+        hidden.map(|(output, &rows)| output.read(&mut self.backend, rows as usize)).collect()
     }
 
     fn infer(&mut self, query: Query) -> Result<()> {

@@ -9,8 +9,8 @@ impl Task {
     pub fn gpu_scratch_bytes(&self) -> usize {
         let shape = &self.shape;
         // The branch that samples ahead has scratch of its own.
-        let sampling =
-            shape.hops.iter().map(|hop| self.sampling_scratch_bytes(hop).saturating_mul(2));
+        let hops = shape.hops.iter().flat_map(|hop| hop.whole_hop().into_iter().chain([*hop]));
+        let sampling = hops.map(|hop| self.sampling_scratch_bytes(&hop).saturating_mul(2));
         let layers = shape.model.layers.iter().zip(&shape.capacities);
         layers
             .map(|(layer, &capacity)| layer.gpu_scratch_bytes(capacity, Pass::Training))
@@ -26,7 +26,9 @@ impl Task {
         let graph = self.training_graph();
         let bounds = hop.capacity;
         let drawing = match hop.rule {
-            Rule::Neighbor { .. } => scratch::sample_neighbor(bounds.rows, graph.nodes()),
+            Rule::Neighbor { .. } | Rule::Labor { .. } => {
+                scratch::sample_neighbor(bounds.rows, graph.nodes())
+            }
             Rule::Layer { .. } => scratch::sample_layer(
                 bounds.rows,
                 graph.nodes(),

@@ -86,6 +86,11 @@ impl<M: Memory> Network<M> {
         self.layers.last_mut().expect("a model has a layer").body.output_mut().logits_and_gradient()
     }
 
+    /// The latest pass's output of each layer.
+    pub fn outputs(&self) -> impl Iterator<Item = &Matrix<M>> {
+        self.layers.iter().map(|layer| layer.body.output())
+    }
+
     pub fn running_figures(&mut self) -> impl Iterator<Item = RunningFigures<'_, M>> {
         self.layers.iter_mut().flat_map(|layer| layer.body.running_figures())
     }
@@ -114,6 +119,7 @@ impl<'a, M: Memory> Batch<'a, M> {
             graph: self.graph,
             destinations: frontier.rows(hop),
             sources: frontier.rows(hop + 1),
+            position: &frontier.position,
             clock: self.clock,
         })
     }
@@ -144,6 +150,14 @@ fn forward_pass<B: Backend>(
         let neighborhood = match batch.site(hop, layer).zip(estimators.get_mut(hop)) {
             Some((site, estimator)) => {
                 layer.intake.forward(backend, site.sources, input, clock, products);
+                layer.intake.score(
+                    backend,
+                    site.sources,
+                    input,
+                    weights,
+                    products,
+                    estimator.recall(&site),
+                );
                 let role = companion.map_or(Role::Companion, |twins| {
                     let twin = twins.get(index).filter(|_| !matches!(estimator, Estimator::Plain));
                     Role::Main(twin.map(|twin| {

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::Task;
 use crate::backend::{Home, OwnRow, SparseBounds};
-use crate::config::{Config, EstimatorKind, SamplerKind, Usage};
+use crate::config::{Config, EstimatorKind, ModelKind, SamplerKind};
 use crate::model::{
     DropoutPlan, InputKind, LayerCapacity, LayerPlan, LayerSize, Mixing, ModelPlan, Order,
     term_counts,
@@ -34,13 +34,6 @@ pub struct StepShape {
     pub preaggregated_bounds: Option<SparseBounds>,
 }
 
-impl Config {
-    /// Whether a mask falls on the features before they are aggregated.
-    pub fn drops_features(&self) -> bool {
-        self.dropout_first && self.first_dropout() > 0.0 && self.model.reads_edges()
-    }
-}
-
 /// The model's plan with each step's dropout.
 fn with_dropout(mut model: ModelPlan, config: &Config) -> ModelPlan {
     for (index, step) in model.steps_mut().enumerate() {
@@ -49,28 +42,20 @@ fn with_dropout(mut model: ModelPlan, config: &Config) -> ModelPlan {
         step.dropout = (rate > 0.0).then_some(DropoutPlan { key, rate });
     }
     for layer in &mut model.layers {
-        layer.drops_first = config.dropout_first && layer.mixing != Mixing::None;
+        layer.drops_first = config.drops_first();
     }
     model
 }
 
-fn first_layer(config: &Config) -> Result<FirstLayer> {
-    ensure!(
-        !(config.preaggregate && config.drops_features()),
-        Usage(
-            "--preaggregate sums the features once, so --dropout-first cannot drop them before; \
-             add --input-dropout 0, or --preaggregate=false"
-                .to_owned()
-        )
-    );
+fn first_layer(config: &Config) -> FirstLayer {
     // A control variate's history of the features is the features, which leaves nothing to estimate.
     let is_exact = (config.estimator.is_control_variate() && !config.drops_features())
         || (config.sampler, config.estimator) == (SamplerKind::Full, EstimatorKind::Plain);
-    Ok(match (config.model.reads_edges(), config.preaggregate, is_exact) {
+    match (config.model.reads_edges(), config.preaggregate, is_exact) {
         (true, true, _) => FirstLayer::Preaggregated,
         (true, false, false) => FirstLayer::Sampled,
         _ => FirstLayer::Exact,
-    })
+    }
 }
 
 impl StepShape {
@@ -88,7 +73,8 @@ impl StepShape {
 
     /// Of a task whose own shape is not set yet. Its placement changes no layer's way of working.
     pub(super) fn of(task: &Task) -> Result<Self> {
-        let first_layer = first_layer(&task.config)?;
+        task.config.check()?;
+        let first_layer = first_layer(&task.config);
         let mut model = with_dropout(task.architecture().plan(), &task.config);
         model.layers[0].is_preaggregated = first_layer == FirstLayer::Preaggregated;
         let hops = every_hop(task, model.layers.len(), first_layer)?;
@@ -117,14 +103,14 @@ impl StepShape {
 
     /// Chooses how a layer works, and bounds what it is given.
     fn settle_layer(&mut self, task: &Task, index: usize) {
-        let bounds = self.hops[self.hop_of(index)].capacity;
+        let HopPlan { capacity: bounds, whole, .. } = self.hops[self.hop_of(index)];
         let size = LayerSize { rows: bounds.rows, sources: bounds.sources, edges: bounds.edges };
         // An estimator's state is of dense aggregates, so it stands between them and the product.
         let is_stateless = self.estimator(&task.config, index) == EstimatorKind::Plain;
         let layer = &mut self.model.layers[index];
         let commutes =
             is_stateless && layer.own_row().is_some() && layer.aggregate_dropout().is_none();
-        let order = if commutes { Order::ProductFirst } else { Order::AggregateFirst };
+        let order = if commutes { Order::ProductFirst } else { layer.order };
 
         let sparse = (index == 0 && is_stateless)
             .then(|| SparseInput::of(task, layer, order, bounds))
@@ -144,6 +130,7 @@ impl StepShape {
             edges: size.edges,
             copies_features: index == 0 && needs_rows && !layer.is_sparse(),
             sparse: sparse.map(|sparse| sparse.collected),
+            whole_sources: whole.map(|whole| whole.sources),
         });
     }
 
@@ -159,7 +146,7 @@ impl StepShape {
         let is_needed =
             layer.own_row().is_some() && (self.first_layer == FirstLayer::Sampled || lists_sources);
         let mut hop = self.hops.pop().expect("a model has a layer");
-        hop.by_node = !lists_sources && matches!(hop.rule, Rule::Neighbor { .. });
+        hop.by_node = !lists_sources && hop.rule.fanout().is_some();
         hop.transposed = multiplies_first;
         self.hops.extend(is_needed.then_some(hop));
     }
@@ -177,7 +164,8 @@ fn every_hop(task: &Task, layers: usize, first_layer: FirstLayer) -> Result<Vec<
         let is_exact = hop + 1 == layers && first_layer != FirstLayer::Sampled;
         let sampler = if is_exact { SamplerKind::Full } else { config.sampler };
         let rule = match sampler {
-            SamplerKind::Full => Rule::Neighbor { fanout: u32::MAX },
+            SamplerKind::Full => Rule::EVERY_EDGE,
+            SamplerKind::Labor => Rule::Labor { fanout: config.fanout.at(hop) },
             SamplerKind::Neighbor => Rule::Neighbor { fanout: config.fanout.at(hop) },
             SamplerKind::Ladies | SamplerKind::Fastgcn => Rule::Layer { size: config.layer_size },
         };
@@ -187,7 +175,11 @@ fn every_hop(task: &Task, layers: usize, first_layer: FirstLayer) -> Result<Vec<
         );
         let row_degrees = if hop == 0 { &task.batch_degrees } else { &task.degrees };
         let capacity = HopCapacity::new(row_degrees, nodes, rows, rule);
-        hops.push(HopPlan { rule, capacity, ring_rows, by_node: false, transposed: true });
+        let attends_to_history =
+            (config.model, config.estimator) == (ModelKind::Gat, EstimatorKind::Cv) && !is_exact;
+        let whole = attends_to_history
+            .then(|| HopCapacity::new(row_degrees, nodes, rows, Rule::EVERY_EDGE));
+        hops.push(HopPlan { rule, capacity, ring_rows, by_node: false, transposed: true, whole });
         rows = capacity.sources;
         ring_rows = HopCapacity::new(&task.degrees, nodes, ring_rows, rule).sources;
     }

@@ -9,7 +9,7 @@ use super::sources::Sources;
 use crate::backend::*;
 use crate::cluster::World;
 use crate::config::{EstimatorKind, SamplerKind};
-use crate::model::{BackwardPass, Inputs, Mixing, propagation, propagation_scales};
+use crate::model::{BackwardPass, Inputs, propagation, propagation_scales};
 use crate::sampler::{Draw, Sampler, fixed_scores};
 
 /// A step's place in the pipeline. Each step samples the next one's blocks beside its own
@@ -162,7 +162,7 @@ impl<M: Memory> Step<M> {
 impl<B: Backend> Step<B> {
     /// The work that is done once, before the first step.
     pub fn load(&mut self, backend: &mut B, task: &Task, inputs: &Inputs<B>) -> Result<()> {
-        if let Mixing::Fixed(own_row) = task.shape.model.layers[0].mixing
+        if let Some(own_row) = task.shape.model.layers[0].mixing.own_row()
             && self.sampler.uses_fixed_scores()
         {
             let scales = propagation_scales(task.training_graph(), task.config.model);
@@ -238,6 +238,21 @@ impl<B: Backend> Step<B> {
             }
         };
         backend.overlap(sample_next, compute);
+    }
+
+    /// The forward pass alone, over a draw that is ready. Gives each layer's output.
+    pub fn forward(
+        &mut self,
+        backend: &mut B,
+        inputs: &Inputs<B>,
+        draw: usize,
+    ) -> impl Iterator<Item = &Matrix<B>> + use<'_, B> {
+        let draw = &self.draws[draw];
+        self.sources.gather(backend, inputs, draw);
+        let graph = self.subgraph.as_ref().unwrap_or(&inputs.graph);
+        let batch = Batch { graph, features: self.sources.input(inputs), draw, clock: &self.clock };
+        self.network.forward(backend, &batch, &self.weights, &self.weights);
+        self.network.outputs()
     }
 
     pub fn update(&mut self, backend: &mut B) {

@@ -15,7 +15,7 @@ use crate::model::{
     TrainingNodes, inference_plan,
 };
 use crate::random::{Key, Purpose};
-use crate::sampler::{Degrees, HopPlan, Rule};
+use crate::sampler::{Degrees, HopPlan};
 
 #[derive(Clone)]
 pub struct Task {
@@ -54,6 +54,7 @@ impl Task {
         config: &Config,
         resumed: Option<&Checkpoint>,
     ) -> Result<Self> {
+        config.check()?;
         let train = &dataset.split(config.split)?.train;
         ensure!(
             !train.is_empty(),
@@ -150,7 +151,7 @@ impl Task {
 
     /// Whether every step has the same batch and the same blocks, which are then built once.
     pub fn has_fixed_blocks(&self) -> bool {
-        let keeps_all = |hop: &HopPlan| matches!(hop.rule, Rule::Neighbor { fanout: u32::MAX });
+        let keeps_all = |hop: &HopPlan| hop.rule.fanout() == Some(u32::MAX);
         self.steps_per_epoch == 1 && self.shape.hops.iter().all(keeps_all)
     }
 

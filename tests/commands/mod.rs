@@ -1,6 +1,7 @@
 //! The commands that train and use a model, run as a user runs them.
 
 mod accuracy;
+mod attention;
 mod formats;
 mod graphs;
 mod layers;

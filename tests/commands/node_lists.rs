@@ -60,10 +60,14 @@ fn assert_rows_match(device: &str, cases: u32, limit_flag: &str, limits: [f64; 2
         let read = || ["logits.npy", "embeddings.npy"].map(|name| sandbox.array(name).1);
         output.status.success().then(read)
     };
-    let models = ["gcn", "sage"];
+    let models = ["gcn", "sage", "gat"];
     let full = models.map(|model| {
         let shape = "--layers 3 --hidden 9 --normalize standardize --epochs 1";
-        sandbox.json(&format!("train graph --model {model} {shape} --out {model}"));
+        // Without a head, a GAT's embeddings take a table of their own.
+        let head = model != "gat";
+        sandbox.json(&format!(
+            "train graph --model {model} {shape} --heads 3 --head={head} --out {model}"
+        ));
         predict(model, "").unwrap()
     });
 

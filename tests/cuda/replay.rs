@@ -14,6 +14,9 @@ const SPSC: &str = "sparse --model sage --layers 2 --hidden 72 --norm layer --ac
 const CVD: &str = "dense --model gcn --layers 2 --hidden 20 --norm none --activation relu \
                    --sampler neighbor --estimator cvd --preaggregate=false --precision f32";
 
+const GAT: &str =
+    "dense --model gat --heads 3 --hidden 12 --residual --sampler labor --estimator cv";
+
 /// Runs a command that keeps its run in `run`, and gives the model's bytes.
 fn model(sandbox: &Sandbox, variables: &str, arguments: &str) -> Vec<u8> {
     finish(&mut emulated(sandbox, variables, arguments), 0);
@@ -23,7 +26,7 @@ fn model(sandbox: &Sandbox, variables: &str, arguments: &str) -> Vec<u8> {
 #[test]
 fn no_bit_depends_on_scheduling_grids_replay_or_profiling() {
     let sandbox = with_graphs();
-    for settings in [SPSC, CVD] {
+    for settings in [SPSC, CVD, GAT] {
         let train = format!("train {settings} {SMALL} --device cuda --out run --force");
         let expected = model(&sandbox, "", &train);
         for variables in [

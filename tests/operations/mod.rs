@@ -122,9 +122,9 @@ macro_rules! test_operations {
 }
 
 test_operations! {
-    advance_clock select_batch sample_neighbor sample_layer transpose root_scales
+    advance_clock select_batch sample_neighbor sample_labor sample_layer transpose root_scales
     aggregate aggregate_backward aggregate_products aggregate_products_backward
-    sum_history scatter gather
+    attention_scores attention attention_backward sum_history scatter gather
     moving_average_lookup moving_average_decay moving_average_invalidate moving_average
     dropout gemm gemm_input_gradient gemm_weight_gradient bias_gradient rearrange
     collect_sparse sparse_product sparse_weight_gradient batch_norm batch_norm_backward

@@ -26,6 +26,15 @@ pub fn kept_neighbors(key: Key, node: u32, neighbors: &[u32], fanout: usize) -> 
     kept
 }
 
+/// The neighbours with the smallest draws, the smaller id on a tie, in the graph's order.
+pub fn kept_by_labor(key: Key, neighbors: &[u32], fanout: usize) -> Vec<u32> {
+    let mut kept = neighbors.to_vec();
+    kept.sort_by_key(|&node| (key.pair_bits(node), node));
+    kept.truncate(fanout);
+    kept.sort();
+    kept
+}
+
 /// Priority sampling: the chosen candidates, each with its `1 / π`.
 pub fn chosen_by_priority(
     key: Key,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use vrgnn::config::EstimatorKind;
 
+use super::attention::Remembered;
 use super::functions::{Row, add_scaled};
 use super::graph::{Block, Propagation, Rows, plus};
 
@@ -25,6 +26,17 @@ pub struct Estimate {
 }
 
 impl Memory {
+    /// For a layer that attends: the history as it is, which then takes in the sources' rows.
+    pub fn recall(&mut self, graph: &Propagation, block: &Block, h: &Rows) -> Option<Remembered> {
+        let Memory::History { rows: history, is_fixed } = self else { return None };
+        let whole = graph.exact_block(&Vec::from_iter(block.kept.keys().copied()));
+        let rows = whole.sources.iter().map(|v| (*v, history[v].clone())).collect();
+        if !*is_fixed {
+            history.extend(block.sources.iter().map(|v| (*v, h[v].clone())));
+        }
+        Some(Remembered { block: whole, rows })
+    }
+
     /// `second` is the second pass's input to this layer.
     pub fn estimate(
         &mut self,

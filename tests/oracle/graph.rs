@@ -6,7 +6,7 @@ use vrgnn::config::{Config, ModelKind, SamplerKind};
 use vrgnn::data::Graph;
 use vrgnn::random::{Key, Purpose};
 
-use super::draws::{chosen_by_priority, kept_neighbors, sources_of};
+use super::draws::{chosen_by_priority, kept_by_labor, kept_neighbors, sources_of};
 use super::functions::{Row, add_scaled};
 
 /// By node.
@@ -46,8 +46,8 @@ impl Propagation {
         let degree = |node: u32| self.neighbors[node as usize].len() as f64;
         match self.model {
             ModelKind::Gcn => 1.0 / ((degree(u) + 1.0) * (degree(v) + 1.0)).sqrt(),
-            ModelKind::Sage if u == v => 0.0,
-            ModelKind::Sage => 1.0 / degree(u),
+            ModelKind::Sage | ModelKind::Gat if u == v => 0.0,
+            ModelKind::Sage | ModelKind::Gat => 1.0 / degree(u),
             ModelKind::Mlp => 1.0,
         }
     }
@@ -60,13 +60,16 @@ impl Propagation {
         let key = |purpose| Key::new(config.seed, purpose, hop).at(step);
         let scored_by = match config.sampler {
             SamplerKind::Full => return self.exact_block(destinations),
-            SamplerKind::Neighbor => {
+            SamplerKind::Neighbor | SamplerKind::Labor => {
                 let fanouts = &config.fanout.0;
                 let fanout =
                     usize::try_from(fanouts[hop.min(fanouts.len() - 1)]).unwrap_or(usize::MAX);
                 return Block::new(destinations, |u| {
                     let all = &self.neighbors[u as usize];
-                    let kept = kept_neighbors(key(Purpose::Neighbor), u, all, fanout);
+                    let kept = match config.sampler {
+                        SamplerKind::Labor => kept_by_labor(key(Purpose::Labor), all, fanout),
+                        _ => kept_neighbors(key(Purpose::Neighbor), u, all, fanout),
+                    };
                     kept.iter().map(|&v| (v, all.len() as f64 / kept.len() as f64)).collect()
                 });
             }

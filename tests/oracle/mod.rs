@@ -3,13 +3,16 @@
 //!
 //! Every estimator has the form `z = L(h) + offset`, where L is linear and the offset carries no
 //! gradient. Holding the offsets fixed makes the loss a function that finite differences can check.
+//! A GAT has no offsets, and holds its histories fixed instead.
 
+pub mod attention;
 pub mod draws;
 pub mod estimator;
 pub mod functions;
 pub mod graph;
 pub mod model;
 pub mod norm;
+pub mod softmax;
 
 use std::collections::BTreeMap;
 
@@ -20,6 +23,7 @@ use vrgnn::config::{
 use vrgnn::data::{Dataset, Labels};
 use vrgnn::random::{Key, Purpose};
 
+use attention::Remembered;
 use estimator::{Memory, Ring};
 use functions::{Row, cross_entropy, widen};
 use graph::{Block, Propagation, Rows};
@@ -45,9 +49,22 @@ pub struct Frozen {
     step: u32,
     pub batch: Vec<u32>,
     blocks: Vec<Block>,
-    offsets: Vec<Rows>,
+    carried: Vec<Carried>,
     /// What the step leaves in the running figures of its batch norms.
     pub running_figures: Parameters,
+}
+
+/// What an estimator brings to one layer of a step.
+enum Carried {
+    Offset(Rows),
+    History(Option<Remembered>),
+}
+
+impl Carried {
+    fn remembered(&self) -> Option<&Remembered> {
+        let Carried::History(remembered) = self else { return None };
+        remembered.as_ref()
+    }
 }
 
 impl Oracle {
@@ -143,27 +160,51 @@ impl Oracle {
         let second_weights = if kind == EstimatorKind::Scsc { previous_weights } else { weights };
         let mut h = self.features_of(&blocks[0].sources);
         let mut second = h.clone();
-        let mut offsets = vec![];
+        let mut all_carried = vec![];
         let mut running_figures = Parameters::new();
-        for (layer, (block, memory)) in blocks.iter().zip(&mut self.memories).enumerate() {
+        for (layer, block) in blocks.iter().enumerate() {
             h = self.model.drop_sources(layer, mode, h);
             second = self.model.drop_sources(layer, second_mode, second);
-            let estimate = memory.estimate(kind, graph, block, (&h, &second), (step, beta));
-            second = match &estimate.second {
-                Some(z) => {
-                    self.model.forward(second_weights, layer, &second, z, second_mode).output
-                }
-                None => Rows::new(),
+            let memory = &mut self.memories[layer];
+            let carried = if self.config.model == ModelKind::Gat {
+                Carried::History(memory.recall(graph, block, &h))
+            } else {
+                let estimate = memory.estimate(kind, graph, block, (&h, &second), (step, beta));
+                second = match &estimate.second {
+                    Some(z) => {
+                        self.model.forward(second_weights, layer, &second, z, second_mode).output
+                    }
+                    None => Rows::new(),
+                };
+                Carried::Offset(estimate.offset)
             };
-            let z = graph.aggregate(block, kind == EstimatorKind::Cvd, &h, Some(&estimate.offset));
+            let z = self.mix(weights, layer, block, &h, &carried);
             let pass = self.model.forward(weights, layer, &h, &z, mode);
             running_figures.extend(self.model.running_figures_after(weights, &pass));
             h = pass.output;
-            offsets.push(estimate.offset);
+            all_carried.push(carried);
         }
         self.previous_weights = Some(weights.clone());
         self.step += 1;
-        Frozen { step, batch, blocks, offsets, running_figures }
+        Frozen { step, batch, blocks, carried: all_carried, running_figures }
+    }
+
+    /// A training layer's z.
+    fn mix(
+        &self,
+        weights: &Parameters,
+        layer: usize,
+        block: &Block,
+        h: &Rows,
+        carried: &Carried,
+    ) -> Rows {
+        let root = self.config.estimator == EstimatorKind::Cvd;
+        match carried {
+            Carried::Offset(offset) => self.training_graph.aggregate(block, root, h, Some(offset)),
+            Carried::History(remembered) => {
+                self.model.attention(layer).unwrap().forward(weights, block, h, remembered.as_ref())
+            }
+        }
     }
 
     fn features_of(&self, nodes: &[u32]) -> Rows {
@@ -176,17 +217,22 @@ impl Oracle {
         let mode = Mode::Training { step: frozen.step };
         let mut h = self.features_of(&frozen.blocks[0].sources);
         let mut passes: Vec<Pass> = vec![];
-        for (layer, (block, offset)) in frozen.blocks.iter().zip(&frozen.offsets).enumerate() {
+        let mut inputs = vec![];
+        for (layer, (block, carried)) in frozen.blocks.iter().zip(&frozen.carried).enumerate() {
             h = self.model.drop_sources(layer, mode, h);
-            let z = graph.aggregate(block, root, &h, Some(offset));
+            let z = self.mix(weights, layer, block, &h, carried);
             passes.push(self.model.forward(weights, layer, &h, &z, mode));
-            h = passes[layer].output.clone();
+            inputs.push(std::mem::replace(&mut h, passes[layer].output.clone()));
         }
         let (loss, mut gradient) = self.loss(&h, &frozen.batch, self.class_weights.as_deref());
         let mut gradients = self.model.zeros();
         for (layer, (pass, block)) in passes.iter().zip(&frozen.blocks).enumerate().rev() {
             let (of_own, of_z) = self.model.backward(weights, pass, gradient, &mut gradients);
-            let of_dropped = graph.aggregate_backward(block, root, &of_z, of_own);
+            let read = (block, &inputs[layer], frozen.carried[layer].remembered());
+            let of_dropped = match self.model.attention(layer) {
+                Some(attention) => attention.backward(weights, read, &of_z, &mut gradients),
+                None => graph.aggregate_backward(block, root, &of_z, of_own),
+            };
             gradient = self.model.drop_sources(layer, mode, of_dropped);
         }
         (loss, gradients)
@@ -204,9 +250,17 @@ impl Oracle {
         let block = self.whole_graph.exact_block(&Vec::from_iter(self.features.keys().copied()));
         let (mut h, mut embeddings) = (self.features.clone(), Rows::new());
         for layer in 0..self.config.layers {
-            let z = self.whole_graph.aggregate(&block, false, &h, None);
+            let attention = self.model.attention(layer);
+            let z = match &attention {
+                Some(attention) => attention.forward(weights, &block, &h, None),
+                None => self.whole_graph.aggregate(&block, false, &h, None),
+            };
             let pass = self.model.forward(weights, layer, &h, &z, Mode::Evaluation);
-            embeddings = pass.last_inputs();
+            embeddings = if attention.is_some_and(|attention| attention.is_averaged) {
+                h
+            } else {
+                pass.last_inputs()
+            };
             h = pass.output;
         }
         (h, embeddings)

@@ -6,6 +6,7 @@ use vrgnn::config::{Config, ModelKind, Norm};
 use vrgnn::data::padded;
 use vrgnn::random::{Key, Purpose};
 
+use super::attention::Attention;
 use super::draws::dropout_factor;
 use super::functions::{Row, activate, add_scaled, dot, slope};
 use super::graph::Rows;
@@ -56,6 +57,8 @@ enum Input {
     Joined,
     /// `[h_u, z_u]`, with a weight for each half.
     Residual,
+    /// Nothing: `z_u` is the attention's output, which only lacks the bias.
+    Attended,
 }
 
 /// What one dense step did, with a row for each of the pass's nodes.
@@ -90,6 +93,7 @@ impl Model {
             steps.push(Dense { name, layer, input, width, outputs: config.hidden, is_last: false });
         };
         let first_input = match config.model {
+            ModelKind::Gat => Input::Attended,
             ModelKind::Sage => Input::Joined,
             ModelKind::Gcn if config.residual => Input::Residual,
             ModelKind::Gcn | ModelKind::Mlp => Input::Aggregate,
@@ -109,6 +113,24 @@ impl Model {
         Model { config: config.clone(), steps }
     }
 
+    /// `None` unless the model is a GAT.
+    pub fn attention(&self, layer: usize) -> Option<Attention> {
+        let dense = &self.steps[layer * self.config.dense_layers];
+        let heads = self.config.heads;
+        (dense.input == Input::Attended).then(|| Attention {
+            layer,
+            heads,
+            width: if dense.is_last { dense.outputs } else { dense.outputs / heads },
+            inputs: dense.width,
+            is_averaged: dense.is_last,
+            has_residual: self.config.residual,
+        })
+    }
+
+    fn drops_first(&self) -> bool {
+        self.config.dropout_first || self.config.model == ModelKind::Gat
+    }
+
     fn norm(&self, dense: &Dense) -> Norm {
         if dense.is_last { Norm::None } else { self.config.norm }
     }
@@ -117,7 +139,7 @@ impl Model {
         let mut zeros = Parameters::new();
         for dense in &self.steps {
             let weights = dense.weight_names();
-            let len = dense.outputs * dense.inputs() / weights.len();
+            let len = dense.outputs * dense.inputs() / weights.len().max(1);
             zeros.extend(weights.into_iter().map(|name| (name, vec![0.0; len])));
             let mut vectors = vec!["bias"];
             if self.norm(dense) != Norm::None {
@@ -128,6 +150,11 @@ impl Model {
             }
             zeros.extend(vectors.iter().map(|part| (dense.tensor(part), vec![0.0; dense.outputs])));
         }
+        zeros.extend(
+            (0..self.config.layers)
+                .filter_map(|layer| self.attention(layer))
+                .flat_map(|attention| attention.zeros()),
+        );
         zeros
     }
 
@@ -147,7 +174,7 @@ impl Model {
     /// The dropout that `--dropout-first` puts before a layer's aggregation. It only scales each
     /// value, so it is also its own backward pass.
     pub fn drop_sources(&self, layer: usize, mode: Mode, mut rows: Rows) -> Rows {
-        if self.config.dropout_first {
+        if self.drops_first() {
             let index = layer * self.config.dense_layers;
             for (&node, row) in &mut rows {
                 *row = times(row, &self.mask(index, mode, node, row.len()));
@@ -172,7 +199,7 @@ impl Model {
             if dense.has_halves() {
                 rows = nodes.iter().map(|u| [&h[u][..], &z[u]].concat()).collect();
             }
-            let is_dropped = self.config.dropout_first && dense.input != Input::Previous;
+            let is_dropped = self.drops_first() && dense.input != Input::Previous;
             let mask_mode = if is_dropped { Mode::WithoutDropout } else { mode };
             let masks = nodes.iter().map(|&u| self.mask(index, mask_mode, u, dense.inputs()));
             let trace = self.dense_forward(weights, index, &rows, masks.collect(), mode);
@@ -289,7 +316,7 @@ impl Model {
         let names = dense.weight_names();
         let matrix = dense.matrix(weights);
         for ((g, input), mask) in rows.iter_mut().zip(&trace.inputs).zip(&trace.masks) {
-            for (name, part) in names.iter().zip(input.chunks(input.len() / names.len())) {
+            for (name, part) in names.iter().zip(input.chunks(input.len() / names.len().max(1))) {
                 let outer = g.iter().flat_map(|g| part.iter().map(move |x| g * x));
                 add_to(name, &Row::from_iter(outer));
             }
@@ -312,11 +339,18 @@ impl Dense {
     }
 
     fn inputs(&self) -> usize {
-        if self.has_halves() { 2 * self.width } else { self.width }
+        match self.input {
+            Input::Attended => self.outputs,
+            _ if self.has_halves() => 2 * self.width,
+            _ => self.width,
+        }
     }
 
     /// The tensors that multiply the input, in the order of its columns.
     fn weight_names(&self) -> Vec<String> {
+        if self.input == Input::Attended {
+            return Vec::new();
+        }
         let mut names = vec![self.tensor("weight")];
         if self.input == Input::Residual {
             names.insert(0, format!("layers.{}.residual.weight", self.layer));
@@ -326,6 +360,10 @@ impl Dense {
 
     /// Those tensors side by side, with a row for each output.
     fn matrix(&self, weights: &Parameters) -> Vec<Row> {
+        if self.input == Input::Attended {
+            let unit = |i| (0..self.outputs).map(|j| f64::from(i == j)).collect();
+            return (0..self.outputs).map(unit).collect();
+        }
         let mut matrix = vec![Row::new(); self.outputs];
         for name in self.weight_names() {
             let parts = weights[&name].chunks(weights[&name].len() / self.outputs);

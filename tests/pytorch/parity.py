@@ -20,7 +20,7 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn import functional
-from torch_geometric.nn import GCNConv, SAGEConv
+from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 from torch_geometric.utils import coalesce, remove_self_loops, to_undirected
 
 NODES, EDGES, FEATURES, HIDDEN, CLASSES, TRAIN = 400, 1500, 41, 47, 5, 250
@@ -33,6 +33,7 @@ TOLERANCE = 1e-4
 class Setting:
     model: str
     layers: int = 2
+    heads: int = 1
     norm: str = "none"
     head: bool = False
     residual: bool = False
@@ -41,6 +42,9 @@ class Setting:
     directed: bool = False
     # The share of the features that are not zero.
     density: float = 1.0
+
+    def hidden(self) -> int:
+        return HIDDEN // self.heads * self.heads
 
     def training_nodes(self) -> int:
         """vrgnn's batch norm sees the rows that a batch reaches, and PyG's sees every node."""
@@ -56,12 +60,16 @@ SETTINGS = [
     Setting("gcn", layers=4, norm="batch", head=True, residual=True),
     Setting("gcn", layers=3, norm="batch", residual=True, weight_decay=0.01),
     Setting("sage", layers=3, norm="batch", head=True, residual=True, weight_decay=0.01),
+    Setting("gat"),
+    Setting("gat", heads=4),
+    Setting("gat", heads=4, layers=3, norm="layer", head=True, residual=True, directed=True),
     Setting("mlp", norm="batch", head=True, weight_decay=0.01),
 ]
 # PyTorch draws other masks, so these set vrgnn against itself.
 SPARSE_SETTINGS = [
     (Setting("gcn", density=0.08), ""),
     (Setting("gcn", norm="layer", head=True, residual=True, density=0.08), "--dropout-first"),
+    (Setting("gat", heads=4, residual=True, density=0.08), ""),
     (Setting("sage", density=0.08), "--dropout-first"),
 ]
 
@@ -78,18 +86,26 @@ class Network(nn.Module):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__()
-        last = HIDDEN if setting.head else CLASSES
-        widths = [FEATURES] + [HIDDEN] * (setting.layers - 1) + [last]
+        hidden = setting.hidden()
+        last = hidden if setting.head else CLASSES
+        widths = [FEATURES] + [hidden] * (setting.layers - 1) + [last]
         shapes = list(zip(widths[:-1], widths[1:], strict=True))
-        layer = {"gcn": GCNConv, "sage": SAGEConv, "mlp": nn.Linear}[setting.model]
+
+        def attention(inputs: int, outputs: int) -> nn.Module:
+            if outputs == CLASSES:
+                return GATConv(inputs, outputs, setting.heads, concat=False)
+            return GATConv(inputs, outputs // setting.heads, setting.heads)
+
+        kinds = {"gcn": GCNConv, "sage": SAGEConv, "gat": attention, "mlp": nn.Linear}
+        layer = kinds[setting.model]
         self.convolutions = nn.ModuleList(layer(*shape) for shape in shapes)
         # The other models multiply a node's own row already.
-        with_residual = shapes if setting.residual and setting.model == "gcn" else []
+        with_residual = shapes if setting.residual and setting.model in ("gcn", "gat") else []
         self.residuals = nn.ModuleList(nn.Linear(*shape, bias=False) for shape in with_residual)
         norm = {"none": nn.Identity, "layer": nn.LayerNorm, "batch": nn.BatchNorm1d}[setting.norm]
         hidden_layers = setting.layers if setting.head else setting.layers - 1
-        self.norms = nn.ModuleList(norm(HIDDEN) for _ in range(hidden_layers))
-        self.head = nn.Linear(HIDDEN, CLASSES) if setting.head else None
+        self.norms = nn.ModuleList(norm(hidden) for _ in range(hidden_layers))
+        self.head = nn.Linear(hidden, CLASSES) if setting.head else None
         if setting.norm == "batch":
             # Away from 0, weight decay outweighs the roundings in these biases' gradients.
             for name, parameter in self.convolutions.named_parameters():
@@ -113,8 +129,11 @@ class Network(nn.Module):
                 weight = torch.cat([layer.lin_r.weight, layer.lin_l.weight], dim=1)
                 bias = layer.lin_l.bias
             else:
-                weight = layer.lin.weight if isinstance(layer, GCNConv) else layer.weight
+                weight = layer.weight if isinstance(layer, nn.Linear) else layer.lin.weight
                 bias = layer.bias
+            if isinstance(layer, GATConv):
+                tensors[f"layers.{index}.attention.source"] = layer.att_src[0]
+                tensors[f"layers.{index}.attention.target"] = layer.att_dst[0]
             tensors[f"layers.{index}.dense.0.weight"] = weight
             tensors[f"layers.{index}.dense.0.bias"] = bias
         for index, residual in enumerate(self.residuals):
@@ -168,7 +187,8 @@ def train_vrgnn(
     lines = run(
         f"""train {layout} --out {layout}-run --init init.safetensors --json --precision f32
         --eval-every 0 --model {setting.model} --layers {setting.layers} --dense-layers 1
-        --hidden {HIDDEN} --norm {setting.norm} --head={str(setting.head).lower()}
+        --hidden {setting.hidden()} --heads {setting.heads}
+        --norm {setting.norm} --head={str(setting.head).lower()}
         --residual={str(setting.residual).lower()} --activation elu {dropout} --normalize none
         --sampler full --batch-size all --estimator plain --preaggregate=false
         --epochs {STEPS} --lr {LEARNING_RATE} --weight-decay {setting.weight_decay}

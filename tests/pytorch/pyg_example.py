@@ -25,6 +25,9 @@ FURTHER_CASES = [
     ("", "--model sage --residual --norm batch --dropout-first"),
     ("", "--model mlp --residual --norm batch --dense-layers 2 --head"),
     ("", "--model mlp --norm layer --head=false"),
+    ("", "--model gat --head=false"),
+    ("--directed", "--model gat --heads 13 --residual --head=false --estimator cv"),
+    ("--feature-layout sparse", "--model gat --heads 13 --residual --dense-layers 2 --norm batch"),
     ("--feature-layout sparse", "--model gcn --residual --normalize row"),
     ("--feature-layout sparse", "--model sage --normalize standardize"),
 ]

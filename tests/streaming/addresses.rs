@@ -213,7 +213,8 @@ fn sampling<B: Vast>(backend: &mut B, first_edge: usize) -> Outputs {
     let order = &backend.upload(&[0, 2, 9, 77]).unwrap();
     let (of_node, candidates) = (backend.filled(count, 0).unwrap(), backend.vast(count));
     let scores = &mut Scores { of_node, fixed: false, candidates, capacity: count };
-    backend.select_batch(SelectBatch { order, len: 4, batch_size: 4, clock, frontier });
+    let selection = Selection::Chunk { order, len: 4, batch_size: 4, clock };
+    backend.select_batch(SelectBatch { selection, frontier });
     let mut outputs = Outputs::new();
     for (index, name) in
         ["sample_neighbor", "sample_layer", "full sampling"].into_iter().enumerate()

@@ -10,7 +10,9 @@ use vrgnn::model::{Query, Reach};
 use vrgnn::train::{FirstLayer, Task, plan, start_as_planned};
 
 const COMMON: &str = "--hidden 12 --fanout 3 --layer-size 20 --chunks 2 --normalize standardize";
-const VARIANTS: [&str; 12] = [
+const VARIANTS: [&str; 14] = [
+    "--model gat --heads 3 --residual --sampler labor --head=false --precision bf16",
+    "--model gat --heads 2 --estimator cv --precision f32",
     "--model mlp --norm batch --precision bf16",
     "--sampler full --model gcn --residual --dropout-first --norm batch --head=false --hidden 96 --precision f32",
     "--sampler full --dropout-first --layers 1 --precision bf16",
@@ -54,7 +56,8 @@ fn results(task: &Task, machine: &Machine, placement: Placement) -> Vec<f32> {
 }
 
 /// The same, where a hundredth of the features are left, and kept sparse.
-const SPARSE_VARIANTS: [&str; 4] = [
+const SPARSE_VARIANTS: [&str; 5] = [
+    "--normalize row --model gat --heads 2 --sampler ladies --precision f32",
     "--normalize row --precision f32",
     "--normalize none --dropout-first --model gcn --residual --precision bf16",
     "--normalize row --estimator cvd --preaggregate --precision f32",

@@ -46,6 +46,9 @@ fn every_pass_is_counted() {
         ("--model sage", [3 + 2 * 5, 2 * dense]),
         ("--preaggregate --estimator cv", [(2 * 2 + 4) * 5, dense]),
         ("--model mlp", [0, dense]),
+        // Attention multiplies first, and its history takes every edge, forward and backward.
+        ("--model gat", [2 * 2 * 5 + 2 * 2 * 2, dense]),
+        ("--model gat --estimator cv", [2 * (2 + 5) * (5 + 2), dense + 2 * (15 + 10)]),
         // The last layer narrows, so with no dropout in the way it sums its products.
         ("--sampler full --dropout 0", [5 * 3 + 2 * 5 * 2, dense]),
         ("--estimator cvd", [2 * 5 * 3 + (3 * 2 + 4) * 5, dense + 15]),

@@ -1,6 +1,7 @@
 //! `vrgnn compare`, `vrgnn variance` and the reports.
 
 mod compare;
+mod correlation;
 mod defaults;
 mod flops;
 mod report;

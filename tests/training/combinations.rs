@@ -24,8 +24,9 @@ pub fn every_combination() -> Vec<String> {
     ];
     let mut combinations = vec![];
     for estimator in ESTIMATORS {
+        // LABOR differs from `neighbor` only in its draws, so `attention_combinations` stands for it.
         for (sampler, model) in
-            SAMPLERS.iter().flat_map(|sampler| MODELS.map(|model| (sampler, model)))
+            SAMPLERS[..4].iter().flat_map(|sampler| MODELS.map(|model| (sampler, model)))
         {
             let (shape, extra) = (SHAPES[combinations.len() % 5], EXTRAS[combinations.len() % 7]);
             combinations.push(format!(
@@ -68,10 +69,36 @@ pub fn layer_combinations() -> Vec<String> {
     combinations
 }
 
+/// GAT with every sampler and both its estimators, and LABOR with every estimator of the others.
+pub fn attention_combinations() -> Vec<String> {
+    const SHAPES: [&str; 7] = [
+        "--heads 3 --dropout 0.3",
+        "--heads 2 --hidden 16 --layers 3 --residual --norm layer --head --dropout 0.2 --input-dropout 0",
+        "--heads 1 --dense-layers 2 --inductive --normalize standardize",
+        "--heads 3 --layers 3 --residual --dropout 0.2 --class-weights balanced",
+        "--heads 4 --hidden 20 --norm batch --batch-size all --residual --weight-decay 0.01",
+        "--heads 3 --layers 1 --input-dropout 0.4 --residual",
+        "--heads 9 --head --fanout 3,1",
+    ];
+    let mut combinations = vec![];
+    for estimator in ["plain", "cv", "cv"] {
+        for sampler in SAMPLERS {
+            let shape = SHAPES[combinations.len() % 7];
+            combinations
+                .push(format!("--model gat --sampler {sampler} --estimator {estimator} {shape}"));
+        }
+    }
+    let by_labor = |(estimator, model)| {
+        format!("--model {model} --sampler labor --estimator {estimator} --dropout 0.2")
+    };
+    combinations.extend(ESTIMATORS.iter().zip(MODELS.iter().cycle()).map(by_labor));
+    combinations
+}
+
 /// Layers that narrow their rows and do not drop their aggregate, so that the product can come
 /// first, on dense and on sparse features. Hidden 9 narrows the features, and 40 narrows to the logits.
 pub fn narrowing_combinations() -> Vec<(Recipe, String)> {
-    const RUNS: [&str; 7] = [
+    const RUNS: [&str; 9] = [
         "--model gcn --sampler full --batch-size all --dropout-first --dropout 0.3",
         "--model gcn --sampler neighbor --fanout 5 --batch-size 30 --hidden 40 --residual \
             --dropout-first --dropout 0.3 --norm batch",
@@ -81,6 +108,8 @@ pub fn narrowing_combinations() -> Vec<(Recipe, String)> {
         "--model sage --sampler full --batch-size all --hidden 40 --normalize row --inductive",
         "--model gcn --sampler full --batch-size 30 --layers 1 --residual --dropout-first --dropout 0.2",
         "--model mlp --batch-size 30 --hidden 40 --residual --dropout-first --dropout 0.3",
+        "--model gat --heads 3 --sampler labor --fanout 5 --batch-size 30 --residual --dropout 0.3",
+        "--model gat --heads 2 --hidden 40 --estimator cv --batch-size 30 --dropout 0.3 --input-dropout 0",
     ];
     let runs = RUNS.iter().enumerate().flat_map(|(index, flags)| {
         let directed = index % 2 == 1;

@@ -31,8 +31,10 @@ fn gaps_by_epoch(recipe: Recipe, flags: &str) -> Vec<f64> {
 
 #[test]
 fn cv_is_exact_after_one_pass_over_all_nodes_for_each_layer() {
-    for (model, sampler) in
-        MODELS.iter().flat_map(|model| SAMPLERS[1..].iter().map(move |s| (model, s)))
+    for (model, sampler) in MODELS
+        .iter()
+        .chain(&["gat --heads 3"])
+        .flat_map(|model| SAMPLERS[1..].iter().map(move |s| (model, s)))
     {
         for layers in [2, 3, 4] {
             let flags = format!(

@@ -2,7 +2,7 @@
 
 use vrgnn::model::Architecture;
 
-use super::combinations::{every_combination, layer_combinations};
+use super::combinations::{attention_combinations, every_combination, layer_combinations};
 use super::product::{generic_weights, named};
 use super::{graphs, settings};
 use crate::oracle::Oracle;
@@ -21,6 +21,11 @@ fn gradients_match_central_differences() {
 #[test]
 fn gradients_of_every_kind_of_layer_match_central_differences() {
     check_gradients(&layer_combinations());
+}
+
+#[test]
+fn gradients_of_attention_match_central_differences() {
+    check_gradients(&attention_combinations());
 }
 
 fn check_gradients(combinations: &[String]) {

@@ -15,7 +15,7 @@ mod ways;
 use vrgnn::config::Config;
 
 const MODELS: [&str; 2] = ["gcn", "sage"];
-const SAMPLERS: [&str; 4] = ["full", "neighbor", "ladies", "fastgcn"];
+const SAMPLERS: [&str; 5] = ["full", "neighbor", "ladies", "fastgcn", "labor"];
 const ESTIMATORS: [&str; 6] = ["plain", "cv", "cvd", "sco", "spsc", "scsc"];
 
 /// Spelt out, so that no change of a default changes a test. Small enough that samplers drop edges

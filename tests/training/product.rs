@@ -191,6 +191,7 @@ impl<'a, B: Backend> Aggregator<'a, B> {
             graph: &inputs.graph,
             destinations: frontier.rows(0),
             sources: frontier.rows(1),
+            position: &frontier.position,
             sample: &step.draws[0].samples[0],
             own_row: self.own_row,
             clock: &step.clock,

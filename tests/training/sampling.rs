@@ -50,7 +50,7 @@ pub fn sampling_variance(x: &[f64], k: usize) -> f64 {
 }
 
 #[test]
-fn the_neighbor_sampler_has_the_variance_of_proposition_1() {
+fn neighbor_and_labor_have_the_variance_of_proposition_1() {
     let recipe = Recipe { nodes: 30, edges: 25, hub: 5, train: 1, ..SMALL };
     let dataset = recipe.build();
     let graph = Propagation::new(&dataset.graph, ModelKind::Gcn, |_| true);
@@ -58,8 +58,11 @@ fn the_neighbor_sampler_has_the_variance_of_proposition_1() {
     let x: Vec<f64> = graph.neighbors[0].iter().map(|&v| graph.weight(0, v) * h[&v][0]).collect();
     let (exact, degree) = (x.iter().sum::<f64>(), x.len());
     assert!(degree >= 5);
-    for k in [1, 2, degree / 2 + 1, degree - 1, degree, degree + 1] {
-        let flags = format!("--hidden 1 --fanout {k}");
+    let fanouts = [1, 2, degree / 2 + 1, degree - 1, degree, degree + 1];
+    for (sampler, k) in
+        ["neighbor", "labor"].iter().flat_map(|sampler| fanouts.map(|k| (sampler, k)))
+    {
+        let flags = format!("--sampler {sampler} --hidden 1 --fanout {k}");
         let mut cpu = cpu();
         let mut aggregator =
             Aggregator::new(&mut cpu, &dataset, &settings(&flags), OwnRow::Omitted);

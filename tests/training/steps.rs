@@ -185,6 +185,33 @@ fn cpu_follows_every_kind_of_layer() {
     follow_combinations(&mut Cpu::new(Precision::Bf16), &layer_combinations(), 1);
 }
 
+/// GAT on every `stride`-th hostile graph, with its estimators and the samplers in turn.
+fn follow_attention(backend: &mut impl Backend, stride: usize) {
+    follow_combinations(backend, &attention_combinations(), stride);
+    let attending = HOSTILE.into_iter().filter(|(_, flags)| !flags.contains("--preaggregate"));
+    for (index, (recipe, flags)) in attending.enumerate().step_by(stride) {
+        let choices = format!(
+            "--model gat --sampler {} --estimator {}",
+            SAMPLERS[(index + 3) % 5],
+            ESTIMATORS[index % 2]
+        );
+        follow(backend, recipe, &format!("{flags} {choices} --dropout 0.2 --max-steps 3"));
+    }
+}
+
+#[test]
+fn cpu_follows_attention_and_labor() {
+    follow_attention(&mut Cpu::new(Precision::F32), 1);
+    follow_attention(&mut Cpu::new(Precision::Bf16), 1);
+}
+
+#[test]
+#[cfg(feature = "cuda")]
+fn cuda_follows_attention_and_labor() {
+    follow_attention(&mut crate::emulator::open(Precision::F32), 1);
+    follow_attention(&mut crate::emulator::open(Precision::Bf16), 3);
+}
+
 #[test]
 fn cpu_follows_on_wide_and_sparse_features() {
     follow_wide_features(&mut Cpu::new(Precision::F32), 1);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use vrgnn::model::LayerPlan;
+use vrgnn::model::{LayerPlan, Mixing};
 use vrgnn::train::Task;
 
 use super::combinations::{narrowing_combinations, sparse_combinations};
@@ -12,6 +12,7 @@ fn way(index: usize, layer: &LayerPlan) -> String {
     let place = if index == 0 { "first" } else { "later" };
     let input = if layer.is_sparse() { "sparse" } else { "dense" };
     let edges = match layer.own_row() {
+        _ if layer.mixing == Mixing::Attention => "attending".to_owned(),
         Some(own_row) => format!("{own_row:?}"),
         None if layer.is_preaggregated => "preaggregated".to_owned(),
         None => "alone".to_owned(),
@@ -40,6 +41,13 @@ fn the_oracle_sees_every_order_and_input() {
         assert!(
             trained.contains(&format!("first sparse AggregateFirst {own_row}")),
             "{trained:#?}"
+        );
+    }
+    for input in ["dense", "sparse"] {
+        let way = format!("first {input} ProductFirst attending");
+        assert!(
+            trained.contains(&way) && inferred.contains(&way),
+            "{way}: {trained:#?} {inferred:#?}"
         );
     }
     for edges in ["preaggregated", "alone"] {

@@ -139,6 +139,20 @@ pub fn kept_if(condition: bool, value: f32) -> f32 {
 /// `eˣ − 1` for x ≤ 0, to about two units in the last place.
 #[inline(always)]
 pub fn exp_m1(x: f32) -> f32 {
+    let (power, series) = exp_parts(x);
+    power * series + (power - 1.0)
+}
+
+/// `eˣ` for x below 80. It is 0 below −60, where its products could be subnormal, and so slow.
+#[inline(always)]
+pub fn exp(x: f32) -> f32 {
+    let (power, series) = exp_parts(x);
+    kept_if(x >= -60.0 || x.is_nan(), power * series + power)
+}
+
+/// A power of two and a small number, such that `eˣ = power · (1 + series)`.
+#[inline(always)]
+fn exp_parts(x: f32) -> (f32, f32) {
     // Adding this rounds to a whole number, which then stands in the low bits.
     const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
     // ln 2 in two parts, the first so short that its multiples are exact.
@@ -152,7 +166,7 @@ pub fn exp_m1(x: f32) -> f32 {
     let series = rest
         + square * (pair(2.0, 6.0) + square * (pair(24.0, 120.0) + square * pair(720.0, 5040.0)));
     let power = f32::from_bits(shifted.to_bits().wrapping_add(127) << 23);
-    power * series + (power - 1.0)
+    (power, series)
 }
 
 #[inline(always)]

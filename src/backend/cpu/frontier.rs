@@ -2,7 +2,7 @@
 
 use super::Cpu;
 use super::workers::{Disjoint, Workers};
-use crate::backend::{Frontier, NONE, Propagation, RootScales, SelectBatch};
+use crate::backend::{Frontier, NONE, Propagation, RootScales, SelectBatch, Selection};
 
 /// Sampling a row is so little work that a task takes many.
 pub const TASK_ROWS: usize = 256;
@@ -12,8 +12,13 @@ pub fn select_batch(_: &mut Cpu, op: SelectBatch<Cpu>) {
     for &node in &frontier.nodes[..frontier.counts[frontier.capacities.len() - 1] as usize] {
         frontier.position[node as usize] = NONE;
     }
-    let start = op.clock.step[0] as usize % op.len.div_ceil(op.batch_size) * op.batch_size;
-    let batch = &op.order[start..op.len.min(start + op.batch_size)];
+    let batch = match op.selection {
+        Selection::Chunk { order, len, batch_size, clock } => {
+            let start = clock.step[0] as usize % len.div_ceil(batch_size) * batch_size;
+            &order[start..len.min(start + batch_size)]
+        }
+        Selection::Rows(rows) => rows.live(),
+    };
     for (row, &node) in batch.iter().enumerate() {
         (frontier.nodes[row], frontier.position[node as usize]) = (node, row as u32);
     }

@@ -3,6 +3,7 @@
 use half::bf16;
 
 use super::Cpu;
+use super::elementwise::update;
 use super::view::convert;
 use super::workers::Disjoint;
 use crate::backend::{Arrangement, Rearrange};
@@ -53,7 +54,12 @@ pub fn rearrange(cpu: &mut Cpu, op: Rearrange<Cpu>) {
                             };
                             // SAFETY: the elements of these inputs belong to this task.
                             unsafe {
-                                to.part(start, 8).copy_from_slice(&run);
+                                match op.adds {
+                                    true => update(to.part(start, 8), &run, |earlier, value| {
+                                        earlier + value
+                                    }),
+                                    false => to.part(start, 8).copy_from_slice(&run),
+                                }
                                 if let Some(shadow) = &shadow {
                                     convert(&run, shadow.part(start, 8));
                                 }

@@ -8,9 +8,21 @@ use crate::backend::{Hop, SampleNeighbor};
 use crate::random::Key;
 
 pub fn sample_neighbor(cpu: &mut Cpu, op: SampleNeighbor<Cpu>) {
-    let Hop { graph, hop, key, clock, frontier, block } = op.hop;
-    let (key, fanout, nodes) =
-        (key.at(clock.step[0]), op.fanout as usize, frontier.rows(hop).live());
+    keep_some_neighbors(cpu, op.hop, op.fanout, |key, node, neighbors, kept| {
+        draw_positions(key.at(node), neighbors, kept)
+    });
+}
+
+/// For a node with more neighbours than the fan-out, `choose` gets the step's key, the node and
+/// its neighbours, and gives the positions of those to keep.
+pub fn keep_some_neighbors(
+    cpu: &mut Cpu,
+    hop: Hop<Cpu>,
+    fanout: u32,
+    choose: impl Fn(Key, u32, &[u32], &mut [u32]) + Sync,
+) {
+    let Hop { graph, hop, key, clock, frontier, block } = hop;
+    let (key, fanout, nodes) = (key.at(clock.step[0]), fanout as usize, frontier.rows(hop).live());
     graph.edges.read_ahead(nodes);
     let neighbors = |row: usize| graph.edges.of_row(nodes[row] as usize);
     let edges = count_entries(&mut cpu.workers, &mut block.edges.offsets, nodes.len(), |row| {
@@ -30,7 +42,7 @@ pub fn sample_neighbor(cpu: &mut Cpu, op: SampleNeighbor<Cpu>) {
             let (neighbors, node) = (neighbors(row), nodes[row]);
             let mut scale = graph.scales.row[node as usize];
             if neighbors.len() > fanout {
-                draw_positions(key.at(node), neighbors, kept(row));
+                choose(key, node, neighbors, kept(row));
                 scale *= neighbors.len() as f32 / fanout as f32;
             } else {
                 prefetch(neighbors.as_ptr());

@@ -63,6 +63,17 @@ impl Neighborhood {
     /// The rows that the edges point at, from `first_column` on.
     pub fn table(&self, source: Source<Cuda>, precision: Precision, first_column: usize) -> Table {
         assert_eq!(source.matrix.stride(), first_column + self.lists.gather.stride as usize);
+        self.inner_table(source, precision, first_column)
+    }
+
+    /// The same for rows that go on after the columns that are summed.
+    pub fn inner_table(
+        &self,
+        source: Source<Cuda>,
+        precision: Precision,
+        first_column: usize,
+    ) -> Table {
+        assert!(source.matrix.stride() >= first_column + self.lists.gather.stride as usize);
         assert!(source.by_node || self.column_nodes.is_some());
         let rows = if source.by_node { self.graph_nodes } else { self.lists.rows };
         Table {

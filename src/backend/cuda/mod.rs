@@ -15,6 +15,7 @@ mod stream;
 mod adam;
 mod aggregate;
 mod aggregate_products;
+mod attention;
 mod batch_norm;
 mod bias_gradient;
 mod clock;
@@ -188,6 +189,7 @@ impl Backend for Cuda {
         clock::advance_clock(&mut Clock<Self>);
         select_batch::select_batch(SelectBatch<Self>);
         sample_neighbor::sample_neighbor(SampleNeighbor<Self>);
+        sample_neighbor::sample_labor(SampleLabor<Self>);
         sample_layer::sample_layer(SampleLayer<Self>);
         transpose::transpose(Transpose<Self>);
         root_scales::root_scales(RootScales<Self>);
@@ -195,6 +197,9 @@ impl Backend for Cuda {
         aggregate::aggregate_backward(AggregateBackward<Self>);
         aggregate_products::aggregate_products(AggregateProducts<Self>);
         aggregate_products::aggregate_products_backward(AggregateProductsBackward<Self>);
+        attention::attention_scores(AttentionScores<Self>);
+        attention::attention(Attention<Self>);
+        attention::attention_backward(AttentionBackward<Self>);
         aggregate::sum_history(SumHistory<Self>);
         scatter::scatter(Scatter<Self>);
         gather::gather(Gather<Self>);

@@ -21,6 +21,7 @@ pub fn rearrange(cuda: &mut Cuda, op: Rearrange<Cuda>) {
         to: op.to.range_mut(to_start, to_span),
         shadow: op.shadow.map(|shadow| shadow.range_mut(to_start, to_span)).unwrap_or_default(),
         to_arrangement: op.to_arrangement.into(),
+        adds: op.adds,
     };
     cuda.launch(REARRANGE, Work::Threads(squares), arguments);
 }

@@ -7,6 +7,7 @@
 //! own, so an operation that runs both there and outside counts twice.
 
 pub use super::aggregate::scratch_bytes as aggregate;
+pub use super::attention::backward_scratch_bytes as attention_backward;
 pub use super::batch_norm::scratch_bytes as batch_norm;
 pub use super::bias_gradient::scratch_bytes as bias_gradient;
 pub use super::collect_sparse::scratch_bytes as collect_sparse;

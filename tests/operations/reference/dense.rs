@@ -68,7 +68,8 @@ pub fn bias_gradient(case: &bias_gradient::Case) -> Vec<Row> {
 }
 
 pub fn rearrange(case: &rearrange::Case) -> Vec<Row> {
-    let rearrange::Shape { lens: [outputs, parts, inputs], from, to, has_shadow } = case.shape;
+    let rearrange::Shape { lens: [outputs, parts, inputs], from, to, has_shadow, adds } =
+        case.shape;
     let before = vec![rearrange::UNTOUCHED; case.from.len()];
     let mut after = before.clone();
     for index in 0..outputs * parts * inputs {
@@ -78,7 +79,7 @@ pub fn rearrange(case: &rearrange::Case) -> Vec<Row> {
                 + index / inputs % parts * steps[1]
                 + index % inputs * steps[2]
         };
-        after[place(to)] = case.from[place(from)];
+        after[place(to)] = case.from[place(from)] + if adds { rearrange::UNTOUCHED } else { 0.0 };
     }
     let shadow = if has_shadow {
         after.iter().map(|&value| rounded(value, Precision::Bf16)).collect()

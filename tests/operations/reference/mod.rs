@@ -1,5 +1,6 @@
 //! What each case must read back, computed in float64 from the operations' contracts.
 
+mod attention;
 mod batch_norm;
 mod dense;
 mod moving_average;
@@ -19,6 +20,8 @@ pub fn expected(case: &Case) -> Vec<Row> {
         Case::Aggregate(case) => sparse::aggregate(case),
         Case::AggregateBackward(case) => sparse::aggregate_backward(case),
         Case::AggregateProducts(case) => sparse::aggregate_products(case),
+        Case::Attention(case) => attention::attention(case),
+        Case::AttentionScores(case) => attention::attention_scores(case),
         Case::BatchNorm(case) => batch_norm::batch_norm(case),
         Case::BiasGradient(case) => dense::bias_gradient(case),
         Case::Clock(case) => vec![vec![case.shape.into()], vec![f64::from(case.shape) + 1.0]],

@@ -6,7 +6,7 @@ use vrgnn::backend::NONE;
 use vrgnn::check::sample::Sampler;
 use vrgnn::check::{root_scales, sample, transpose};
 
-use crate::oracle::draws::{chosen_by_priority, kept_neighbors, sources_of};
+use crate::oracle::draws::{chosen_by_priority, kept_by_labor, kept_neighbors, sources_of};
 use crate::oracle::functions::{Row, widen};
 
 fn numbers(integers: &[u32]) -> Row {
@@ -45,9 +45,12 @@ pub fn sample(case: &sample::Case) -> Vec<Row> {
         let mut boosts = BTreeMap::new();
         let mut kept: Vec<Vec<u32>> = vec![];
         match sampler {
-            Sampler::Neighbor { fanout, .. } => {
+            Sampler::Neighbor { fanout, is_labor, .. } => {
                 for (&u, scale) in nodes.iter().zip(&mut row_scales) {
-                    kept.push(kept_neighbors(key, u, neighbors(u), fanout as usize));
+                    kept.push(match is_labor {
+                        true => kept_by_labor(key, neighbors(u), fanout as usize),
+                        false => kept_neighbors(key, u, neighbors(u), fanout as usize),
+                    });
                     *scale *= (neighbors(u).len() as f32 / fanout as f32).max(1.0);
                 }
             }
