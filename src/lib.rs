@@ -1,4 +1,4 @@
-//! Trains GCN and GraphSAGE on large graphs, on CUDA or the CPU.
+//! Trains GCN, GraphSAGE and GAT on large graphs, on CUDA or the CPU.
 //!
 //! The main interface is the `vrgnn` command and its files. The items below are the supported
 //! library; the hidden modules serve the binary, the tests and the benchmarks, and may change in any

@@ -27,7 +27,7 @@ use vrgnn::config::Usage;
 
 use output::{Output, remark};
 
-/// Trains GCN and GraphSAGE on large graphs, on CUDA or the CPU
+/// Trains GCN, GraphSAGE and GAT on large graphs, on CUDA or the CPU
 #[derive(Parser)]
 #[command(name = "vrgnn", version = version(), args_override_self = true, max_term_width = 110)]
 #[command(

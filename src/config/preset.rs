@@ -38,8 +38,8 @@ const OGB_SAGE: &str = "--model sage --layers 3 --hidden 256 --norm none --activ
 
 const FULL_BATCH_GCN: &str = "--model gcn --activation relu --dropout-first --sampler full --batch-size all \
     --estimator plain --preaggregate=false";
-const TUNED_GCN: &str = "--layers 2 --hidden 64 --norm none --head=false --dropout 0.5 --weight-decay 5e-4 --epochs 300";
-const DEEP_GCN: &str = "--layers 12 --hidden 64 --norm batch --residual --head --dropout 0.2 --input-dropout 0 --epochs 1000";
+const TUNED_GCN: &str = "--layers 2 --hidden 128 --norm none --head=false --dropout 0.7 --weight-decay 5e-4 --epochs 300";
+const DEEP_GCN: &str = "--layers 12 --hidden 64 --norm batch --residual --head=false --dropout 0.2 --input-dropout 0 --epochs 1000";
 
 impl Preset {
     pub fn overlay(self) -> Overlay {
