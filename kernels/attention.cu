@@ -84,11 +84,10 @@ DEVICE void attend(const AttentionArgs& args) {
         float* saved = row_of<float>(args.saved, row);
         float2* totals = saved_totals(heads, saved, column);
         if (args.is_correction) {
-            const float2 earlier = *totals;
-            scale(sums, expf(sums.shift - earlier.x));
+            // Its terms are not in the softmax's divisor, so the totals stay.
+            scale(sums, expf(sums.shift - totals->x));
             add(sums.values, load8(saved + column));
             add(sums.sloped_values, load8(saved + heads.values_stride + column));
-            totals->y = earlier.y + sums.sloped_total;
         } else {
             const float log_divisor = sums.shift + logf(sums.total);
             scale(sums, 1.0f / sums.total);

@@ -35,7 +35,8 @@ fn rows_that_share_all_their_noise_are_wholly_correlated() {
 fn preaggregated_neighbours_are_uncorrelated_and_later_ones_are_not() {
     let sandbox = Sandbox::new();
     let study = format!(
-        "variance demo {SMALL} --model gcn --layers 3 --preaggregate --batch-size 50 --train-steps 5 {QUICK} --masks 200"
+        "variance demo {SMALL} --model gcn --layers 3 --preaggregate --batch-size 50 --train-steps 5 \
+         --sampler full --dropout 0 --input-dropout 0.5 {QUICK} --masks 200"
     );
     let lines = sandbox.json(&format!("{study} --out noise"));
     let layers = events(&lines, "correlation");

@@ -102,7 +102,8 @@ impl<'a> Side<'a> {
     }
 }
 
-/// Adds a side's sums to the saved row, under the softmax's divisor. The main side sets that.
+/// Adds a side's sums to the saved row, under the softmax's divisor. Only the main side's terms are
+/// in that divisor, so it alone sets it and the sloped total.
 #[inline(always)]
 fn add_divided(heads: Heads, sums: &[f32], is_main: bool, saved: &mut [f32]) {
     let figures_start = 2 * heads.values_stride();
@@ -111,9 +112,9 @@ fn add_divided(heads: Heads, sums: &[f32], is_main: bool, saved: &mut [f32]) {
         let [log_divisor, saved_total] = &mut saved[figures_start..].as_chunks_mut::<2>().0[head];
         if is_main {
             *log_divisor = shift + total.ln();
+            *saved_total = sloped_total / total;
         }
         let factor = if is_main { 1.0 / total } else { exp(shift - *log_divisor) };
-        *saved_total += factor * sloped_total;
         for sum_start in [0, heads.values_stride()] {
             let start = sum_start + head * heads.head_stride();
             update(&mut saved[start..][..heads.head_stride()], &sums[start..], |saved, sum| {
