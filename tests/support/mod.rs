@@ -5,6 +5,7 @@
 
 pub mod seeds;
 
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
@@ -36,6 +37,16 @@ impl Sandbox {
             .env("VRGNN_SKIP_GPU_CHECK", "1")
             .env("VRGNN_NCCL_LIBRARY", "")
             .env("VRGNN_CUDA_DRIVER", self.path("no-driver.so"));
+        // Under `nohup` or in a background job, the child would inherit these as ignored.
+        let heed_signals = || {
+            for signal in [libc::SIGINT, libc::SIGHUP] {
+                // SAFETY: the default action needs no handler.
+                unsafe { libc::signal(signal, libc::SIG_DFL) };
+            }
+            Ok(())
+        };
+        // SAFETY: `signal` may be called between fork and exec.
+        unsafe { command.pre_exec(heed_signals) };
         command
     }
 
