@@ -10,8 +10,35 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-/// Machine code is built for these. The last one's PTX serves later chips.
-const ARCHITECTURES: [u32; 2] = [80, 90];
+/// What `nvcc` is to make: code for each target, from the PTX of one architecture.
+struct Code {
+    from: u32,
+    targets: Vec<String>,
+}
+
+/// Unless the variable lists chips, this makes machine code for the A100 and the H100 from one
+/// translation, and PTX for the driver to compile on a T4 and on later chips.
+fn wanted_code() -> Vec<Code> {
+    let code = |from, targets: &[&str]| Code {
+        from,
+        targets: targets.iter().map(|&it| it.into()).collect(),
+    };
+    let Some(listed) = variable("VRGNN_BUILD_ARCHITECTURES").filter(|it| !it.trim().is_empty())
+    else {
+        return vec![code(75, &["compute_75"]), code(80, &["sm_80", "sm_90", "compute_80"])];
+    };
+    let number = |word: &str| {
+        word.parse().expect("VRGNN_BUILD_ARCHITECTURES takes numbers, such as `75 90`")
+    };
+    let mut codes: Vec<Code> = listed
+        .split_whitespace()
+        .map(number)
+        .map(|from| code(from, &[&format!("sm_{from}")]))
+        .collect();
+    let newest = codes.iter_mut().max_by_key(|code| code.from).unwrap();
+    newest.targets.push(format!("compute_{}", newest.from));
+    codes
+}
 
 fn main() {
     println!("cargo::rerun-if-changed=build");
@@ -33,8 +60,9 @@ fn main() {
     let image = out.join("kernels.fatbin");
     let strict = variable("VRGNN_REQUIRE_NVCC").is_some_and(|value| value == "1");
     let architectures = match find_nvcc() {
-        Ok((nvcc, architectures)) => {
-            let mut command = compile_command(&nvcc, &architectures, strict);
+        Ok(nvcc) => {
+            let codes = wanted_code();
+            let mut command = compile_command(&nvcc, &codes, strict);
             let cached = cache_entry(&out, &command, &sources, &unit);
             if !cached.exists() {
                 compile(command.arg("-o").arg(&image).arg(&unit));
@@ -42,7 +70,7 @@ fn main() {
                 fs::rename(&image, &cached).unwrap();
             }
             fs::copy(&cached, &image).unwrap();
-            architectures.iter().map(|number| format!("sm_{number}")).collect()
+            codes.into_iter().flat_map(|code| code.targets).collect()
         }
         Err(reason) => {
             // Only a build without kernels has anything to gain from another PATH.
@@ -69,20 +97,19 @@ fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
     paths
 }
 
-/// The compiler, and those of [`ARCHITECTURES`] that it knows.
-fn find_nvcc() -> Result<(PathBuf, Vec<u32>), String> {
+fn find_nvcc() -> Result<PathBuf, String> {
     let toolkit = variable("CUDA_HOME").unwrap_or("/usr/local/cuda".into());
     let search_path = env::var_os("PATH").unwrap_or_default();
     for folder in env::split_paths(&search_path).chain([Path::new(&toolkit).join("bin")]) {
         let nvcc = folder.join("nvcc");
         let Ok(output) = Command::new(&nvcc).arg("--list-gpu-arch").output() else { continue };
         println!("cargo::rerun-if-changed={}", nvcc.display());
-        let listed = String::from_utf8_lossy(&output.stdout);
-        let known = |number: &u32| listed.lines().any(|line| line == format!("compute_{number}"));
-        let architectures: Vec<_> = ARCHITECTURES.into_iter().filter(known).collect();
-        return match architectures.is_empty() {
-            true => Err(format!("{} knows neither sm_80 nor sm_90", nvcc.display())),
-            false => Ok((nvcc, architectures)),
+        return match String::from_utf8_lossy(&output.stdout)
+            .lines()
+            .any(|line| line == "compute_90")
+        {
+            true => Ok(nvcc),
+            false => Err(format!("{} is older than CUDA 11.8", nvcc.display())),
         };
     }
     Err(format!("nvcc is neither on PATH nor in {toolkit}/bin"))
@@ -102,15 +129,13 @@ fn cache_entry(out: &Path, command: &Command, sources: &[PathBuf], unit: &Path) 
     folder.join(format!("{:016x}.fatbin", hasher.finish()))
 }
 
-fn compile_command(nvcc: &Path, architectures: &[u32], strict: bool) -> Command {
+fn compile_command(nvcc: &Path, codes: &[Code], strict: bool) -> Command {
     let mut command = Command::new(nvcc);
     // No fast math: the samplers must divide and round as the CPU does.
     command.args(["--fatbin", "-std=c++17", "-O3", "--threads=0", "-I."]);
-    for number in architectures {
-        command.arg(format!("-gencode=arch=compute_{number},code=sm_{number}"));
+    for Code { from, targets } in codes {
+        command.arg(format!("-gencode=arch=compute_{from},code=[{}]", targets.join(",")));
     }
-    let newest = architectures[architectures.len() - 1];
-    command.arg(format!("-gencode=arch=compute_{newest},code=compute_{newest}"));
     if strict {
         command.arg("-Werror=all-warnings");
     }

@@ -1,4 +1,5 @@
-// One update of PyTorch's Adam over all parameters, which also refreshes their bf16 shadow.
+// One update of PyTorch's Adam over all parameters, which also refreshes their bf16 shadow and
+// advances the clock.
 //
 // A thread owns four parameters, so that a warp's accesses are contiguous: 30 bytes move for each
 // parameter in bf16, and 28 in float32.
@@ -17,7 +18,8 @@ struct AdamArgs {
     // 1 − β and ln β, for each moment.
     float rates[2];
     float log_betas[2];
-    const u32* step;
+    u32* step;
+    u32* arrivals;
     const float* gradients;
     float* first_moments;
     float* second_moments;
@@ -59,6 +61,8 @@ DEVICE void update_parameters(const AdamArgs& args) {
             reinterpret_cast<uint2*>(args.shadow)[i] = {pack_bf16(weight.x, weight.y),
                                                         pack_bf16(weight.z, weight.w)};
     }
+    // Every block must first have read the step.
+    if (arrives_last(args.arrivals, gridDim.x) && threadIdx.x == 0) *args.step += 1;
 }
 
 } // namespace

@@ -103,12 +103,17 @@ DEVICE void aggregate_gradients(const AggregateBackwardArgs& args) {
         apply_gate<T>(args.gate, args.mask.scale, row, column, sum);
         store8(row_of<T>(args.output, row) + column, sum);
     };
-    gather_rows<T, Term::Scaled>(args.gather, args.gradient, Table{}, finish);
+    const auto ask_for_gate = [&](u32 row, u32 column) {
+        if (args.gate.activation != Activation::None)
+            prefetch(row_of<T>(args.gate.output, row) + column);
+    };
+    gather_rows<T, Term::Scaled, Lists::MostlyOneEdge>(args.gather, args.gradient, Table{},
+                                                       ask_for_gate, finish);
 }
 
 } // namespace
 
-KERNEL(aggregate_hubs, Gather, TILE, 4, count_hub_slices)
+KERNEL(aggregate_hubs, Gather, TILE, 4, list_hubs)
 TYPED_KERNEL(aggregate, AggregateArgs, TILE, 4, aggregate_rows<T, Term::Scaled>)
 TYPED_KERNEL(aggregate_control, AggregateArgs, TILE, 4, aggregate_rows<T, Term::Controlled>)
 TYPED_KERNEL(aggregate_backward, AggregateBackwardArgs, TILE, 4, aggregate_gradients<T>)

@@ -66,7 +66,7 @@ DEVICE void aggregate_product_gradients(const AggregateProductsBackwardArgs& arg
         }
         store8(to, sum);
     };
-    gather_rows<T, Term::Scaled>(args.gather, args.gradient, Table{}, finish);
+    gather_rows<T, Term::Scaled, Lists::MostlyOneEdge>(args.gather, args.gradient, Table{}, finish);
 }
 
 } // namespace

@@ -58,7 +58,7 @@ struct AttentionFinishArgs {
     MatrixIn saved;
     const float* source_vector;
     const float* target_vector;
-    // As SumPartialsArgs has them.
+    // As PartialSums has them.
     float* partials;
 };
 

@@ -19,7 +19,7 @@ struct ColumnNorm {
     const float* weight;
     const float* bias;
     Activation activation;
-    // As SumPartialsArgs has them: two vectors for each split.
+    // As PartialSums has them: two vectors for each split.
     float* partials;
 };
 

@@ -10,7 +10,7 @@ inline namespace mirrored {
 struct BiasGradientArgs {
     Strips strips;
     MatrixIn gradient;
-    // As SumPartialsArgs has them, with a weight of no elements.
+    // As PartialSums has them, with a weight of no elements.
     float* partials;
 };
 

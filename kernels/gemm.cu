@@ -42,7 +42,7 @@ struct GemmWeightGradientArgs {
     MatrixIn gradient;
     MatrixIn input;
     u32 splits;
-    // As SumPartialsArgs has them.
+    // As PartialSums has them.
     float* partials;
 };
 

@@ -43,7 +43,7 @@ struct LayerNormBackwardArgs {
     const float* statistics;
     MatrixOut gradient;
     u32 splits;
-    // As SumPartialsArgs has them.
+    // As PartialSums has them.
     float* partials;
 };
 

@@ -2,11 +2,12 @@
 // every edge from a row to the new level.
 //
 // Rows are cut into segments of 128 edges, and a warp owns a segment, so hubs spread over the grid.
-// An edge of a row is read twice, with three random accesses (a scale, a score and a position); a
-// candidate's score is read twice, in order of id. Scores are integers and ranks are distinct, so
-// the order in which atomics land changes nothing.
+// An edge of a row is read twice. The first time it adds to a score, by an atomic that returns
+// nothing, and the second time it tests a bit. Scores are swept twice, in order of id, and one that
+// is not zero shows a candidate. Scores are integers and ranks are distinct, so the order in which
+// atomics land changes nothing.
 //
-// The kernels stand in the order of their launch. frontier.cu runs between `select` and `test`.
+// The kernels stand in the order of their launch.
 
 #include "common/frontier.cuh"
 #include "common/radix_select.cuh"
@@ -26,11 +27,28 @@ struct Segment {
     u32 kept[4];
 };
 
+// How a sweep learns which nodes may be candidates.
+enum class Marking : u32 {
+    // It reads every score.
+    None,
+    // A plain store marks the whole word of each neighbour. This is for a graph so large that the
+    // rows
+    // reach little of it.
+    Words,
+    // An atomic marks each neighbour, because the scores are given and say nothing of the rows.
+    Nodes,
+};
+
 struct SampleLayerArgs {
     Hop hop;
     u32 layer_size;
     u64* scores;
-    bool fixed_scores;
+    u32 nodes;
+    Marking marking;
+    bool has_unit_column_scales;
+    // One bit a node: first the rows, and then the kept nodes too. Zero between operations.
+    u32* members;
+    NewNodes fresh;
     Segment* segments;
     // Over the rows.
     Prefix row_segments;
@@ -52,6 +70,8 @@ namespace {
 
 static_assert(sizeof(Segment::kept) == SEGMENT_WORDS * sizeof(u32));
 
+DEVICE bool sums_scores(const SampleLayerArgs& args) { return args.marking != Marking::Nodes; }
+
 DEVICE u32 segment_count(const SampleLayerArgs& args) {
     return u32(start_of(args.row_segments, args.hop.frontier.counts[0]));
 }
@@ -70,12 +90,11 @@ DEVICE u64 rank_of(Key key, u32 node, u64 score) {
 DEVICE void cut_into_segments(const SampleLayerArgs& args) {
     const Hop& hop = args.hop;
     if (thread_in_grid() == 0) *args.undecided_count = 0;
+    forget_hubs(hop.block_hubs);
     scan(args.row_segments, hop.frontier.counts[0], [&](u32 row) {
         const u32 node = hop.frontier.nodes[row], degree = edges_of(hop.graph, node).degree;
         hop.block_scales.row[row] = hop.graph_scales.row[node];
-        // The edge that finds a score at 0 marks a candidate. This keeps the rows from being
-        // marked.
-        if (!args.fixed_scores) args.scores[node] = 1;
+        set_bit(args.members, node);
         return div_ceil(degree, SEGMENT_EDGES);
     });
 }
@@ -90,36 +109,20 @@ DEVICE void load_neighbors(const Hop& hop, u64 first_edge, u32 edges,
     }
 }
 
-// NONE has the position NONE.
-DEVICE void load_positions(const Hop& hop, const u32 (&nodes)[SEGMENT_WORDS],
-                           u32 (&positions)[SEGMENT_WORDS]) {
-#pragma unroll
-    for (u32 i = 0; i < SEGMENT_WORDS; ++i)
-        positions[i] = nodes[i] != NONE ? hop.frontier.position[nodes[i]] : NONE;
-}
-
-DEVICE void mark_candidates(const Hop& hop, const u32 (&neighbors)[SEGMENT_WORDS]) {
-    u32 positions[SEGMENT_WORDS];
-    load_positions(hop, neighbors, positions);
-#pragma unroll
-    for (u32 i = 0; i < SEGMENT_WORDS; ++i)
-        if (neighbors[i] != NONE && positions[i] == NONE) mark(hop.frontier, neighbors[i]);
-}
-
-// Also marks the candidates. It takes three loops so that the atomics are in flight together.
 DEVICE void add_scores(const SampleLayerArgs& args, float row_scale,
                        const u32 (&neighbors)[SEGMENT_WORDS]) {
-    const float* scales = args.hop.graph_scales.column;
-    u64 values[SEGMENT_WORDS];
+    float scales[SEGMENT_WORDS];
 #pragma unroll
-    for (u32 i = 0; i < SEGMENT_WORDS; ++i)
-        values[i] = score_term(row_scale, scales[neighbors[i] != NONE ? neighbors[i] : 0]);
+    for (u32 i = 0; i < SEGMENT_WORDS; ++i) {
+        const bool is_one = args.has_unit_column_scales || neighbors[i] == NONE;
+        scales[i] = is_one ? 1.0f : args.hop.graph_scales.column[neighbors[i]];
+    }
 #pragma unroll
-    for (u32 i = 0; i < SEGMENT_WORDS; ++i)
-        if (neighbors[i] != NONE) values[i] = atomicAdd(&args.scores[neighbors[i]], values[i]);
-#pragma unroll
-    for (u32 i = 0; i < SEGMENT_WORDS; ++i)
-        if (neighbors[i] != NONE && values[i] == 0) mark(args.hop.frontier, neighbors[i]);
+    for (u32 i = 0; i < SEGMENT_WORDS; ++i) {
+        if (neighbors[i] == NONE) continue;
+        atomicAdd(&args.scores[neighbors[i]], score_term(row_scale, scales[i]));
+        if (args.marking == Marking::Words) args.hop.frontier.marks[neighbors[i] / 32] = ALL_LANES;
+    }
 }
 
 DEVICE void score_candidates(const SampleLayerArgs& args) {
@@ -134,15 +137,18 @@ DEVICE void score_candidates(const SampleLayerArgs& args) {
         u32 neighbors[SEGMENT_WORDS];
         load_neighbors(hop, first_edge, edges, neighbors);
 
-        if (args.fixed_scores)
-            mark_candidates(hop, neighbors);
-        else
+        if (sums_scores(args)) {
             add_scores(args, hop.block_scales.row[row], neighbors);
+        } else {
+#pragma unroll
+            for (u32 i = 0; i < SEGMENT_WORDS; ++i)
+                if (neighbors[i] != NONE) set_bit(hop.frontier.marks, neighbors[i]);
+        }
         if (lane_index() == 0) args.segments[segment] = {first_edge, edges, {}};
     }
 }
 
-// Calls `visit(node, is_marked, rank)` in a whole warp for each word of marks that is not zero,
+// Calls `visit(node, is_candidate, rank)` in a whole warp for each word that may hold a candidate,
 // with a lane for each node.
 template <typename Visit>
 DEVICE void sweep_candidates(const SampleLayerArgs& args, Visit visit) {
@@ -151,18 +157,29 @@ DEVICE void sweep_candidates(const SampleLayerArgs& args, Visit visit) {
     for (u32 first = warp_in_grid() * SWEEP_WORDS; first < frontier.mark_words;
          first += warps_in_grid() * SWEEP_WORDS) {
         u32 words[SWEEP_WORDS];
+        bool is_open[SWEEP_WORDS];
         u64 scores[SWEEP_WORDS];
         const u32 first_node = first * 32 + lane_index();
 #pragma unroll
-        for (u32 i = 0; i < SWEEP_WORDS; ++i)
-            words[i] = first + i < frontier.mark_words ? frontier.marks[first + i] : 0;
-#pragma unroll
-        for (u32 i = 0; i < SWEEP_WORDS; ++i)
-            scores[i] = words[i] >> lane_index() & 1 ? args.scores[first_node + 32 * i] : 1;
+        for (u32 i = 0; i < SWEEP_WORDS; ++i) {
+            words[i] = first + i >= frontier.mark_words ? 0
+                       : args.marking == Marking::None  ? ALL_LANES
+                                                        : frontier.marks[first + i];
+        }
 #pragma unroll
         for (u32 i = 0; i < SWEEP_WORDS; ++i) {
             const u32 node = first_node + 32 * i;
-            if (words[i]) visit(node, words[i] >> lane_index() & 1, rank_of(key, node, scores[i]));
+            const bool is_marked = (words[i] >> lane_index() & 1) && node < args.nodes;
+            scores[i] = is_marked ? args.scores[node] : 0;
+            is_open[i] = is_marked && !(args.members[first + i] >> lane_index() & 1);
+        }
+#pragma unroll
+        for (u32 i = 0; i < SWEEP_WORDS; ++i) {
+            const u32 node = first_node + 32 * i;
+            const bool is_candidate = is_open[i] && (scores[i] != 0 || !sums_scores(args));
+            // Dividing zero would take the slow path of the division.
+            if (words[i])
+                visit(node, is_candidate, rank_of(key, node, is_candidate ? scores[i] : 1));
         }
     }
 }
@@ -170,8 +187,8 @@ DEVICE void sweep_candidates(const SampleLayerArgs& args, Visit visit) {
 DEVICE void count_top_digits(const SampleLayerArgs& args) {
     __shared__ u32 bins[RADIX_BINS];
     clear_bins(bins);
-    sweep_candidates(args, [&](u32, bool is_marked, u64 rank) {
-        if (is_marked) atomicAdd(&bins[rank >> TOP_DIGIT_SHIFT], 1u);
+    sweep_candidates(args, [&](u32, bool is_candidate, u64 rank) {
+        if (is_candidate) atomicAdd(&bins[rank >> TOP_DIGIT_SHIFT], 1u);
     });
     __syncthreads();
     for (u32 bin = threadIdx.x; bin < RADIX_BINS; bin += TILE)
@@ -191,11 +208,12 @@ DEVICE void select_candidates(const SampleLayerArgs& args) {
     __shared__ u32 bins[RADIX_BINS];
     const Frontier& frontier = args.hop.frontier;
     const Selection selection = *args.selection;
-    sweep_candidates(args, [&](u32 node, bool is_marked, u64 rank) {
-        const bool stays = is_marked && rank >= selection.rank;
+    sweep_candidates(args, [&](u32 node, bool is_candidate, u64 rank) {
+        const bool stays = is_candidate && rank >= selection.rank;
         const u32 word = __ballot_sync(ALL_LANES, stays);
         if (lane_index() == 0) frontier.marks[node / 32] = word;
-        if (is_marked && !stays && !args.fixed_scores) args.scores[node] = 0;
+        if (lane_index() == 0 && word) args.members[node / 32] |= word;
+        if (is_candidate && !stays && sums_scores(args)) args.scores[node] = 0;
         if (stays && (rank ^ selection.rank) >> TOP_DIGIT_SHIFT == 0)
             args.undecided[atomicAdd(args.undecided_count, 1u)] = rank;
     });
@@ -206,41 +224,45 @@ DEVICE void select_candidates(const SampleLayerArgs& args) {
     for (u32 i = threadIdx.x; i < count; i += TILE) {
         const u64 rank = __ldcg(&args.undecided[i]);
         if (rank > threshold) continue;
-        unmark(frontier, ~u32(rank));
-        if (!args.fixed_scores) args.scores[~u32(rank)] = 0;
+        clear_bit(frontier.marks, ~u32(rank));
+        clear_bit(args.members, ~u32(rank));
+        if (sums_scores(args)) args.scores[~u32(rank)] = 0;
     }
     if (threadIdx.x == 0) args.selection->rank = threshold;
 }
 
-// Notes which edges lead to the new level, gives the sources their scales, and clears the last
-// scores.
+// Notes which edges lead to the new level, and counts its new nodes.
 DEVICE void test_edges(const SampleLayerArgs& args) {
     const Hop& hop = args.hop;
     const u32 segments = segment_count(args);
     for (u32 index = warp_in_grid(); index < segments; index += warps_in_grid()) {
         Segment& segment = args.segments[index];
-        u32 neighbors[SEGMENT_WORDS], positions[SEGMENT_WORDS];
+        u32 neighbors[SEGMENT_WORDS];
+        u32 words[SEGMENT_WORDS];
         load_neighbors(hop, segment.first_edge, segment.edges, neighbors);
-        load_positions(hop, neighbors, positions);
+#pragma unroll
+        for (u32 i = 0; i < SEGMENT_WORDS; ++i)
+            words[i] = neighbors[i] != NONE ? args.members[neighbors[i] / 32] : 0;
 #pragma unroll
         for (u32 i = 0; i < SEGMENT_WORDS; ++i) {
-            const u32 word = __ballot_sync(ALL_LANES, positions[i] != NONE);
-            if (lane_index() == 0) segment.kept[i] = word;
+            const u32 kept = __ballot_sync(ALL_LANES, words[i] >> neighbors[i] % 32 & 1);
+            if (lane_index() == 0) segment.kept[i] = kept;
         }
     }
-
-    const u32 rows = hop.frontier.counts[0], sources = hop.frontier.counts[1];
-    const float threshold = __uint_as_float(u32(args.selection->rank >> 32));
-    for (u32 source = thread_in_grid(); source < sources; source += threads_in_grid()) {
-        const u32 node = hop.frontier.nodes[source];
-        const float factor =
-            source < rows ? 1.0f : fmaxf(threshold / float(args.scores[node]), 1.0f);
-        hop.block_scales.column[source] = hop.graph_scales.column[node] * factor;
-        if (!args.fixed_scores) args.scores[node] = 0;
-    }
+    count_new_nodes(hop.frontier, args.fresh);
 }
 
+// Also grows the frontier, gives the sources their scales, and clears the last scores and the
+// members.
 DEVICE void count_kept_edges(const SampleLayerArgs& args) {
+    const Hop& hop = args.hop;
+    const float threshold = __uint_as_float(u32(args.selection->rank >> 32));
+    append_new_nodes(hop.frontier, args.fresh, [&](u32 source, u32 node, bool is_new) {
+        const float factor = is_new ? fmaxf(threshold / float(args.scores[node]), 1.0f) : 1.0f;
+        hop.block_scales.column[source] = hop.graph_scales.column[node] * factor;
+        if (sums_scores(args)) args.scores[node] = 0;
+        args.members[node / 32] = 0;
+    });
     scan(args.kept_edges, segment_count(args), [&](u32 segment) {
         u32 kept = 0;
 #pragma unroll
@@ -260,7 +282,9 @@ DEVICE void emit_edges(const SampleLayerArgs& args) {
 #pragma unroll
         for (u32 i = 0; i < SEGMENT_WORDS; ++i)
             neighbors[i] = segment.kept[i] >> lane_index() & 1 ? from[i * WARP] : NONE;
-        load_positions(hop, neighbors, positions);
+#pragma unroll
+        for (u32 i = 0; i < SEGMENT_WORDS; ++i)
+            positions[i] = neighbors[i] != NONE ? hop.frontier.position[neighbors[i]] : NONE;
 #pragma unroll
         for (u32 i = 0; i < SEGMENT_WORDS; ++i) {
             const u32 before = __popc(segment.kept[i] & ((1u << lane_index()) - 1));
@@ -268,8 +292,9 @@ DEVICE void emit_edges(const SampleLayerArgs& args) {
             to += __popc(segment.kept[i]);
         }
     }
-    for (u32 row = thread_in_grid(); row <= rows; row += threads_in_grid())
-        hop.block.offsets[row] = start_of(args.kept_edges, u32(start_of(args.row_segments, row)));
+    write_offsets(hop.block.offsets, hop.block_hubs, rows, [&](u32 row) {
+        return start_of(args.kept_edges, u32(start_of(args.row_segments, row)));
+    });
 }
 
 } // namespace
@@ -278,6 +303,6 @@ KERNEL(sample_layer_split, SampleLayerArgs, TILE, 4, cut_into_segments)
 KERNEL(sample_layer_score, SampleLayerArgs, TILE, 8, score_candidates)
 KERNEL(sample_layer_histogram, SampleLayerArgs, TILE, 6, count_top_digits)
 KERNEL(sample_layer_select, SampleLayerArgs, TILE, 6, select_candidates)
-KERNEL(sample_layer_test, SampleLayerArgs, TILE, 8, test_edges)
+KERNEL(sample_layer_test, SampleLayerArgs, TILE, 6, test_edges)
 KERNEL(sample_layer_count, SampleLayerArgs, TILE, 4, count_kept_edges)
 KERNEL(sample_layer_emit, SampleLayerArgs, TILE, 8, emit_edges)

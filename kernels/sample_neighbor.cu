@@ -1,13 +1,18 @@
 // Keeps min(fanout, degree) neighbours of each row, by Floyd's algorithm or by LABOR's rule.
 //
-// After a scan of the rows' sizes a thread owns one kept edge, so a hub that keeps everything
-// spreads over the grid. An edge costs one random read of the graph, and two of `position` if it is
-// relabelled. Nothing is summed in floating point. For LABOR a warp owns a row, and reads all
-// its neighbours a few times.
+// After a scan of the rows' sizes a thread owns one draw of a row, or under a large fan-out one
+// kept edge, so that a hub that keeps everything spreads over the grid. An edge costs one random
+// read of the graph, and one of `position` if it is relabelled. Nothing is summed in floating
+// point. For LABOR a warp owns a row, and reads all its neighbours a few times.
 
 #include "common/frontier.cuh"
+#include "common/units.cuh"
 
 inline namespace mirrored {
+
+// Up to this fan-out, the slots that short rows leave idle cost less than a search for each edge's
+// row.
+constexpr u32 MOST_DRAW_SLOTS = 64;
 
 struct SampleNeighborArgs {
     Hop hop;
@@ -16,6 +21,7 @@ struct SampleNeighborArgs {
     bool by_node;
     // Over the rows.
     Prefix kept;
+    NewNodes fresh;
 };
 
 } // namespace mirrored
@@ -24,6 +30,7 @@ namespace {
 
 DEVICE void count_draws(const SampleNeighborArgs& args) {
     const Hop& hop = args.hop;
+    forget_hubs(hop.block_hubs);
     scan(args.kept, hop.frontier.counts[0], [&](u32 row) {
         const u32 node = hop.frontier.nodes[row], degree = edges_of(hop.graph, node).degree;
         const float factor = degree > args.fanout ? float(degree) / float(args.fanout) : 1.0f;
@@ -49,29 +56,40 @@ DEVICE u32 floyd_position(Key key, u32 spare, u32 draw) {
 DEVICE void keep_edge(const SampleNeighborArgs& args, u64 edge, u32 neighbor) {
     const Hop& hop = args.hop;
     hop.block.columns[edge] = neighbor;
-    if (!args.by_node && hop.frontier.position[neighbor] == NONE) mark(hop.frontier, neighbor);
+    if (!args.by_node && hop.frontier.position[neighbor] == NONE)
+        set_bit(hop.frontier.marks, neighbor);
 }
 
-DEVICE void write_offsets(const SampleNeighborArgs& args, u32 rows) {
-    for (u32 row = thread_in_grid(); row <= rows; row += threads_in_grid())
-        args.hop.block.offsets[row] = start_of(args.kept, row);
-    if (args.by_node && thread_in_grid() == 0) args.hop.frontier.counts[1] = rows;
+DEVICE void close_rows(const SampleNeighborArgs& args, u32 rows) {
+    const Hop& hop = args.hop;
+    write_offsets(hop.block.offsets, hop.block_hubs, rows,
+                  [&](u32 row) { return start_of(args.kept, row); });
+    if (args.by_node && thread_in_grid() == 0) hop.frontier.counts[1] = rows;
 }
 
 DEVICE void draw_edges(const SampleNeighborArgs& args) {
     const Hop& hop = args.hop;
     const Key key = step_key(hop);
     const u32 rows = hop.frontier.counts[0];
-    const u64 edges = start_of(args.kept, rows);
-    for (u64 edge = thread_in_grid(); edge < edges; edge += threads_in_grid()) {
-        const u32 row = item_at(args.kept, rows, edge), node = hop.frontier.nodes[row];
+    const auto take = [&](u32 row, u32 draw) {
+        const u32 node = hop.frontier.nodes[row];
         const EdgeList list = edges_of(hop.graph, node);
-        u32 place = u32(edge - start_of(args.kept, row));
-        if (list.degree > args.fanout)
-            place = floyd_position(key.at(node), list.degree - args.fanout, place);
-        keep_edge(args, edge, list.columns[place]);
+        if (draw >= list.degree) return;
+        const u32 place = list.degree > args.fanout
+                              ? floyd_position(key.at(node), list.degree - args.fanout, draw)
+                              : draw;
+        keep_edge(args, start_of(args.kept, row) + draw, list.columns[place]);
+    };
+    if (0 < args.fanout && args.fanout <= MOST_DRAW_SLOTS) {
+        for_each_slot(rows, args.fanout, take);
+    } else {
+        const u64 edges = start_of(args.kept, rows);
+        for (u64 edge = thread_in_grid(); edge < edges; edge += threads_in_grid()) {
+            const u32 row = item_at(args.kept, rows, edge);
+            take(row, u32(edge - start_of(args.kept, row)));
+        }
     }
-    write_offsets(args, rows);
+    close_rows(args, rows);
 }
 
 // A bound that just `wanted` of the neighbours' draws are below. The draws are uniform, so
@@ -120,18 +138,22 @@ DEVICE void draw_labor_edges(const SampleNeighborArgs& args) {
             kept += __popc(keepers);
         }
     }
-    write_offsets(args, rows);
+    close_rows(args, rows);
 }
 
-// Runs once the frontier has grown.
+DEVICE void number_neighbors(const SampleNeighborArgs& args) {
+    count_new_nodes(args.hop.frontier, args.fresh);
+}
+
+// Also grows the frontier.
 DEVICE void relabel_edges(const SampleNeighborArgs& args) {
     const Hop& hop = args.hop;
-    const u32 sources = hop.frontier.counts[1];
     const u64 edges = hop.block.offsets[hop.frontier.counts[0]];
     for (u64 edge = thread_in_grid(); edge < edges; edge += threads_in_grid())
-        hop.block.columns[edge] = hop.frontier.position[hop.block.columns[edge]];
-    for (u32 source = thread_in_grid(); source < sources; source += threads_in_grid())
-        hop.block_scales.column[source] = hop.graph_scales.column[hop.frontier.nodes[source]];
+        hop.block.columns[edge] = next_position(hop.frontier, args.fresh, hop.block.columns[edge]);
+    append_new_nodes(hop.frontier, args.fresh, [&](u32 source, u32 node, bool) {
+        hop.block_scales.column[source] = hop.graph_scales.column[node];
+    });
 }
 
 } // namespace
@@ -139,4 +161,5 @@ DEVICE void relabel_edges(const SampleNeighborArgs& args) {
 KERNEL(sample_neighbor_count, SampleNeighborArgs, TILE, 4, count_draws)
 KERNEL(sample_neighbor_draw, SampleNeighborArgs, TILE, 6, draw_edges)
 KERNEL(sample_labor, SampleNeighborArgs, TILE, 6, draw_labor_edges)
+KERNEL(sample_neighbor_number, SampleNeighborArgs, TILE, 4, number_neighbors)
 KERNEL(sample_neighbor_relabel, SampleNeighborArgs, TILE, 4, relabel_edges)

@@ -61,15 +61,9 @@ DEVICE u32 count_below(const u32* values, u32 count, u32 bound) {
 
 DEVICE void find_column_lists(const SparseWeightGradientArgs& args) {
     const u32 entries = u32(args.row_offsets[*args.rows.count]);
-    if (thread_in_grid() == 0) {
-        *args.count = args.width;
-        args.offsets[0] = 0;
-    }
-    scan(args.gather.hub_slices, args.width, [&](u32 column) {
-        const u32 first = count_below(args.sorted_columns, entries, column);
-        const u32 end = count_below(args.sorted_columns, entries, column + 1);
-        args.offsets[column + 1] = end;
-        return slices_of(args.gather, end - first);
+    if (thread_in_grid() == 0) *args.count = args.width;
+    write_offsets(args.offsets, args.gather.hubs, args.width, [&](u32 column) {
+        return u64(count_below(args.sorted_columns, entries, column));
     });
 }
 

@@ -6,6 +6,7 @@
 // atomics.
 
 #include "common/graph.cuh"
+#include "common/hubs.cuh"
 #include "common/matrix.cuh"
 #include "common/prefix.cuh"
 
@@ -19,6 +20,7 @@ struct TransposeArgs {
     Rows sources;
     EdgesIn edges;
     EdgesOut transposed;
+    Hubs hubs;
     // By source; zero between operations.
     u32* unplaced;
     // Over the sources.
@@ -38,6 +40,7 @@ DEVICE void count_lists(const TransposeArgs& args) {
     for (u64 edge = thread_in_grid(); edge < edges; edge += threads_in_grid())
         atomicAdd(&args.unplaced[args.edges.columns[edge]], 1u);
     if (thread_in_grid() == 0) *args.long_count = 0;
+    forget_hubs(args.hubs);
 }
 
 DEVICE void scan_lists(const TransposeArgs& args) {
@@ -56,8 +59,8 @@ DEVICE void fill_lists(const TransposeArgs& args) {
         const u64 place = start_of(args.lists, source) + atomicSub(&args.unplaced[source], 1u) - 1;
         args.unsorted[place] = item_at(args.edges.offsets, destinations, edge);
     }
-    for (u32 source = thread_in_grid(); source <= sources; source += threads_in_grid())
-        args.transposed.offsets[source] = start_of(args.lists, source);
+    write_offsets(args.transposed.offsets, args.hubs, sources,
+                  [&](u32 source) { return start_of(args.lists, source); });
 }
 
 // The block sets a bit for each entry and reads the bits back in order, a window of destinations at

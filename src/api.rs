@@ -93,6 +93,7 @@ impl Model {
             let (nodes, mut logits) = ((0..dataset.nodes() as u32).collect(), Vec::new());
             self.0.predict(
                 (&dataset.0, machine),
+                crate::model::Thinning::NONE,
                 nodes,
                 false,
                 &mut |_, _| Ok(()),

@@ -19,6 +19,7 @@ pub enum Purpose {
     Generate = 7,
     Check = 8,
     Labor = 9,
+    Evaluation = 10,
 }
 
 /// SplitMix64's finaliser: a bijection in which every input bit reaches every output bit.

@@ -94,7 +94,7 @@ template <typename Sum, typename Finish>
 DEVICE void attend_rows(const Gather& gather, Sum sum_of, Finish finish) {
     const u32 rows = *gather.rows.count;
     for_each_hub_unit<AttentionSums>(
-        gather, rows,
+        gather,
         [&](u32 row, const u32* edges, u32 count, u32 step, u32 column) {
             // A thread past the last column has no edges, but still reads a head's scores.
             return sum_of(row, edges, count, step, min(column, gather.stride - 8));

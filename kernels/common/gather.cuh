@@ -8,14 +8,12 @@
 #pragma once
 
 #include "graph.cuh"
+#include "hubs.cuh"
 #include "matrix.cuh"
 #include "prefix.cuh"
 #include "units.cuh"
 
 inline namespace mirrored {
-
-// A row with more edges is a hub.
-constexpr u32 THREAD_EDGES = 64;
 
 struct Gather {
     Rows rows;
@@ -27,8 +25,8 @@ struct Gather {
     const u32* lists;
     // How many columns are summed.
     u32 stride;
-    // Over the rows. Null if none can be a hub.
-    Prefix hub_slices;
+    // No list is kept if no row can be a hub.
+    Hubs hubs;
 };
 
 // The rows that edges point at, from `first_column` on.
@@ -84,14 +82,10 @@ DEVICE u32 slice_units(const Gather& gather, u32 degree) {
     return units;
 }
 
-// An ordinary row has none.
-DEVICE u32 slices_of(const Gather& gather, u32 degree) {
-    return degree > THREAD_EDGES ? div_ceil(gather.stride / 8, slice_units(gather, degree)) : 0;
-}
-
-DEVICE void count_hub_slices(const Gather& gather) {
-    scan(gather.hub_slices, *gather.rows.count,
-         [&](u32 row) { return slices_of(gather, list_of(gather, row).degree); });
+DEVICE void list_hubs(const Gather& gather) {
+    const u32 rows = *gather.rows.count;
+    for (u32 row = thread_in_grid(); row < rows; row += threads_in_grid())
+        note_if_hub(gather.hubs, row, list_of(gather, row).degree);
 }
 
 // Loads a unit for each of the first `live` columns, all at once, and zeros for the rest.
@@ -115,13 +109,15 @@ DEVICE void load_units(const Table& table, const u32 (&columns)[COUNT], u32 live
     }
 }
 
-// The sum of the terms of `count` edges that lie `step` apart.
+// Up to 96 bytes. With 128, ptxas runs short of registers and holds the last loads back.
 template <typename T, Term TERM>
+constexpr u32 MOST_IN_FLIGHT = 12 / sizeof(T) / (TERM == Term::Controlled ? 2 : 1);
+
+// The sum of the terms of `count` edges that lie `step` apart.
+template <typename T, Term TERM, u32 IN_FLIGHT = MOST_IN_FLIGHT<T, TERM>>
 DEVICE Float8 sum_edges(const Gather& gather, const Table& source, const Table& baseline,
                         const u32* edges, u32 count, u32 step, u32 column) {
     constexpr bool CONTROL = TERM == Term::Controlled;
-    // Up to 96 bytes. With 128, ptxas runs short of registers and holds the last loads back.
-    constexpr u32 IN_FLIGHT = 12 / sizeof(T) / (CONTROL ? 2 : 1);
     Float8 sum{};
     for (u32 done = 0; done < count; done += IN_FLIGHT) {
         const u32 live = count - done;
@@ -156,36 +152,50 @@ DEVICE Float8 sum_edges(const Gather& gather, const Table& source, const Table& 
 // of a hub's edges, `add` joins two, and `finish(row, column, sum)` gets each unit's whole sum
 // once.
 template <typename Partial, typename Sum, typename Finish>
-DEVICE void for_each_hub_unit(const Gather& gather, u32 rows, Sum sum_of, Finish finish) {
+DEVICE void for_each_hub_unit(const Gather& gather, Sum sum_of, Finish finish) {
+    // The blocks that share a giant.
+    constexpr u32 SHARES = 32;
     __shared__ Partial partials[TILE];
-    const u64 slices = gather.hub_slices.tiles ? start_of(gather.hub_slices, rows) : 0;
-    for (u64 slice = blockIdx.x; slice < slices; slice += gridDim.x) {
-        const u32 row = item_at_for_warp(gather.hub_slices, rows, slice);
-        const EdgeList list = list_of(gather, row);
-        const u32 units = slice_units(gather, list.degree), groups = TILE / units;
-        const u32 group = threadIdx.x / units, part = u32(slice - start_of(gather.hub_slices, row));
-        const u32 column = 8 * (part * units + threadIdx.x % units);
-        const bool has_column = column < gather.stride;
-        const u32 count = has_column ? (list.degree + groups - 1 - group) / groups : 0;
-        Partial sum = sum_of(row, list.columns + group, count, groups, column);
-        partials[threadIdx.x] = sum;
-        __syncthreads();
-        if (group == 0)
-            for (u32 other = threadIdx.x + units; other < TILE; other += units)
-                add(sum, partials[other]);
-        __syncthreads();
-        if (group == 0 && has_column) finish(row, column, sum);
+    const Hubs& hubs = gather.hubs;
+    if (!hubs.counts) return;
+    for (u32 item = blockIdx.x; item < hubs.counts[0] + SHARES * hubs.counts[1];
+         item += gridDim.x) {
+        const u32 giants = hubs.counts[1];
+        const bool is_giant = item < SHARES * giants;
+        const u32 row =
+            hubs.rows[is_giant ? hubs.capacity - 1 - item % giants : item - SHARES * giants];
+        for (u32 slice = is_giant ? item / giants : 0;; slice += is_giant ? SHARES : 1) {
+            const EdgeList list = list_of(gather, row);
+            const u32 units = slice_units(gather, list.degree);
+            if (8 * slice * units >= gather.stride) break;
+            const u32 groups = TILE / units;
+            const u32 group = threadIdx.x / units;
+            const u32 column = 8 * (slice * units + threadIdx.x % units);
+            const bool has_column = column < gather.stride;
+            const u32 count = has_column ? (list.degree + groups - 1 - group) / groups : 0;
+            Partial sum = sum_of(row, list.columns + group, count, groups, column);
+            partials[threadIdx.x] = sum;
+            __syncthreads();
+            if (group == 0)
+                for (u32 other = threadIdx.x + units; other < TILE; other += units)
+                    add(sum, partials[other]);
+            __syncthreads();
+            if (group == 0 && has_column) finish(row, column, sum);
+        }
     }
 }
 
+// Which rows a gather mostly meets. Nearly every source of a sampled block has one edge.
+enum class Lists { Any, MostlyOneEdge };
+
 // Called by the whole grid. Calls `finish(row, node, column, sum)` once for each unit of each live
 // row, with the row's scale applied. Hubs come first, so that the longest work starts earliest.
-template <typename T, Term TERM, typename Finish>
+// `announce(row, column)` precedes the sum of an ordinary row's unit.
+template <typename T, Term TERM, Lists LISTS, typename Announce, typename Finish>
 DEVICE void gather_rows(const Gather& gather, const Table& source, const Table& baseline,
-                        Finish finish) {
-    const u32 rows = *gather.rows.count;
+                        Announce announce, Finish finish) {
     for_each_hub_unit<Float8>(
-        gather, rows,
+        gather,
         [&](u32, const u32* edges, u32 count, u32 step, u32 column) {
             return sum_edges<T, TERM>(gather, source, baseline, edges, count, step, column);
         },
@@ -195,12 +205,22 @@ DEVICE void gather_rows(const Gather& gather, const Table& source, const Table& 
             scale(sum, head.scale);
             finish(row, head.node, column, sum);
         });
-    for_each_unit(rows, gather.stride, [&](u32 row, u32 column) {
+    for_each_unit(*gather.rows.count, gather.stride, [&](u32 row, u32 column) {
+        announce(row, column);
         const auto [node, row_scale, list] = head_of<TERM>(gather, row);
         if (list.degree > THREAD_EDGES) return;
-        Float8 sum =
-            sum_edges<T, TERM>(gather, source, baseline, list.columns, list.degree, 1, column);
+        Float8 sum = LISTS == Lists::MostlyOneEdge && list.degree <= 1
+                         ? sum_edges<T, TERM, 1>(gather, source, baseline, list.columns,
+                                                 min(list.degree, 1u), 1, column)
+                         : sum_edges<T, TERM>(gather, source, baseline, list.columns, list.degree,
+                                              1, column);
         scale(sum, row_scale);
         finish(row, node, column, sum);
     });
+}
+
+template <typename T, Term TERM, Lists LISTS = Lists::Any, typename Finish>
+DEVICE void gather_rows(const Gather& gather, const Table& source, const Table& baseline,
+                        Finish finish) {
+    gather_rows<T, TERM, LISTS>(gather, source, baseline, [](u32, u32) {}, finish);
 }

@@ -22,28 +22,51 @@ constexpr u32 NONE = 0xFFFFFFFFu;
 #define REGISTER_KERNEL(name, Args, threads)
 #endif
 
+// Turing (sm_75) has neither bf16 nor asynchronous copies.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
+#define IS_TURING
+#endif
+
+// The threads that one SM holds.
+#if defined(IS_TURING)
+constexpr u32 SM_THREADS = 1024;
+#elif __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+constexpr u32 SM_THREADS = 2048;
+#else
+constexpr u32 SM_THREADS = 1536;
+#endif
+
 #define DEFINE_KERNEL(name, Element, Args, threads, resident, ...)                                 \
-    extern "C" __global__ void __launch_bounds__(threads, resident)                                \
+    extern "C" __global__ void __launch_bounds__(                                                  \
+        threads, resident* threads <= SM_THREADS ? resident : SM_THREADS / threads)                \
         name(const __grid_constant__ Args args) {                                                  \
         using T [[maybe_unused]] = Element;                                                        \
         __VA_ARGS__(args);                                                                         \
     }                                                                                              \
     REGISTER_KERNEL(name, Args, threads)
 
+#ifdef IS_TURING
+#define DEFINE_BF16_KERNEL(...)
+// What only the bf16 kernels call is then unused.
+#pragma nv_diag_suppress 177
+#else
+#define DEFINE_BF16_KERNEL(...) DEFINE_KERNEL(__VA_ARGS__)
+#endif
+
 // An entry point that calls its last argument with the mirrored struct `Args`. A block has
 // `threads` threads (a literal or a mirrored constant), and registers are rationed so that an SM
-// holds at least `resident` blocks. The grid may have any size: a kernel loops over its work.
+// holds `resident` blocks, if it has the threads for them. The grid may have any size: a kernel
+// loops over its work.
 #define KERNEL(name, Args, threads, resident, ...)                                                 \
     DEFINE_KERNEL(name, void, Args, threads, resident, __VA_ARGS__)
 
 // One entry point for each precision. The last argument may name the element type `T`.
 #define TYPED_KERNEL(name, Args, threads, resident, ...)                                           \
     DEFINE_KERNEL(name##_f32, float, Args, threads, resident, __VA_ARGS__)                         \
-    DEFINE_KERNEL(name##_bf16, bf16, Args, threads, resident, __VA_ARGS__)
+    DEFINE_BF16_KERNEL(name##_bf16, bf16, Args, threads, resident, __VA_ARGS__)
 
 // The same, for blocks that get `bytes` (a mirrored constant) of dynamic shared memory.
 #define TYPED_KERNEL_WITH_SHARED(name, Args, threads, resident, bytes, ...)                        \
-    static_assert(bytes <= 99 * 1024, "sm_86 and sm_89 give a block no more");                     \
     TYPED_KERNEL(name, Args, threads, resident, __VA_ARGS__)
 
 template <typename Integer>

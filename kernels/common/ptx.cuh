@@ -7,9 +7,20 @@
 
 // Two floats rounded to the nearest bf16, ties to even. `low` gets the lower address.
 DEVICE u32 pack_bf16(float low, float high) {
+#ifdef IS_TURING
+    // The kernels that serve both precisions hold this call, and never reach it in float32.
+    __trap();
+    return __float_as_uint(low + high);
+#else
     u32 packed;
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(packed) : "f"(high), "f"(low));
     return packed;
+#endif
+}
+
+// Asks for a line of global memory that this thread will load later, without taking a register.
+DEVICE void prefetch(const void* from) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(from)));
 }
 
 // A byte address in shared memory.
@@ -24,6 +35,21 @@ DEVICE char* dynamic_shared() {
     extern __shared__ __align__(128) char memory[];
     return memory;
 }
+
+#ifdef IS_TURING
+
+// Each copy is over when it returns, which is the earliest that the three functions below allow.
+DEVICE void copy_async(SharedAddress to, const void* from, bool valid) {
+    const uint4 bytes = valid ? __ldcg(static_cast<const uint4*>(from)) : uint4{};
+    *static_cast<uint4*>(__cvta_shared_to_generic(to)) = bytes;
+}
+
+DEVICE void commit_copies() {}
+
+template <u32 PENDING>
+DEVICE void wait_for_copies() {}
+
+#else
 
 // Starts to copy 16 aligned bytes from global memory. If not `valid`, it reads nothing and writes
 // zeros.
@@ -42,6 +68,8 @@ template <u32 PENDING>
 DEVICE void wait_for_copies() {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
+
+#endif
 
 // Loads four 8 × 8 matrices of bf16. Lane 8m + r gives the address of row r of matrix m. Lane l
 // gets in `to[m]` the elements (l / 4, 2 (l % 4)) and (l / 4, 2 (l % 4) + 1) of matrix m, or of its

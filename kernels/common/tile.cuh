@@ -14,8 +14,8 @@ constexpr u32 TILE_STAGES = 3;
 constexpr u32 SLICE_BYTES = 128;
 
 // A large tile gives each of four warps 64 × 64 sums, the least at which shared memory keeps up
-// with an H100's tensor cores. Two such blocks fit an SM, so one's epilogue hides behind the
-// other's products.
+// with an H100's tensor cores. Two such blocks fit its SM, so one's epilogue hides behind the
+// other's products. A chip that holds fewer takes small tiles.
 constexpr u32 LARGE_TILE = 128;
 constexpr u32 LARGE_TILE_BYTES = TILE_STAGES * 2 * LARGE_TILE * SLICE_BYTES;
 constexpr u32 SMALL_TILE = 64;

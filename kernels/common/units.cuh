@@ -4,18 +4,23 @@
 
 #include "warp.cuh"
 
-// Calls `visit(row, column)` for each unit of this thread. Lanes may diverge.
+// Calls `visit(row, slot)` for each slot of this thread, where every row has `slots`.
 template <typename Visit>
-DEVICE void for_each_unit(u32 rows, u32 stride, Visit visit) {
-    const u32 units = stride / 8;
-    const u32 row_step = threads_in_grid() / units, unit_step = threads_in_grid() % units;
-    for (u32 row = thread_in_grid() / units, unit = thread_in_grid() % units; row < rows;) {
-        visit(row, unit * 8);
+DEVICE void for_each_slot(u32 rows, u32 slots, Visit visit) {
+    const u32 row_step = threads_in_grid() / slots, slot_step = threads_in_grid() % slots;
+    for (u32 row = thread_in_grid() / slots, slot = thread_in_grid() % slots; row < rows;) {
+        visit(row, slot);
         row += row_step;
-        unit += unit_step;
-        if (unit >= units) {
-            unit -= units;
+        slot += slot_step;
+        if (slot >= slots) {
+            slot -= slots;
             ++row;
         }
     }
+}
+
+// Calls `visit(row, column)` for each unit of this thread. Lanes may diverge.
+template <typename Visit>
+DEVICE void for_each_unit(u32 rows, u32 stride, Visit visit) {
+    for_each_slot(rows, stride / 8, [&](u32 row, u32 unit) { visit(row, unit * 8); });
 }

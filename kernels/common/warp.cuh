@@ -59,13 +59,13 @@ DEVICE Integer warp_inclusive_sum(Integer x) {
 // what the others wrote before their calls, if it reads past its L1 cache, with __ldcg.
 // `*arrivals` is zero before and after.
 DEVICE bool arrives_last(u32* arrivals, u32 blocks) {
-    __threadfence();
+    // The barrier puts the whole block's writes before the one thread's fence.
     __syncthreads();
     bool last = false;
     if (threadIdx.x == 0) {
         __threadfence();
         last = atomicInc(arrivals, blocks - 1) == blocks - 1;
-        __threadfence();
+        if (last) __threadfence();
     }
     return __syncthreads_or(last);
 }

@@ -187,11 +187,11 @@ pub struct Loss<'a, M: Memory> {
     pub gradient: &'a mut Matrix<M>,
 }
 
-/// Update number `step + 1` of PyTorch's `Adam`, which also refreshes the shadow.
+/// Update number `step + 1` of PyTorch's `Adam`, which also refreshes the shadow and advances the clock.
 pub struct Adam<'a, M: Memory> {
     pub learning_rate: f32,
     pub weight_decay: f32,
-    pub clock: &'a Clock<M>,
+    pub clock: &'a mut Clock<M>,
     pub gradients: &'a M::Buffer<f32>,
     pub first_moments: &'a mut M::Buffer<f32>,
     pub second_moments: &'a mut M::Buffer<f32>,

@@ -35,8 +35,16 @@ use anyhow::Result;
 
 use crate::cluster::World;
 
-/// The name of each operation that ran, with its seconds.
-pub type Timings = Vec<(&'static str, f64)>;
+/// One operation that ran.
+#[derive(Clone, Copy, Debug)]
+pub struct Timed {
+    pub operation: &'static str,
+    /// As [`Backend::attribute_to`] last gave it.
+    pub hop: Option<usize>,
+    pub seconds: f64,
+}
+
+pub type Timings = Vec<Timed>;
 
 pub trait Backend: Memory {
     /// Whether the device's memory is the host's.
@@ -62,8 +70,18 @@ pub trait Backend: Memory {
         main(self);
     }
 
+    /// Runs `work`, and may put off the last additions to the parameters' gradients until its end, to
+    /// make them all at once. Until then only `rearrange` may read such a gradient, and none may be
+    /// written twice without that.
+    fn defer_sums(&mut self, work: impl FnOnce(&mut Self)) {
+        work(self);
+    }
+
     /// Runs `work` one operation after another, and times each.
     fn profile(&mut self, work: impl FnOnce(&mut Self)) -> Result<Timings>;
+
+    /// A profile charges the next operations to the layer at this distance from the output, or to none.
+    fn attribute_to(&mut self, hop: Option<usize>);
 
     /// Readies [`Backend::sum_over_ranks`] on every rank, and says what will carry the sums.
     fn join_ranks(&mut self, _world: World) -> Result<String> {

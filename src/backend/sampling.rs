@@ -11,7 +11,14 @@ pub struct Propagation<M: Memory> {
     pub nodes: usize,
     pub edges: Edges<M>,
     pub scales: Scales<M>,
+    /// Whether every column's scale is 1, so that a back end need not read them.
+    pub has_unit_column_scales: bool,
 }
+
+/// A row with more edges is a hub.
+pub const HUB_EDGES: usize = 64;
+/// A hub with more edges is a giant.
+pub const GIANT_EDGES: usize = 1024;
 
 /// Compressed sparse rows.
 pub struct Edges<M: Memory> {
@@ -22,6 +29,9 @@ pub struct Edges<M: Memory> {
     pub capacity: usize,
     /// A bound on the edges of one row, so that a back end can skip its handling of hubs.
     pub longest_row: usize,
+    /// If present, a GPU lists the hubs here as it writes the edges: the numbers of ordinary hubs and of
+    /// giants, and then room for every row, with the former from its start and the latter from its end.
+    pub hubs: Option<M::Buffer<u32>>,
 }
 
 impl<M: Memory> Edges<M> {
@@ -31,7 +41,14 @@ impl<M: Memory> Edges<M> {
             columns: memory.allocate(capacity)?,
             capacity,
             longest_row,
+            hubs: None,
         })
+    }
+
+    /// For edges that only `transpose` or a sampler will write.
+    pub fn with_hub_list(self, memory: &mut M, rows: usize) -> Result<Self> {
+        let hubs = (self.longest_row > HUB_EDGES).then(|| memory.filled(2 + rows, 0xFF));
+        Ok(Edges { hubs: hubs.transpose()?, ..self })
     }
 }
 

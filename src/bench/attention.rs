@@ -8,9 +8,9 @@ use crate::backend::Heads;
 use crate::check::{self, EpilogueShape, Route};
 
 impl Layer {
-    /// Four heads, or as many of them as share the width equally.
+    /// Unless they are given: four heads, or as many of them as share the width equally.
     fn heads(&self) -> Heads {
-        let count = 1 << self.width.trailing_zeros().min(2);
+        let count = self.given.map_or(1 << self.width.trailing_zeros().min(2), |given| given.heads);
         Heads { count, width: self.width / count, has_residual: false, is_averaged: false }
     }
 }

@@ -145,10 +145,10 @@ impl Maker {
 
     /// A batch of the layer's rows, and at most one hop from it.
     fn sample(&mut self, sampler: Option<Sampler>) -> Benchmark {
-        let Layer { nodes, rows, graph_degree, .. } = self.layer;
+        let Layer { nodes, rows, .. } = self.layer;
         let shape = check::sample::Shape {
             graph_nodes: nodes,
-            degrees: self.layer.degrees(graph_degree as f64),
+            degrees: self.layer.graph_degrees(),
             order_len: nodes.min(2 * rows),
             batch_size: rows,
             step: 2,
@@ -210,7 +210,7 @@ impl Maker {
             ones: false,
         };
         if let Estimator::History = estimator {
-            shape.neighborhood.degrees = layer.degrees(layer.graph_degree as f64);
+            shape.neighborhood.degrees = layer.graph_degrees();
             shape.neighborhood.route = Route::Graph;
             shape.own_row = OwnRow::Omitted;
             shape.dropout = 0.0;
@@ -247,12 +247,12 @@ impl Maker {
 
     fn aggregate_backward(&mut self, of_products: bool) -> Benchmark {
         let layer = self.layer;
-        let Layer { rows, sources, degree, width, .. } = layer;
+        let Layer { rows, sources, width, .. } = layer;
         let shape = check::aggregate_backward::Shape {
             destinations: self.rows(),
             sources: self.sources(),
             width,
-            degrees: layer.degrees(degree as f64 * rows as f64 / sources as f64),
+            degrees: layer.transposed_degrees(),
             own_row: layer.own_row(),
             gate: layer.fused_activation().filter(|_| !of_products),
             dropout: 0.0,

@@ -61,8 +61,9 @@ impl Bench for CpuBench {
             let start = Instant::now();
             let operations = cpu.profile(launch)?;
             let elapsed = start.elapsed().as_secs_f64();
-            let preparation = operations.iter().filter(|(name, _)| is_preparation(name, kernel));
-            Ok(elapsed - preparation.map(|(_, seconds)| seconds).sum::<f64>())
+            let preparation =
+                operations.iter().filter(|timed| is_preparation(timed.operation, kernel));
+            Ok(elapsed - preparation.map(|timed| timed.seconds).sum::<f64>())
         })
     }
 }
@@ -142,6 +143,12 @@ fn multiply_adds(precision: Precision, rounds: u32) -> f64 {
                 .copied()
                 .map(f64::from)
                 .sum()
+        }
+        // A float32 product takes six of the unit's, and one of its rounds is as long as eight of the others.
+        #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+        (Instructions::Amx, _) => {
+            crate::backend::cpu::tile_multiply_adds(rounds / 8)
+                / if precision == Precision::F32 { 6.0 } else { 1.0 }
         }
         // SAFETY: `best` names only instructions that the processor has.
         #[cfg(target_arch = "x86_64")]

@@ -34,7 +34,7 @@ impl CudaBench {
             // The least of several, because the host may be late for any one.
             let runs =
                 |cuda: &mut Cuda| (0..3).for_each(|_| cuda.probe_arithmetic(rounds, &mut count));
-            if cuda.profile(runs)?.iter().all(|&(_, seconds)| seconds >= HEAD_START_SECONDS) {
+            if cuda.profile(runs)?.iter().all(|timed| timed.seconds >= HEAD_START_SECONDS) {
                 break;
             }
             rounds *= 2;
@@ -47,7 +47,7 @@ impl CudaBench {
         let (probes, mut work) = (&mut self.probes, 0.0);
         // Each run gives the host a head start on the next.
         let runs = self.cuda.profile(|cuda| (0..RUNS).for_each(|_| work = probe(cuda, probes)))?;
-        Ok(runs.iter().map(|(_, seconds)| work / seconds).fold(0.0, f64::max))
+        Ok(runs.iter().map(|timed| work / timed.seconds).fold(0.0, f64::max))
     }
 }
 
@@ -78,7 +78,11 @@ impl Bench for CudaBench {
                 launch(cuda);
             })?;
             let counts = |name: &str| !name.starts_with("probe") && !is_preparation(name, kernel);
-            Ok(operations.iter().filter(|(name, _)| counts(name)).map(|(_, seconds)| seconds).sum())
+            Ok(operations
+                .iter()
+                .filter(|timed| counts(timed.operation))
+                .map(|timed| timed.seconds)
+                .sum())
         })
     }
 }

@@ -19,7 +19,10 @@ impl Layer {
     fn entries(&self) -> Degrees {
         /// About one cell in this many holds a value, as in a bag of words.
         const CELLS_A_VALUE: usize = 256;
-        Degrees::typical(self.width.div_ceil(CELLS_A_VALUE))
+        // A fifth of a case's rows are empty.
+        Degrees::typical(
+            self.given.map_or(self.width.div_ceil(CELLS_A_VALUE), |given| given.row_values * 5 / 4),
+        )
     }
 }
 

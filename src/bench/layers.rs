@@ -1,7 +1,7 @@
 //! The layers that kernels are timed on: those of two training steps, or the user's.
 
 use crate::backend::{Activation, OwnRow};
-use crate::check::Degrees;
+use crate::check::{Degrees, Lists};
 use crate::data::padded;
 
 /// The sizes of one layer's work in one step.
@@ -27,6 +27,21 @@ pub struct Layer {
     pub width: usize,
     pub outputs: usize,
     pub parameters: usize,
+    pub given: Option<Given>,
+}
+
+/// What a layer of the user's own step has in place of its recipe's choices and of random edges.
+#[derive(Clone, Copy, Debug)]
+pub struct Given {
+    pub graph: Lists,
+    /// By row and by source. A dense step has none.
+    pub block: Option<[Lists; 2]>,
+    pub own_row: OwnRow,
+    pub dropout: f32,
+    pub fused_activation: Option<Activation>,
+    pub heads: usize,
+    /// The mean number of values in a row of sparse features.
+    pub row_values: usize,
 }
 
 /// What the operations fuse, and which sampler made the block.
@@ -62,7 +77,7 @@ impl Layer {
 
     /// The width that the product reads.
     pub fn inputs(&self) -> usize {
-        if self.own_row() == OwnRow::Beside { 2 * padded(self.width) } else { self.width }
+        if self.own_row().is_beside() { 2 * padded(self.width) } else { self.width }
     }
 
     /// A generous estimate of the host memory that its largest case takes, with the check.
@@ -91,31 +106,46 @@ impl Layer {
     }
 
     pub(super) fn own_row(&self) -> OwnRow {
-        if self.recipe == Recipe::OgbSage { OwnRow::Beside } else { OwnRow::Added }
+        let of_recipe = if self.recipe == Recipe::OgbSage { OwnRow::Beside } else { OwnRow::Added };
+        self.given.map_or(of_recipe, |given| given.own_row)
     }
 
     pub(super) fn dropout(&self) -> f32 {
-        match (self.recipe, self.place) {
+        let of_recipe = match (self.recipe, self.place) {
             (Recipe::Plain, _) | (Recipe::OgbSage, Place::First) => 0.0,
             (Recipe::OgbSage | Recipe::VrGcn, _) => 0.5,
             (Recipe::Spsc, _) => 0.1,
-        }
+        };
+        self.given.map_or(of_recipe, |given| given.dropout)
     }
 
     /// The activation that a product applies, and so gates the layer above; none under a norm.
     pub(super) fn fused_activation(&self) -> Option<Activation> {
-        matches!(self.recipe, Recipe::OgbSage | Recipe::VrGcn).then_some(Activation::Relu)
+        let of_recipe =
+            matches!(self.recipe, Recipe::OgbSage | Recipe::VrGcn).then_some(Activation::Relu);
+        self.given.map_or(of_recipe, |given| given.fused_activation)
     }
 
     /// Row lengths with this mean, and the hubs.
-    pub(super) fn degrees(&self, mean: f64) -> Degrees {
+    fn degrees(&self, mean: f64, given: Option<Lists>) -> Degrees {
         // A fifth of a case's rows are empty.
-        Degrees::typical((1.25 * mean).round().max(1.0) as usize).with_hubs(self.hubs)
+        let drawn = Degrees::typical((1.25 * mean).round().max(1.0) as usize).with_hubs(self.hubs);
+        Degrees { given, ..drawn }
+    }
+
+    pub(super) fn graph_degrees(&self) -> Degrees {
+        self.degrees(self.graph_degree as f64, self.given.map(|given| given.graph))
     }
 
     pub(super) fn block_degrees(&self) -> Degrees {
-        let degrees = self.degrees(self.degree as f64);
+        let degrees =
+            self.degrees(self.degree as f64, self.given.and_then(|given| Some(given.block?[0])));
         if self.recipe == Recipe::Spsc { degrees } else { degrees.with_hubs(&[]) }
+    }
+
+    pub(super) fn transposed_degrees(&self) -> Degrees {
+        let mean = self.degree as f64 * self.rows as f64 / self.sources as f64;
+        self.degrees(mean, self.given.and_then(|given| Some(given.block?[1])))
     }
 }
 
@@ -135,6 +165,7 @@ pub const CUSTOM: Layer = Layer {
     width: 256,
     outputs: 256,
     parameters: 65_536,
+    given: None,
 };
 
 const ARXIV: Layer =

@@ -1,15 +1,19 @@
 //! Times the cases of [`crate::check`] at a step's sizes, against limits measured on the same device.
 
 mod attention;
+mod baseline;
 mod cases;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod full_batch;
 mod layers;
+mod own_step;
 
+pub use baseline::{Baseline, Change};
 pub use cases::Benchmark;
 pub use layers::{CUSTOM, LAYERS, Layer, Place, Recipe};
+pub use own_step::layers_of_step;
 
 use anyhow::Result;
 

@@ -63,19 +63,25 @@ impl Case {
         let mut weights = Weights::new(backend, len)?;
         weights.write(backend, &self.weights)?;
         loaded(
-            (weights, backend.upload(&self.first_moments)?, backend.upload(&self.second_moments)?),
-            move |backend: &mut B, (weights, first_moments, second_moments)| {
+            (
+                weights,
+                backend.upload(&self.first_moments)?,
+                backend.upload(&self.second_moments)?,
+                clock,
+            ),
+            move |backend: &mut B, (weights, first_moments, second_moments, clock)| {
                 backend.adam(Adam {
                     learning_rate,
                     weight_decay,
-                    clock: &clock,
+                    clock,
                     gradients: &gradients,
                     first_moments,
                     second_moments,
                     weights,
                 });
             },
-            move |backend, (weights, first, second)| {
+            move |backend, (weights, first, second, clock)| {
+                ensure!(backend.read(&clock.step, 1)? == [step + 1], "the clock did not advance");
                 let master = backend.read(&weights.master, len)?;
                 if backend.precision() == Precision::Bf16 {
                     let fresh = backend.read(&weights.shadow, len)? == round_to_bf16(&master);

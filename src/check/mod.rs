@@ -21,6 +21,7 @@ pub mod gather;
 pub mod gemm;
 #[cfg(feature = "cuda")]
 mod gpu;
+mod hubs;
 pub mod layer_norm;
 pub mod loss;
 pub mod moving_average;
@@ -48,6 +49,7 @@ pub use sparse_rows::*;
 use anyhow::Result;
 
 use self::elements::Elements;
+use self::hubs::ensure_hubs_are_listed;
 use crate::backend::{Backend, OwnRow, Precision};
 use crate::data::padded;
 

@@ -5,7 +5,10 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Degrees, Loaded, Output, POISON, Random, Sparse, cycle, load_prefix, loaded};
+use super::{
+    Degrees, Loaded, Output, POISON, Random, Size, Sparse, cycle, ensure_hubs_are_listed,
+    load_prefix, loaded,
+};
 use crate::backend::{
     Backend, Block, Clock, Edges, Frontier, Hop, Memory, Rows, SampleLabor, SampleLayer,
     SampleNeighbor, Scales, Scores, SelectBatch, Selection,
@@ -142,6 +145,10 @@ impl Case {
                 graph.column_scales[node] = unit.sqrt();
             }
         }
+        // Half of the graphs are scaled as GraphSAGE's are, for which a kernel may skip the scales.
+        if !shape.ties && shape.step.is_multiple_of(2) {
+            graph.column_scales.fill(1.0);
+        }
         Case { shape, graph, order, keys, fixed_scores }
     }
 
@@ -168,7 +175,9 @@ impl Case {
                 columns: memory.filled(capacity, POISON)?,
                 capacity,
                 longest_row: degrees[0].min(most_kept),
-            };
+                hubs: None,
+            }
+            .with_hub_list(memory, rows)?;
             let scales = Scales {
                 row: memory.filled(rows, POISON)?,
                 column: memory.filled(columns, POISON)?,
@@ -233,7 +242,7 @@ impl Case {
         )
     }
 
-    fn read<M: Memory>(&self, memory: &mut M, written: &Blocks<M>) -> Result<Vec<Output>> {
+    fn read<M: Backend>(&self, memory: &mut M, written: &Blocks<M>) -> Result<Vec<Output>> {
         let Blocks { frontier, blocks, scores } = written;
         let (nodes, capacities) = (self.shape.graph_nodes, &frontier.capacities);
         let counts = memory.read(&frontier.counts, capacities.len())?;
@@ -251,6 +260,7 @@ impl Case {
             let name = format!("hop {hop}");
             let columns = if block.by_node { 0 } else { sizes[hop + 1] };
             outputs.extend(Output::edges(memory, &name, &block.edges, sizes[hop])?);
+            ensure_hubs_are_listed(memory, &block.edges, Size::new(sizes[hop], capacities[hop]))?;
             let Scales { row, column } = &block.scales;
             outputs.extend([
                 Output::exact(format!("{name} row scales"), memory.read(row, sizes[hop])?),

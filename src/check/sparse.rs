@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::{Random, Size, load_prefix};
 use crate::backend::{Edges, Memory, Propagation, Scales};
+use crate::data::Graph;
 
 /// How edges spread over rows. No row gets more than there are other columns.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +15,17 @@ pub struct Degrees {
     pub hubs: &'static [usize],
     /// The edge counts of a few columns, which are the transpose's long rows.
     pub popular: &'static [usize],
+    /// Each row's columns, in place of random ones.
+    pub given: Option<Lists>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Lists(pub &'static Graph);
+
+impl std::fmt::Debug for Lists {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{} edges", self.0.neighbors.len())
+    }
 }
 
 impl Degrees {
@@ -22,7 +34,7 @@ impl Degrees {
     pub const HUBS: Self = Self::typical(4).with_hubs(&[256, 257, 33, 1100, 512]);
 
     pub const fn typical(typical: usize) -> Self {
-        Degrees { typical, hubs: &[], popular: &[] }
+        Degrees { typical, hubs: &[], popular: &[], given: None }
     }
 
     pub const fn with_hubs(self, hubs: &'static [usize]) -> Self {
@@ -31,6 +43,32 @@ impl Degrees {
 
     pub const fn with_popular(self, popular: &'static [usize]) -> Self {
         Degrees { popular, ..self }
+    }
+
+    fn draw(self, rows: usize, columns: usize, busy: &[u32], random: &mut Random) -> Vec<Vec<u32>> {
+        let mut lengths: Vec<usize> = (0..rows)
+            .map(|_| if random.below(5) == 0 { 0 } else { random.below(2 * self.typical + 1) })
+            .collect();
+        for (i, &length) in self.hubs.iter().enumerate() {
+            // The last hub takes the last busy row, where an off-by-one would hide it.
+            lengths[busy[((i + 1) * busy.len() - 1) / self.hubs.len()] as usize] = length;
+        }
+        let mut lists: Vec<Vec<u32>> = (0..)
+            .zip(lengths)
+            .map(|(row, length)| {
+                let others = random.distinct(length.min(columns - 1), columns - 1);
+                others.into_iter().map(|column| column + u32::from(column >= row)).collect()
+            })
+            .collect();
+        for &length in self.popular {
+            let column = random.below(columns) as u32;
+            for row in random.distinct(length.min(rows), rows) {
+                if row != column && !lists[row as usize].contains(&column) {
+                    lists[row as usize].push(column);
+                }
+            }
+        }
+        lists
     }
 }
 
@@ -52,28 +90,12 @@ impl Sparse {
         busy: &[u32],
         random: &mut Random,
     ) -> Self {
-        let mut lengths: Vec<usize> = (0..rows)
-            .map(|_| if random.below(5) == 0 { 0 } else { random.below(2 * degrees.typical + 1) })
-            .collect();
-        for (i, &length) in degrees.hubs.iter().enumerate() {
-            // The last hub takes the last busy row, where an off-by-one would hide it.
-            lengths[busy[((i + 1) * busy.len() - 1) / degrees.hubs.len()] as usize] = length;
-        }
-        let mut lists: Vec<Vec<u32>> = (0..)
-            .zip(lengths)
-            .map(|(row, length)| {
-                let others = random.distinct(length.min(columns - 1), columns - 1);
-                others.into_iter().map(|column| column + u32::from(column >= row)).collect()
-            })
-            .collect();
-        for &length in degrees.popular {
-            let column = random.below(columns) as u32;
-            for row in random.distinct(length.min(rows), rows) {
-                if row != column && !lists[row as usize].contains(&column) {
-                    lists[row as usize].push(column);
-                }
+        let lists = match degrees.given {
+            Some(Lists(given)) => {
+                (0..rows as u32).map(|row| given.neighbors_of(row).to_vec()).collect()
             }
-        }
+            None => degrees.draw(rows, columns, busy, random),
+        };
         let row_scale = |list: &Vec<u32>| random.between(0.5, 1.0) / list.len().max(1) as f32;
         Sparse {
             row_scales: lists.iter().map(row_scale).collect(),
@@ -114,6 +136,7 @@ impl Sparse {
             columns: load_prefix(memory, &columns, capacity)?,
             capacity,
             longest_row,
+            hubs: None,
         })
     }
 
@@ -135,6 +158,7 @@ impl Sparse {
             nodes: nodes.live,
             edges: self.load_edges(memory, nodes)?,
             scales: self.load_scales(memory, nodes, nodes)?,
+            has_unit_column_scales: self.column_scales.iter().all(|&scale| scale == 1.0),
         })
     }
 }

@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 
-use super::{Degrees, Loaded, Output, POISON, Random, Size, Sparse, Step, loaded};
+use super::{
+    Degrees, Loaded, Output, POISON, Random, Size, Sparse, Step, ensure_hubs_are_listed, loaded,
+};
 use crate::backend::{Backend, Edges, Transpose};
 
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +61,9 @@ impl Case {
             columns: backend.filled(edges.capacity, POISON)?,
             capacity: edges.capacity,
             longest_row: destinations.capacity.min(edges.capacity),
-        };
+            hubs: None,
+        }
+        .with_hub_list(backend, sources.capacity)?;
         loaded(
             transposed,
             move |backend: &mut B, transposed| {
@@ -67,6 +71,7 @@ impl Case {
                 backend.transpose(Transpose { destinations, sources, edges: &edges, transposed });
             },
             move |backend, transposed| {
+                ensure_hubs_are_listed(backend, transposed, sources)?;
                 Ok(Output::edges(backend, "transposed", transposed, sources.live)?.into())
             },
         )

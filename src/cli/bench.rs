@@ -1,27 +1,37 @@
 //! `vrgnn bench`: each kernel's speed, against the device's limits.
 
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
 use anyhow::{Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser};
 use serde_json::{Value, json};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
-use vrgnn::bench::{self, Benchmark, CUSTOM, LAYERS, Layer, Limits, Outcome, Timing};
+use vrgnn::bench::{
+    self, Baseline, Benchmark, CUSTOM, Change, LAYERS, Layer, Limits, Outcome, Timing,
+};
 use vrgnn::check::OPERATIONS;
-use vrgnn::config::{Bytes, Usage, spelling};
-use vrgnn::machine::Machine;
+use vrgnn::config::{Bytes, Config, Overlay, Usage, spelling};
+use vrgnn::data::Source;
+use vrgnn::files::Replacement;
+use vrgnn::machine::{Machine, Setup};
+use vrgnn::train::Task;
 
 use super::doctor::kernel_names;
-use super::settings::{MachineSettings, start_threads};
+use super::settings::{Settings, start_threads};
 use super::{Output, remark};
 
 /// Time each kernel against the limits of the device
 ///
 /// Kernels run on the layers of two training steps, w1 (the ogb-sage preset) and w2 (the spsc preset
-/// with GCN), or on a layer of your own. The peak arithmetic rate and the memory bandwidth are
+/// with GCN), on a layer of your own, or on a step of your own graph. The peak arithmetic rate and the memory bandwidth are
 /// measured first. Every result is checked, and the exit status is 1 if one is wrong.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  vrgnn bench\n  vrgnn bench gemm --layer w2 --precision bf16\n  \
     vrgnn bench aggregate --rows 20000 --sources 90000 --degree 25 --width 602\n  \
+    vrgnn bench --data graph.store --preset spsc --out before.jsonl\n  \
+    vrgnn bench --data graph.store --preset spsc --baseline before.jsonl\n  \
     vrgnn bench --limits --threads 1 --json"
 )]
 pub struct Bench {
@@ -44,10 +54,22 @@ pub struct Bench {
     /// 1GiB on a GPU; on the CPU 16MiB a thread, and at least 256MiB]
     #[arg(long, value_name = "SIZE")]
     flush_size: Option<Bytes>,
+    /// Take the layers and their blocks from a step on this data set, with the settings of `train`
+    #[arg(long, value_name = "DATA", conflicts_with_all = ["layer", "limits", "Custom"])]
+    data: Option<PathBuf>,
+    /// Also save the run, as JSON lines
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Replace the run that the file holds
+    #[arg(long, requires = "out")]
+    force: bool,
+    /// Show how each time has changed since this saved run, beside the noise of both
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
     #[command(flatten)]
     custom: Custom,
     #[command(flatten)]
-    machine: MachineSettings,
+    settings: Settings,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -75,9 +97,6 @@ struct Custom {
     /// Mean edges a row, in the graph and in the block [default: 10]
     #[arg(long, value_name = "N", value_parser = up_to(1 << 20))]
     degree: Option<usize>,
-    /// Neighbours that sample_neighbor keeps [default: 10]
-    #[arg(long, value_name = "N", value_parser = up_to(1 << 20))]
-    fanout: Option<usize>,
     /// Columns that it aggregates and multiplies [default: 256]
     #[arg(long, value_name = "N", value_parser = up_to(1 << 20))]
     width: Option<usize>,
@@ -101,7 +120,7 @@ fn layer_names() -> PossibleValuesParser {
 }
 
 impl Custom {
-    fn layer(&self) -> Result<Layer> {
+    fn layer(&self, fanout: u32) -> Result<Layer> {
         let rows = self.rows.unwrap_or(CUSTOM.rows);
         let sources = self.sources.unwrap_or((2 * rows).min(self.nodes.unwrap_or(usize::MAX)));
         let nodes = self.nodes.unwrap_or(2 * sources);
@@ -120,7 +139,7 @@ impl Custom {
             rows,
             sources,
             degree,
-            fanout: self.fanout.map_or(CUSTOM.fanout, |fanout| fanout as u32),
+            fanout,
             width,
             outputs,
             parameters: self.parameters.unwrap_or(width * outputs),
@@ -129,17 +148,54 @@ impl Custom {
     }
 }
 
+/// Choosing none is choosing all.
+fn among(chosen: &[String], name: &str) -> bool {
+    chosen.is_empty() || chosen.iter().any(|one| one == name)
+}
+
 impl Bench {
-    /// Each kernel with each layer to time it on.
-    fn cases(&self) -> Result<Vec<(&'static str, Layer)>> {
-        let among = |chosen: &[String], name: &str| {
-            chosen.is_empty() || chosen.iter().any(|one| one == name)
+    /// Without data, only the machine's settings and a layer's fan-out mean anything.
+    fn check_settings(&self) -> Result<()> {
+        let flags = &self.settings.flags;
+        let Overlay {
+            device, precision, threads, memory_limit, gpu_memory_limit, placement, ..
+        } = *flags;
+        let fanout = flags.fanout.clone().filter(|_| self.layer.is_empty() && !self.limits);
+        let meaningful = Overlay {
+            device,
+            precision,
+            threads,
+            memory_limit,
+            gpu_memory_limit,
+            placement,
+            fanout,
+            ..Overlay::default()
         };
-        let mut layers = LAYERS.to_vec();
-        layers.retain(|layer| among(&self.layer, layer.name) || among(&self.layer, layer.group()));
-        if self.custom != Custom::default() {
-            layers = vec![self.custom.layer()?];
+        ensure!(
+            self.data.is_some() || (*flags == meaningful && self.settings.config.is_none()),
+            Usage("a training step's settings need --data; add it, or leave them out".into())
+        );
+        Ok(())
+    }
+
+    fn layers(&self, config: &Config, machine: &Machine) -> Result<Vec<Layer>> {
+        if let Some(data) = &self.data {
+            let dataset = super::data::open(
+                &Source::resolve(data, &Default::default())?,
+                config.memory_limit,
+            )?;
+            return bench::layers_of_step(&Task::new(&dataset, &machine.settle(config))?, machine);
         }
+        if self.custom != Custom::default() || self.settings.flags.fanout.is_some() {
+            return Ok(vec![self.custom.layer(config.fanout.at(0))?]);
+        }
+        let is_chosen =
+            |layer: &&Layer| among(&self.layer, layer.name) || among(&self.layer, layer.group());
+        Ok(LAYERS.iter().filter(is_chosen).copied().collect())
+    }
+
+    /// Each kernel with each layer to time it on.
+    fn cases(&self, layers: &[Layer]) -> Result<Vec<(&'static str, Layer)>> {
         let mut cases = vec![];
         for kernel in OPERATIONS.iter().map(|operation| operation.name) {
             let on_layers = layers.iter().filter(|layer| layer.runs(kernel));
@@ -149,17 +205,61 @@ impl Bench {
         }
         let is_left_out = |kernel: &&String| cases.iter().all(|(name, _)| name != kernel);
         if let Some(kernel) = self.kernels.iter().find(is_left_out) {
-            let layers = self.layer.join(" or ");
-            bail!(Usage(format!("{kernel} does not run on {layers}: leave out --layer")));
+            bail!(Usage(match self.data {
+                Some(_) => format!(
+                    "a step with these settings has no {kernel}: name another kernel, or none"
+                ),
+                None => format!(
+                    "{kernel} does not run on {}: leave out --layer",
+                    self.layer.join(" or ")
+                ),
+            }));
         }
         Ok(cases)
     }
 }
 
+/// Prints the results, and keeps them if there is a file.
+struct Results {
+    output: Output,
+    file: Option<Replacement>,
+}
+
+impl Results {
+    fn new(output: Output, path: Option<&Path>, force: bool) -> Result<Self> {
+        if let Some(path) = path.filter(|path| path.exists()) {
+            let name = path.display();
+            ensure!(
+                Baseline::read(path).is_ok(),
+                "{name} is no benchmark, so not even --force replaces it; choose another --out"
+            );
+            ensure!(
+                force,
+                "{name} already holds a run; replace it with --force, or choose another --out"
+            );
+        }
+        Ok(Results { output, file: path.map(Replacement::new).transpose()? })
+    }
+
+    fn add(&mut self, record: &Value, text: impl std::fmt::Display) -> Result<()> {
+        self.file.as_mut().map_or(Ok(()), |file| writeln!(file, "{record}"))?;
+        self.output.result(record, text)
+    }
+
+    fn save(self) -> Result<()> {
+        self.file.map_or(Ok(()), Replacement::commit)
+    }
+}
+
 pub fn run(bench: Bench, output: Output) -> Result<()> {
-    let cases = if bench.limits { vec![] } else { bench.cases()? };
-    start_threads(&bench.machine.0)?;
-    let machine = Machine::choose_unchecked(&bench.machine.0)?;
+    bench.check_settings()?;
+    let config = bench.settings.resolve()?;
+    let baseline = bench.baseline.as_deref().map(Baseline::read).transpose()?;
+    let mut results = Results::new(output, bench.out.as_deref(), bench.force)?;
+    start_threads(&config)?;
+    let machine = Machine::choose_unchecked(&config)?;
+    let cases =
+        if bench.limits { vec![] } else { bench.cases(&bench.layers(&config, &machine)?)? };
     remark(&machine.explanation);
     let flush_bytes =
         bench.flush_size.map_or(bench::default_flush_bytes(&machine), |size| size.0 as usize);
@@ -169,27 +269,25 @@ pub fn run(bench: Bench, output: Output) -> Result<()> {
     let mut device = bench::open(&machine, flush_bytes)?;
     let limits = device.limits()?;
     let (gflops, gbs) = (limits.flops_per_second / 1e9, limits.bytes_per_second / 1e9);
-    output.result(
-        &json!({
-            "event": "limits",
-            "device": machine.gpu().map_or("cpu".into(), |ordinal| format!("cuda:{ordinal}")),
-            "precision": machine.precision,
-            "threads": machine.gpu().is_none().then(rayon::current_num_threads),
-            "peak_gflops": gflops,
-            "bandwidth_gbs": gbs,
-        }),
-        format_args!(
-            "limits: {gflops:.1} GFLOP/s in {}, {gbs:.1} GB/s",
-            spelling(machine.precision)
-        ),
+    let setup = Setup::new(&machine, bench.repeats);
+    let mut record = json!({"event": "limits", "peak_gflops": gflops, "bandwidth_gbs": gbs});
+    setup.add_to(&mut record)?;
+    let precision = spelling(machine.precision);
+    results.add(
+        &record,
+        format_args!("limits: {gflops:.1} GFLOP/s in {precision}, {gbs:.1} GB/s; {setup}"),
     )?;
+    for difference in baseline.iter().flat_map(|baseline| baseline.differences(&record)) {
+        remark(format_args!("warning: the baseline has {difference}"));
+    }
     if bench.limits {
-        return Ok(());
+        return results.save();
     }
 
     if !output.json {
-        let heading = "kernel                    layer   cache  median µs spread              rate  share  shape";
-        output.result(&(), heading)?;
+        let heading = "kernel                      layer     cache  median µs spread              rate  share";
+        let of_change = if baseline.is_some() { "  change  noise       " } else { "" };
+        output.result(&(), format_args!("{heading}{of_change}  shape"))?;
     }
     let mut failed = 0;
     for (kernel, layer) in &cases {
@@ -204,13 +302,21 @@ pub fn run(bench: Bench, output: Output) -> Result<()> {
             "cache": cache, "bytes": benchmark.bytes, "flops": benchmark.flops,
         });
         let text = describe(&benchmark, &outcome, limits, &mut record);
-        output.result(&record, format_args!("{kernel:26}{name:8}{cache:5}{text}"))?;
+        let change = baseline
+            .as_ref()
+            .map(|baseline| describe_change(baseline, &mut record))
+            .unwrap_or_default();
+        let sizes = benchmark.shape.as_object().into_iter().flatten();
+        let sizes = Vec::from_iter(sizes.map(|(name, size)| format!("{name} {size}"))).join(", ");
+        results
+            .add(&record, format_args!("{kernel:28}{name:10}{cache:5}{text}{change}  {sizes}"))?;
     }
     let (total, passed) = (cases.len(), cases.len() - failed);
-    output.result(
+    results.add(
         &json!({"event": "done", "passed": passed, "failed": failed}),
         format_args!("{passed} of {total} results are right"),
     )?;
+    results.save()?;
     ensure!(
         failed == 0,
         "{failed} results are wrong: report this output and that of `vrgnn doctor`"
@@ -265,8 +371,23 @@ fn describe(
     }
     record["bound"] = bound.into();
     let (rate, unit) = if bound == "memory" { (gbs, "GB/s") } else { (gflops, "GFLOP/s") };
-    let sizes = benchmark.shape.as_object().into_iter().flatten();
-    let sizes: Vec<_> = sizes.map(|(name, size)| format!("{name} {size}")).collect();
     let (micros, spread, share) = (1e6 * seconds, 1e2 * spread, 1e2 * share);
-    format!("{micros:>11.1}{spread:>6.0}%{rate:>10.1} {unit:7}{share:>6.0}%  {}", sizes.join(", "))
+    format!("{micros:>11.1}{spread:>6.0}%{rate:>10.1} {unit:7}{share:>6.0}%")
+}
+
+/// Adds the change since the baseline to `record`, and gives it as text.
+fn describe_change(baseline: &Baseline, record: &mut Value) -> String {
+    let found = baseline.change(record);
+    record["change"] = json!(found.as_ref().map(|found| found.change));
+    record["noise"] = json!(found.as_ref().map(|found| found.noise));
+    record["verdict"] = json!(found.as_ref().map(Change::verdict));
+    match found {
+        Some(found) => format!(
+            "{:>+7.0}%{:>6.0}% {:6}",
+            1e2 * found.change,
+            1e2 * found.noise,
+            found.verdict()
+        ),
+        None => format!("{:^22}", "not in the baseline"),
+    }
 }

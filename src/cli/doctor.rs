@@ -10,7 +10,7 @@ use super::Output;
 
 /// Show the back ends and devices, and check every GPU kernel against the CPU
 ///
-/// Each kernel runs on awkward shapes, in f32 and in bf16, on every device: once on the whole of it,
+/// Each kernel runs on awkward shapes, on every device and in each precision that it has: once on the whole of it,
 /// and once as if it had one multiprocessor. The exit status is 1 if a check fails. Having no driver
 /// or no GPU is not a failure.
 #[derive(clap::Args)]
@@ -82,7 +82,6 @@ mod gpu {
 
 #[cfg(feature = "cuda")]
 mod gpu {
-    use vrgnn::backend::Precision;
     use vrgnn::backend::cuda::{self, Device};
     use vrgnn::check::{GpuCheck, Verdict};
 
@@ -111,7 +110,7 @@ mod gpu {
             device;
         let label = format!("cuda:{ordinal}");
         let open = |precision| GpuCheck::open(*ordinal, precision).map(|check| (precision, check));
-        let backends = [Precision::F32, Precision::Bf16].into_iter().map(open);
+        let backends = device.precisions().iter().copied().map(open);
         let backends: Result<Vec<_>> = backends.collect();
         let obstacle = backends.as_ref().err().map(|error| format!("{error:#}"));
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -13,12 +14,13 @@ use vrgnn::train::Origin;
 use vrgnn::train::folder::model_path;
 
 use super::data::DataArgs;
+use super::eval_fanout::{EvalFanout, caveat};
 use super::output::{Output, figure, remark};
 use super::predict::warn_of_direction;
 use super::progress::Bar;
 use super::settings::{MachineSettings, announce_placement, start_machine};
 
-/// Score a saved model exactly, on each split and for each class
+/// Score a saved model on each split and for each class
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  vrgnn evaluate run graph.store\n  vrgnn evaluate run graph.store --metric roc-auc --json"
@@ -32,6 +34,8 @@ pub struct Evaluate {
     /// Which of several stored splits [default: the one that the model was trained on]
     #[arg(long, value_name = "N")]
     split: Option<usize>,
+    #[command(flatten)]
+    sampling: EvalFanout,
     #[command(flatten)]
     machine: MachineSettings,
     #[command(flatten)]
@@ -51,7 +55,14 @@ pub fn run(evaluate: Evaluate, output: Output) -> Result<()> {
     let is_withheld = split_match == Some(SplitMatch::Leaking) && evaluate.split.is_none();
     let metric = evaluate.metric.unwrap_or(model.description.metric);
     model.description.metric = metric;
-    let (mut scores, plan) = model.evaluate((&dataset, &machine), &parts, &mut Bar::of_rows())?;
+    let start = Instant::now();
+    let (mut scores, plan) = model.evaluate(
+        (&dataset, &machine),
+        evaluate.sampling.thinning(),
+        &parts,
+        &mut Bar::of_rows(),
+    )?;
+    let eval_seconds = start.elapsed().as_secs_f64();
 
     announce_placement(plan.placement, &machine);
     warn_of_split(split_match, is_withheld);
@@ -63,21 +74,24 @@ pub fn run(evaluate: Evaluate, output: Output) -> Result<()> {
     let mut record = json!({"event": "done", "metric": metric, "device": machine.device});
     record["placement"] = json!(plan.placement);
     record["own_split"] = json!(split_match.map(|found| found == SplitMatch::Same));
+    record["eval_fanout"] = json!(evaluate.sampling.eval_fanout);
+    record["eval_seconds"] = json!(eval_seconds);
     record["peak_bytes"] = json!(CountingAllocator::peak());
     let mut text = format!("{:<6}{:>10}{:>10}{:>10}", "", "nodes", spelling(metric), "loss");
     for ((part, nodes), scores) in Split::PARTS.iter().zip(parts).zip(&scores) {
         record[part] = json!(scores.score);
         record[format!("{part}_loss")] = json!(scores.loss);
         record["classes"][part] = names.iter().zip(&scores.classes).map(named).collect();
-        let caveat = if is_other { "  (not the run's split)" } else { "" };
+        let of_split = if is_other { "  (not the run's split)" } else { "" };
         write!(
             text,
-            "\n{part:<6}{:>10}{:>10}{:>10}{caveat}",
+            "\n{part:<6}{:>10}{:>10}{:>10}{of_split}",
             nodes.len(),
             figure(scores.score),
             figure(scores.loss)
         )?;
     }
+    text += &caveat(evaluate.sampling.eval_fanout);
     if let Some((part, scores)) =
         Split::PARTS.iter().zip(&scores).rfind(|(_, scores)| scores.loss.is_some())
     {

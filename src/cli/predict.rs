@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
@@ -15,11 +16,12 @@ use vrgnn::model::{Answer, Description, Model, Outputs};
 use vrgnn::train::folder::model_path;
 
 use super::data::DataArgs;
+use super::eval_fanout::{EvalFanout, caveat};
 use super::progress::Bar;
 use super::settings::{MachineSettings, announce_placement, start_machine};
 use super::{Output, remark};
 
-/// Write a saved model's exact predictions, for its training graph or another with the same features
+/// Write a saved model's predictions, for its training graph or another with the same features
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   vrgnn predict run graph.store --out predictions.csv
@@ -39,6 +41,8 @@ pub struct Predict {
     /// Put an apostrophe before ids and names that a spreadsheet would run as formulas
     #[arg(long)]
     spreadsheet_safe: bool,
+    #[command(flatten)]
+    sampling: EvalFanout,
     #[command(flatten)]
     machine: MachineSettings,
     #[command(flatten)]
@@ -102,8 +106,10 @@ pub fn run(predict: Predict, output: Output) -> Result<()> {
     let embedding_width = architecture.plan().last_step().inputs();
     let mut embeddings =
         embeddings.as_deref().map(|path| array(path, embedding_width)).transpose()?;
+    let start = Instant::now();
     let plan = model.predict(
         (&dataset, &machine),
+        predict.sampling.thinning(),
         nodes,
         embeddings.is_some(),
         &mut Bar::of_rows(),
@@ -118,6 +124,7 @@ pub fn run(predict: Predict, output: Output) -> Result<()> {
             }
         },
     )?;
+    let eval_seconds = start.elapsed().as_secs_f64();
     // Both are complete before either replaces an old file.
     file.flush()?;
     embeddings.map_or(Ok(()), Replacement::commit)?;
@@ -127,10 +134,16 @@ pub fn run(predict: Predict, output: Output) -> Result<()> {
     announce_placement(plan.placement, &machine);
     let mut record = json!({"event": "done", "nodes": count, "out": out, "device": machine.device});
     record["placement"] = json!(plan.placement);
+    record["eval_fanout"] = json!(predict.sampling.eval_fanout);
+    record["eval_seconds"] = json!(eval_seconds);
     record["peak_bytes"] = json!(CountingAllocator::peak());
     output.result(
         &record,
-        format_args!("wrote the predictions for {} to {out}", counted(count, "node")),
+        format_args!(
+            "wrote the predictions for {} to {out}{}",
+            counted(count, "node"),
+            caveat(predict.sampling.eval_fanout)
+        ),
     )
 }
 

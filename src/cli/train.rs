@@ -8,11 +8,12 @@ use vrgnn::cluster::World;
 use vrgnn::config::{Bytes, Config, DeviceChoice, Usage, spelling};
 use vrgnn::data::label_warnings;
 use vrgnn::data::wording::counted;
+use vrgnn::report::Profile;
 use vrgnn::train::{Epoch, Event, Observer, Origin, Outcome, Run, RunFolder, Saved, Task};
 
 use super::data::{self, DataArgs};
+use super::eval_fanout::caveat;
 use super::output::{Output, figure, remark, silence};
-use super::profile::Profile;
 use super::progress::Bar;
 use super::settings::{Settings, announce_placement, start_machine_among};
 use super::signals;
@@ -50,7 +51,7 @@ pub struct Train {
     /// Go on with the run in this folder, from its last checkpoint; give DATA only if it has moved
     #[arg(long, value_name = "RUN", conflicts_with_all = ["out", "force"])]
     resume: Option<PathBuf>,
-    /// Show where a step's time goes, by kernel; this runs the kernels one at a time
+    /// Show where a step's time goes, by kernel and layer; this runs the kernels one at a time
     #[arg(long)]
     profile: bool,
     #[command(flatten)]
@@ -131,7 +132,7 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
         warn_of_initial_model(&task)?;
     }
 
-    let profile = train.profile.then(Profile::default);
+    let profile = train.profile.then(|| Profile::new(&machine, task.config.layers));
     let mut terminal = Terminal { output, bar: Bar::new("steps"), profile, failure: None };
     if train.out.is_some() || train.resume.is_some() {
         signals::listen();
@@ -142,8 +143,9 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
         (Err(error), Some(failure)) => bail!("{failure:#}; {error:#}"),
         (outcome, _) => outcome,
     };
-    let profiled = terminal.profile.map_or(Ok(()), |profile| profile.print(output));
-    conclude(&task, outcome?, folder.as_ref(), output)?;
+    let profiled =
+        terminal.profile.as_ref().map_or(Ok(()), |profile| print_profile(profile, output));
+    conclude(&task, outcome?, terminal.profile.as_ref(), folder.as_ref(), output)?;
     terminal.failure.map_or(profiled, Err)
 }
 
@@ -213,9 +215,17 @@ fn announce(task: &Task) {
     }
 }
 
+fn print_profile(profile: &Profile, output: Output) -> Result<()> {
+    match output.json {
+        true => profile.records()?.iter().try_for_each(|record| output.result(record, "")),
+        false => output.result(&(), format_args!("{}\n{}", profile.setup(), profile.table())),
+    }
+}
+
 fn conclude(
     task: &Task,
     outcome: Outcome,
+    profile: Option<&Profile>,
     folder: Option<&RunFolder>,
     output: Output,
 ) -> Result<()> {
@@ -235,17 +245,18 @@ fn conclude(
     let printed = output.result(
         &Event::Done(summary),
         format_args!(
-            "{} at epoch {}: val {}, test {}\nfinal training loss {}, peak memory {}",
+            "{} at epoch {}: val {}, test {}\nfinal training loss {}, peak memory {}{}",
             spelling(summary.metric),
             summary.best_epoch,
             figure(summary.val),
             figure(summary.test),
             figure(summary.train_loss),
             Bytes(summary.peak_bytes),
+            caveat(summary.eval_fanout),
         ),
     );
     let reported =
-        folder.map_or(Ok(()), |folder| vrgnn::report::run::write(task, &outcome, folder));
+        folder.map_or(Ok(()), |folder| vrgnn::report::run::write(task, &outcome, profile, folder));
     if let Some(error) = outcome.unsaved {
         return Err(error.context("training has finished, and only this is not saved"));
     }
@@ -296,7 +307,9 @@ impl Observer for Terminal {
     }
 
     fn profiled(&mut self, step: Timings) {
-        self.profile.get_or_insert_default().add(step);
+        if let Some(profile) = &mut self.profile {
+            profile.add(step);
+        }
     }
 
     fn interrupted(&self) -> bool {

@@ -148,6 +148,9 @@ settings! {
         /// Evaluate after every N epochs; 0 is only at the end
         #[arg(value_name = "N")]
         eval_every: u32 => u32 = 1;
+        /// Evaluate on at most K seeded neighbours of each node, which is faster but not exact [default: all]
+        #[arg(value_name = "K", value_parser = count::<u32, MOST_COUNT>)]
+        eval_fanout: u32 => Option<u32> = None;
         /// Stop after this many steps in all
         #[arg(value_name = "N", value_parser = count::<u32, MOST_COUNT>)]
         max_steps: u32 => Option<u32> = None;

@@ -13,7 +13,7 @@ use flate2::CrcWriter;
 
 use super::CountingAllocator;
 use crate::backend::Precision;
-use crate::backend::cuda::Cuda;
+use crate::backend::cuda::{Cuda, Device};
 use crate::check::{Extent, GpuCheck, OPERATIONS};
 use crate::config::{Bytes, spelling};
 use crate::data::{cache, digest};
@@ -57,7 +57,7 @@ fn check_unless_known(ordinal: usize) -> Result<Option<String>> {
         "{} has under {GPU_ROOM} of memory free, too little to check its kernels: see in `nvidia-smi` what else uses it",
         gpu.name()
     );
-    check(ordinal, gpu.name())?;
+    check(gpu.device())?;
     let passed = "this GPU is new to this vrgnn, so its kernels were checked against the CPU";
     Ok(Some(match record.and_then(|record| files::replace(&record, identity)) {
         Ok(()) => passed.to_owned(),
@@ -65,9 +65,10 @@ fn check_unless_known(ordinal: usize) -> Result<Option<String>> {
     }))
 }
 
-fn check(ordinal: usize, gpu_name: &str) -> Result<()> {
-    for precision in [Precision::F32, Precision::Bf16] {
-        let mut check = GpuCheck::open(ordinal, precision)?;
+fn check(device: &Device) -> Result<()> {
+    let gpu_name = &device.name;
+    for &precision in device.precisions() {
+        let mut check = GpuCheck::open(device.ordinal, precision)?;
         for operation in OPERATIONS {
             if let Some(failure) = check.run(operation, Extent::Short).failure {
                 let kernel = operation.name;

@@ -6,6 +6,7 @@ mod first_use;
 mod placement;
 mod plan;
 mod planner;
+mod setup;
 
 use anyhow::{Result, anyhow};
 
@@ -13,6 +14,7 @@ pub use allocator::CountingAllocator;
 pub use placement::{FeatureNeeds, Placement};
 pub use plan::{DoesNotFit, Place, Plan};
 pub use planner::Planner;
+pub use setup::Setup;
 
 use crate::backend::Precision;
 use crate::backend::cpu::Instructions;
@@ -26,6 +28,7 @@ pub struct Machine {
     pub device: DeviceChoice,
     /// The GPU's ordinal, unless the device is the CPU.
     gpu: Option<usize>,
+    gpu_name: Option<String>,
     pub precision: Precision,
     pub memory_limit: Option<Bytes>,
     gpu_memory_limit: Option<Bytes>,
@@ -75,20 +78,34 @@ enum Trust {
 /// A GPU that a job may use.
 struct UsableGpu {
     name: String,
+    /// The precision that was asked for, or else its fastest. It is an error if it lacks the former.
+    precision: Result<Precision>,
     /// What to tell the user, if it has just been checked.
     news: Option<String>,
 }
 
-fn usable_gpu(ordinal: usize, trust: Trust) -> Result<UsableGpu> {
-    let (name, _) = probe_gpu(ordinal)?;
+#[cfg(feature = "cuda")]
+fn usable_gpu(ordinal: usize, trust: Trust, asked: Option<Precision>) -> Result<UsableGpu> {
+    let device = crate::backend::cuda::Cuda::open(ordinal, Precision::F32)?.device().clone();
     let news = match trust {
-        #[cfg(feature = "cuda")]
         Trust::OnceChecked => first_use::ensure_trusted(ordinal)?,
-        #[cfg(not(feature = "cuda"))]
-        Trust::OnceChecked => None,
         Trust::Blindly => None,
     };
-    Ok(UsableGpu { name, news })
+    let precision = asked.unwrap_or(device.precisions()[device.precisions().len() - 1]);
+    Ok(UsableGpu {
+        precision: device.ensure_has(precision).map(|()| precision),
+        name: device.name,
+        news,
+    })
+}
+
+#[cfg(not(feature = "cuda"))]
+fn usable_gpu(ordinal: usize, _: Trust, _: Option<Precision>) -> Result<UsableGpu> {
+    probe_gpu(ordinal).map(|(name, _)| UsableGpu {
+        name,
+        precision: Ok(Precision::F32),
+        news: None,
+    })
 }
 
 /// Messages read "cause: details and remedy". Most machines have no GPU, and their users need only
@@ -141,10 +158,10 @@ impl Machine {
         let gpu = match config.device {
             DeviceChoice::Cpu => None,
             DeviceChoice::Cuda(_) => Some(
-                usable_gpu(ordinal, trust)
+                usable_gpu(ordinal, trust, config.precision)
                     .map_err(|error| anyhow!("{error:#}; --device cpu needs no GPU"))?,
             ),
-            DeviceChoice::Auto => match usable_gpu(ordinal, trust) {
+            DeviceChoice::Auto => match usable_gpu(ordinal, trust, config.precision) {
                 Ok(gpu) => {
                     device = DeviceChoice::Cuda(None);
                     reason = ", the first CUDA device".to_owned();
@@ -158,14 +175,17 @@ impl Machine {
                 }
             },
         };
-        let default = if device == DeviceChoice::Cpu { Precision::F32 } else { Precision::Bf16 };
-        let precision = config.precision.unwrap_or(default);
-        let name = gpu.as_ref().map_or_else(cpu, |gpu| gpu.name.clone());
+        let gpu_name = gpu.as_ref().map(|gpu| gpu.name.clone());
+        let (name, precision, news) = match gpu {
+            Some(UsableGpu { name, precision, news }) => (name, precision?, news),
+            None => (cpu(), config.precision.unwrap_or(Precision::F32), None),
+        };
         let mut explanation = format!("using {} on {name}{reason}", spelling(precision));
-        explanation.extend(gpu.and_then(|gpu| gpu.news).map(|news| format!("\n{news}")));
+        explanation.extend(news.map(|news| format!("\n{news}")));
         Ok(Machine {
             device,
             gpu: (device != DeviceChoice::Cpu).then_some(ordinal),
+            gpu_name,
             precision,
             memory_limit: config.memory_limit,
             gpu_memory_limit: config.gpu_memory_limit,

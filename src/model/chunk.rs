@@ -1,4 +1,4 @@
-//! Takes any number of nodes a chunk at a time, with all their edges.
+//! Takes any number of nodes a chunk at a time, with their edges.
 
 use std::iter::Peekable;
 
@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::inputs::{fill_with, scale_rules};
 use super::table::staging;
-use super::{NodeSet, Subject, Table};
+use super::{NodeSet, Subject, Table, Thinning};
 use crate::backend::*;
 use crate::config::ModelKind;
 use crate::data::Graph;
@@ -19,16 +19,24 @@ pub struct Chunk<M: Memory> {
     nodes: NodeSet,
     nodes_on_device: M::Buffer<u32>,
     count: M::Buffer<u32>,
+    lists: Lists,
     staged: Option<StagedBlock<M>>,
+    /// Only if some node loses edges. Its columns are nodes.
+    thinned: Option<Block<M>>,
+}
+
+/// Where the host finds a chunk's edges.
+struct Lists {
+    graph: Graph,
+    thinning: Thinning,
+    /// By node, for an excerpt, whose nodes may lack some of their edges.
+    degrees: Option<Vec<usize>>,
+    model: ModelKind,
 }
 
 /// A chunk's edges and their sources, for a table that operations cannot address. The sources are
 /// the chunk's nodes and then one for each edge: in a graph that needs staging, few would repeat.
 struct StagedBlock<M: Memory> {
-    graph: Graph,
-    /// By node, for an excerpt, whose outermost nodes lack their edges.
-    degrees: Option<Vec<usize>>,
-    model: ModelKind,
     sources: Vec<u32>,
     /// Edge e has column e.
     edges: Edges<M>,
@@ -41,10 +49,16 @@ impl Subject<'_> {
         self.placement.chunk_rows.min(self.graph().nodes())
     }
 
-    /// The most sources that a staged chunk has. Any one node fits.
+    /// The most sources that a chunk has if the host lists them. Any one node fits.
     pub(super) fn staged_rows(&self) -> usize {
         const SOURCES_A_ROW: usize = 32;
-        (SOURCES_A_ROW * self.chunk_rows()).max(self.largest_degree + 1)
+        let longest = 1 + self.largest_degree.min(self.thinning.fanout);
+        (SOURCES_A_ROW * self.chunk_rows()).max(longest)
+    }
+
+    /// Whether inference must list the edges that it keeps.
+    pub(super) fn is_thinned(&self) -> bool {
+        self.largest_degree >= self.thinning.fanout
     }
 }
 
@@ -57,30 +71,30 @@ impl<M: Memory> Chunk<M> {
         (graph, model): (&Graph, ModelKind),
         staged_width: Option<usize>,
     ) -> Result<Self> {
-        let (capacity, sources) = (subject.chunk_rows(), subject.staged_rows());
+        let capacity = subject.chunk_rows();
+        let sources = subject.staged_rows();
+        let longest_row = subject.largest_degree.min(subject.thinning.fanout);
         let staged = staged_width.map(|width| {
-            let mut edges = Edges::new(memory, capacity, sources, subject.largest_degree)?;
+            let mut edges = Edges::new(memory, capacity, sources, longest_row)?;
             fill_with(memory, &mut edges.columns, sources, |edge| edge as u32)?;
             let scales = Scales::new(memory, capacity, sources)?;
             let rows = staging(memory, sources, width)?;
-            let sources = Vec::with_capacity(sources);
-            let degree = |node| subject.degree(graph, node as u32);
-            let degrees = subject.excerpt.map(|_| (0..graph.nodes()).map(degree).collect());
-            anyhow::Ok(StagedBlock {
-                graph: graph.clone(),
-                degrees,
-                model,
-                sources,
-                edges,
-                scales,
-                rows,
-            })
+            anyhow::Ok(StagedBlock { sources: Vec::with_capacity(sources), edges, scales, rows })
         });
+        let staged = staged.transpose()?;
+        let thinned = subject.is_thinned().then(|| {
+            let edges = Edges::new(memory, capacity, sources, longest_row)?;
+            anyhow::Ok(Block { edges, scales: Scales::new(memory, capacity, 0)?, by_node: true })
+        });
+        let degree = |node| subject.degree(graph, node as u32);
+        let degrees = subject.excerpt.map(|_| (0..graph.nodes()).map(degree).collect());
         Ok(Chunk {
             capacity,
             asked: Vec::with_capacity(capacity),
             nodes: NodeSet::default(),
-            staged: staged.transpose()?,
+            lists: Lists { graph: graph.clone(), thinning: subject.thinning, degrees, model },
+            staged,
+            thinned: thinned.transpose()?,
             nodes_on_device: memory.allocate(capacity)?,
             count: memory.allocate(1)?,
         })
@@ -111,12 +125,19 @@ impl<M: Memory> Chunk<M> {
         nodes: &mut Peekable<impl Iterator<Item = u32>>,
         table: Option<&Table<M>>,
     ) -> Result<bool> {
+        let lists = &self.lists;
         let staged = self.staged.as_mut().zip(table.filter(|table| table.source().is_none()));
+        let thinned = self.thinned.as_mut().filter(|_| table.is_some() && staged.is_none());
+        let listed = staged
+            .as_ref()
+            .map(|(staged, _)| &staged.edges)
+            .or(thinned.as_ref().map(|block| &block.edges));
+        let room = listed.map(|edges| edges.capacity);
         let mut sources = 0;
         let mut fits = |&node: &u32| {
-            staged.as_ref().is_none_or(|(staged, _)| {
-                sources += 1 + staged.graph.neighbors_of(node).len();
-                sources <= staged.edges.capacity
+            room.is_none_or(|room| {
+                sources += 1 + lists.kept(node).len();
+                sources <= room
             })
         };
         self.asked.clear();
@@ -125,35 +146,75 @@ impl<M: Memory> Chunk<M> {
         if self.nodes.is_empty() {
             return Ok(false);
         }
-        staged.map_or(Ok(()), |(staged, table)| staged.fill(memory, &self.nodes, table))?;
+        staged.map_or(Ok(()), |(staged, table)| staged.fill(memory, lists, &self.nodes, table))?;
+        thinned.map_or(Ok(()), |block| lists.fill(memory, &self.nodes, block))?;
         memory.write(&mut self.nodes_on_device, 0, &self.nodes)?;
         memory.write(&mut self.count, 0, &[self.nodes.len() as u32])?;
         Ok(true)
     }
 }
 
-impl<M: Memory> StagedBlock<M> {
-    fn fill(&mut self, memory: &mut M, nodes: &[u32], table: &Table<M>) -> Result<()> {
-        let StagedBlock { graph, degrees, sources, edges, scales, rows, .. } = self;
+impl Lists {
+    fn kept(&self, node: u32) -> impl ExactSizeIterator<Item = u32> {
+        self.thinning.kept(node, self.graph.neighbors_of(node))
+    }
+
+    fn degree(&self, node: u32) -> usize {
+        match &self.degrees {
+            Some(degrees) => degrees[node as usize],
+            None => self.graph.neighbors_of(node).len(),
+        }
+    }
+
+    /// It makes up for the edges that are left out.
+    fn row_scale(&self, node: u32) -> f32 {
+        let degree = self.degree(node);
+        let factor = (degree as f32 / self.thinning.fanout as f32).max(1.0);
+        scale_rules(self.model)[0](degree) * factor
+    }
+
+    /// Appends the nodes' neighbours to `sources`, and gives where each node's start, and the last end.
+    fn append(&self, nodes: &[u32], sources: &mut Vec<u32>) -> Vec<u64> {
+        let graph = &self.graph;
         let list = |node: usize| graph.offsets[node] as usize..graph.offsets[node + 1] as usize;
         read_ahead(&graph.neighbors, nodes, |node| [list(node as usize)]);
-        sources.clear();
-        sources.extend(nodes);
-        let mut offsets = vec![nodes.len() as u64];
+        let mut offsets = vec![sources.len() as u64];
         for &node in nodes {
-            sources.extend(graph.neighbors_of(node));
+            sources.extend(self.kept(node));
             offsets.push(sources.len() as u64);
         }
+        offsets
+    }
+
+    fn fill<M: Memory>(&self, memory: &mut M, nodes: &[u32], block: &mut Block<M>) -> Result<()> {
+        let mut columns = Vec::with_capacity(block.edges.capacity);
+        let offsets = self.append(nodes, &mut columns);
+        memory.write(&mut block.edges.columns, 0, &columns)?;
+        fill_with(memory, &mut block.scales.row, nodes.len(), |r| self.row_scale(nodes[r]))?;
+        memory.write(&mut block.edges.offsets, 0, &offsets)
+    }
+}
+
+impl<M: Memory> StagedBlock<M> {
+    fn fill(
+        &mut self,
+        memory: &mut M,
+        lists: &Lists,
+        nodes: &[u32],
+        table: &Table<M>,
+    ) -> Result<()> {
+        let StagedBlock { sources, edges, scales, rows } = self;
+        sources.clear();
+        sources.extend(nodes);
+        let offsets = lists.append(nodes, sources);
         // The slow part comes first, because it alone runs beside the previous chunk.
         table.read_ahead(sources);
         table.stage(memory, sources, rows)?;
-        let [row, column] = scale_rules(self.model);
-        let degree = |node: u32| match &*degrees {
-            Some(degrees) => degrees[node as usize],
-            None => graph.neighbors_of(node).len(),
-        };
-        fill_with(memory, &mut scales.row, nodes.len(), |r| row(degree(nodes[r])))?;
-        fill_with(memory, &mut scales.column, sources.len(), |c| column(degree(sources[c])))?;
+        let [_, column_scale] = scale_rules(lists.model);
+        fill_with(memory, &mut scales.row, nodes.len(), |r| lists.row_scale(nodes[r]))?;
+        fill_with(memory, &mut scales.column, sources.len(), |c| {
+            column_scale(lists.degree(sources[c]))
+        })?;
         memory.write(&mut edges.offsets, 0, &offsets)
     }
 }
@@ -163,7 +224,12 @@ impl<B: Backend> Chunk<B> {
     /// [`Chunk::advance`] was given.
     pub fn edges<'a>(&'a self, table: &'a Table<B>) -> (Neighbors<'a, B>, Source<'a, B>) {
         match (table.source(), &self.staged) {
-            (Some(source), _) => (Neighbors::All, source),
+            (Some(source), _) => match &self.thinned {
+                Some(Block { edges, scales, .. }) => {
+                    (Neighbors::Sampled { edges, scales, by_node: true }, source)
+                }
+                None => (Neighbors::All, source),
+            },
             (None, Some(StagedBlock { edges, scales, rows, .. })) => (
                 Neighbors::Sampled { edges, scales, by_node: false },
                 Source { matrix: rows, by_node: false },

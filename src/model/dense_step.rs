@@ -216,8 +216,8 @@ impl<B: Backend> DenseUnit<B> {
         };
         let mask = self.output.mask(clock);
         let output = &mut self.output.values;
-        match norm {
-            &mut NormState::Layer { affine, ref mut statistics } => {
+        match *norm {
+            NormState::Layer { affine, ref mut statistics } => {
                 backend.layer_norm(LayerNorm {
                     rows,
                     input,
@@ -229,7 +229,7 @@ impl<B: Backend> DenseUnit<B> {
                     output,
                 });
             }
-            &mut NormState::Batch { affine, ref stored, ref mut statistics, ref mut running } => {
+            NormState::Batch { affine, ref stored, ref mut statistics, ref mut running } => {
                 let moments = match statistics {
                     Some(statistics) => Moments::OfRows { statistics, running: running.as_mut() },
                     None => Moments::Stored {

@@ -1,6 +1,6 @@
 //! The part of a graph that some nodes' predictions depend on, as a small graph of its own.
 
-use super::NodeSet;
+use super::{NodeSet, Thinning};
 use crate::data::Graph;
 
 /// Nodes keep their order, so every sum has the terms and the bits that it has in the whole graph.
@@ -15,6 +15,7 @@ impl Excerpt {
     /// `None` if it would have more than `most_entries` nodes and edges together.
     pub fn around(
         whole: &Graph,
+        thinning: Thinning,
         targets: &[u32],
         hops: usize,
         most_entries: usize,
@@ -22,14 +23,15 @@ impl Excerpt {
         if targets.len() > most_entries {
             return None;
         }
+        let kept = |node: u32| thinning.kept(node, whole.neighbors_of(node));
         let mut computed = NodeSet::default();
         let mut nodes = NodeSet::new(targets.to_vec());
         for _ in 0..hops {
-            let lists = || nodes.iter().map(|&node| whole.neighbors_of(node));
+            let lists = || nodes.iter().map(|&node| kept(node));
             if lists().map(|list| 1 + list.len()).sum::<usize>() > most_entries {
                 return None;
             }
-            let grown = NodeSet::new(lists().flatten().chain(&*nodes).copied().collect());
+            let grown = NodeSet::new(lists().flatten().chain(nodes.iter().copied()).collect());
             computed = std::mem::replace(&mut nodes, grown);
         }
 
@@ -37,8 +39,7 @@ impl Excerpt {
         let mut neighbors = Vec::new();
         for node in nodes.iter() {
             if computed.binary_search(node).is_ok() {
-                let list = whole.neighbors_of(*node).iter();
-                neighbors.extend(list.map(|&neighbor| nodes.row_of(neighbor) as u32));
+                neighbors.extend(kept(*node).map(|neighbor| nodes.row_of(neighbor) as u32));
             }
             offsets.push(neighbors.len() as u64);
         }

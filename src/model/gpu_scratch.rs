@@ -27,11 +27,16 @@ impl LayerPlan {
                 Some(bounds) => {
                     scratch::sparse_weight_gradient(bounds.entries, first.input_width())
                 }
-                None if multiplies_first => scratch::gemm_weight_gradient(
-                    sources.max(whole),
-                    first.part_width,
-                    first.products_width(),
-                ),
+                None if multiplies_first => {
+                    let over = |rows| {
+                        scratch::gemm_weight_gradient(
+                            rows,
+                            first.part_width,
+                            first.products_width(),
+                        )
+                    };
+                    over(sources).saturating_add(capacity.whole_sources.map_or(0, over))
+                }
                 None => of_dense_rows(first),
             });
             needs.extend(self.steps[1..].iter().map(of_dense_rows));

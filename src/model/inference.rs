@@ -1,4 +1,4 @@
-//! Exact inference: all neighbours and no dropout, layer by layer, a chunk of nodes at a time.
+//! Inference: all neighbours unless they are thinned, and no dropout, layer by layer, a chunk of nodes at a time.
 
 use anyhow::{Result, ensure};
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::scaling::LOAD_VALUES;
-use super::{Excerpt, Input, LayerPlan, ScaledFeatures, Scaling, SparseTable, Table};
+use super::{Excerpt, Input, LayerPlan, ScaledFeatures, Scaling, SparseTable, Table, Thinning};
 use crate::backend::*;
 use crate::config::ModelKind;
 use crate::data::{Dataset, FeatureValues, Graph};
@@ -63,7 +63,8 @@ pub fn propagation<M: Memory>(
         }
     };
     let (offsets, longest_row) = (memory.share(&graph.offsets)?, subject.largest_degree);
-    Ok(Propagation { nodes, edges: Edges { offsets, columns, capacity, longest_row }, scales })
+    let edges = Edges { offsets, columns, capacity, longest_row, hubs: None };
+    Ok(Propagation { nodes, edges, scales, has_unit_column_scales: model != ModelKind::Gcn })
 }
 
 /// A data set, how a model wants its features, and where they go.
@@ -77,6 +78,8 @@ pub struct Subject<'a> {
     pub placement: Placement,
     /// If there is one, nodes are numbered as it numbers them.
     pub excerpt: Option<&'a Excerpt>,
+    /// What inference keeps of the edges. An excerpt has lost the others already.
+    pub thinning: Thinning,
 }
 
 impl<'a> Subject<'a> {

@@ -26,6 +26,7 @@ mod sparse_table;
 mod table;
 mod tensor_file;
 mod tensors;
+mod thinning;
 mod training_nodes;
 
 use serde::{Deserialize, Serialize};
@@ -56,6 +57,7 @@ pub use sparse_table::{SparseTable, loading_bytes, term_counts};
 pub use table::{Table, staging};
 pub use tensor_file::{Envelope, TensorFile};
 pub use tensors::Tensor;
+pub use thinning::Thinning;
 pub use training_nodes::{SplitMatch, TrainingNodes};
 
 use crate::data::Metric;

@@ -52,7 +52,7 @@ pub struct Neighborhood<'a, M: Memory> {
 }
 
 impl<'a, M: Memory> Neighborhood<'a, M> {
-    /// Where `neighbors` are all the edges of the rows.
+    /// With no estimator: `neighbors` stand for all the edges of the rows.
     pub fn exact(
         graph: &'a Propagation<M>,
         rows: Rows<'a, M>,

@@ -8,7 +8,7 @@ use super::scaling::LOAD_VALUES;
 use super::{
     DenseAggregates, DenseStep, Description, Excerpt, Inference, Inputs, LayerPlan, Model,
     ModelPlan, NotFinite, Objective, Outputs, Progress, Query, Reach, Scorer, Scores, Subject,
-    inference_plan, loading_bytes,
+    Thinning, inference_plan, loading_bytes,
 };
 use crate::backend::{Backend, Home, Memory};
 use crate::data::wording::{counted, quoted};
@@ -36,7 +36,7 @@ pub fn working_bytes(
     let stored = plans[0].table_widths().map(|(_, width)| width).chain(kept).filter(|_| staged);
     let taken = stored.fold(architecture.classes, usize::max);
     let outputs = subject.chunk_rows() * (8 * padded(taken) + 32)
-        + if staged { 8 * subject.staged_rows() } else { 0 };
+        + if staged || subject.is_thinned() { 8 * subject.staged_rows() } else { 0 };
 
     let steps = || plans.iter().flat_map(|plan| plan.dense_steps());
     let widths = steps().map(|step| padded(step.input_width().max(step.products_width())));
@@ -97,6 +97,7 @@ impl Model {
         &'a self,
         dataset: &'a Dataset,
         machine: &'a Machine,
+        thinning: Thinning,
         mut targets: Vec<u32>,
         scored: usize,
         embeddings: bool,
@@ -111,8 +112,8 @@ impl Model {
             (whole.nodes() / EXCERPT_SHARE).min((room / LIMIT_BYTES_AN_ENTRY) as usize);
         let architecture = &self.description.architecture;
         let hops = architecture.plan().hops();
-        let excerpt =
-            Excerpt::around(whole, &targets, hops, most_entries).filter(|_| !targets.is_empty());
+        let excerpt = Excerpt::around(whole, thinning, &targets, hops, most_entries)
+            .filter(|_| !targets.is_empty());
         if let Some(excerpt) = &excerpt {
             targets.iter_mut().for_each(|node| *node = excerpt.nodes.row_of(*node) as u32);
         }
@@ -126,6 +127,7 @@ impl Model {
             machine,
             columns,
             excerpt,
+            thinning,
             largest_degree,
             targets,
             embeddings,
@@ -160,17 +162,18 @@ impl Model {
         Ok(prediction)
     }
 
-    /// Hands `receive` the exact outputs for these nodes, in their order, and gives the plan that
+    /// Hands `receive` the outputs for these nodes, in their order, and gives the plan that
     /// it followed.
     pub fn predict(
         &self,
         (dataset, machine): (&Dataset, &Machine),
+        thinning: Thinning,
         nodes: Vec<u32>,
         embeddings: bool,
         progress: Progress,
         receive: &mut dyn FnMut(Outputs) -> Result<()>,
     ) -> Result<Plan> {
-        self.prepare(dataset, machine, nodes, 0, embeddings)?.run(progress, receive)
+        self.prepare(dataset, machine, thinning, nodes, 0, embeddings)?.run(progress, receive)
     }
 
     fn allocate<M: Memory>(
@@ -200,12 +203,13 @@ impl Model {
     pub fn evaluate(
         &self,
         (dataset, machine): (&Dataset, &Machine),
+        thinning: Thinning,
         lists: &[&[u32]],
         progress: Progress,
     ) -> Result<(Vec<Scores>, Plan)> {
         let objective = Objective::matching(&self.description, dataset, lists)?;
         let scored = lists.iter().map(|list| list.len()).sum();
-        let prediction = self.prepare(dataset, machine, lists.concat(), scored, false)?;
+        let prediction = self.prepare(dataset, machine, thinning, lists.concat(), scored, false)?;
         let mut scorer = Scorer::new(&objective, self.description.metric, lists);
         let plan = prediction.run(progress, &mut |outputs| {
             scorer.add(&outputs);
@@ -222,6 +226,7 @@ struct Prediction<'a> {
     machine: &'a Machine,
     columns: Option<Vec<usize>>,
     excerpt: Option<Excerpt>,
+    thinning: Thinning,
     largest_degree: usize,
     /// Numbered as in the subject.
     targets: Vec<u32>,
@@ -239,6 +244,7 @@ impl Prediction<'_> {
             columns: self.columns.as_deref(),
             placement: self.plan.placement,
             excerpt: self.excerpt.as_ref(),
+            thinning: self.thinning,
         }
     }
 
@@ -250,7 +256,8 @@ impl Prediction<'_> {
         let targets = std::mem::take(&mut self.targets);
         let subject = self.subject();
         let model = self.model;
-        let reach = &Reach::new(subject.graph(), self.layers.inference_levels(), targets);
+        let reach =
+            &Reach::new(subject.graph(), self.thinning, self.layers.inference_levels(), targets);
         let receive = &mut |outputs: Outputs| {
             let Some(excerpt) = subject.excerpt else { return receive(outputs) };
             let nodes = outputs.nodes.iter().map(|&node| excerpt.nodes[node as usize]);

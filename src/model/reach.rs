@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
+use super::Thinning;
 use crate::data::Graph;
 
 pub struct Reach {
@@ -19,14 +20,14 @@ fn members((index, &word): (usize, &u64)) -> impl Iterator<Item = u32> + use<> {
 }
 
 /// One bit a node, set for the nodes that `listed` gives for each of `nodes`, and for those themselves.
-fn marked<'a>(
+fn marked<Listed: Iterator<Item = u32>>(
     graph: &Graph,
     nodes: impl ParallelIterator<Item = u32>,
-    listed: impl Fn(u32) -> &'a [u32] + Sync,
+    listed: impl Fn(u32) -> Listed + Sync,
 ) -> Vec<u64> {
     let words = Vec::from_iter((0..graph.nodes().div_ceil(64)).map(|_| AtomicU64::new(0)));
     nodes.for_each(|node| {
-        for &node in listed(node).iter().chain([&node]) {
+        for node in listed(node).chain([node]) {
             let word = &words[node as usize / 64];
             let bit = 1 << (node % 64);
             if word.load(Relaxed) & bit == 0 {
@@ -43,13 +44,14 @@ fn count(words: &[u64]) -> usize {
 
 impl Reach {
     /// With a set for each distance below `levels`. The targets may repeat.
-    pub fn new(graph: &Graph, levels: usize, targets: Vec<u32>) -> Self {
+    pub fn new(graph: &Graph, thinning: Thinning, levels: usize, targets: Vec<u32>) -> Self {
         let mut inner = Vec::new();
-        let mut reached = marked(graph, targets.par_iter().copied(), |_| &[]);
+        let mut reached = marked(graph, targets.par_iter().copied(), |_| std::iter::empty());
         for _ in 1..levels {
             if count(&reached) < graph.nodes() {
                 let nodes = reached.par_iter().enumerate().flat_map_iter(members);
-                reached = marked(graph, nodes, |node| graph.neighbors_of(node));
+                reached =
+                    marked(graph, nodes, |node| thinning.kept(node, graph.neighbors_of(node)));
             }
             inner.push(reached.clone());
         }

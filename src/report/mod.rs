@@ -4,10 +4,12 @@ mod chart;
 pub mod compare;
 mod folder;
 mod page;
+mod profile;
 pub mod run;
 mod table;
 pub mod variance;
 
 pub use folder::{Report, ResultFolder};
 pub use page::Subject;
+pub use profile::Profile;
 pub use table::{Table, spreadsheet_text};

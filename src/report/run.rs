@@ -3,17 +3,27 @@
 use anyhow::Result;
 use maud::html;
 
+use super::Profile;
 use super::chart::{Across, Curves};
 use super::folder::{LOSS_BY_EPOCH, VAL_BY_EPOCH};
 use super::page::{Subject, plots};
 use super::table::{ABSENT, duration, score};
 use crate::config::{Bytes, spelling};
 use crate::files::replace;
-use crate::train::folder::REPORT;
+use crate::train::folder::{PROFILE, REPORT};
 use crate::train::{Epoch, Outcome, RunFolder, Task};
 
-/// Writes `report.html` into the run's folder.
-pub fn write(task: &Task, outcome: &Outcome, folder: &RunFolder) -> Result<()> {
+/// Writes `report.html` into the run's folder, and the profile if there is one.
+pub fn write(
+    task: &Task,
+    outcome: &Outcome,
+    profile: Option<&Profile>,
+    folder: &RunFolder,
+) -> Result<()> {
+    if let Some(profile) = profile {
+        let lines = profile.records()?.into_iter().map(|record| format!("{record}\n"));
+        replace(&folder.file(PROFILE), lines.collect::<String>())?;
+    }
     let Outcome { summary, epochs, .. } = outcome;
     let metric = spelling(summary.metric);
     let curve = |name, value: fn(&Epoch) -> Option<f64>| {
@@ -32,6 +42,7 @@ pub fn write(task: &Task, outcome: &Outcome, folder: &RunFolder) -> Result<()> {
         ("best epoch".to_owned(), format!("{} of {}", summary.best_epoch, summary.epochs)),
         ("final training loss".to_owned(), figure(summary.train_loss)),
         ("training time".to_owned(), duration(epochs.iter().map(|e| e.train_seconds).sum())),
+        ("evaluation time".to_owned(), duration(summary.eval_seconds)),
         ("peak host memory".to_owned(), Bytes(summary.peak_bytes).to_string()),
     ];
     if summary.device_bytes > 0 {
@@ -41,8 +52,17 @@ pub fn write(task: &Task, outcome: &Outcome, folder: &RunFolder) -> Result<()> {
         dl.cards { @for (name, value) in &cards { div { dt { (name) } dd { (value) } } } }
         (plots(&Vec::from_iter(figures.into_iter().flatten())))
         p.note {
-            "Scores are those of the best epoch, whose model is kept. They and the final loss are \
-             exact; a step's loss comes with sampling and dropout. The time leaves out evaluation."
+            "Scores are those of the best epoch, whose model is kept. They and the final loss "
+            @match summary.eval_fanout {
+                None => "are exact",
+                Some(fanout) => { "come from a sample of at most " (fanout) " of each node's neighbours" }
+            }
+            "; a step's loss comes with sampling and dropout."
+        }
+        @if let Some(profile) = profile {
+            h2 { "Where a step's time goes" }
+            p.note { (profile.setup().to_string()) }
+            (profile.table())
         }
     };
     let subject =

@@ -81,12 +81,13 @@ impl<M: Memory> Draw<M> {
         for plan in plans {
             let HopCapacity { rows, sources, edges, longest_row, .. } = plan.capacity;
             let block = Block {
-                edges: Edges::new(memory, rows, edges, longest_row)?,
+                edges: Edges::new(memory, rows, edges, longest_row)?.with_hub_list(memory, rows)?,
                 scales: Scales::new(memory, rows, if plan.by_node { 0 } else { sources })?,
                 by_node: plan.by_node,
             };
-            let transposed =
-                plan.transposed.then(|| Edges::new(memory, sources, edges, rows.min(edges)));
+            let transposed = plan.transposed.then(|| {
+                Edges::new(memory, sources, edges, rows.min(edges))?.with_hub_list(memory, sources)
+            });
             let whole = plan
                 .whole_hop()
                 .map(|hop| Draw::new(memory, graph_nodes, rows, &[hop]).map(Box::new));
@@ -165,7 +166,8 @@ impl<B: Backend> Sampler<B> {
             Selection::Chunk { order: &self.order, len, batch_size, clock: &self.clock };
         let mut hops =
             Hops { graph, seed: self.seed, clock: &self.clock, scores: &mut self.scores };
-        hops.sample(backend, selection, &self.plans, draw);
+        hops.sample(backend, selection, &self.plans, 0, draw);
+        backend.attribute_to(None);
         backend.advance_clock(&mut self.clock);
     }
 }
@@ -184,10 +186,12 @@ impl<B: Backend> Hops<'_, B> {
         backend: &mut B,
         selection: Selection<B>,
         plans: &[HopPlan],
+        first_hop: usize,
         Draw { frontier, samples }: &mut Draw<B>,
     ) {
         backend.select_batch(SelectBatch { selection, frontier });
         for (index, (plan, sample)) in plans.iter().zip(samples).enumerate() {
+            backend.attribute_to(Some(first_hop + index));
             let purpose = match plan.rule {
                 Rule::Neighbor { .. } => Purpose::Neighbor,
                 Rule::Labor { .. } => Purpose::Labor,
@@ -222,7 +226,7 @@ impl<B: Backend> Hops<'_, B> {
                 });
             }
             if let Some((hop, whole)) = plan.whole_hop().zip(sample.whole.as_deref_mut()) {
-                self.sample(backend, Selection::Rows(destinations), &[hop], whole);
+                self.sample(backend, Selection::Rows(destinations), &[hop], index, whole);
             }
         }
     }

@@ -70,7 +70,7 @@ impl<M: Memory> Buffers<M> {
                 memory,
                 task.architecture(),
                 &task.inference,
-                task.subject(),
+                task.evaluated_subject(),
             )?,
         })
     }
@@ -354,7 +354,7 @@ impl<B: Backend> Engine for OnDevice<B> {
     fn infer(&mut self, query: Query) -> Result<()> {
         let Buffers { inputs, step, inference } = &mut self.buffers;
         let of_whole_graph =
-            |aggregates: &Source<B>| aggregates.by_node && !self.task.config.inductive;
+            |aggregates: &Source<B>| aggregates.by_node && self.task.shares_aggregates();
         inference.run(
             &mut self.backend,
             inputs,

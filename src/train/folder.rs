@@ -19,6 +19,7 @@ pub const MODEL: &str = "model.safetensors";
 pub const METRICS: &str = "metrics.jsonl";
 pub const CHECKPOINT: &str = "checkpoint.safetensors";
 pub const REPORT: &str = "report.html";
+pub const PROFILE: &str = "profile.jsonl";
 
 /// The data that a run trains on.
 #[derive(Clone, Serialize, Deserialize)]
@@ -91,7 +92,8 @@ impl RunFolder {
         let is_run = has_origin || is_ours(MODEL) || is_ours(CHECKPOINT);
         let is_there = |name: &&str| fs::metadata(path.join(name)).is_ok_and(|file| file.len() > 0);
         // A run killed before it wrote its settings has left nothing worth keeping.
-        let in_the_way = [CONFIG, MODEL, CHECKPOINT, REPORT, METRICS].into_iter().find(is_there);
+        let in_the_way =
+            [CONFIG, MODEL, CHECKPOINT, REPORT, METRICS, PROFILE].into_iter().find(is_there);
         let foreign_origin = Some(DATA).filter(|name| !has_origin && is_there(name));
         if let Some(name) = foreign_origin.or(in_the_way.filter(|_| !is_run)) {
             bail!(
@@ -112,7 +114,7 @@ impl RunFolder {
         let failure = || format!("cannot keep a run in {}", path.display());
         fs::create_dir_all(path).with_context(failure)?;
         let mut folder = RunFolder { path: path.to_owned(), metrics: lock(path)?, origin };
-        for name in [CONFIG, CHECKPOINT, MODEL, REPORT] {
+        for name in [CONFIG, CHECKPOINT, MODEL, REPORT, PROFILE] {
             match fs::remove_file(path.join(name)) {
                 Err(error) if error.kind() != ErrorKind::NotFound => {
                     return Err(error).with_context(failure);

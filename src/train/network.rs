@@ -143,6 +143,7 @@ fn forward_pass<B: Backend>(
     let clock = Some(batch.clock);
     for index in 0..layers.len() {
         let hop = layers.len() - 1 - index;
+        backend.attribute_to(Some(hop));
         let (before, after) = layers.split_at_mut(index);
         let layer = &mut after[0];
         let input = batch.input(before);
@@ -176,6 +177,7 @@ fn forward_pass<B: Backend>(
             clock,
         );
     }
+    backend.attribute_to(None);
 }
 
 impl<B: Backend> Network<B> {
@@ -195,6 +197,7 @@ impl<B: Backend> Network<B> {
     /// From the logits' gradient to every parameter's. The features need none.
     pub fn backward(&mut self, backend: &mut B, batch: &Batch<B>, pass: &mut BackwardPass<B>) {
         for (hop, index) in (0..self.layers.len()).rev().enumerate() {
+            backend.attribute_to(Some(hop));
             let (before, after) = self.layers.split_at_mut(index);
             let block = batch.site(hop, &after[0]).zip(self.estimators.get(hop));
             let previous = before.last_mut().map(|layer| layer.body.output_mut());
@@ -207,5 +210,6 @@ impl<B: Backend> Network<B> {
                 pass,
             );
         }
+        backend.attribute_to(None);
     }
 }

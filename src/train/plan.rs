@@ -29,7 +29,7 @@ pub fn plan(task: &Task, machine: &Machine) -> Result<Plan> {
             &task.description,
             &plans,
             machine,
-            task.subject(),
+            task.evaluated_subject(),
             scored,
         ));
         // The current and the best weights, and two more copies while a model is written. Sparse

@@ -24,6 +24,9 @@ pub struct Epoch {
     pub val: Option<f64>,
     /// Without evaluation and checkpoints.
     pub train_seconds: f64,
+    /// Release 1's checkpoints lack it.
+    #[serde(default)]
+    pub eval_seconds: f64,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -33,7 +36,7 @@ pub struct Summary {
     pub test: Option<f64>,
     /// The epoch whose weights are kept: the last, if nothing could be validated.
     pub best_epoch: u32,
-    /// Exact, in the whole graph, at the final weights.
+    /// In the whole graph, at the final weights.
     pub train_loss: Option<f64>,
     pub device: DeviceChoice,
     /// Of host memory that the process (the first rank) allocated.
@@ -44,6 +47,10 @@ pub struct Summary {
     pub precision: Precision,
     pub epochs: u32,
     pub ranks: usize,
+    /// The most neighbours of a node that the scores and `train_loss` saw; `None` if they are exact.
+    pub eval_fanout: Option<u32>,
+    /// The epochs', and that of any pass after them.
+    pub eval_seconds: f64,
 }
 
 /// How far a run has come.

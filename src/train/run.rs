@@ -15,7 +15,7 @@ use crate::cluster::World;
 use crate::data::wording::counted;
 use crate::files::{Patient, Replacement};
 use crate::machine::{CountingAllocator, Machine, Place, Plan};
-use crate::model::{InitialWeights, Model, NotFinite, Query, Reach, Scorer, Scores};
+use crate::model::{InitialWeights, Model, NotFinite, Query, Reach, Scorer, Scores, Thinning};
 
 pub trait Observer {
     fn stepped(&mut self, _done: u32, _total: u32) {}
@@ -86,6 +86,13 @@ impl Display for Interrupted {
     }
 }
 
+/// Whether an evaluation is the validation that follows epoch after epoch, whose reach is kept.
+#[derive(Clone, Copy, PartialEq)]
+enum Repeats {
+    Yes,
+    No,
+}
+
 pub struct Run<'a> {
     task: &'a Task,
     machine: &'a Machine,
@@ -100,6 +107,10 @@ pub struct Run<'a> {
     /// Empty until an epoch has a validation score.
     best_weights: Vec<f32>,
     validation: Option<Reach>,
+    /// Spent on evaluation, and not yet reported.
+    eval_seconds: f64,
+    /// The next epoch's order, if it was shuffled while the device worked.
+    next_order: Option<Vec<u32>>,
     last_checkpoint: Instant,
     /// Whether the final checkpoint is written. It precedes the last epoch's evaluation, so a run
     /// that is resumed with higher limits goes on as if it had never had the lower ones.
@@ -163,6 +174,8 @@ impl<'a> Run<'a> {
             progress,
             best_weights,
             validation: None,
+            eval_seconds: 0.0,
+            next_order: None,
             last_checkpoint,
             sealed: false,
         })
@@ -248,12 +261,10 @@ impl<'a> Run<'a> {
             let val = if self.progress.steps == task.total_steps {
                 self.checkpoint(observer)?;
                 self.sealed = true;
-                final_scores.insert(self.evaluate(&weights, &parts, None, observer)?)[1].score
+                final_scores.insert(self.evaluate(&weights, &parts, Repeats::No, observer)?)[1]
+                    .score
             } else if task.config.eval_every > 0 && epoch.is_multiple_of(task.config.eval_every) {
-                let reach = self.validation.take().unwrap_or_else(|| self.reach(&parts[1..2]));
-                let scores = self.evaluate(&weights, &parts[1..2], Some(&reach), observer)?;
-                self.validation = Some(reach);
-                scores[0].score
+                self.evaluate(&weights, &parts[1..2], Repeats::Yes, observer)?[0].score
             } else {
                 None
             };
@@ -266,18 +277,20 @@ impl<'a> Run<'a> {
                 loss,
                 val,
                 train_seconds: std::mem::take(&mut self.progress.seconds),
+                eval_seconds: std::mem::take(&mut self.eval_seconds),
             };
             self.progress.epochs.push(record);
             self.log(Event::Epoch(record), observer);
             observer.epoch(&record)?;
         }
         self.checkpoint(observer)?;
-        self.validation = None;
 
         let (last, weights) = (self.progress.epochs.len() as u32, self.finite_weights()?);
-        let final_scores =
-            final_scores.map_or_else(|| self.evaluate(&weights, &parts, None, observer), Ok)?;
         let best = self.progress.best().copied().filter(|best| best.epoch != last);
+        // Of weights that are not kept, only the training loss is wanted.
+        let wanted = if best.is_some() { &parts[..1] } else { &parts };
+        let final_scores = final_scores
+            .map_or_else(|| self.evaluate(&weights, wanted, Repeats::No, observer), Ok)?;
         let mut kept = weights;
         if best.is_some() {
             kept.copy_from_slice(&self.best_weights);
@@ -287,7 +300,7 @@ impl<'a> Run<'a> {
             Some(best) => (
                 best.epoch,
                 best.val,
-                self.evaluate(&model.weights, &parts[2..], None, observer)?[0].score,
+                self.evaluate(&model.weights, &parts[2..], Repeats::No, observer)?[0].score,
             ),
             None => (last, final_scores[1].score, final_scores[2].score),
         };
@@ -304,6 +317,9 @@ impl<'a> Run<'a> {
             precision: self.machine.precision,
             epochs: last,
             ranks: task.world.size,
+            eval_fanout: task.config.eval_fanout,
+            eval_seconds: self.eval_seconds
+                + self.progress.epochs.iter().map(|epoch| epoch.eval_seconds).sum::<f64>(),
         };
         self.log(Event::Done(summary), observer);
         let epochs = std::mem::take(&mut self.progress.epochs).into();
@@ -318,7 +334,7 @@ impl<'a> Run<'a> {
         let first = epoch * task.steps_per_epoch;
         let end = task.total_steps.min(first.saturating_add(task.steps_per_epoch));
         let mut since = Instant::now();
-        self.engine.set_order(&task.order(epoch))?;
+        self.engine.set_order(&self.next_order.take().unwrap_or_else(|| task.order(epoch)))?;
         loop {
             let [mut due, mut interrupted] = [false; 2];
             while self.progress.steps < end && !due && !interrupted {
@@ -333,6 +349,10 @@ impl<'a> Run<'a> {
                 [due, interrupted] = task
                     .world
                     .any([waited >= task.config.checkpoint_every, observer.interrupted()]);
+            }
+            if self.machine.gpu().is_some() && self.progress.steps == end && end < task.total_steps
+            {
+                self.next_order = Some(task.order(epoch + 1));
             }
             // This waits for the device.
             let losses = self.engine.losses((self.progress.steps - first) as usize)?;
@@ -373,29 +393,28 @@ impl<'a> Run<'a> {
     fn reach(&self, lists: &[&[u32]]) -> Reach {
         Reach::new(
             &self.task.dataset.graph,
+            Thinning::of(&self.task.config),
             self.task.inference.inference_levels(),
             self.own_parts(lists).concat(),
         )
     }
 
-    /// `reach` is that of the lists, if it is at hand.
     fn evaluate(
         &mut self,
         weights: &[f32],
         lists: &[&[u32]],
-        reach: Option<&Reach>,
+        repeats: Repeats,
         observer: &mut dyn Observer,
     ) -> Result<Vec<Scores>> {
         let task = self.task;
-        let reach = match reach {
-            Some(reach) => reach,
-            None => &self.reach(lists),
-        };
+        let start = Instant::now();
+        let known = self.validation.take().filter(|_| repeats == Repeats::Yes);
+        let reach = known.unwrap_or_else(|| self.reach(lists));
         let mut scorer =
             Scorer::new(&task.objective, task.description.metric, &self.own_parts(lists));
         let result = self.engine.infer(Query {
             weights,
-            reach,
+            reach: &reach,
             embeddings: false,
             progress: &mut |done, total| {
                 observer.evaluated(done, total);
@@ -418,7 +437,10 @@ impl<'a> Run<'a> {
         ensure!(!overflowed, NotFinite);
         ensure!(!interrupted, Interrupted);
         scorer.merge(task.world);
-        Ok(scorer.finish())
+        let scores = scorer.finish();
+        self.validation = Some(reach).filter(|_| repeats == Repeats::Yes);
+        self.eval_seconds += start.elapsed().as_secs_f64();
+        Ok(scores)
     }
 
     /// Remembers how writing a file went. A failure ends no run: the disk may have room for the

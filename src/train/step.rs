@@ -225,7 +225,7 @@ impl<B: Backend> Step<B> {
             });
             let pass =
                 &mut BackwardPass { weights: &self.weights, gradients: &mut self.gradients, clock };
-            self.network.backward(backend, &batch, pass);
+            backend.defer_sums(|backend| self.network.backward(backend, &batch, pass));
         };
         let Some(next) = next.filter(|_| turn.samples_next) else { return compute(backend) };
         let sample_next = |backend: &mut B| {
@@ -264,12 +264,11 @@ impl<B: Backend> Step<B> {
         backend.adam(Adam {
             learning_rate: self.learning_rate,
             weight_decay: self.weight_decay,
-            clock: &self.clock,
+            clock: &mut self.clock,
             gradients: &self.gradients,
             first_moments,
             second_moments,
             weights: &mut self.weights,
         });
-        backend.advance_clock(&mut self.clock);
     }
 }

@@ -12,7 +12,7 @@ use crate::data::{Dataset, Graph, Split};
 use crate::machine::Placement;
 use crate::model::{
     Architecture, DenseAggregates, Description, LayerPlan, ModelPlan, Objective, Scaling, Subject,
-    TrainingNodes, inference_plan,
+    Thinning, TrainingNodes, inference_plan,
 };
 use crate::random::{Key, Purpose};
 use crate::sampler::{Degrees, HopPlan};
@@ -137,7 +137,8 @@ impl Task {
         let mut task = Task { config, placement, ..self.clone() };
         task.shape = StepShape::of(&task)?;
         let first = &task.shape.model.layers[0];
-        let has_aggregates = first.is_preaggregated && !first.is_sparse() && !task.config.inductive;
+        let has_aggregates =
+            first.is_preaggregated && !first.is_sparse() && task.shares_aggregates();
         let wanted =
             if has_aggregates { DenseAggregates::InFirstLayer } else { DenseAggregates::Nowhere };
         task.inference = inference_plan(task.architecture(), task.subject(), wanted);
@@ -162,7 +163,25 @@ impl Task {
     pub fn subject(&self) -> Subject<'_> {
         let Task { ref dataset, largest_degree, placement, .. } = *self;
         let scaling = &self.description.scaling;
-        Subject { dataset, largest_degree, scaling, columns: None, placement, excerpt: None }
+        Subject {
+            dataset,
+            largest_degree,
+            scaling,
+            columns: None,
+            placement,
+            excerpt: None,
+            thinning: Thinning::NONE,
+        }
+    }
+
+    /// What evaluation runs on.
+    pub fn evaluated_subject(&self) -> Subject<'_> {
+        Subject { thinning: Thinning::of(&self.config), ..self.subject() }
+    }
+
+    /// Whether evaluation may take its first layer's aggregates from training.
+    pub fn shares_aggregates(&self) -> bool {
+        !self.config.inductive && self.config.eval_fanout.is_none()
     }
 
     pub fn split(&self) -> &Split {

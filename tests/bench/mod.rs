@@ -197,3 +197,75 @@ fn an_outlier_moves_neither_median_nor_spread() {
     assert_eq!((samples.quantile(0.0), samples.quantile(1.0)), (1.0, 900.0));
     assert_eq!(Samples::new(vec![2.0, 1.0]).median(), 1.5);
 }
+
+#[test]
+fn a_saved_run_says_what_it_ran_on_and_is_a_baseline() {
+    let sandbox = Sandbox::new();
+    let bench = format!("bench gemm {QUICK} {TINY} --threads 1");
+    let printed = sandbox.json(&format!("{bench} --out before.jsonl"));
+    let saved = sandbox.text("before.jsonl");
+    assert_eq!(saved, String::from_iter(printed.iter().map(|line| format!("{line}\n"))));
+    let setup = json!([printed[0]["version"], printed[0]["threads"], printed[0]["repeats"]]);
+    assert_eq!(setup, json!([env!("CARGO_PKG_VERSION"), 1, 2]));
+    assert!(["chip", "instructions"].iter().all(|key| printed[0][key].as_str() > Some("")));
+
+    for (seconds, spread, verdict) in
+        [(1e3, 0.0, "faster"), (1e-15, 0.0, "slower"), (1e3, 2.0, "same")]
+    {
+        let mut lines = printed.clone();
+        lines[1]["seconds"] = json!(seconds);
+        lines[1]["spread"] = json!(spread);
+        std::fs::write(sandbox.path("edited"), format!("\u{feff}{}\r\n{}\r\n", lines[0], lines[1]))
+            .unwrap();
+        // One launch has no spread of its own.
+        let line = &sandbox.json(&format!("{bench} --baseline edited --repeats 1"))[1];
+        assert_eq!(json!([line["verdict"], line["noise"]]), json!([verdict, spread]));
+        assert_eq!(number(line, "change"), number(line, "seconds") / seconds - 1.0);
+    }
+    let other = format!("{bench} --baseline before.jsonl --rows 21 --precision bf16");
+    assert!(sandbox.json(&other)[1]["change"].is_null());
+    assert!(sandbox.remarks(&other).contains(r#"the baseline has precision "f32", not "bf16""#));
+
+    sandbox.fails(&format!("{bench} --out before.jsonl"), 1, &["--force"]);
+    sandbox.json(&format!("{bench} --baseline before.jsonl --out before.jsonl --force"));
+    std::fs::write(sandbox.path("notes"), "mine").unwrap();
+    sandbox.fails(&format!("{bench} --out notes --force"), 1, &["not even --force"]);
+    sandbox.fails(&format!("{bench} --baseline notes"), 1, &["notes", "--out"]);
+}
+
+#[test]
+fn a_step_on_the_users_graph_gives_the_shapes_and_the_blocks() {
+    let sandbox = Sandbox::with_graph();
+    let bench = format!("bench --data graph {QUICK} --threads 1 --hidden 12");
+    let edges = vrgnn::data::store::open(&sandbox.path("graph")).unwrap().graph.neighbors.len();
+    let lines = sandbox
+        .json(&format!("{bench} --model gat --heads 3 --layers 6 --sampler full --batch-size all"));
+    let find = |kernel: &str, layer: &str| {
+        lines.iter().find(|line| line["kernel"] == kernel && line["layer"] == layer)
+    };
+    for kernel in ["attention", "attention_backward"] {
+        let shape = &find(kernel, "data.1").unwrap()["shape"];
+        assert_eq!([&shape["edges"], &shape["heads"], &shape["width"]], [edges, 3, 12]);
+    }
+    assert!(find("gemm_input_gradient", "data.1").is_none() && find("loss", "data.6.2").is_some());
+
+    for settings in [
+        "",
+        "--preset spsc --model gcn",
+        "--estimator cvd --preaggregate",
+        "--model mlp --norm batch",
+        "--estimator cv --sampler labor",
+    ] {
+        let profile =
+            sandbox.json(&format!("train graph --hidden 12 {settings} --max-steps 1 --profile"));
+        let lines = sandbox.json(&format!("{bench} {settings}"));
+        for ran in profile.iter().filter(|line| line["event"] == "profile") {
+            assert!(
+                lines.iter().any(|line| line["kernel"] == ran["kernel"]),
+                "`{settings}` lacks {ran}"
+            );
+        }
+    }
+    sandbox.fails(&format!("{bench} attention"), 2, &["no attention"]);
+    sandbox.fails("bench --preset spsc", 2, &["--data"]);
+}

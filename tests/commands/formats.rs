@@ -200,7 +200,7 @@ proptest! {
         std::fs::write(sandbox.path("model"), edited(fixture("model-1.safetensors"), &edits)).unwrap();
         if let Ok(model) = Model::load(&sandbox.path("model")) {
             let machine = Machine::choose(&Config::from_flags("--device cpu").unwrap()).unwrap();
-            if let Ok((scores, _)) = model.evaluate((&planted(), &machine), &[&[0, 1, 2]], &mut |_, _| Ok(())) {
+            if let Ok((scores, _)) = model.evaluate((&planted(), &machine), vrgnn::model::Thinning::NONE, &[&[0, 1, 2]], &mut |_, _| Ok(())) {
                 prop_assert!(scores[0].loss.is_some_and(f64::is_finite));
             }
         }

@@ -67,7 +67,7 @@ impl Sandbox {
         let timeless = |line: &str| {
             let mut record: Value = serde_json::from_str(line).unwrap();
             // These follow the machine and the threads.
-            let incidental = ["train_seconds", "peak_bytes", "placement"];
+            let incidental = ["train_seconds", "eval_seconds", "peak_bytes", "placement"];
             record.as_object_mut().unwrap().retain(|key, _| !incidental.contains(&key.as_str()));
             record
         };

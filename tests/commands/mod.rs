@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod attention;
+mod eval_fanout;
 mod formats;
 mod graphs;
 mod layers;

@@ -283,6 +283,20 @@ fn a_profile_covers_the_step_and_changes_nothing() {
     // The first of the ten steps is left out, and it sampled for two.
     assert_eq!(calls("sample_layer"), 3.0 * 8.0 / 9.0);
     assert!((profile.iter().map(|line| number(&line["share"])).sum::<f64>() - 1.0).abs() < 1e-9);
+    let by_layer = Vec::from_iter(lines.iter().filter(|line| line["event"] == "layer_profile"));
+    let layers_of = |kernel: &str| {
+        let lines = by_layer.iter().filter(|line| line["kernel"] == kernel);
+        serde_json::Value::from_iter(
+            lines.map(|line| serde_json::json!([line["layer"], line["calls"]])),
+        )
+        .to_string()
+    };
+    assert_eq!(layers_of("gemm_input_gradient"), "[[2,1.0],[3,2.0]]");
+    assert_eq!(layers_of("adam"), "[[null,1.0]]");
+    let saved = sandbox.text("profiled/profile.jsonl");
+    assert_eq!(saved.lines().count(), 1 + profile.len() + by_layer.len());
+    assert!(saved.lines().next().unwrap().ends_with(r#""repeats":9}"#));
+    assert!(sandbox.text("profiled/report.html").contains("<th>layer 3</th>"));
     sandbox.json(&format!("{train} --out plain"));
     assert!(
         sandbox.bytes("profiled/model.safetensors") == sandbox.bytes("plain/model.safetensors")

@@ -61,7 +61,21 @@ fn no_device() {
 
 #[test]
 fn an_old_chip() {
-    is_unusable("VRGNN_EMULATOR_CAPABILITY=75", &["sm_75", "sm_80", "--device cpu"]);
+    is_unusable("VRGNN_EMULATOR_CAPABILITY=70", &["sm_70", "sm_75", "--device cpu"]);
+}
+
+#[test]
+fn a_turing_chip_takes_float32_and_refuses_bf16() {
+    let turing = "VRGNN_EMULATOR_CAPABILITY=75";
+    let sandbox = Sandbox::new();
+    let done = json_lines(&mut emulated(&sandbox, turing, TRAIN)).pop().unwrap();
+    assert_eq!([&done["device"], &done["precision"]], ["cuda", "f32"]);
+    for device in ["cuda", "auto"] {
+        fails(turing, &format!("{device} --precision bf16"), &["no bf16", "--precision f32"]);
+    }
+    let products = "doctor gemm gemm_input_gradient gemm_weight_gradient adam --short --json";
+    let done = json_lines(&mut emulated(&sandbox, turing, products)).pop().unwrap();
+    assert_eq!([&done["passed"], &done["failed"]], [4, 0]);
 }
 
 #[test]

@@ -104,7 +104,9 @@ fn a_profile_times_each_operation() {
     let timings = timings.unwrap();
     assert!(
         timings.len() == 2
-            && timings.iter().all(|&(name, seconds)| name == "advance_clock" && seconds > 0.0)
+            && timings
+                .iter()
+                .all(|timed| timed.operation == "advance_clock" && timed.seconds > 0.0)
     );
     assert_eq!([side, main].map(|clock| cuda.read(&clock.step, 1).unwrap()), [[1], [6]]);
 }

@@ -5,6 +5,7 @@ use std::fs;
 use vrgnn::backend::{Backend, Precision};
 use vrgnn::check::OPERATIONS;
 
+use super::grids::launches;
 use super::{SMALL, emulated, with_graphs};
 use crate::emulator;
 use crate::support::{Sandbox, finish};
@@ -32,7 +33,7 @@ fn no_bit_depends_on_scheduling_grids_replay_or_profiling() {
         for variables in [
             "VRGNN_CUDA_GRAPHS=0",
             "VRGNN_EMULATOR_SEED=1 VRGNN_CUDA_GRAPHS=0",
-            "VRGNN_EMULATOR_SEED=1",
+            "VRGNN_EMULATOR_SEED=1 VRGNN_CUDA_OVERLAP=0",
             "VRGNN_EMULATOR_SEED=2 VRGNN_EMULATOR_SMS=1",
             "VRGNN_EMULATOR_SEED=3 VRGNN_EMULATOR_SMS=132",
             "VRGNN_EMULATOR_SMS=132 VRGNN_CUDA_MULTIPROCESSORS=1",
@@ -46,6 +47,50 @@ fn no_bit_depends_on_scheduling_grids_replay_or_profiling() {
             model(&sandbox, "", &format!("{train} --profile")) == expected,
             "--profile changes `{train}`"
         );
+    }
+}
+
+#[test]
+fn chips_with_less_shared_memory_take_small_tiles_and_give_the_same_bits() {
+    let sandbox = with_graphs();
+    for (precision, chips) in [("f32", [75, 86]), ("bf16", [80, 120])] {
+        let train = format!(
+            "train dense --hidden 72 --layers 3 --batch-size 64 --fanout 3 --max-steps 2 --eval-every 0 \
+             --precision {precision} --device cuda --out run --force"
+        );
+        let on = |chip| {
+            let variables = format!(
+                "VRGNN_EMULATOR_CAPABILITY={chip} VRGNN_EMULATOR_SMS=1 VRGNN_EMULATOR_TRACE=calls"
+            );
+            let model = model(&sandbox, &variables, &train);
+            (model, launches(&sandbox).keys().filter(|kernel| kernel.contains("_large_")).count())
+        };
+        let (expected, large_kernels) = on(90);
+        assert_eq!(large_kernels, 3);
+        for chip in chips {
+            assert!(on(chip) == (expected.clone(), 0), "sm_{chip} differs");
+        }
+    }
+}
+
+#[test]
+fn a_step_of_each_standard_workload_has_few_kernel_nodes() {
+    let sandbox = Sandbox::new();
+    sandbox.json("generate products --scale 0.002 --out products");
+    for (settings, most) in
+        [("--preset ogb-sage", 36), ("--preset spsc --model gcn --layer-size 100", 60)]
+    {
+        let train = format!(
+            "train products {settings} --batch-size 100 --hidden 40 --max-steps 1 --eval-every 0 --device cuda"
+        );
+        finish(&mut emulated(&sandbox, "VRGNN_EMULATOR_TRACE=calls", &train), 0);
+        // The first recording samples its own blocks and ends with Adam, and so holds each kernel once.
+        let calls = fs::read_to_string(sandbox.path("calls")).unwrap();
+        let kernels = calls.lines().filter_map(|call| call.strip_prefix("cuLaunchKernel "));
+        let step = kernels.skip_while(|kernel| !kernel.starts_with("select_batch "));
+        let nodes = 1 + step.take_while(|kernel| !kernel.starts_with("adam ")).count();
+        println!("{settings}: {nodes} kernel nodes");
+        assert!((most / 2..=most).contains(&nodes), "{settings} has {nodes}");
     }
 }
 

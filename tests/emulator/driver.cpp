@@ -3,7 +3,7 @@
 // What a real driver refuses is refused with the same code. These variables describe the pretended
 // machine:
 //   VRGNN_EMULATOR_DEVICES       how many devices it has (1)
-//   VRGNN_EMULATOR_CAPABILITY    their compute capability (80)
+//   VRGNN_EMULATOR_CAPABILITY    their compute capability (90)
 //   VRGNN_EMULATOR_SMS           their multiprocessors (2)
 //   VRGNN_EMULATOR_MEMORY        their bytes (8 GiB)
 //   VRGNN_EMULATOR_REFUSE_IMAGE  1 if they cannot load the kernels
@@ -24,11 +24,12 @@ using namespace emulator;
 
 namespace {
 
-// The least that any supported chip gives a block on request, and what all give unasked.
-constexpr int MOST_SHARED_BYTES = 99 << 10, DEFAULT_SHARED_BYTES = 48 << 10;
+// What every chip gives a block unasked.
+constexpr int DEFAULT_SHARED_BYTES = 48 << 10;
 constexpr u32 DEVICE_MAP = 2;
 constexpr u32 MAX_DYNAMIC_SHARED = 8;
 constexpr u32 MULTIPROCESSORS = 16, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76;
+constexpr u32 SHARED_ON_REQUEST = 97;
 
 struct Function {
     const Kernel* kernel;
@@ -49,6 +50,12 @@ size_t allocated_bytes = 0;
 
 size_t total_bytes() { return setting("VRGNN_EMULATOR_MEMORY", 8ull << 30); }
 int device_count() { return setting("VRGNN_EMULATOR_DEVICES", 1); }
+
+// The most shared memory that a block gets on request, which is about all that its SM has.
+int most_shared_bytes() {
+    static const std::map<u64, int> kibibytes = {{75, 64}, {80, 163}, {90, 227}, {100, 227}};
+    return (kibibytes.count(capability()) ? kibibytes.at(capability()) : 99) << 10;
+}
 
 bool is_allocated(const char* start, size_t bytes) {
     std::lock_guard lock(memory_lock);
@@ -75,6 +82,11 @@ Kernel::Kernel(const char* name, void (*call)(const void*), size_t argument_byte
 u64 emulator::setting(const char* name, u64 otherwise) {
     const char* text = std::getenv(name);
     return text ? std::stoull(text) : otherwise;
+}
+
+u64 emulator::capability() {
+    static const u64 capability = setting("VRGNN_EMULATOR_CAPABILITY", 90);
+    return capability;
 }
 
 void emulator::trace(const char* call, const char* detail) {
@@ -119,10 +131,10 @@ Result cuDeviceGetName(char* name, int len, int) {
 }
 
 Result cuDeviceGetAttribute(int* value, u32 attribute, int) {
-    const int capability = setting("VRGNN_EMULATOR_CAPABILITY", 80);
+    if (attribute == SHARED_ON_REQUEST) return give(value, most_shared_bytes());
     if (attribute == MULTIPROCESSORS) return give(value, setting("VRGNN_EMULATOR_SMS", 2));
-    if (attribute == CAPABILITY_MAJOR) return give(value, capability / 10);
-    return attribute == CAPABILITY_MINOR ? give(value, capability % 10) : INVALID_VALUE;
+    if (attribute == CAPABILITY_MAJOR) return give(value, capability() / 10);
+    return attribute == CAPABILITY_MINOR ? give(value, capability() % 10) : INVALID_VALUE;
 }
 
 Result cuDeviceGetUuid(char* uuid, int device) {
@@ -147,18 +159,19 @@ Result cuModuleLoadDataEx(Module** module, const void*, u32, void*, void*) {
 Result cuModuleUnload(Module* module) { return destroy(module); }
 
 Result cuModuleGetFunction(Function** function, Module* module, const char* name) {
+    if (capability() < 80 && std::strstr(name, "_bf16")) return NOT_FOUND;
     return module->count(name) ? give_in_context(function, &module->at(name)) : NOT_FOUND;
 }
 
 Result cuFuncSetAttribute(Function* function, u32 attribute, int value) {
-    if (attribute != MAX_DYNAMIC_SHARED || value > MOST_SHARED_BYTES) return INVALID_VALUE;
+    if (attribute != MAX_DYNAMIC_SHARED || value > most_shared_bytes()) return INVALID_VALUE;
     return give_in_context(&function->shared_limit, value);
 }
 
 Result cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Function* function, u32 threads,
                                                    size_t shared) {
     const bool fits = threads <= function->kernel->most_threads && shared <= function->shared_limit;
-    return give_in_context(blocks, fits ? 2 : 0);
+    return give_in_context(blocks, !fits ? 0 : 2 * int(shared) <= most_shared_bytes() ? 2 : 1);
 }
 
 Result cuMemGetInfo_v2(size_t* free, size_t* total) {

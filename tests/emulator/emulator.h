@@ -15,6 +15,9 @@ using u64 = unsigned long long;
 // The number in the environment variable of this name.
 u64 setting(const char* name, u64 otherwise);
 
+// That of the pretended chip, such as 75 for sm_75.
+u64 capability();
+
 // Each entry point registers itself when the library is loaded.
 struct Kernel {
     Kernel(const char* name, void (*call)(const void*), size_t argument_bytes, u32 most_threads);

@@ -2,12 +2,16 @@
 #pragma once
 
 inline u32 pack_bf16(float low, float high) {
+    if (emulator::capability() < 80) emulator::fault("this chip has no bf16");
     const auto round = [](float x) {
         const u32 bits = __float_as_uint(x);
         return x != x ? 0x7FFFu : (bits + 0x7FFFu + (bits >> 16 & 1)) >> 16;
     };
     return round(high) << 16 | round(low);
 }
+
+// The address must be one that could be loaded.
+inline void prefetch(const void* from) { (void)*static_cast<const volatile char*>(from); }
 
 // An offset into dynamic shared memory.
 using SharedAddress = u32;
@@ -21,6 +25,11 @@ inline SharedAddress shared_address(const void* pointer) {
 inline void copy_async(SharedAddress to, const void* from, bool valid) {
     if (to % 16 || reinterpret_cast<size_t>(from) % 16) emulator::fault("cp.async is misaligned");
     emulator::start_copy(emulator::shared_memory(to, 16), valid ? from : nullptr);
+    if (emulator::capability() < 80) {
+        // Turing's copy is over at once, where the others' land as late as they may.
+        emulator::commit_copies();
+        emulator::finish_copies(0);
+    }
 }
 
 inline void commit_copies() { emulator::commit_copies(); }

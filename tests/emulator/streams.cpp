@@ -108,7 +108,7 @@ void emulator::set_stalled(Stream* stream, bool stalled) { stream->stalled = sta
 extern "C" {
 
 // A blocking stream is tied to the default stream, which is not emulated.
-Result cuStreamCreate(Stream** stream, u32 flags) {
+Result cuStreamCreateWithPriority(Stream** stream, u32 flags, int) {
     return flags == NON_BLOCKING ? give_in_context(stream, new Stream) : INVALID_VALUE;
 }
 

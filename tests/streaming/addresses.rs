@@ -71,7 +71,7 @@ impl Layout {
         let mut buffer = backend.vast(capacity);
         backend.write(&mut buffer, self.first_edge, &columns).unwrap();
         let offsets = backend.upload(&offsets).unwrap();
-        Edges { offsets, columns: buffer, capacity, longest_row: NODES as usize }
+        Edges { offsets, columns: buffer, capacity, longest_row: NODES as usize, hubs: None }
     }
 
     fn graph<B: Vast>(self, backend: &mut B) -> Propagation<B> {
@@ -79,7 +79,12 @@ impl Layout {
         (0..NODES).for_each(|node| scales[(self.id)(node) as usize] = 1.0 / (2 + node % 7) as f32);
         let [row, column] = [(); 2].map(|()| backend.upload(&scales).unwrap());
         let edges = self.edges(backend, self.id);
-        Propagation { nodes: self.nodes(), edges, scales: Scales { row, column } }
+        Propagation {
+            nodes: self.nodes(),
+            edges,
+            scales: Scales { row, column },
+            has_unit_column_scales: false,
+        }
     }
 
     fn table<B: Vast>(self, backend: &mut B, salt: usize) -> Matrix<B> {

@@ -43,7 +43,12 @@ fn results(task: &Task, machine: &Machine, placement: Placement) -> Vec<f32> {
     let targets = task.split().test.iter().copied().rev().collect();
     let query = Query {
         weights,
-        reach: &Reach::new(&task.dataset.graph, task.inference.inference_levels(), targets),
+        reach: &Reach::new(
+            &task.dataset.graph,
+            task.evaluated_subject().thinning,
+            task.inference.inference_levels(),
+            targets,
+        ),
         embeddings: false,
         progress: &mut |_, _| Ok(()),
         receive: &mut |outputs| {

@@ -124,7 +124,12 @@ impl<'a, B: Backend> Trainer<'a, B> {
             all.extend(outputs.nodes.iter().copied().zip(rows));
             Ok(())
         };
-        let reach = &Reach::new(graph, plan.inference_levels(), targets.to_vec());
+        let reach = &Reach::new(
+            graph,
+            vrgnn::model::Thinning::NONE,
+            plan.inference_levels(),
+            targets.to_vec(),
+        );
         let query = Query { weights, reach, embeddings, progress: &mut |_, _| Ok(()), receive };
         let mut inputs =
             Inputs::new(self.backend, subject, architecture.model, &[&plan.layers[0]]).unwrap();

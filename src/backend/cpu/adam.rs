@@ -41,6 +41,7 @@ pub fn adam(cpu: &mut Cpu, op: Adam<Cpu>) {
             }
         },
     );
+    op.clock.step[0] += 1;
 }
 
 /// A dead unit's moments decay into subnormal numbers, which many processors handle very slowly.

@@ -5,6 +5,7 @@ use super::dropout::StepMask;
 use super::edge_sums::{Gather, RowEdges, own_weight, row_and_rest};
 use super::elementwise::{RowGate, map, update};
 use super::moving_average::RowBlend;
+use super::read_ahead::read_neighbors_ahead;
 use super::sliced_sum::{Live, NARROWEST, sum_by_slices};
 use super::view::{View, ViewMut};
 use super::workers::{TASK_ROWS, scratch_rows};
@@ -17,7 +18,7 @@ enum RowEstimate<'a> {
 }
 
 pub fn aggregate(cpu: &mut Cpu, op: Aggregate<Cpu>) {
-    op.read_ahead();
+    read_neighbors_ahead(op.graph, op.rows, op.neighbors, op.source);
     let (graph, nodes, mask) = (op.graph, op.rows.live(), op.mask.map(StepMask::new));
     let row_edges = RowEdges::new(graph, op.rows, op.neighbors);
     let gather = row_edges.gather(cpu, op.source);

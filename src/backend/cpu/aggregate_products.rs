@@ -4,6 +4,7 @@ use super::Cpu;
 use super::edge_sums::{Gather, RowEdges, own_weight, row_and_rest};
 use super::elementwise::{map, update};
 use super::epilogue::RowEpilogue;
+use super::read_ahead::read_neighbors_ahead;
 use super::view::{View, ViewMut};
 use super::workers::{TASK_ROWS, scratch_rows};
 use crate::backend::{AggregateProducts, AggregateProductsBackward};
@@ -18,11 +19,7 @@ pub fn aggregate_products(cpu: &mut Cpu, op: AggregateProducts<Cpu>) {
     let first_column = if op.own_row.is_beside() { stride } else { 0 };
     let gather = Gather { first_column, ..edges.gather(cpu, op.source) };
     let epilogue = RowEpilogue::new(op.epilogue, stride);
-    if op.source.by_node {
-        let reached = |node| op.graph.edges.of_row(node as usize).iter().copied().chain([node]);
-        op.graph.edges.read_ahead(nodes);
-        op.source.matrix.read_ahead(nodes, reached);
-    }
+    read_neighbors_ahead(op.graph, op.rows, op.neighbors, op.source);
     cpu.workers.run(
         nodes.len(),
         TASK_ROWS,

@@ -9,6 +9,7 @@ use super::attention_terms::{RUN, Terms, leaky_relu, score_at};
 use super::edge_sums::{Gather, RowEdges};
 use super::elementwise::{exp, update};
 use super::epilogue::RowEpilogue;
+use super::read_ahead::read_neighbors_ahead;
 use super::view::{Cells, Stored, ViewMut};
 use super::workers::{TASK_ROWS, scratch_rows};
 use crate::backend::{Attended, Attention, Heads, Propagation, Rows, SCORE_COLUMNS};
@@ -127,11 +128,7 @@ fn add_divided(heads: Heads, sums: &[f32], is_main: bool, saved: &mut [f32]) {
 pub fn attention(cpu: &mut Cpu, op: Attention<Cpu>) {
     let nodes = op.rows.live();
     let heads = op.heads;
-    if op.main.scored.by_node {
-        let reached = |node| op.graph.edges.of_row(node as usize).iter().copied().chain([node]);
-        op.graph.edges.read_ahead(nodes);
-        op.main.scored.matrix.read_ahead(nodes, reached);
-    }
+    read_neighbors_ahead(op.graph, op.rows, op.main.neighbors, op.main.scored);
     let main = Side::new(cpu, op.graph, op.rows, heads, op.main);
     let correction = op.correction.map(|side| Side::new(cpu, op.graph, op.rows, heads, side));
     let own_side = correction.as_ref().unwrap_or(&main);

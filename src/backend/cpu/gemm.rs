@@ -38,11 +38,30 @@ impl Cpu {
 }
 
 /// What happens to each row of a product before it is stored, in this order.
-struct Epilogue<'a> {
+pub struct Epilogue<'a> {
     bias: Option<&'a [f32]>,
     activation: Option<Activation>,
     mask: Option<StepMask>,
-    gate: Option<RowGate<'a>>,
+    pub gate: Option<RowGate<'a>>,
+}
+
+impl Epilogue<'_> {
+    #[inline(always)]
+    pub fn apply(&self, row: usize, node: u32, values: &mut [f32], scratch: &mut [f32]) {
+        if let Some(bias) = self.bias {
+            update(values, bias, |sum, bias| sum + bias);
+        }
+        if let Some(activation) = self.activation {
+            activate(activation, values);
+        }
+        if let Some(mask) = self.mask {
+            mask.apply(node, 0, values);
+        }
+        if let Some(gate) = self.gate {
+            gate.output.prefetch(row + 1, 0);
+            gate.apply(row, values, scratch);
+        }
+    }
 }
 
 /// Packs weights whose depth runs down their rows or, if they are `transposed`, along them.
@@ -194,6 +213,10 @@ fn multiply(
     epilogue: Epilogue,
     output: ViewMut,
 ) {
+    #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+    if cpu.workers.instructions() == super::Instructions::Amx {
+        return super::amx::multiply(cpu, nodes, left, weights, epilogue, output);
+    }
     let kernel = cpu.micro_kernel();
     let depth = kernel.cells(left.stride);
     let columns = output.stride;
@@ -231,19 +254,7 @@ fn multiply(
                 block.multiply(sums);
             }
             for (row, values) in rows.zip(sums.chunks_exact_mut(columns)) {
-                if let Some(bias) = epilogue.bias {
-                    update(values, bias, |sum, bias| sum + bias);
-                }
-                if let Some(activation) = epilogue.activation {
-                    activate(activation, values);
-                }
-                if let Some(mask) = epilogue.mask {
-                    mask.apply(nodes[row], 0, values);
-                }
-                if let Some(gate) = epilogue.gate {
-                    gate.output.prefetch(row + 1, 0);
-                    gate.apply(row, values, gate_row);
-                }
+                epilogue.apply(row, nodes[row], values, gate_row);
                 // SAFETY: each row belongs to one task.
                 unsafe { output.finish(row, 0, values) };
             }

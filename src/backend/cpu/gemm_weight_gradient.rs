@@ -13,7 +13,7 @@ use super::micro_kernel::MicroKernel;
 use super::scratch::SHARED_FLOATS;
 use super::sparse_tile::{Earlier, MARKED_DEPTH, SparseTile, mark_down};
 use super::view::View;
-use super::workers::Disjoint;
+use super::workers::{Disjoint, Workers};
 use crate::backend::GemmWeightGradient;
 
 /// The cells of depth that dense tiles take at a time. A panel fits in 32 KiB.
@@ -107,15 +107,39 @@ impl Block<'_> {
     }
 }
 
-fn part(index: usize, len: usize, end: usize) -> Range<usize> {
+pub fn part(index: usize, len: usize, end: usize) -> Range<usize> {
     index * len..end.min((index + 1) * len)
 }
 
-pub fn gemm_weight_gradient(cpu: &mut Cpu, op: GemmWeightGradient<Cpu>) {
-    let kernel = cpu.micro_kernel();
-    let live_rows = op.rows.live().len();
-    let gradient = View::new(op.gradient);
-    let input = View::new(op.input);
+/// How the live rows are cut into slabs. A slab's sums are the weight's gradient, then the bias's.
+#[derive(Clone, Copy)]
+pub struct Slabs {
+    pub count: usize,
+    pub live_rows: usize,
+    pub weight_len: usize,
+    pub len: usize,
+}
+
+impl Slabs {
+    pub fn rows(self, slab: usize) -> Range<usize> {
+        part(slab, self.live_rows.div_ceil(self.count), self.live_rows)
+    }
+}
+
+/// Writes every slab's sums, and says whether the weight's have a row for each input.
+fn sum_slabs(
+    workers: &mut Workers,
+    kernel: MicroKernel,
+    [gradient, input]: [View; 2],
+    slabs: Slabs,
+    partials: &mut [f32],
+) -> bool {
+    let Slabs { live_rows, weight_len, len: slab_len, .. } = slabs;
+    #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+    if workers.instructions() == super::Instructions::Amx {
+        super::amx::sum_slabs(workers, [gradient, input], slabs, partials);
+        return false;
+    }
     // Only the left operand's zeros are skipped, so the one that saves more stands there.
     let cost =
         |left, right: View| kernel.sparse_cost(kernel.density(left, live_rows), right.stride);
@@ -124,14 +148,10 @@ pub fn gemm_weight_gradient(cpu: &mut Cpu, op: GemmWeightGradient<Cpu>) {
     let is_transposed = is_sparse && costs[1] < costs[0];
     let [left, right] = if is_transposed { [input, gradient] } else { [gradient, input] };
 
-    // A slab's sums are the weight's gradient, then the bias's.
-    let weight_len = left.stride * right.stride;
-    let slab_len = weight_len + gradient.stride;
-    let slabs = (live_rows / SLAB_ROWS).min(MOST_SLABS).min(SHARED_FLOATS / slab_len).max(1);
-    let slab_rows = live_rows.div_ceil(slabs);
     let threads = rayon::current_num_threads();
     let left_groups = left.stride.div_ceil(GROUP_COLUMNS);
-    let wanted_groups = if threads == 1 { 1 } else { (4 * threads).div_ceil(slabs * left_groups) };
+    let wanted_groups =
+        if threads == 1 { 1 } else { (4 * threads).div_ceil(slabs.count * left_groups) };
     let width = if is_sparse { kernel.strip_width } else { kernel.panel_width };
     let group_columns = width
         * right
@@ -144,17 +164,16 @@ pub fn gemm_weight_gradient(cpu: &mut Cpu, op: GemmWeightGradient<Cpu>) {
     let block_rows = block_depth * (1 + usize::from(kernel.paired));
     let left_len = block_depth * left.stride.next_multiple_of(LEFT_PANEL).min(GROUP_COLUMNS);
 
-    let partials = cpu.scratch.take(slabs * slab_len);
     let shared_partials = Disjoint::new(partials);
-    cpu.workers.run(
-        slabs * groups,
+    workers.run(
+        slabs.count * groups,
         1,
         left_len + block_depth * group_columns + gradient.stride,
         #[inline(always)]
         |task, scratch| {
             let slab = task.start / groups;
             let group = task.start % groups;
-            let slab_range = part(slab, slab_rows, live_rows);
+            let slab_range = slabs.rows(slab);
             let left_columns = part(group / right_groups, GROUP_COLUMNS, left.stride);
             let right_columns = part(group % right_groups, group_columns, right.stride);
             let corner = slab * slab_len + left_columns.start * right.stride + right_columns.start;
@@ -207,6 +226,20 @@ pub fn gemm_weight_gradient(cpu: &mut Cpu, op: GemmWeightGradient<Cpu>) {
             }
         },
     );
+    is_transposed
+}
+
+pub fn gemm_weight_gradient(cpu: &mut Cpu, op: GemmWeightGradient<Cpu>) {
+    let kernel = cpu.micro_kernel();
+    let live_rows = op.rows.live().len();
+    let gradient = View::new(op.gradient);
+    let input = View::new(op.input);
+    let weight_len = gradient.stride * input.stride;
+    let slab_len = weight_len + gradient.stride;
+    let count = (live_rows / SLAB_ROWS).min(MOST_SLABS).min(SHARED_FLOATS / slab_len).max(1);
+    let slabs = Slabs { count, live_rows, weight_len, len: slab_len };
+    let partials = cpu.scratch.take(count * slab_len);
+    let is_transposed = sum_slabs(&mut cpu.workers, kernel, [gradient, input], slabs, partials);
 
     let (totals, later) = partials.split_at_mut(slab_len);
     let shared_totals = Disjoint::new(totals);

@@ -11,6 +11,9 @@ pub enum Instructions {
     /// AVX-512 with the bf16 dot product.
     #[cfg(target_arch = "x86_64")]
     Avx512Bf16,
+    /// The same, with the tile unit for dense products.
+    #[cfg(target_arch = "x86_64")]
+    Amx,
 }
 
 impl Instructions {
@@ -23,6 +26,8 @@ impl Instructions {
                 (Self::Avx2, has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2")),
                 (Self::Avx512, has!("avx512bw") && has!("avx512dq") && has!("avx512vl")),
                 (Self::Avx512Bf16, has!("avx512bf16")),
+                #[cfg(target_os = "linux")]
+                (Self::Amx, has!("avx512bf16") && super::amx::is_usable()),
             ]
         };
         #[cfg(not(target_arch = "x86_64"))]
@@ -59,7 +64,7 @@ impl Instructions {
             Self::Avx2 => unsafe { avx2(work) },
             // SAFETY: as above.
             #[cfg(target_arch = "x86_64")]
-            Self::Avx512 | Self::Avx512Bf16 => unsafe { avx512(work) },
+            Self::Avx512 | Self::Avx512Bf16 | Self::Amx => unsafe { avx512(work) },
         }
     }
 }
@@ -75,6 +80,8 @@ impl std::fmt::Display for Instructions {
             Self::Avx512 => "AVX-512",
             #[cfg(target_arch = "x86_64")]
             Self::Avx512Bf16 => "AVX-512 with bf16",
+            #[cfg(target_arch = "x86_64")]
+            Self::Amx => "AVX-512 with AMX",
         })
     }
 }

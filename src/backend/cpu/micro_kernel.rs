@@ -35,7 +35,7 @@ impl MicroKernel {
                 sparse: x86::sparse_avx2,
             },
             #[cfg(target_arch = "x86_64")]
-            (Instructions::Avx512Bf16, true) => MicroKernel {
+            (Instructions::Avx512Bf16 | Instructions::Amx, true) => MicroKernel {
                 panel_width: 64,
                 paired: true,
                 strip_width: 128,
@@ -43,13 +43,15 @@ impl MicroKernel {
                 sparse: x86::sparse_avx512_bf16,
             },
             #[cfg(target_arch = "x86_64")]
-            (Instructions::Avx512 | Instructions::Avx512Bf16, _) => MicroKernel {
-                panel_width: 64,
-                paired: false,
-                strip_width: 128,
-                dense: x86::avx512,
-                sparse: x86::sparse_avx512,
-            },
+            (Instructions::Avx512 | Instructions::Avx512Bf16 | Instructions::Amx, _) => {
+                MicroKernel {
+                    panel_width: 64,
+                    paired: false,
+                    strip_width: 128,
+                    dense: x86::avx512,
+                    sparse: x86::sparse_avx512,
+                }
+            }
         }
     }
 

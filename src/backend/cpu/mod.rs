@@ -4,6 +4,8 @@
 mod adam;
 mod aggregate;
 mod aggregate_products;
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod amx;
 mod attention;
 mod attention_backward;
 mod attention_scores;
@@ -50,6 +52,8 @@ use std::time::Instant;
 
 use anyhow::Result;
 
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+pub use amx::multiply_adds as tile_multiply_adds;
 pub use buffer::{Buffer, spill_folder};
 pub use instructions::Instructions;
 pub use scratch::scratch_bytes;
@@ -68,6 +72,7 @@ pub struct Cpu {
     side: Option<Box<Cpu>>,
     /// `Some` while profiling.
     timings: Option<Timings>,
+    hop: Option<usize>,
 }
 
 impl Cpu {
@@ -84,6 +89,7 @@ impl Cpu {
             scratch: Scratch::default(),
             side: None,
             timings: None,
+            hop: None,
         }
     }
 }
@@ -155,7 +161,7 @@ macro_rules! operations {
             let start = self.timings.is_some().then(Instant::now);
             $module::$name(self, op);
             if let Some((timings, start)) = self.timings.as_mut().zip(start) {
-                timings.push((stringify!($name), start.elapsed().as_secs_f64()));
+                timings.push(Timed { operation: stringify!($name), hop: self.hop, seconds: start.elapsed().as_secs_f64() });
             }
         }
     )*};
@@ -196,6 +202,10 @@ impl Backend for Cpu {
         self.timings = Some(Vec::new());
         work(self);
         Ok(self.timings.take().unwrap_or_default())
+    }
+
+    fn attribute_to(&mut self, hop: Option<usize>) {
+        self.hop = hop;
     }
 
     fn sum_over_ranks(&mut self, world: World, values: &mut Buffer<f32>, len: usize) -> Result<()> {

@@ -1,7 +1,7 @@
 //! What each operation that reads a mapped file at random asks for before it starts.
 
 use super::Cpu;
-use crate::backend::{Aggregate, Edges, Matrix, Neighbors, Values};
+use crate::backend::{Edges, Matrix, Neighbors, Propagation, Rows, Source, Values};
 use crate::read_ahead::{read_ahead, row};
 
 impl Edges<Cpu> {
@@ -14,10 +14,10 @@ impl Edges<Cpu> {
 
 impl Matrix<Cpu> {
     /// For a matrix with a row a node: asks for the rows that `wanted` gives for each of `nodes`.
-    pub fn read_ahead<Rows: IntoIterator<Item = u32>>(
+    pub fn read_ahead<Wanted: IntoIterator<Item = u32>>(
         &self,
         nodes: &[u32],
-        wanted: impl Fn(u32) -> Rows + Sync,
+        wanted: impl Fn(u32) -> Wanted + Sync,
     ) {
         let stride = self.stride();
         let ranges = |node| wanted(node).into_iter().map(move |node| row(node, stride));
@@ -28,24 +28,30 @@ impl Matrix<Cpu> {
     }
 }
 
-impl Aggregate<'_, Cpu> {
-    pub(super) fn read_ahead(&self) {
-        let (graph, nodes, source) = (&self.graph.edges, self.rows.live(), self.source.matrix);
-        if !self.source.by_node {
-            return;
-        }
-        match self.neighbors {
-            Neighbors::All => {
-                graph.read_ahead(nodes);
-                source.read_ahead(nodes, |node| graph.of_row(node as usize).iter().copied());
-            }
-            Neighbors::Sampled { edges, by_node, .. } => {
-                let live = edges.offsets[0] as usize..edges.offsets[nodes.len()] as usize;
-                let all = &**self.rows.nodes;
-                let node = |column| [if by_node { column } else { all[column as usize] }];
-                source.read_ahead(&edges.columns[live], node);
-            }
-        }
-        source.read_ahead(nodes, |node| [node]);
+/// For a sum of the source's rows over these edges.
+pub fn read_neighbors_ahead(
+    graph: &Propagation<Cpu>,
+    rows: Rows<Cpu>,
+    neighbors: Neighbors<Cpu>,
+    source: Source<Cpu>,
+) {
+    if !source.by_node {
+        return;
     }
+    let nodes = rows.live();
+    match neighbors {
+        Neighbors::All => {
+            graph.edges.read_ahead(nodes);
+            source
+                .matrix
+                .read_ahead(nodes, |node| graph.edges.of_row(node as usize).iter().copied());
+        }
+        Neighbors::Sampled { edges, by_node, .. } => {
+            let live = edges.offsets[0] as usize..edges.offsets[nodes.len()] as usize;
+            let all = &**rows.nodes;
+            let node = |column| [if by_node { column } else { all[column as usize] }];
+            source.matrix.read_ahead(&edges.columns[live], node);
+        }
+    }
+    source.matrix.read_ahead(nodes, |node| [node]);
 }

@@ -4,6 +4,7 @@ use super::Cuda;
 use super::kernels::{ADAM, AdamArgs};
 use super::launch::Work;
 use super::memory::PtrMut;
+use super::prefix::arrivals;
 use crate::backend::{ADAM_BETAS, ADAM_EPSILON, Adam, Precision};
 
 pub fn adam(cuda: &mut Cuda, op: Adam<Cuda>) {
@@ -16,7 +17,8 @@ pub fn adam(cuda: &mut Cuda, op: Adam<Cuda>) {
         epsilon: ADAM_EPSILON,
         rates: ADAM_BETAS.map(|beta| (1.0 - beta) as f32),
         log_betas: ADAM_BETAS.map(|beta| beta.ln() as f32),
-        step: op.clock.step.range(0, 1),
+        step: op.clock.step.range_mut(0, 1),
+        arrivals: arrivals(cuda),
         gradients: op.gradients.range(0, len),
         first_moments: op.first_moments.range_mut(0, len),
         second_moments: op.second_moments.range_mut(0, len),

@@ -28,7 +28,7 @@ fn aggregate_into(cuda: &mut Cuda, op: Aggregate<Cuda>, output_precision: Precis
     let stride = op.source.matrix.stride();
     assert_eq!(op.output.stride(), stride + first_sum_column(op.own_row, stride));
     let mut neighborhood = Neighborhood::new(op.graph, op.rows, op.neighbors, stride);
-    neighborhood.lists.split_hubs(cuda);
+    neighborhood.lists.list_hubs(cuda);
     let mut arguments = AggregateArgs {
         gather: neighborhood.lists.gather,
         source: neighborhood.table(op.source, precision, 0),
@@ -68,7 +68,7 @@ pub fn aggregate_backward(cuda: &mut Cuda, op: AggregateBackward<Cuda>) {
     assert!(op.gate.is_none_or(|gate| gate.output.stride() == stride));
     let mut lists =
         RowLists::transposed(op.destinations, op.sources, op.transposed, op.scales, stride);
-    lists.split_hubs(cuda);
+    lists.list_hubs(cuda);
     let arguments = AggregateBackwardArgs {
         gather: lists.gather,
         gradient: Table {

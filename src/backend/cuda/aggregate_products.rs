@@ -11,7 +11,7 @@ use crate::backend::{AggregateProducts, AggregateProductsBackward};
 pub fn aggregate_products(cuda: &mut Cuda, op: AggregateProducts<Cuda>) {
     let stride = op.output.stride();
     let mut neighborhood = Neighborhood::new(op.graph, op.rows, op.neighbors, stride);
-    neighborhood.lists.split_hubs(cuda);
+    neighborhood.lists.list_hubs(cuda);
     let arguments = AggregateProductsArgs {
         gather: neighborhood.lists.gather,
         source: neighborhood.table(op.source, cuda.precision, first_sum_column(op.own_row, stride)),
@@ -28,7 +28,7 @@ pub fn aggregate_products_backward(cuda: &mut Cuda, op: AggregateProductsBackwar
     assert_eq!(op.output.stride(), first_sum_column(op.own_row, stride) + stride);
     let mut lists =
         RowLists::transposed(op.destinations, op.sources, op.transposed, op.scales, stride);
-    lists.split_hubs(cuda);
+    lists.list_hubs(cuda);
     let arguments = AggregateProductsBackwardArgs {
         gather: lists.gather,
         gradient: Table {

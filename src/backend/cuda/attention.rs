@@ -78,7 +78,7 @@ pub fn attention(cuda: &mut Cuda, op: Attention<Cuda>) {
         assert_eq!(side.scored.matrix.width, heads.scored_width());
         let mut neighborhood =
             Neighborhood::new(op.graph, op.rows, side.neighbors, heads.values_stride());
-        neighborhood.lists.split_hubs(cuda);
+        neighborhood.lists.list_hubs(cuda);
         let arguments = AttentionArgs {
             gather: neighborhood.lists.gather,
             scored: neighborhood.inner_table(side.scored, cuda.precision, heads.first_value()),
@@ -134,7 +134,7 @@ pub fn attention_backward(cuda: &mut Cuda, op: AttentionBackward<Cuda>) {
             side.scales,
             stride,
         );
-        lists.split_hubs(cuda);
+        lists.list_hubs(cuda);
         let side = AttentionSide {
             sources: side.sources.into(),
             scored: side.scored.input(cuda.precision, sources),

@@ -6,7 +6,7 @@ use super::kernels::{
     BatchNormBackwardArgs, ColumnNorm, Strips,
 };
 use super::strips::strip_splits;
-use super::sum_partials::Partials;
+use super::sum_partials::{Partials, finish_sums};
 use crate::backend::{
     Activation, Affine, BATCH_NORM_EPSILON, BATCH_NORM_MOMENTUM, BatchNorm, BatchNormBackward,
     Matrix, Moments, Rows, Weights,
@@ -67,6 +67,7 @@ pub fn batch_norm_backward(cuda: &mut Cuda, op: BatchNormBackward<Cuda>) {
     };
     cuda.launch(BATCH_NORM_BACKWARD_SUMS, norm.strips.work(), arguments);
     partials.sum(cuda, op.gradients, [op.affine.weight, op.affine.bias]);
+    finish_sums(cuda);
     cuda.launch(BATCH_NORM_BACKWARD, norm.strips.work(), arguments);
 }
 

@@ -14,7 +14,9 @@ use serde::Serialize;
 use super::driver::{self, Checked};
 use super::memory::Allocation;
 use super::nccl::Communicator;
+use super::settings;
 use super::stream::{Event, Stream};
+use crate::backend::Precision;
 
 const IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin"));
 
@@ -31,6 +33,26 @@ pub struct Device {
     /// Major and minor.
     pub compute_capability: [u32; 2],
     pub multiprocessors: u32,
+    pub shared_bytes_per_block: u32,
+}
+
+impl Device {
+    /// Those that it can compute in, the fastest last.
+    pub fn precisions(&self) -> &'static [Precision] {
+        match self.compute_capability >= [8, 0] {
+            true => &[Precision::F32, Precision::Bf16],
+            false => &[Precision::F32],
+        }
+    }
+
+    pub fn ensure_has(&self, precision: Precision) -> Result<()> {
+        ensure!(
+            self.precisions().contains(&precision),
+            "{} has no bf16, which takes sm_80 (Ampere) or later: use --precision f32",
+            self.name
+        );
+        Ok(())
+    }
 }
 
 /// The devices that the driver offers, by ordinal. It is an error if there are none.
@@ -44,6 +66,11 @@ pub fn devices() -> Result<Vec<Device>> {
 fn describe(ordinal: u32) -> Result<Device> {
     let device = cust::device::Device::get_device(ordinal).checked()?;
     let attribute = |which| device.get_attribute(which).checked().map(|value| value as u32);
+    let mut shared_bytes = 0;
+    let on_request = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
+    // SAFETY: `shared_bytes` is a place for the answer.
+    unsafe { sys::cuDeviceGetAttribute(&mut shared_bytes, on_request, device.as_raw()) }
+        .checked()?;
     Ok(Device {
         ordinal: ordinal as usize,
         name: device.name().checked()?,
@@ -53,6 +80,7 @@ fn describe(ordinal: u32) -> Result<Device> {
             attribute(DeviceAttribute::ComputeCapabilityMinor)?,
         ],
         multiprocessors: attribute(DeviceAttribute::MultiprocessorCount)?,
+        shared_bytes_per_block: shared_bytes as u32,
     })
 }
 
@@ -91,8 +119,8 @@ impl Connection {
         };
         let (name, [major, minor]) = (&device.name, device.compute_capability);
         ensure!(
-            major >= 8,
-            "{name} is sm_{major}{minor}, and the kernels need sm_80 (Ampere) or later: use --device cpu"
+            [major, minor] >= [7, 5],
+            "{name} is sm_{major}{minor}, and the kernels need sm_75 (Turing) or later: use --device cpu"
         );
         let context = cust::device::Device::get_device(ordinal as u32)
             .and_then(Context::new)
@@ -120,11 +148,11 @@ impl Connection {
             device,
             module,
             ranks: OnceLock::new(),
-            stream: Stream::new()?,
-            branch_stream: Stream::new()?,
+            stream: Stream::new(false)?,
+            branch_stream: Stream::new(settings::favors_branch())?,
             fork: Event::new(false)?,
             join: Event::new(false)?,
-            setup_stream: Stream::new()?,
+            setup_stream: Stream::new(false)?,
             unfreed: Mutex::new(None),
             context,
         })

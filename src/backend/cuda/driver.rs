@@ -90,7 +90,7 @@ forward! {
     cuMemcpyHtoDAsync_v2(to: u64, from: *const c_void, bytes: usize, stream: Handle);
     cuMemcpyDtoHAsync_v2(to: *mut c_void, from: u64, bytes: usize, stream: Handle);
     cuMemcpyDtoDAsync_v2(to: u64, from: u64, bytes: usize, stream: Handle);
-    cuStreamCreate(stream: *mut Handle, flags: c_uint);
+    cuStreamCreateWithPriority(stream: *mut Handle, flags: c_uint, priority: c_int);
     cuStreamDestroy_v2(stream: Handle);
     cuStreamSynchronize(stream: Handle);
     cuStreamQuery(stream: Handle);

@@ -1,7 +1,7 @@
-//! The conversions to `kernels/common/frontier.cuh`, and the launch of `kernels/frontier.cu`.
+//! The conversions to `kernels/common/frontier.cuh`, and its scratch.
 
 use super::Cuda;
-use super::kernels::{self, FRONTIER_APPEND, FRONTIER_COUNT, FrontierArgs};
+use super::kernels::{self, NewNodes};
 use super::prefix::{prefix, prefix_bytes};
 use crate::backend::{Frontier, Hop};
 
@@ -33,23 +33,23 @@ impl From<Hop<'_, Cuda>> for kernels::Hop {
             step: clock.step.range(0, 1),
             block: block.edges.output(rows),
             block_scales: block.scales.output(rows, columns),
+            block_hubs: block.edges.hub_list(rows),
         }
     }
 }
 
-fn mark_words(nodes: usize) -> usize {
+pub fn mark_words(nodes: usize) -> usize {
     nodes.div_ceil(32)
 }
 
-/// What [`grow`] allocates on a graph of this many nodes.
-pub fn growth_bytes(nodes: usize) -> usize {
-    prefix_bytes(mark_words(nodes))
+/// What [`new_nodes`] allocates.
+pub fn new_nodes_bytes(nodes: usize) -> usize {
+    prefix_bytes(mark_words(nodes)) + mark_words(nodes) * size_of::<u32>()
 }
 
-/// Makes the next level from this one and the marked nodes.
-pub fn grow(cuda: &mut Cuda, frontier: kernels::Frontier) {
-    let (marked, work) = prefix(cuda, ["marked", "marked tiles"], frontier.mark_words as usize);
-    for kernel in [FRONTIER_COUNT, FRONTIER_APPEND] {
-        cuda.launch(kernel, work, FrontierArgs { frontier, marked });
-    }
+/// Room for a hop's new nodes, on a graph of this many.
+pub fn new_nodes(cuda: &mut Cuda, nodes: usize) -> NewNodes {
+    let words = mark_words(nodes);
+    let (before, _) = prefix(cuda, ["new nodes before", "new node tiles"], words);
+    NewNodes { bits: cuda.scratch("new nodes", words), before }
 }

@@ -1,10 +1,9 @@
 //! Readies the operands of `kernels/common/gather.cuh`, which every sum over edges shares.
 
 use super::Cuda;
-use super::kernels::{AGGREGATE_HUBS, Gather, ScalesIn, THREAD_EDGES, TILE, Table};
+use super::kernels::{AGGREGATE_HUBS, Gather, Hubs, ScalesIn, THREAD_EDGES, TILE, Table};
 use super::launch::Work;
 use super::memory::Ptr;
-use super::prefix::{prefix, prefix_bytes};
 use crate::backend::{Edges, Neighbors, OwnRow, Precision, Propagation, Rows, Scales, Source};
 
 /// A [`Gather`], with the bounds that size its launch.
@@ -86,6 +85,7 @@ impl Neighborhood {
 
 impl RowLists {
     fn of_edges(gather: Gather, rows: usize, edges: &Edges<Cuda>) -> Self {
+        let gather = Gather { hubs: edges.hub_list(rows), ..gather };
         RowLists { gather, rows, edges: edges.capacity, longest_row: edges.longest_row }
     }
 
@@ -108,19 +108,17 @@ impl RowLists {
         Self::of_edges(gather, sources.capacity, transposed)
     }
 
-    /// Counts the slices of the hubs, if there can be any. The gather is then ready to launch.
-    pub fn split_hubs(&mut self, cuda: &mut Cuda) {
-        if self.can_have_hubs() {
-            let each_row = self.reserve_hubs(cuda);
-            cuda.launch(AGGREGATE_HUBS, each_row, self.gather);
+    /// Lists the hubs, unless there can be none or they came listed. The gather is then ready to launch.
+    pub fn list_hubs(&mut self, cuda: &mut Cuda) {
+        if self.can_have_hubs() && self.gather.hubs.capacity == 0 {
+            self.start_hub_list(cuda);
+            cuda.launch(AGGREGATE_HUBS, Work::Threads(self.rows), self.gather);
         }
     }
 
-    /// Makes room for the counts of the hubs' slices, and gives the work of their scan.
-    pub fn reserve_hubs(&mut self, cuda: &mut Cuda) -> Work {
-        let (hub_slices, each_row) = prefix(cuda, ["hub slices", "hub slice tiles"], self.rows);
-        self.gather.hub_slices = hub_slices;
-        each_row
+    /// Gives the gather an empty list of hubs, in scratch.
+    pub fn start_hub_list(&mut self, cuda: &mut Cuda) {
+        self.gather.hubs = Hubs::new(cuda.scratch_with_zeros("hubs", 2 + self.rows, 2), self.rows);
     }
 
     /// The work of the whole gather.
@@ -139,7 +137,7 @@ impl RowLists {
 
 /// The scratch of a gather over this many rows.
 pub fn hub_bytes(rows: usize) -> usize {
-    prefix_bytes(rows)
+    (2 + rows) * size_of::<u32>()
 }
 
 /// Where the neighbours' part starts in a row that may have the own row's part beside it.

@@ -44,8 +44,7 @@ pub fn gemm_input_gradient(cuda: &mut Cuda, op: GemmInputGradient<Cuda>) {
 
 /// How a weight's gradient is cut into blocks of work.
 struct WeightGradientLayout {
-    kernel: Kernel<GemmWeightGradientArgs>,
-    tiles: usize,
+    is_wide: bool,
     splits: Splits,
     /// The elements of the weight and of the bias.
     lens: [usize; 2],
@@ -53,13 +52,11 @@ struct WeightGradientLayout {
 
 impl WeightGradientLayout {
     fn new(rows: usize, inputs: usize, outputs: usize) -> Self {
-        let (kernel, size) = match inputs.min(outputs) > SMALL_TILE as usize {
-            true => (GEMM_WEIGHT_GRADIENT_LARGE, LARGE_TILE),
-            false => (GEMM_WEIGHT_GRADIENT_SMALL, SMALL_TILE),
-        };
+        let is_wide = inputs.min(outputs) > SMALL_TILE as usize;
+        let size = if is_wide { LARGE_TILE } else { SMALL_TILE };
         let tiles = tiles(outputs, inputs, size).max(1);
         let splits = Splits::new(rows, GEMM_SPLIT_ROWS, (WEIGHT_GRADIENT_TILES / tiles).max(1));
-        Self { kernel, tiles, splits, lens: [outputs.saturating_mul(inputs), outputs] }
+        Self { is_wide, splits, lens: [outputs.saturating_mul(inputs), outputs] }
     }
 }
 
@@ -80,12 +77,22 @@ pub fn gemm_weight_gradient(cuda: &mut Cuda, op: GemmWeightGradient<Cuda>) {
         splits: layout.splits.count as u32,
         partials: partials.values,
     };
-    cuda.launch(layout.kernel, Work::Blocks(layout.splits.count * layout.tiles), arguments);
+    let (kernel, size) = match layout.is_wide && suits_device(cuda, &GEMM_WEIGHT_GRADIENT_LARGE) {
+        true => (GEMM_WEIGHT_GRADIENT_LARGE, LARGE_TILE),
+        false => (GEMM_WEIGHT_GRADIENT_SMALL, SMALL_TILE),
+    };
+    let tiles = tiles(op.gradient.stride(), op.input.stride(), size);
+    cuda.launch(kernel, Work::Blocks(layout.splits.count * tiles), arguments);
     partials.sum(cuda, op.gradients, [op.linear.weight, op.linear.bias]);
 }
 
 fn tiles(rows: usize, columns: usize, size: u32) -> usize {
     rows.div_ceil(size as usize) * columns.div_ceil(size as usize)
+}
+
+/// A block of large tiles leaves its multiprocessor idle during its epilogue, unless another fits.
+fn suits_device<A>(cuda: &Cuda, large: &Kernel<A>) -> bool {
+    cuda.blocks_per_multiprocessor(large) >= 2
 }
 
 /// Takes large tiles if the output fills their width and has enough of them to occupy most of the
@@ -99,7 +106,8 @@ fn launch_by_rows<A>(
 ) {
     let large_tiles = tiles(rows, columns, LARGE_TILE);
     let multiprocessors = cuda.multiprocessors as usize;
-    match columns > SMALL_TILE as usize && 4 * large_tiles >= 3 * multiprocessors {
+    let fills_them = columns > SMALL_TILE as usize && 4 * large_tiles >= 3 * multiprocessors;
+    match fills_them && suits_device(cuda, &large) {
         true => cuda.launch(large, Work::Blocks(large_tiles), arguments),
         false => cuda.launch(small, Work::Blocks(tiles(rows, columns, SMALL_TILE)), arguments),
     }

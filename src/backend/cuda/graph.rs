@@ -1,10 +1,29 @@
 //! The conversions to `kernels/common/graph.cuh`. Each checks the sizes that a kernel relies on.
 
 use super::Cuda;
-use super::kernels::{self, EdgesIn, EdgesOut, ScalesIn, ScalesOut, SparseIn, SparseOut};
-use crate::backend::{Edges, OwnRow, Propagation, Scales, SparseMatrix};
+use super::kernels::{
+    self, BLOCK_EDGES, EdgesIn, EdgesOut, Hubs, ScalesIn, ScalesOut, SparseIn, SparseOut,
+    THREAD_EDGES,
+};
+use super::memory::PtrMut;
+use crate::backend::{Edges, GIANT_EDGES, HUB_EDGES, OwnRow, Propagation, Scales, SparseMatrix};
+
+const _: () = assert!(HUB_EDGES == THREAD_EDGES as usize && GIANT_EDGES == BLOCK_EDGES as usize);
+
+impl Hubs {
+    /// `list` has room for the two counts and for `rows` rows.
+    pub fn new(list: PtrMut<u32>, rows: usize) -> Self {
+        Hubs { counts: list, rows: list.after(2), capacity: rows as u32 }
+    }
+}
 
 impl Edges<Cuda> {
+    /// For the kernel that writes these edges, and for those that sum over them.
+    pub(super) fn hub_list(&self, rows: usize) -> Hubs {
+        let Some(list) = &self.hubs else { return Hubs::default() };
+        Hubs::new(list.shared_range(0, 2 + rows), rows)
+    }
+
     pub(super) fn input(&self, rows: usize) -> EdgesIn {
         EdgesIn {
             offsets: self.offsets.range(0, rows + 1),

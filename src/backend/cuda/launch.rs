@@ -35,7 +35,7 @@ impl<A> Kernel<A> {
 }
 
 /// The most that a launch can keep busy. The grid is this, or what the device holds at once if
-/// that is less.
+/// that is less. Beside a branch it may be several times what the device holds.
 #[derive(Clone, Copy)]
 pub enum Work {
     Threads(usize),
@@ -44,8 +44,10 @@ pub enum Work {
 }
 
 /// An [`Entry`] on a device.
+#[derive(Clone, Copy)]
 pub struct Function {
     handle: sys::CUfunction,
+    blocks_per_multiprocessor: usize,
     resident_blocks: usize,
 }
 
@@ -54,9 +56,17 @@ unsafe impl Send for Function {}
 
 impl Function {
     /// The driver loads code on first use, which had better not be inside a recording or a timing.
-    pub fn load_all(connection: &Connection, most_blocks: usize) -> Result<Vec<Self>> {
+    pub fn load_all(
+        connection: &Connection,
+        precision: Precision,
+        most_blocks: usize,
+    ) -> Result<Vec<Option<Self>>> {
+        let other_precision = if precision == Precision::F32 { "_bf16" } else { "_f32" };
         let load = |entry: &Entry| {
-            Self::load(connection, entry, most_blocks)
+            let fits = entry.shared_bytes <= connection.device.shared_bytes_per_block;
+            (fits && !entry.name.ends_with(other_precision))
+                .then(|| Self::load(connection, entry, most_blocks))
+                .transpose()
                 .with_context(|| format!("cannot load kernel {}", entry.name))
         };
         ENTRIES.iter().map(load).collect()
@@ -80,26 +90,42 @@ impl Function {
         }
         ensure!(blocks > 0, "one block needs more than a multiprocessor has");
         let resident_blocks = blocks as usize * connection.device.multiprocessors as usize;
-        Ok(Function { handle, resident_blocks: resident_blocks.min(most_blocks) })
+        Ok(Function {
+            handle,
+            blocks_per_multiprocessor: blocks as usize,
+            resident_blocks: resident_blocks.min(most_blocks),
+        })
     }
 }
 
 impl Cuda {
+    fn index_of<A>(&self, kernel: &Kernel<A>) -> usize {
+        match self.precision {
+            Precision::F32 => kernel.in_f32,
+            Precision::Bf16 => kernel.in_bf16,
+        }
+    }
+
+    /// Zero if the device cannot run the kernel.
+    pub(super) fn blocks_per_multiprocessor<A>(&self, kernel: &Kernel<A>) -> usize {
+        self.functions[self.index_of(kernel)]
+            .map_or(0, |function| function.blocks_per_multiprocessor)
+    }
+
     /// Queues the kernel, in the device's precision if it is typed. The launcher that calls this
     /// has checked that the buffers are as large as the kernel takes them to be.
     pub(super) fn launch<A>(&mut self, kernel: Kernel<A>, work: Work, mut arguments: A) {
-        let index = match self.precision {
-            Precision::F32 => kernel.in_f32,
-            Precision::Bf16 => kernel.in_bf16,
-        };
+        let index = self.index_of(&kernel);
         let Entry { name, threads, shared_bytes } = ENTRIES[index];
-        let Function { handle, resident_blocks } = self.functions[index];
+        let Some(Function { handle, resident_blocks, .. }) = self.functions[index] else {
+            return self.fail(anyhow!("{} has too little shared memory for {name}", self.name()));
+        };
         let blocks = match work {
             Work::Threads(count) => count.div_ceil(threads as usize),
             Work::Warps(count) => count.div_ceil(threads as usize / 32),
             Work::Blocks(count) => count,
         };
-        let grid = blocks.clamp(1, resident_blocks) as u32;
+        let grid = blocks.clamp(1, resident_blocks * self.waves) as u32;
         let mut parameters = [(&raw mut arguments).cast()];
         // SAFETY: `A` mirrors the kernel's one parameter, and the driver copies it before it returns.
         self.queue(name, |stream| unsafe {

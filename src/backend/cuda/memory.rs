@@ -91,6 +91,11 @@ impl<T> Buffer<T> {
         Ptr(self.address(start, len), PhantomData)
     }
 
+    /// For a struct that serves both the kernel that writes these elements and those that read them.
+    pub(super) fn shared_range(&self, start: usize, len: usize) -> PtrMut<T> {
+        PtrMut(self.address(start, len), PhantomData)
+    }
+
     pub(super) fn range_mut(&mut self, start: usize, len: usize) -> PtrMut<T> {
         PtrMut(self.address(start, len), PhantomData)
     }
@@ -249,6 +254,22 @@ impl Cuda {
     /// unspecified. Scratch grows by replacement, and a recording keeps alive what it was given.
     pub(super) fn scratch<T: Element>(&mut self, name: &'static str, len: usize) -> PtrMut<T> {
         self.named_scratch(name, len * size_of::<T>(), false).cast()
+    }
+
+    /// Scratch whose first `zeros` elements are set to zero, in the order of the stream.
+    pub(super) fn scratch_with_zeros<T: Element>(
+        &mut self,
+        name: &'static str,
+        len: usize,
+        zeros: usize,
+    ) -> PtrMut<T> {
+        let scratch = self.scratch::<T>(name, len);
+        let bytes = zeros.min(len) * size_of::<T>();
+        // SAFETY: the range lies in the scratch, and nothing is queued if that could not be allocated.
+        self.queue("a reset", |stream| unsafe {
+            sys::cuMemsetD8Async(scratch.0, 0, bytes, stream)
+        });
+        scratch
     }
 
     /// Scratch that is zero at first, and that each operation must leave zero.

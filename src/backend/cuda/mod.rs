@@ -63,12 +63,15 @@ use crate::cluster::World;
 /// A real multiprocessor holds enough blocks to take a small case in one pass. Two still run at once.
 const CAPPED_BLOCKS_PER_MULTIPROCESSOR: usize = 2;
 
+/// A block that lives as long as its kernel keeps the sampler's blocks out of its multiprocessor.
+const WAVES_BESIDE_BRANCH: usize = 8;
+
 pub struct Cuda {
     precision: Precision,
     /// How many the launches count on: the device's, unless there is a cap.
     multiprocessors: u32,
-    /// In the order of [`kernels::ENTRIES`].
-    functions: Vec<Function>,
+    /// In the order of [`kernels::ENTRIES`], and `None` for those that the device cannot run.
+    functions: Vec<Option<Function>>,
     scratch: HashMap<(&'static str, bool), Arc<Buffer<u8>>>,
     /// `Some` while recording: the scratch that the recording names so far.
     recorded_scratch: Option<Vec<Arc<Buffer<u8>>>>,
@@ -77,8 +80,14 @@ pub struct Cuda {
     uses_graphs: bool,
     /// Whether the side of an overlap is being queued.
     on_branch: bool,
+    /// How many times what the device holds at once a grid may be, here and beside a branch.
+    waves: usize,
+    waves_beside_branch: usize,
+    defers_sums: bool,
+    waiting_sums: Vec<kernels::PartialSums>,
     /// `Some` while a profile is being taken.
     spans: Option<Vec<stream::Span>>,
+    hop: Option<usize>,
     /// The first failure of queued work.
     failure: Option<String>,
     connection: Arc<Connection>,
@@ -100,6 +109,7 @@ impl Cuda {
         cap: Option<NonZeroU32>,
     ) -> Result<Self> {
         let connection = Arc::new(Connection::open(ordinal)?);
+        connection.device.ensure_has(precision)?;
         let all = connection.device.multiprocessors;
         let multiprocessors = cap.map_or(all, |cap| all.min(cap.get()));
         let most_blocks = match cap {
@@ -109,13 +119,22 @@ impl Cuda {
         Ok(Cuda {
             precision,
             multiprocessors,
-            functions: Function::load_all(&connection, most_blocks)?,
+            functions: Function::load_all(&connection, precision, most_blocks)?,
             scratch: HashMap::new(),
             recorded_scratch: None,
             outbox: None,
-            uses_graphs: std::env::var_os("VRGNN_CUDA_GRAPHS").is_none_or(|value| value != "0"),
+            uses_graphs: settings::uses_graphs(),
             on_branch: false,
+            waves: 1,
+            waves_beside_branch: if settings::favors_branch() && cap.is_none() {
+                WAVES_BESIDE_BRANCH
+            } else {
+                1
+            },
+            defers_sums: false,
+            waiting_sums: Vec::new(),
             spans: None,
+            hop: None,
             failure: None,
             connection,
         })
@@ -123,6 +142,10 @@ impl Cuda {
 
     pub fn name(&self) -> &str {
         &self.connection.device.name
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.connection.device
     }
 
     /// Lines that change with the kernels' code, the device and the driver.
@@ -173,8 +196,16 @@ impl Backend for Cuda {
         stream::overlap(self, side, main);
     }
 
+    fn defer_sums(&mut self, work: impl FnOnce(&mut Self)) {
+        sum_partials::defer_sums(self, work);
+    }
+
     fn profile(&mut self, work: impl FnOnce(&mut Self)) -> Result<Timings> {
         stream::profile(self, work)
+    }
+
+    fn attribute_to(&mut self, hop: Option<usize>) {
+        self.hop = hop;
     }
 
     fn join_ranks(&mut self, world: World) -> Result<String> {

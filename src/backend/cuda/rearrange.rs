@@ -3,6 +3,7 @@
 use super::Cuda;
 use super::kernels::{self, REARRANGE, RearrangeArgs};
 use super::launch::Work;
+use super::sum_partials::finish_sums;
 use crate::backend::{Arrangement, Rearrange};
 
 pub fn rearrange(cuda: &mut Cuda, op: Rearrange<Cuda>) {
@@ -23,6 +24,7 @@ pub fn rearrange(cuda: &mut Cuda, op: Rearrange<Cuda>) {
         to_arrangement: op.to_arrangement.into(),
         adds: op.adds,
     };
+    finish_sums(cuda);
     cuda.launch(REARRANGE, Work::Threads(squares), arguments);
 }
 

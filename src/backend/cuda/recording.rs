@@ -11,6 +11,9 @@ use super::device::Connection;
 use super::driver::Checked;
 use super::{Buffer, Cuda};
 
+/// Each kernel keeps the priority of the stream that it was captured from. `cust` predates this flag.
+const USE_NODE_PRIORITY: u64 = 8;
+
 pub struct Recording {
     graph: sys::CUgraphExec,
     /// The graph holds their addresses, even after the back end has outgrown them.
@@ -52,7 +55,8 @@ pub fn record(cuda: &mut Cuda, work: impl FnOnce(&mut Cuda)) -> Result<Recording
         let mut graph = ptr::null_mut();
         // SAFETY: `template` is the captured graph, of which the executable one is independent.
         unsafe {
-            let outcome = sys::cuGraphInstantiateWithFlags(&mut graph, template, 0).checked();
+            let outcome =
+                sys::cuGraphInstantiateWithFlags(&mut graph, template, USE_NODE_PRIORITY).checked();
             sys::cuGraphDestroy(template);
             outcome.map(|()| Recording { graph, _scratch: scratch, connection })
         }

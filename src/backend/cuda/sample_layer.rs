@@ -1,11 +1,11 @@
 //! Launches `kernels/sample_layer.cu`.
 
 use super::Cuda;
-use super::frontier::{grow, growth_bytes};
+use super::frontier::{mark_words, new_nodes, new_nodes_bytes};
 use super::kernels::{
-    RADIX_BINS, SAMPLE_LAYER_COUNT, SAMPLE_LAYER_EMIT, SAMPLE_LAYER_HISTOGRAM, SAMPLE_LAYER_SCORE,
-    SAMPLE_LAYER_SELECT, SAMPLE_LAYER_SPLIT, SAMPLE_LAYER_TEST, SEGMENT_EDGES, SWEEP_WORDS,
-    SampleLayerArgs, Segment, Selection,
+    Marking, RADIX_BINS, SAMPLE_LAYER_COUNT, SAMPLE_LAYER_EMIT, SAMPLE_LAYER_HISTOGRAM,
+    SAMPLE_LAYER_SCORE, SAMPLE_LAYER_SELECT, SAMPLE_LAYER_SPLIT, SAMPLE_LAYER_TEST, SEGMENT_EDGES,
+    SWEEP_WORDS, SampleLayerArgs, Segment, Selection,
 };
 use super::launch::Work;
 use super::prefix::{arrivals, prefix, prefix_bytes};
@@ -14,10 +14,11 @@ use crate::backend::SampleLayer;
 /// For `sample_layer`, on a graph of these nodes, edges and largest degree.
 pub fn scratch_bytes(rows: usize, nodes: usize, edges: usize, largest_degree: usize) -> usize {
     let segments = most_segments(rows, edges, largest_degree);
-    let scans = prefix_bytes(rows) + prefix_bytes(segments) + growth_bytes(nodes);
+    let scans = prefix_bytes(rows) + prefix_bytes(segments) + new_nodes_bytes(nodes);
     // The counts are the histogram's and that of the undecided candidates.
     let counts = (RADIX_BINS as usize + 1) * size_of::<u32>();
-    segments * size_of::<Segment>() + scans + counts + size_of::<Selection>()
+    let members = mark_words(nodes) * size_of::<u32>();
+    segments * size_of::<Segment>() + members + scans + counts + size_of::<Selection>()
 }
 
 fn most_segments(rows: usize, edges: usize, largest_degree: usize) -> usize {
@@ -29,12 +30,24 @@ pub fn sample_layer(cuda: &mut Cuda, op: SampleLayer<Cuda>) {
     let (graph, rows) = (op.hop.graph, op.hop.frontier.capacities[op.hop.hop]);
     let segments = most_segments(rows, graph.edges.capacity, graph.edges.longest_row);
     let (row_segments, each_row) = prefix(cuda, ["row segments", "row segment tiles"], rows);
-    let (kept_edges, each_segment) = prefix(cuda, ["kept edges", "kept edge tiles"], segments);
+    let (kept_edges, _) = prefix(cuda, ["kept edges", "kept edge tiles"], segments);
+    let words = mark_words(graph.nodes);
+    // Marking words spares a sweep nothing once most words have a neighbour in them.
+    let usual_edges = rows.saturating_mul(graph.edges.capacity.div_ceil(graph.nodes));
+    let marking = match op.scores.fixed {
+        true => Marking::Nodes,
+        false if graph.nodes / 32 > usual_edges => Marking::Words,
+        false => Marking::None,
+    };
     let arguments = SampleLayerArgs {
         hop: op.hop.into(),
         layer_size: op.layer_size.min(graph.nodes) as u32,
         scores: op.scores.of_node.range_mut(0, graph.nodes),
-        fixed_scores: op.scores.fixed,
+        nodes: graph.nodes as u32,
+        marking,
+        has_unit_column_scales: graph.has_unit_column_scales,
+        members: cuda.zeroed_scratch("members", words),
+        fresh: new_nodes(cuda, graph.nodes),
         segments: cuda.scratch::<u8>("segments", segments * size_of::<Segment>()).cast(),
         row_segments,
         kept_edges,
@@ -49,8 +62,7 @@ pub fn sample_layer(cuda: &mut Cuda, op: SampleLayer<Cuda>) {
     cuda.launch(SAMPLE_LAYER_SCORE, Work::Warps(segments), arguments);
     cuda.launch(SAMPLE_LAYER_HISTOGRAM, sweep, arguments);
     cuda.launch(SAMPLE_LAYER_SELECT, sweep, arguments);
-    grow(cuda, arguments.hop.frontier);
-    cuda.launch(SAMPLE_LAYER_TEST, Work::Warps(segments), arguments);
-    cuda.launch(SAMPLE_LAYER_COUNT, each_segment, arguments);
+    cuda.launch(SAMPLE_LAYER_TEST, Work::Warps(segments.max(words.div_ceil(32))), arguments);
+    cuda.launch(SAMPLE_LAYER_COUNT, Work::Threads(segments.max(words) + 1), arguments);
     cuda.launch(SAMPLE_LAYER_EMIT, Work::Warps(segments), arguments);
 }

@@ -1,4 +1,4 @@
-//! The environment variables that take a number.
+//! The environment variables that steer the back end.
 
 use std::num::NonZeroU32;
 use std::time::Duration;
@@ -11,6 +11,19 @@ const DEFAULT_NCCL_TIMEOUT: Duration = Duration::from_secs(600);
 /// The most multiprocessors that launches may count on, if the user has set a cap.
 pub fn multiprocessor_cap() -> Result<Option<NonZeroU32>> {
     positive_number("VRGNN_CUDA_MULTIPROCESSORS")
+}
+
+pub fn uses_graphs() -> bool {
+    is_on("VRGNN_CUDA_GRAPHS")
+}
+
+/// Whether the sampling branch has priority, and the main branch's grids make way for it.
+pub fn favors_branch() -> bool {
+    is_on("VRGNN_CUDA_OVERLAP")
+}
+
+fn is_on(variable: &str) -> bool {
+    std::env::var_os(variable).is_none_or(|value| value != "0")
 }
 
 /// How long a rank that sums through NCCL waits for its GPU.

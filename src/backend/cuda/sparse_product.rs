@@ -6,6 +6,7 @@ use super::kernels::{
     EdgesIn, Epilogue, Gather, MatrixIn, MatrixOut, Rows, SPARSE_PRODUCT, SPARSE_WEIGHT_GRADIENT,
     SPARSE_WEIGHT_GRADIENT_LISTS, SparseProductArgs, SparseWeightGradientArgs, Table,
 };
+use super::launch::Work;
 use super::sort_entries::{sort_bytes, sort_entries};
 use crate::backend::{SparseProduct, SparseWeightGradient};
 use crate::data::padded;
@@ -38,7 +39,7 @@ pub fn sparse_product(cuda: &mut Cuda, op: SparseProduct<Cuda>) {
         edges: op.input.bounds.entries,
         longest_row: op.input.bounds.longest_row,
     };
-    lists.split_hubs(cuda);
+    lists.list_hubs(cuda);
     let weight = MatrixIn {
         values: op.weight.range(0, op.input.width * stride).cast(),
         stride: stride as u32,
@@ -72,7 +73,7 @@ pub fn sparse_weight_gradient(cuda: &mut Cuda, op: SparseWeightGradient<Cuda>) {
         // A row may repeat a column, so one column may hold every entry.
         longest_row: op.input.bounds.entries,
     };
-    let each_column = lists.reserve_hubs(cuda);
+    lists.start_hub_list(cuda);
     let arguments = SparseWeightGradientArgs {
         gather: lists.gather,
         count,
@@ -88,6 +89,6 @@ pub fn sparse_weight_gradient(cuda: &mut Cuda, op: SparseWeightGradient<Cuda>) {
             width: stride as u32,
         },
     };
-    cuda.launch(SPARSE_WEIGHT_GRADIENT_LISTS, each_column, arguments);
+    cuda.launch(SPARSE_WEIGHT_GRADIENT_LISTS, Work::Threads(width + 1), arguments);
     cuda.launch(SPARSE_WEIGHT_GRADIENT, lists.work(), arguments);
 }

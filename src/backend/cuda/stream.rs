@@ -8,17 +8,19 @@ use cust::sys::CUevent_flags::{CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING};
 
 use super::Cuda;
 use super::driver::{Checked, was_not_ready};
-use crate::backend::Timings;
+use crate::backend::{Timed, Timings};
 
 pub struct Stream(pub sys::CUstream);
 
 impl Stream {
     /// `cust`'s streams wait on the default stream, which a capture forbids.
-    pub fn new() -> Result<Self> {
+    pub fn new(has_priority: bool) -> Result<Self> {
         let mut raw = ptr::null_mut();
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        // A lower number comes first.
+        let priority = -i32::from(has_priority);
         // SAFETY: `raw` is a place for the handle.
-        unsafe { sys::cuStreamCreate(&mut raw, flags) }.checked()?;
+        unsafe { sys::cuStreamCreateWithPriority(&mut raw, flags, priority) }.checked()?;
         Ok(Stream(raw))
     }
 
@@ -74,8 +76,13 @@ impl Drop for Event {
     }
 }
 
-/// An operation's name, and the events on either side of it.
-pub type Span = (&'static str, Event, Event);
+/// An operation, with the events on either side of it.
+pub struct Span {
+    operation: &'static str,
+    hop: Option<usize>,
+    start: Event,
+    end: Event,
+}
 
 /// Captured, the two events become the edges of a fork and a join in the graph.
 pub fn overlap(cuda: &mut Cuda, side: impl FnOnce(&mut Cuda), main: impl FnOnce(&mut Cuda)) {
@@ -90,7 +97,9 @@ pub fn overlap(cuda: &mut Cuda, side: impl FnOnce(&mut Cuda), main: impl FnOnce(
     side(cuda);
     cuda.mark(join);
     cuda.on_branch = false;
+    cuda.waves = cuda.waves_beside_branch;
     main(cuda);
+    cuda.waves = 1;
     cuda.follow(join);
 }
 
@@ -99,7 +108,10 @@ pub fn profile(cuda: &mut Cuda, work: impl FnOnce(&mut Cuda)) -> Result<Timings>
     work(cuda);
     let spans = cuda.spans.take().unwrap_or_default();
     cuda.finish()?;
-    spans.iter().map(|(name, start, end)| Ok((*name, end.seconds_since(start)?))).collect()
+    let timed = |Span { operation, hop, start, end }| {
+        Ok(Timed { operation, hop, seconds: end.seconds_since(&start)? })
+    };
+    spans.into_iter().map(timed).collect()
 }
 
 impl Cuda {
@@ -108,7 +120,7 @@ impl Cuda {
         let start = self.timestamp();
         operation(self);
         if let (Some(start), Some(end), Some(spans)) = (start, self.timestamp(), &mut self.spans) {
-            spans.push((name, start, end));
+            spans.push(Span { operation: name, hop: self.hop, start, end });
         }
     }
 

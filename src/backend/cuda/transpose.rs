@@ -27,6 +27,7 @@ pub fn transpose(cuda: &mut Cuda, op: Transpose<Cuda>) {
         sources: op.sources.into(),
         edges: op.edges.input(op.destinations.capacity),
         transposed: op.transposed.output(sources),
+        hubs: op.transposed.hub_list(sources),
         unplaced: cuda.zeroed_scratch("unplaced", sources),
         lists,
         unsorted: cuda.scratch("unsorted", edges),

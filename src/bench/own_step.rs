@@ -1,0 +1,192 @@
+//! The layers of a step on the user's own graph, with the blocks that its sampler drew.
+//!
+//! Cases name their edges for as long as the program runs, so these lists are never freed.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::Result;
+
+use super::layers::Given;
+use super::{CUSTOM, Layer, Place, Recipe};
+use crate::backend::OwnRow;
+use crate::check::Lists;
+use crate::config::EstimatorKind;
+use crate::data::Graph;
+use crate::machine::Machine;
+use crate::model::{DenseStep, InputKind, LayerPlan, Order};
+use crate::train::{Engine, Task, start};
+
+const PRODUCTS: &[&str] = &["gemm", "gemm_input_gradient", "gemm_weight_gradient"];
+const OF_SPARSE_FEATURES: &[&str] =
+    &["collect_sparse", "sparse_product", "sparse_weight_gradient", "rearrange"];
+const AFTER_PRODUCTS: &[&str] =
+    &["bias_gradient", "layer_norm", "layer_norm_backward", "batch_norm", "batch_norm_backward"];
+
+/// Takes the task's first step. A layer of the model gives several, because its kernels differ in shape.
+pub fn layers_of_step(task: &Task, machine: &Machine) -> Result<Vec<Layer>> {
+    let mut engine = start(task, machine)?;
+    engine.set_weights(&task.architecture().initial_weights(task.config.seed))?;
+    engine.set_order(&task.order(0))?;
+    let timings = engine.profile_step()?;
+    let graph = task.training_graph();
+    let given = Given {
+        graph: Lists(Box::leak(Box::new(graph.clone()))),
+        block: None,
+        own_row: OwnRow::Added,
+        dropout: 0.0,
+        fused_activation: None,
+        heads: task.config.heads,
+        row_values: 1,
+    };
+    let mut layers = Vec::new();
+    for (index, plan) in task.shape.model.layers.iter().enumerate() {
+        let hop = task.config.layers - 1 - index;
+        let (rows, sources) = drawn_block(task, engine.as_mut(), hop)?;
+        let ran = BTreeSet::from_iter(
+            timings.iter().filter(|timed| timed.hop == Some(hop)).map(|timed| timed.operation),
+        );
+        let whole = Layer {
+            name: format!("data.{}", index + 1).leak(),
+            nodes: graph.nodes(),
+            graph_degree: graph.neighbors.len().div_ceil(graph.nodes()),
+            rows: rows.len(),
+            sources,
+            degree: 1,
+            parameters: 1,
+            given: Some(given),
+            ..CUSTOM
+        };
+        let of_edges = ran.iter().copied().filter(|kernel| {
+            ![PRODUCTS, OF_SPARSE_FEATURES, AFTER_PRODUCTS].concat().contains(kernel)
+        });
+        let place = if index == 0 { Place::First } else { Place::Hidden };
+        let fanout = task.shape.hops.get(hop).and_then(|hop| hop.rule.fanout()).unwrap_or(u32::MAX);
+        let mixing = mixing_part(
+            Layer { place, fanout, ..whole },
+            given,
+            plan,
+            &rows,
+            task.shape.estimator(&task.config, index),
+        );
+        layers.push(running(mixing, of_edges));
+        layers.extend(dense_parts(whole, given, plan, &ran, index == 0));
+    }
+    let last = *layers.last().expect("a model has a layer");
+    let closing = Layer { parameters: task.architecture().flat_len(), ..last };
+    layers.push(running(closing, ["advance_clock", "select_batch", "loss", "adam"].into_iter()));
+    Ok(layers)
+}
+
+fn running<'a>(layer: Layer, kernels: impl Iterator<Item = &'a str>) -> Layer {
+    Layer { kernels: Some(Vec::from_iter(kernels).join(" ").leak()), ..layer }
+}
+
+/// Each row's sources, and how many there are. The rows are the first sources.
+fn drawn_block(task: &Task, engine: &mut dyn Engine, hop: usize) -> Result<(Vec<Vec<u32>>, usize)> {
+    let (nodes, sizes) = engine.sample()?;
+    let own = &nodes[..sizes.get(hop).map_or(nodes.len(), |size| size.rows)];
+    let mut rows = match task.shape.hops.get(hop) {
+        Some(plan) if !plan.by_node => return Ok((engine.kept_sources(hop)?, sizes[hop].sources)),
+        Some(_) => engine.kept_sources(hop)?,
+        None => own.iter().map(|&node| task.training_graph().neighbors_of(node).to_vec()).collect(),
+    };
+    let mut places: HashMap<u32, u32> = own.iter().copied().zip(0..).collect();
+    for node in rows.iter_mut().flatten() {
+        let next = places.len() as u32;
+        *node = *places.entry(*node).or_insert(next);
+    }
+    Ok((rows, places.len()))
+}
+
+fn leaked(rows: &[Vec<u32>]) -> Lists {
+    let ends = rows.iter().scan(0, |end, row| {
+        *end += row.len() as u64;
+        Some(*end)
+    });
+    let offsets = Vec::from_iter(std::iter::once(0).chain(ends));
+    Lists(Box::leak(Box::new(Graph { offsets: offsets.into(), neighbors: rows.concat().into() })))
+}
+
+/// For the kernels that sample a block or sum over it.
+fn mixing_part(
+    whole: Layer,
+    given: Given,
+    plan: &LayerPlan,
+    rows: &[Vec<u32>],
+    estimator: EstimatorKind,
+) -> Layer {
+    let mut transposed = vec![Vec::new(); whole.sources];
+    for (row, sources) in (0..).zip(rows) {
+        sources.iter().for_each(|&source| transposed[source as usize].push(row));
+    }
+    let first = &plan.steps[0];
+    let given = Given {
+        block: Some([leaked(rows), leaked(&transposed)]),
+        own_row: plan.own_row().unwrap_or(OwnRow::Added),
+        dropout: plan.aggregate_dropout().map_or(0.0, |dropout| dropout.rate),
+        fused_activation: first.activation.filter(|_| first.norm.is_none()),
+        ..given
+    };
+    let recipe = match estimator {
+        EstimatorKind::Plain => Recipe::Plain,
+        EstimatorKind::Cv | EstimatorKind::Cvd => Recipe::VrGcn,
+        EstimatorKind::Sco | EstimatorKind::Spsc | EstimatorKind::Scsc => Recipe::Spsc,
+    };
+    let width = match (first.heads(), plan.order) {
+        (Some(heads), _) => heads.count * heads.width,
+        (None, Order::ProductFirst) => first.outputs,
+        (None, Order::AggregateFirst) => plan.source_width(),
+    };
+    Layer { recipe, width, outputs: 1, given: Some(given), ..whole }
+}
+
+/// For each dense step: its product, and what follows that.
+fn dense_parts(
+    whole: Layer,
+    given: Given,
+    plan: &LayerPlan,
+    ran: &BTreeSet<&str>,
+    reads_features: bool,
+) -> Vec<Layer> {
+    let mut parts = Vec::new();
+    for (index, step) in plan.steps.iter().enumerate() {
+        let DenseStep { outputs, activation, .. } = *step;
+        let row_values = match plan.input {
+            InputKind::Sparse { row_values } if index == 0 => Some(row_values.ceil() as usize),
+            _ => None,
+        };
+        let given = Given {
+            dropout: step.dropout.map_or(0.0, |dropout| dropout.rate),
+            fused_activation: activation.filter(|_| step.norm.is_none()),
+            row_values: row_values.unwrap_or(1),
+            ..given
+        };
+        let name =
+            if index == 0 { whole.name } else { format!("{}.{}", whole.name, index + 1).leak() };
+        let place = if activation.is_none() { Place::Last } else { Place::Hidden };
+        let after =
+            Layer { name, place, width: step.input_width(), outputs, given: Some(given), ..whole };
+        let product = match index == 0 && plan.order == Order::ProductFirst {
+            true => Layer {
+                rows: whole.sources,
+                width: step.part_width,
+                outputs: step.products_width(),
+                ..after
+            },
+            false => after,
+        };
+        let has_input_gradient = index > 0 || !reads_features;
+        let products = if row_values.is_some() { OF_SPARSE_FEATURES } else { PRODUCTS };
+        let products = products
+            .iter()
+            .copied()
+            .filter(|&kernel| has_input_gradient || kernel != "gemm_input_gradient");
+        parts.push(running(product, products));
+        let applies = |kernel: &&str| {
+            ran.contains(kernel)
+                && if *kernel == "bias_gradient" { index == 0 } else { step.norm.is_some() }
+        };
+        parts.push(running(after, AFTER_PRODUCTS.iter().copied().filter(applies)));
+    }
+    parts
+}
