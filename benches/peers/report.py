@@ -112,10 +112,7 @@ def mebibytes(count: int) -> str:
 
 
 def ratio_row(ratio: Record) -> list[str]:
-    target = TARGETS[ratio["ratio"]]
-    must = f"{'≥' if target.at_least else '≤'} {target.must:g}"
-    value = f"{ratio['value']:.2f}{'' if ratio['met'] else ' (short)'}"
-    return [target.title, ratio["case"], value, must, f"{target.aim:g}" if target.aim else "–"]
+    return [TARGETS[ratio["ratio"]].title, ratio["case"], f"{ratio['value']:.2f}"]
 
 
 def introduction(results: Record) -> str:
@@ -141,7 +138,7 @@ def markdown(results: Record) -> str:
     tables = [
         table(
             "Ratios of medians, on one thread unless stated:",
-            ["Ratio", "Case", "Measured", "Target", "Aim"],
+            ["Ratio", "Case", "Measured"],
             map(ratio_row, ratios(results)),
             texts=2,
         ),
