@@ -144,12 +144,9 @@ fn multiply_adds(precision: Precision, rounds: u32) -> f64 {
                 .map(f64::from)
                 .sum()
         }
-        // A float32 product takes six of the unit's, and one of its rounds is as long as eight of the others.
+        // One of the tile unit's rounds is as long as several of the others.
         #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
-        (Instructions::Amx, _) => {
-            crate::backend::cpu::tile_multiply_adds(rounds / 8)
-                / if precision == Precision::F32 { 6.0 } else { 1.0 }
-        }
+        (Instructions::Amx, Precision::Bf16) => crate::backend::cpu::tile_multiply_adds(rounds / 8),
         // SAFETY: `best` names only instructions that the processor has.
         #[cfg(target_arch = "x86_64")]
         (set, _) => unsafe {

@@ -214,7 +214,7 @@ fn multiply(
     output: ViewMut,
 ) {
     #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
-    if cpu.workers.instructions() == super::Instructions::Amx {
+    if cpu.workers.instructions() == super::Instructions::Amx && cpu.precision == Precision::Bf16 {
         return super::amx::multiply(cpu, nodes, left, weights, epilogue, output);
     }
     let kernel = cpu.micro_kernel();

@@ -136,7 +136,7 @@ fn sum_slabs(
 ) -> bool {
     let Slabs { live_rows, weight_len, len: slab_len, .. } = slabs;
     #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
-    if workers.instructions() == super::Instructions::Amx {
+    if workers.instructions() == super::Instructions::Amx && kernel.paired {
         super::amx::sum_slabs(workers, [gradient, input], slabs, partials);
         return false;
     }

@@ -11,7 +11,7 @@ pub enum Instructions {
     /// AVX-512 with the bf16 dot product.
     #[cfg(target_arch = "x86_64")]
     Avx512Bf16,
-    /// The same, with the tile unit for dense products.
+    /// The same, with the tile unit for dense products in bf16.
     #[cfg(target_arch = "x86_64")]
     Amx,
 }

@@ -1,12 +1,11 @@
 //! Layer-wise sampling: score the candidates, keep those of the highest priority, collect their edges.
 
-use rayon::prelude::*;
-
 use super::Cpu;
 use super::frontier::{TASK_ROWS, count_entries, drain_marks, grow, is_marked, mark};
 use super::instructions::prefetch;
+use super::lookahead::Layout;
 use super::workers::Disjoint;
-use crate::backend::{Block, Frontier, Hop, NONE, Propagation, SampleLayer, Scores, score_term};
+use crate::backend::{Block, Edges, Frontier, Hop, Propagation, SampleLayer, Scores, score_term};
 
 /// Every part searches every row for its range, so many parts would cost more than they share out.
 const MOST_PARTS: usize = 16;
@@ -15,16 +14,18 @@ pub fn sample_layer(cpu: &mut Cpu, op: SampleLayer<Cpu>) {
     let Hop { graph, hop, key, clock, frontier, block } = op.hop;
     let (key, scores, rows) = (key.at(clock.step[0]), op.scores, frontier.counts[hop] as usize);
     graph.edges.read_ahead(&frontier.nodes[..rows]);
-    score_neighbors(graph, &frontier.nodes[..rows], &mut frontier.marks, scores);
+    score_neighbors(cpu, graph, &frontier.nodes[..rows], &mut frontier.marks, scores);
+    frontier.nodes[..rows]
+        .iter()
+        .for_each(|&node| frontier.marks[node as usize / 64] &= !(1 << (node % 64)));
 
     // A candidate's rank is its priority's bits above its inverted id, so the smaller id wins a tie.
-    let (mut count, ranks) = (0, &mut *scores.candidates);
+    let mut count = 0;
+    let ranks = &mut *scores.candidates;
     drain_marks(&mut frontier.marks, |node| {
-        if frontier.position[node as usize] == NONE {
-            let priority = scores.of_node[node as usize] as f32 / key.at(node).unit();
-            ranks[count] = u64::from(priority.to_bits()) << 32 | u64::from(!node);
-            count += 1;
-        }
+        let priority = scores.of_node[node as usize] as f32 / key.at(node).unit();
+        ranks[count] = u64::from(priority.to_bits()) << 32 | u64::from(!node);
+        count += 1;
     });
     let (ranks, dropped) = (&mut ranks[..count], count.saturating_sub(op.layer_size));
     let threshold = match dropped {
@@ -53,37 +54,80 @@ pub fn sample_layer(cpu: &mut Cpu, op: SampleLayer<Cpu>) {
 /// Marks the rows' neighbours, and sums their scores unless those are fixed. Neighbour lists are
 /// sorted, so each thread takes a range of ids and needs no atomics.
 fn score_neighbors(
+    cpu: &mut Cpu,
     graph: &Propagation<Cpu>,
     rows: &[u32],
     marks: &mut [u64],
     scores: &mut Scores<Cpu>,
 ) {
     const AHEAD: usize = 4;
+    // Where the rows reach much of the graph, it is cheaper to find the scores that are not zero.
+    let usual_edges = rows.len() * graph.edges.capacity.div_ceil(graph.nodes);
+    let marks_edges = scores.fixed || usual_edges < graph.nodes / 2;
+    let is_summed = !scores.fixed;
     let words = marks.len().div_ceil(rayon::current_num_threads().min(MOST_PARTS));
-    let parts = marks.par_chunks_mut(words).zip(scores.of_node.par_chunks_mut(64 * words));
-    parts.enumerate().for_each(|(part, (marks, sums))| {
-        let first = (64 * words * part) as u32;
-        let column_scales = &graph.scales.column[first as usize..][..sums.len()];
-        for (row, &node) in rows.iter().enumerate() {
-            if let Some(&later) = rows.get(row + AHEAD) {
-                prefetch(graph.edges.of_row(later as usize).as_ptr());
-            }
-            let neighbors = graph.edges.of_row(node as usize);
-            let skip = if first == 0 {
-                0
-            } else {
-                neighbors.partition_point(|&neighbor| neighbor < first)
+    let marks = Disjoint::new(marks);
+    let sums = Disjoint::new(&mut scores.of_node);
+    cpu.workers.run(
+        graph.nodes,
+        64 * words,
+        0,
+        #[inline(always)]
+        |ids, _| {
+            // SAFETY: each task has its own ids, in whole words.
+            let (marks, sums) = unsafe {
+                (
+                    marks.part(ids.start / 64, ids.len().div_ceil(64)),
+                    sums.part(ids.start, ids.len()),
+                )
             };
-            let row_scale = graph.scales.row[node as usize];
-            for index in neighbors[skip..].iter().map(|&neighbor| neighbor - first) {
-                let Some(sum) = sums.get_mut(index as usize) else { break };
-                mark(marks, index);
-                if !scores.fixed {
-                    *sum += score_term(row_scale, column_scales[index as usize]);
+            let first = ids.start as u32;
+            let column_scales = &graph.scales.column[ids.clone()];
+            for (row, &node) in rows.iter().enumerate() {
+                request_row(graph, rows, row + AHEAD);
+                let mut neighbors = graph.edges.of_row(node as usize);
+                if ids.len() < graph.nodes {
+                    let below = |bound: usize| {
+                        neighbors.partition_point(|&neighbor| (neighbor as usize) < bound)
+                    };
+                    neighbors = &neighbors[below(ids.start)..below(ids.end)];
+                }
+                let indices = neighbors.iter().map(|&neighbor| (neighbor - first) as usize);
+                let row_scale = graph.scales.row[node as usize];
+                if marks_edges {
+                    indices.clone().for_each(|index| mark(marks, index as u32));
+                }
+                if is_summed && graph.has_unit_column_scales {
+                    let term = score_term(row_scale, 1.0);
+                    indices.for_each(|index| sums[index] += term);
+                } else if is_summed {
+                    for index in indices {
+                        sums[index] += score_term(row_scale, column_scales[index]);
+                    }
                 }
             }
-        }
-    });
+            if !marks_edges {
+                for (word, sums) in marks.iter_mut().zip(sums.chunks(64)) {
+                    for (bit, &sum) in sums.iter().enumerate() {
+                        *word |= u64::from(sum != 0) << bit;
+                    }
+                }
+            }
+        },
+    );
+}
+
+/// Asks for the start of this row's list, and for the place of a later one's.
+#[inline(always)]
+fn request_row(graph: &Propagation<Cpu>, rows: &[u32], row: usize) {
+    const MOST_NEIGHBORS: usize = 96;
+    if let Some(&later) = rows.get(row + 8) {
+        prefetch(&graph.edges.offsets[later as usize]);
+    }
+    if let Some(&node) = rows.get(row) {
+        let list = graph.edges.of_row(node as usize);
+        Layout::new(list.as_ptr(), 0).prefetch(0, 0, list.len().min(MOST_NEIGHBORS));
+    }
 }
 
 /// Tests each edge against the marks, which are a thirty-second of the positions' size.
@@ -99,28 +143,38 @@ fn collect_edges(
     sources.iter().for_each(|&node| mark(&mut frontier.marks, node));
     let (marks, position) = (&*frontier.marks, &*frontier.position);
     let neighbors = |row: usize| {
-        if let Some(&later) = sources.get(row + 2) {
-            prefetch(graph.edges.of_row(later as usize).as_ptr());
-        }
+        request_row(graph, &sources[..rows], row + 3);
         graph.edges.of_row(sources[row] as usize)
     };
-    count_entries(&mut cpu.workers, &mut block.edges.offsets, rows, |row| {
-        neighbors(row).iter().filter(|&&node| is_marked(marks, node)).count()
-    });
-
-    let (offsets, columns) = (&*block.edges.offsets, Disjoint::new(&mut block.edges.columns));
-    cpu.workers.run(rows, TASK_ROWS, 0, |rows, _| {
-        let start = offsets[rows.start] as usize;
-        // SAFETY: each row belongs to one task, and with it its edges.
-        let columns = unsafe { columns.part(start, offsets[rows.end] as usize - start) };
-        // Writing every edge and advancing past the kept ones avoids a branch that cannot be predicted.
-        let mut kept = 0;
-        for &node in rows.flat_map(neighbors) {
-            let Some(column) = columns.get_mut(kept) else { break };
+    // Gives where the row's edges end. Writing every edge and advancing past the kept ones avoids a
+    // branch that cannot be predicted.
+    let collect = |row: usize, columns: &mut [u32], first: usize| {
+        let mut end = first;
+        for &node in neighbors(row) {
+            let Some(column) = columns.get_mut(end) else { break };
             *column = node;
-            kept += usize::from(is_marked(marks, node));
+            end += usize::from(is_marked(marks, node));
         }
-        columns.iter_mut().for_each(|column| *column = position[*column as usize]);
-    });
+        columns[first..end].iter_mut().for_each(|column| *column = position[*column as usize]);
+        end
+    };
+    let Edges { offsets, columns, .. } = &mut block.edges;
+    if rayon::current_num_threads() == 1 {
+        // A lone thread finds the offsets as it goes, and need not count first.
+        offsets[0] = 0;
+        (0..rows)
+            .for_each(|row| offsets[row + 1] = collect(row, columns, offsets[row] as usize) as u64);
+    } else {
+        count_entries(&mut cpu.workers, offsets, rows, |row| {
+            neighbors(row).iter().filter(|&&node| is_marked(marks, node)).count()
+        });
+        let columns = Disjoint::new(columns);
+        cpu.workers.run(rows, TASK_ROWS, 0, |rows, _| {
+            let start = offsets[rows.start] as usize;
+            // SAFETY: each row belongs to one task, and with it its edges.
+            let columns = unsafe { columns.part(start, offsets[rows.end] as usize - start) };
+            rows.fold(0, |first, row| collect(row, columns, first));
+        });
+    }
     sources.iter().for_each(|&node| frontier.marks[node as usize / 64] = 0);
 }

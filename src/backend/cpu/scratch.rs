@@ -14,9 +14,7 @@ pub fn scratch_bytes(width: usize, parameters: usize) -> usize {
     } else {
         usize::MAX
     };
-    // The tile unit packs a weight as three bf16 numbers, and pads both sides.
-    let shared =
-        wanted.min(SHARED_FLOATS).saturating_add(parameters.saturating_mul(3) / 2) + 96 * width;
+    let shared = wanted.min(SHARED_FLOATS).saturating_add(parameters) + 64 * width;
     let of_thread = (3 * BLOCK_ROWS + 2) * width + 2 * DENSE_DEPTH * GROUP_COLUMNS;
     shared.saturating_add(rayon::current_num_threads() * of_thread).saturating_mul(4)
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::super::lookahead::Layout;
 use super::super::view::View;
-use super::packing::{Depth, Operand, Side};
+use super::packing::{Depth, Operand, Side, packed_len};
 use super::tiles::{Product, SIDE, Tiles};
 
 /// The rows that share one pass over the weights.
@@ -12,18 +12,14 @@ pub const BLOCK_ROWS: usize = 4 * SIDE;
 /// The most columns of either operand that one part of a weight's gradient has.
 pub const GROUP_COLUMNS: usize = 8 * SIDE;
 
-impl Operand<'_> {
-    /// The depth that is multiplied at a time, of which [`SIDE`] indices take 24 KiB.
-    pub fn chunk_depth(self) -> usize {
-        12 / self.pieces() * SIDE
-    }
+/// The depth that is multiplied at a time, of which [`SIDE`] indices take 24 KiB.
+const CHUNK_DEPTH: usize = 12 * SIDE;
 
-    /// `depths` in chunks, none much shorter than the others.
-    pub fn chunks(self, depths: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-        let count = depths.len().div_ceil(self.chunk_depth()).max(1);
-        let len = depths.len().div_ceil(count).next_multiple_of(SIDE).max(SIDE);
-        depths.clone().step_by(len).map(move |first| first..depths.end.min(first + len))
-    }
+/// `depths` in chunks, none much shorter than the others.
+pub fn chunks(depths: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let count = depths.len().div_ceil(CHUNK_DEPTH).max(1);
+    let len = depths.len().div_ceil(count).next_multiple_of(SIDE).max(SIDE);
+    depths.clone().step_by(len).map(move |first| first..depths.end.min(first + len))
 }
 
 /// The distance between rows of sums. A power of two would crowd a tile into few sets of the cache.
@@ -45,8 +41,7 @@ pub struct RowProduct<'a> {
 
 impl RowProduct<'_> {
     pub fn scratch_len(&self) -> usize {
-        self.left.packed_len(BLOCK_ROWS, self.left.chunk_depth())
-            + BLOCK_ROWS * sums_stride(self.columns)
+        packed_len(BLOCK_ROWS, CHUNK_DEPTH) + BLOCK_ROWS * sums_stride(self.columns)
     }
 
     /// Gives the sums of up to [`BLOCK_ROWS`] rows. Meanwhile it asks for these rows of other matrices.
@@ -58,17 +53,16 @@ impl RowProduct<'_> {
     ) -> &'s mut [f32] {
         let left = self.left;
         let depth = left.matrix.stride;
-        let (packed, sums) = scratch.split_at_mut(left.packed_len(BLOCK_ROWS, left.chunk_depth()));
+        let (packed, sums) = scratch.split_at_mut(packed_len(BLOCK_ROWS, CHUNK_DEPTH));
         let turns = turns([rows.len(), self.columns, depth]);
         let mut ahead = wanted.map(|(layout, rows)| layout.lookahead(rows, turns));
         let mut tiles = Tiles::claim();
-        for depths in left.chunks(0..depth) {
+        for depths in chunks(0..depth) {
             let product = Product {
-                pieces: left.pieces(),
                 steps: depths.len().div_ceil(SIDE),
                 left: left.pack(rows.clone(), depths.clone(), packed),
-                right: &self.weights[left.packed_len(self.columns, depths.start)
-                    ..left.packed_len(self.columns, depths.end)],
+                right: &self.weights
+                    [packed_len(self.columns, depths.start)..packed_len(self.columns, depths.end)],
                 sums,
                 sums_stride: sums_stride(self.columns),
                 accumulate: depths.start > 0,
@@ -95,9 +89,8 @@ impl ColumnProduct<'_> {
     }
 
     fn packed_lens(&self) -> [usize; 2] {
-        self.operands().map(|operand| {
-            operand.packed_len(operand.matrix.stride.min(GROUP_COLUMNS), operand.chunk_depth())
-        })
+        self.operands()
+            .map(|operand| packed_len(operand.matrix.stride.min(GROUP_COLUMNS), CHUNK_DEPTH))
     }
 
     pub fn scratch_len(&self) -> usize {
@@ -122,14 +115,13 @@ impl ColumnProduct<'_> {
         let (packed_left, scratch) = scratch.split_at_mut(left_len);
         let (packed_right, sums) = scratch.split_at_mut(right_len);
         let mut tiles = Tiles::claim();
-        for chunk in left.chunks(rows.clone()) {
+        for chunk in chunks(rows.clone()) {
             let turns = turns([outputs.len(), inputs.len(), chunk.len()]);
             let next = chunk.end..rows.end.min(chunk.end + chunk.len());
             let mut ahead = [(left, &outputs), (right, &inputs)].map(|(operand, columns)| {
                 operand.matrix.layout().lookahead_of_part(next.clone(), columns.clone(), turns)
             });
             let product = Product {
-                pieces: left.pieces(),
                 steps: chunk.len().div_ceil(SIDE),
                 left: left.pack(outputs.clone(), chunk.clone(), packed_left),
                 right: right.pack(inputs.clone(), chunk.clone(), packed_right),

@@ -1,7 +1,5 @@
-//! The dense products on Intel's tile unit, AMX, which multiplies bf16 numbers and adds in float32.
+//! The dense products in bf16 on Intel's tile unit, AMX, which adds in float32.
 //!
-//! A float32 is the exact sum of three bf16 numbers. Of the nine products of two such sums, six
-//! reach float32's precision, and the unit makes those faster than the vector units make one.
 //! Every sum runs over the depth in order, so the way that rows and columns are shared out changes no bit.
 
 mod blocks;
@@ -16,8 +14,8 @@ use super::gemm::Epilogue;
 use super::gemm_weight_gradient::{Slabs, part};
 use super::view::{View, ViewMut};
 use super::workers::{Disjoint, Workers};
-use blocks::{BLOCK_ROWS, ColumnProduct, GROUP_COLUMNS, RowProduct, sums_stride};
-use packing::{Depth, Operand, Side};
+use blocks::{BLOCK_ROWS, ColumnProduct, GROUP_COLUMNS, RowProduct, chunks, sums_stride};
+use packing::{Depth, Operand, Side, packed_len};
 use tiles::SIDE;
 
 /// Multiplies the live rows of `left` by the weights, or by their transpose.
@@ -32,14 +30,13 @@ pub fn multiply(
     let columns = output.stride;
     let depth = if transposed { Depth::Along } else { Depth::Down };
     let weights = Operand { matrix: weights, depth, side: Side::Right };
-    let packed = cpu.scratch.take(weights.packed_len(columns, left.stride));
+    let packed = cpu.scratch.take(packed_len(columns, left.stride));
     let shared = Disjoint::new(packed);
     cpu.workers.run(columns, SIDE, 0, |indices, _| {
-        for depths in weights.chunks(0..left.stride) {
-            let start = weights.packed_len(columns, depths.start)
-                + weights.packed_len(indices.start, depths.len());
+        for depths in chunks(0..left.stride) {
+            let start = packed_len(columns, depths.start) + packed_len(indices.start, depths.len());
             // SAFETY: each task packs its own columns of every chunk.
-            let own = unsafe { shared.part(start, weights.packed_len(SIDE, depths.len())) };
+            let own = unsafe { shared.part(start, packed_len(SIDE, depths.len())) };
             weights.pack(indices.clone(), depths, own);
         }
     });

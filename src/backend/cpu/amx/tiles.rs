@@ -31,10 +31,8 @@ pub fn is_usable() -> bool {
 
 /// Packed operands, and the sums that their product goes to.
 pub struct Product<'a> {
-    /// The bf16 numbers that each value is the sum of: 1 or 3.
-    pub pieces: usize,
     pub steps: usize,
-    /// For each [`SIDE`] rows, step and piece: two tiles.
+    /// For each [`SIDE`] rows and each step: two tiles.
     pub left: &'a [f32],
     /// The same for each [`SIDE`] columns.
     pub right: &'a [f32],
@@ -63,18 +61,18 @@ impl Tiles {
 
     /// Each step of each square takes a turn of `ahead`.
     pub fn multiply(&mut self, product: Product, ahead: &mut [Lookahead]) {
-        let Product { pieces, steps, left, right, sums, sums_stride, accumulate } = product;
-        let step_cells = pieces * 2 * TILE_CELLS;
+        let Product { steps, left, right, sums, sums_stride, accumulate } = product;
+        let step_cells = 2 * TILE_CELLS;
         let block_cells = steps * step_cells;
         let columns = right.len() / block_cells * SIDE;
-        assert!(matches!(pieces, 1 | 3) && columns <= sums_stride);
+        assert!(columns <= sums_stride);
         assert!(left.len() / block_cells * SIDE * sums_stride <= sums.len());
         // A block of the right operand stays in the first-level cache, and the left streams past it.
         for (across, right) in right.chunks_exact(block_cells).enumerate() {
             for (down, left) in left.chunks_exact(block_cells).enumerate() {
                 let corner = sums[SIDE * (down * sums_stride + across)..].as_mut_ptr();
                 // SAFETY: the tiles are claimed, and the assertions keep the square within the sums.
-                // Each step has its pieces.
+                // Each step has its tiles.
                 unsafe {
                     if accumulate {
                         load_sums(corner, sums_stride)
@@ -84,7 +82,7 @@ impl Tiles {
                     for (left, right) in
                         left.chunks_exact(step_cells).zip(right.chunks_exact(step_cells))
                     {
-                        add_step(pieces, left.as_ptr(), right.as_ptr());
+                        add_step(left.as_ptr(), right.as_ptr());
                         for lines in ahead.iter_mut().map(Lookahead::deal) {
                             for line in 0..lines.count {
                                 prefetch_far(lines.first.wrapping_add(CACHE_LINE * line));
@@ -107,7 +105,7 @@ pub fn multiply_adds(rounds: u32) -> f64 {
     // SAFETY: the tiles are claimed, and the arrays hold two tiles and a square.
     unsafe {
         zero_sums();
-        add_both(ones.as_ptr(), ones.as_ptr());
+        add_step(ones.as_ptr(), ones.as_ptr());
         for _ in 1..rounds {
             asm!(
                 "tdpbf16ps tmm0, tmm4, tmm6",
@@ -194,30 +192,9 @@ unsafe fn store_sums(corner: *mut f32, stride: usize) {
 }
 
 /// # Safety
-/// Both operands must have two tiles for each piece.
+/// Two tiles must be readable at each address.
 #[inline(always)]
-unsafe fn add_step(pieces: usize, left: *const f32, right: *const f32) {
-    // SAFETY: the caller vouches for the pieces.
-    unsafe {
-        let piece = |operand: *const f32, index: usize| operand.add(index * 2 * TILE_CELLS);
-        if pieces == 1 {
-            return add_both(left, right);
-        }
-        // The three other products of pieces are below float32's rounding. In this order only one
-        // operand changes at a time.
-        add_both(piece(left, 0), piece(right, 2));
-        add_with_right(piece(right, 1));
-        add_with_right(piece(right, 0));
-        add_with_left(piece(left, 2));
-        add_with_left(piece(left, 1));
-        add_with_right(piece(right, 1));
-    }
-}
-
-/// # Safety
-/// Two tiles must be readable at each address, as for the functions below.
-#[inline(always)]
-unsafe fn add_both(left: *const f32, right: *const f32) {
+unsafe fn add_step(left: *const f32, right: *const f32) {
     // SAFETY: the caller vouches for the tiles.
     unsafe {
         asm!(
@@ -230,46 +207,6 @@ unsafe fn add_both(left: *const f32, right: *const f32) {
             "tdpbf16ps tmm2, tmm5, tmm6",
             "tdpbf16ps tmm3, tmm5, tmm7",
             left = in(reg) left,
-            right = in(reg) right,
-            row = in(reg) CACHE_LINE,
-            options(nostack, readonly),
-        );
-    }
-}
-
-/// # Safety
-/// As [`add_both`].
-#[inline(always)]
-unsafe fn add_with_left(left: *const f32) {
-    // SAFETY: the caller vouches for the tiles.
-    unsafe {
-        asm!(
-            "tileloaddt1 tmm4, [{left} + {row}]",
-            "tdpbf16ps tmm0, tmm4, tmm6",
-            "tdpbf16ps tmm1, tmm4, tmm7",
-            "tileloaddt1 tmm5, [{left} + {row} + 1024]",
-            "tdpbf16ps tmm2, tmm5, tmm6",
-            "tdpbf16ps tmm3, tmm5, tmm7",
-            left = in(reg) left,
-            row = in(reg) CACHE_LINE,
-            options(nostack, readonly),
-        );
-    }
-}
-
-/// # Safety
-/// As [`add_both`].
-#[inline(always)]
-unsafe fn add_with_right(right: *const f32) {
-    // SAFETY: the caller vouches for the tiles.
-    unsafe {
-        asm!(
-            "tileloadd tmm6, [{right} + {row}]",
-            "tdpbf16ps tmm0, tmm4, tmm6",
-            "tdpbf16ps tmm2, tmm5, tmm6",
-            "tileloadd tmm7, [{right} + {row} + 1024]",
-            "tdpbf16ps tmm1, tmm4, tmm7",
-            "tdpbf16ps tmm3, tmm5, tmm7",
             right = in(reg) right,
             row = in(reg) CACHE_LINE,
             options(nostack, readonly),
