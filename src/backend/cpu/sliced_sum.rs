@@ -15,7 +15,7 @@ use crate::backend::Edges;
 const SLICE: usize = 64;
 /// Narrower rows stay in the cache as they are.
 pub const NARROWEST: usize = 256;
-/// Packing costs about as much as this many uses of a source.
+/// Packing a source, or writing a row slice by slice, costs about as much as this many edges.
 const FEWEST_USES: usize = 6;
 const AHEAD: usize = 12;
 
@@ -37,7 +37,7 @@ pub fn sum_by_slices(
 ) -> bool {
     let Live { edges, rows, columns } = live;
     let all_edges = &edges.columns[..edges.offsets[rows] as usize];
-    let pays = width >= NARROWEST && all_edges.len() >= FEWEST_USES * columns;
+    let pays = width >= NARROWEST && all_edges.len() >= FEWEST_USES * columns.max(rows);
     if !pays || columns * SLICE > SHARED_FLOATS || !matches!(output.cells, CellsMut::F32(_)) {
         return false;
     }
