@@ -40,7 +40,7 @@ pub fn layers_of_step(task: &Task, machine: &Machine) -> Result<Vec<Layer>> {
     };
     let mut layers = Vec::new();
     for (index, plan) in task.shape.model.layers.iter().enumerate() {
-        let hop = task.config.layers - 1 - index;
+        let hop = task.shape.hop_of(index);
         let (rows, sources) = drawn_block(task, engine.as_mut(), hop)?;
         let ran = BTreeSet::from_iter(
             timings.iter().filter(|timed| timed.hop == Some(hop)).map(|timed| timed.operation),

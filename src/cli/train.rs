@@ -132,7 +132,7 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
         warn_of_initial_model(&task)?;
     }
 
-    let profile = train.profile.then(|| Profile::new(&machine, task.config.layers));
+    let profile = train.profile.then(|| Profile::new(&machine, task.shape.model.layers.len()));
     let mut terminal = Terminal { output, bar: Bar::new("steps"), profile, failure: None };
     if train.out.is_some() || train.resume.is_some() {
         signals::listen();

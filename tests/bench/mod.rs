@@ -94,7 +94,7 @@ fn a_wrong_result_fails_and_gets_no_time() {
     let lines = serde_json::Deserializer::from_slice(&stdout).into_iter::<Value>();
     let lines: Vec<_> = lines.map(Result::unwrap).collect();
     assert_eq!((&lines[1]["passed"], lines[1].get("seconds")), (&json!(false), None));
-    assert!(lines[1]["error"].as_str().unwrap().contains("weights"), "{}", lines[1]);
+    assert!(lines[1]["error"].as_str().unwrap().contains("did not advance"), "{}", lines[1]);
     assert_eq!(lines[2], json!({"event": "done", "passed": 0, "failed": 1}));
 }
 

@@ -195,7 +195,10 @@ fn follow_attention(backend: &mut impl Backend, stride: usize) {
             SAMPLERS[(index + 3) % 5],
             ESTIMATORS[index % 2]
         );
-        follow(backend, recipe, &format!("{flags} {choices} --dropout 0.2 --max-steps 3"));
+        // At the usual rate, one step on such wide rows saturates the softmax, and its gradient is
+        // then a difference of nearly equal sums. The operation's own cases cover large scores.
+        let rate = if recipe.features > 1000 { "--lr 0.002" } else { "" };
+        follow(backend, recipe, &format!("{flags} {choices} --dropout 0.2 --max-steps 3 {rate}"));
     }
 }
 
