@@ -14,25 +14,91 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors import safe_open
-from safetensors.torch import load_file
 from torch import Tensor, nn
-from torch_geometric.nn import GATConv, GCNConv, SAGEConv, Sequential
+from torch_geometric.nn import GATConv, GCNConv, SAGEConv
+from torch_geometric.utils import coalesce, remove_self_loops, scatter, softmax, to_undirected
 
 
-class Residual(nn.Module):
-    """A convolution, plus a product of each node's own row."""
+def weighted_sage(layer: SAGEConv, x: Tensor, edge_index: Tensor, weight: Tensor) -> Tensor:
+    """PyG's own layer takes no weights. With them its mean is a weighted one."""
+    source, target = edge_index
+    share = weight / scatter(weight, target, dim_size=len(x))[target]
+    mean = scatter(x[source] * share[:, None], target, dim_size=len(x))
+    total: Tensor = layer.lin_l(mean) + layer.lin_r(x)
+    return total
 
-    def __init__(self, convolution: nn.Module, weight: Tensor) -> None:
+
+def weighted_gat(layer: GATConv, x: Tensor, edge_index: Tensor, weight: Tensor) -> Tensor:
+    """The same for attention, where a weight multiplies the exponential of its edge's score."""
+    loops = torch.arange(len(x), device=x.device)
+    source, target = torch.cat([edge_index, loops.expand(2, -1)], dim=1)
+    values = layer.lin(x).view(len(x), layer.heads, -1)
+    scores = (values * layer.att_src).sum(-1)[source] + (values * layer.att_dst).sum(-1)[target]
+    logarithms = torch.cat([weight.log(), weight.new_zeros(len(x))])[:, None]
+    shares = softmax(nn.functional.leaky_relu(scores, 0.2) + logarithms, target, num_nodes=len(x))
+    sums = scatter(values[source] * shares[..., None], target, dim_size=len(x))
+    total: Tensor = (sums.flatten(1) if layer.concat else sums.mean(1)) + layer.bias
+    return total
+
+
+class Step(nn.Module):
+    """A convolution or a product, plus any product of each node's own row, and what follows."""
+
+    def __init__(self, layer: nn.Module, residual: Tensor | None, after: list[nn.Module]) -> None:
         super().__init__()
-        outputs, inputs = weight.shape
-        self.convolution = convolution
-        self.own = nn.Linear(inputs, outputs, bias=False)
-        self.own.load_state_dict({"weight": weight})
+        self.layer = layer
+        self.own = None
+        if residual is not None:
+            self.own = nn.Linear(residual.shape[1], residual.shape[0], bias=False)
+            self.own.load_state_dict({"weight": residual})
+        self.after = nn.Sequential(*after)
 
-    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
-        total: Tensor = self.convolution(x, edge_index) + self.own(x)
-        return total
+    def forward(self, x: Tensor, edge_index: Tensor, weight: Tensor | None) -> Tensor:
+        if isinstance(self.layer, nn.Linear):
+            products = self.layer(x)
+        elif weight is None:
+            products = self.layer(x, edge_index)
+        elif isinstance(self.layer, SAGEConv):
+            products = weighted_sage(self.layer, x, edge_index, weight)
+        elif isinstance(self.layer, GATConv):
+            products = weighted_gat(self.layer, x, edge_index, weight)
+        else:
+            products = self.layer(x, edge_index, weight)
+        output: Tensor = self.after(products if self.own is None else products + self.own(x))
+        return output
+
+
+class Network(nn.Module):
+    """Maps (x, edge_index) or (x, edge_index, edge_weight) to logits. It has no dropout."""
+
+    def __init__(self, steps: list[Step], description: dict[str, Any]) -> None:
+        super().__init__()
+        self.steps = nn.ModuleList(steps)
+        self.scaling = description.get("scaling", {"kind": "none"})
+        self.directed = description.get("directed", True)
+        self.units = description.get("units", [])
+
+    def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
+        x = scale(x.to_dense(), self.scaling)
+        edge_index, edge_weight = as_imported(edge_index, edge_weight, len(x), self.directed)
+        for step in self.steps:
+            x = step(x, edge_index, edge_weight)
+        if self.units:
+            mean, deviation = ([unit[key] for unit in self.units] for key in ("mean", "deviation"))
+            x = x * x.new_tensor(deviation) + x.new_tensor(mean)
+        return x
+
+
+def as_imported(
+    edge_index: Tensor, weight: Tensor | None, nodes: int, directed: bool
+) -> tuple[Tensor, Tensor | None]:
+    """The graph that vrgnn makes of these edges: without self loops and repeats."""
+    if weight is not None:
+        edge_index, weight = edge_index[:, weight > 0], weight[weight > 0].float()
+    edge_index, weight = coalesce(*remove_self_loops(edge_index, weight), num_nodes=nodes)
+    if not directed:
+        edge_index, weight = to_undirected(edge_index, weight, num_nodes=nodes, reduce="max")
+    return edge_index, weight
 
 
 def dense_step(weight: Tensor, bias: Tensor, aggregation: str | None) -> nn.Module:
@@ -74,8 +140,12 @@ def norm(kind: str, name: str, tensors: dict[str, Tensor]) -> nn.Module:
     return module
 
 
-def build(architecture: dict[str, Any], tensors: dict[str, Tensor]) -> nn.Module:
-    """A module that maps (x, edge_index) to logits. It has no dropout."""
+def build(
+    architecture: dict[str, Any],
+    tensors: dict[str, Tensor],
+    description: dict[str, Any] | None = None,
+) -> nn.Module:
+    """Given the model's whole description, the module also scales features and quantities."""
     convolution = None if architecture["model"] == "mlp" else architecture["model"]
     steps = [
         (f"layers.{layer}.dense.{step}", convolution if step == 0 else None)
@@ -85,7 +155,7 @@ def build(architecture: dict[str, Any], tensors: dict[str, Tensor]) -> nn.Module
     if architecture["head"]:
         steps.append(("head", None))
 
-    modules: list[tuple[nn.Module, str]] = []
+    modules = []
     for name, aggregation in steps:
         is_last = name == steps[-1][0]
         if aggregation == "gat":
@@ -93,15 +163,15 @@ def build(architecture: dict[str, Any], tensors: dict[str, Tensor]) -> nn.Module
         else:
             step = dense_step(tensors[f"{name}.weight"], tensors[f"{name}.bias"], aggregation)
         # GraphSAGE and the MLP multiply a node's own row already.
-        if aggregation in ("gcn", "gat") and architecture.get("residual", False):
-            step = Residual(step, tensors[name.replace("dense.0", "residual.weight")])
-        modules.append((step, "x, edge_index -> x" if aggregation else "x -> x"))
-        if is_last:
-            break
-        if architecture["norm"] != "none":
-            modules.append((norm(architecture["norm"], name, tensors), "x -> x"))
-        modules.append(({"relu": nn.ReLU, "elu": nn.ELU}[architecture["activation"]](), "x -> x"))
-    model: nn.Module = Sequential("x, edge_index", modules)
+        has_residual = aggregation in ("gcn", "gat") and architecture.get("residual", False)
+        residual = tensors[name.replace("dense.0", "residual.weight")] if has_residual else None
+        after: list[nn.Module] = []
+        if not is_last and architecture["norm"] != "none":
+            after.append(norm(architecture["norm"], name, tensors))
+        if not is_last:
+            after.append({"relu": nn.ReLU, "elu": nn.ELU}[architecture["activation"]]())
+        modules.append(Step(step, residual, after))
+    model = Network(modules, description or {})
     # Batch norm then uses its running figures.
     model.eval()
     return model
@@ -115,18 +185,26 @@ def scale(x: Tensor, scaling: dict[str, Any]) -> Tensor:
         x = x / sums.where(sums > 0, 1.0)
     elif scaling["kind"] == "standardize":
         x = (x - x.new_tensor(scaling["mean"])) / x.new_tensor(scaling["deviation"])
+    elif scaling["kind"] == "quantile":
+        x = x.clone()
+        for line in scaling["columns"]:
+            knots = [np.array(line[key], dtype=np.float32) for key in ("values", "normals")]
+            column = x[:, line["column"]].detach().cpu().numpy()
+            x[:, line["column"]] = x.new_tensor(np.interp(column, knots[0], knots[1]))
     return x.float()
 
 
 @torch.no_grad()
 def predict(model_file: Path, arrays: Path) -> Tensor:
+    # Only files need it, so `build` works without.
+    from safetensors import safe_open
+    from safetensors.torch import load_file
+
     with safe_open(model_file, framework="pt") as file:
         description = json.loads(file.metadata()["vrgnn"])
-    model = build(description["architecture"], load_file(model_file))
-    x, edge_index = (
-        torch.from_numpy(np.load(arrays / f"{name}.npy")) for name in ("x", "edge_index")
-    )
-    logits: Tensor = model(scale(x, description["scaling"]), edge_index)
+    model = build(description["architecture"], load_file(model_file), description)
+    names = ["x", "edge_index"] + ["edge_weight"] * (arrays / "edge_weight.npy").exists()
+    logits: Tensor = model(*(torch.from_numpy(np.load(arrays / f"{name}.npy")) for name in names))
     return logits
 
 

@@ -134,8 +134,9 @@ DEVICE void attend_backward(const AttentionBackwardArgs& args) {
             for (u32 i = 0; i < IN_FLIGHT; ++i) {
                 const auto [target_score, log_divisor, along_sum, row_factor] =
                     figures_of(destinations[i], column);
-                const float scale =
-                    i < live ? row_factor * gather.scales.column[destinations[i]] : 0.0f;
+                const float scale = i < live ? row_factor * gather.scales.column[destinations[i]] *
+                                                   weight_at(gather, edges + (done + i) * step)
+                                             : 0.0f;
                 terms[i] = {target_score + source_score, log_divisor, scale, along_sum};
             }
 #pragma unroll

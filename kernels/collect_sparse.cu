@@ -65,7 +65,8 @@ DEVICE SparseTerm term_at(const CollectSparseArgs& args, u32 term) {
         return {row, head.node, first_column, own_weight(args.graph_scales, head.node)};
     const u32 column = head.list.columns[edge];
     const u32 node = args.column_nodes ? args.column_nodes[column] : column;
-    return {row, node, first_column, head.scale * gather.scales.column[column]};
+    const float weight = weight_at(gather, head.list.columns + edge);
+    return {row, node, first_column, head.scale * gather.scales.column[column] * weight};
 }
 
 DEVICE void count_terms(const CollectSparseArgs& args) {

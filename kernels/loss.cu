@@ -1,4 +1,5 @@
-// Softmax and sigmoid cross-entropy, Σ w · loss / Σ w over the rows, with the logits' gradient.
+// Softmax and sigmoid cross-entropy and the squared error, Σ w · loss / Σ w over the rows, with the
+// logits' gradient.
 //
 // Eight lanes own a row. Each row's term goes to scratch, and the block that ends last adds the
 // terms in an order that their number alone fixes.
@@ -14,10 +15,11 @@ constexpr u32 LOSS_LANES = 8;
 struct LossArgs {
     Rows rows;
     MatrixIn logits;
-    // One of these is null. A node has a class, or a flag for each class that is negative if
-    // unknown.
+    // Two of these are null. A node has a class, or for each column a flag that is negative if
+    // unknown, or a quantity that is then NaN.
     const i32* classes;
     const i8* flags;
+    const float* quantities;
     // All are 1 if this is null.
     const float* class_weights;
     // Σ w is this step's element of `given_weights`, or else what `loss_weight` writes to
@@ -78,14 +80,24 @@ DEVICE i32 flag_of(const LossArgs& args, u32 node, u32 column) {
     return column < args.logits.width ? args.flags[u64(node) * args.logits.width + column] : -1;
 }
 
+DEVICE float quantity_of(const LossArgs& args, u32 node, u32 column) {
+    const u32 width = args.logits.width;
+    return column < width ? args.quantities[u64(node) * width + column] : NAN;
+}
+
+DEVICE bool is_known(float quantity) { return quantity == quantity; }
+
 DEVICE void sum_loss_weights(const LossArgs& args) {
     sum_row_terms(args, args.total_weight, [&](u32, u32 node) {
         if (args.classes) return class_weight(args, args.classes[node]);
         float sum = 0.0f;
         for (u32 column = threadIdx.x % LOSS_LANES; column < args.logits.width;
              column += LOSS_LANES) {
-            const i32 flag = flag_of(args, node, column);
-            if (flag >= 0) sum += class_weight(args, 2 * column + flag);
+            if (args.quantities) {
+                sum += float(is_known(quantity_of(args, node, column)));
+            } else if (const i32 flag = flag_of(args, node, column); flag >= 0) {
+                sum += class_weight(args, 2 * column + flag);
+            }
         }
         return warp_sum<LOSS_LANES>(sum);
     });
@@ -149,13 +161,31 @@ DEVICE float sigmoid_row(const LossArgs& args, u32 row, u32 node, float share) {
 }
 
 template <typename T>
-DEVICE void cross_entropy(const LossArgs& args) {
+DEVICE float squared_error_row(const LossArgs& args, u32 row, u32 node, float share) {
+    float sum = 0.0f;
+    for_each_class_unit(args, [&](u32 column) {
+        Float8 values = load8(row_of<float>(args.logits, row) + column);
+#pragma unroll
+        for (u32 i = 0; i < 8; ++i) {
+            const float quantity = quantity_of(args, node, column + i);
+            const float error = is_known(quantity) ? values[i] - quantity : 0.0f;
+            values[i] = 2.0f * share * error;
+            sum += share * error * error;
+        }
+        store8(row_of<T>(args.gradient, row) + column, values);
+    });
+    return warp_sum<LOSS_LANES>(sum);
+}
+
+template <typename T>
+DEVICE void mean_loss(const LossArgs& args) {
     const u32 step = *args.step % args.steps_per_epoch;
     const float total_weight = args.given_weights  ? args.given_weights[step]
                                : args.total_weight ? *args.total_weight
                                                    : float(*args.rows.count);
     const float share = total_weight > 0.0f ? __frcp_rn(total_weight) : 0.0f;
     sum_row_terms(args, args.losses + step, [&](u32 row, u32 node) {
+        if (args.quantities) return squared_error_row<T>(args, row, node, share);
         return args.classes ? softmax_row<T>(args, row, node, share)
                             : sigmoid_row<T>(args, row, node, share);
     });
@@ -164,4 +194,4 @@ DEVICE void cross_entropy(const LossArgs& args) {
 } // namespace
 
 KERNEL(loss_weight, LossArgs, LOSS_THREADS, 4, sum_loss_weights)
-TYPED_KERNEL(loss, LossArgs, LOSS_THREADS, 3, cross_entropy<T>)
+TYPED_KERNEL(loss, LossArgs, LOSS_THREADS, 3, mean_loss<T>)

@@ -32,8 +32,7 @@ enum class Marking : u32 {
     // It reads every score.
     None,
     // A plain store marks the whole word of each neighbour. This is for a graph so large that the
-    // rows
-    // reach little of it.
+    // rows reach little of it.
     Words,
     // An atomic marks each neighbour, because the scores are given and say nothing of the rows.
     Nodes,
@@ -46,6 +45,8 @@ struct SampleLayerArgs {
     u32 nodes;
     Marking marking;
     bool has_unit_column_scales;
+    // Of the graph's edges. Null if they have none.
+    const float* weights;
     // One bit a node: first the rows, and then the kept nodes too. Zero between operations.
     u32* members;
     NewNodes fresh;
@@ -82,6 +83,10 @@ DEVICE u64 score_term(float row_scale, float column_scale) {
     return u64(ceilf(weight * weight * 0x1p40f));
 }
 
+DEVICE u64 weighted_score_term(float row_scale, float column_scale, float weight) {
+    return max(score_term(fminf(row_scale * weight * column_scale, 1.0f), 1.0f), u64(1));
+}
+
 // Priorities are not negative, so their bits sort as they do. The smaller id wins a tie.
 DEVICE u64 rank_of(Key key, u32 node, u64 score) {
     return u64(__float_as_uint(float(score) / key.at(node).unit())) << 32 | ~node;
@@ -109,7 +114,7 @@ DEVICE void load_neighbors(const Hop& hop, u64 first_edge, u32 edges,
     }
 }
 
-DEVICE void add_scores(const SampleLayerArgs& args, float row_scale,
+DEVICE void add_scores(const SampleLayerArgs& args, float row_scale, u64 first_edge,
                        const u32 (&neighbors)[SEGMENT_WORDS]) {
     float scales[SEGMENT_WORDS];
 #pragma unroll
@@ -120,7 +125,11 @@ DEVICE void add_scores(const SampleLayerArgs& args, float row_scale,
 #pragma unroll
     for (u32 i = 0; i < SEGMENT_WORDS; ++i) {
         if (neighbors[i] == NONE) continue;
-        atomicAdd(&args.scores[neighbors[i]], score_term(row_scale, scales[i]));
+        const u64 edge = first_edge + i * WARP + lane_index();
+        const u64 term = args.weights
+                             ? weighted_score_term(row_scale, scales[i], args.weights[edge])
+                             : score_term(row_scale, scales[i]);
+        atomicAdd(&args.scores[neighbors[i]], term);
         if (args.marking == Marking::Words) args.hop.frontier.marks[neighbors[i] / 32] = ALL_LANES;
     }
 }
@@ -138,7 +147,7 @@ DEVICE void score_candidates(const SampleLayerArgs& args) {
         load_neighbors(hop, first_edge, edges, neighbors);
 
         if (sums_scores(args)) {
-            add_scores(args, hop.block_scales.row[row], neighbors);
+            add_scores(args, hop.block_scales.row[row], first_edge, neighbors);
         } else {
 #pragma unroll
             for (u32 i = 0; i < SEGMENT_WORDS; ++i)

@@ -19,7 +19,7 @@ struct Gather {
     Rows rows;
     EdgesIn edges;
     ScalesIn scales;
-    // By edge. Only `Term::Valued` reads them, in place of the scales.
+    // By edge: a sparse matrix's values, or a graph's weights. Null if it has none.
     const float* values;
     // Each row's index in `edges` and `scales.row`; null if that is the row itself.
     const u32* lists;
@@ -41,7 +41,8 @@ struct Table {
 
 // What an edge to column c adds to its row's sum.
 enum class Term {
-    // scales.column[c] · source[c]. The row's scale then multiplies the sum.
+    // scales.column[c] · source[c], times the edge's value if it has one. The row's scale then
+    // multiplies the sum.
     Scaled,
     // The same, with source[c] − baseline[c].
     Controlled,
@@ -109,12 +110,22 @@ DEVICE void load_units(const Table& table, const u32 (&columns)[COUNT], u32 live
     }
 }
 
+// `column` points into the gather's edges, which have values.
+DEVICE float value_at(const Gather& gather, const u32* column) {
+    return gather.values[column - gather.edges.columns];
+}
+
+// The same for edges that may have none.
+DEVICE float weight_at(const Gather& gather, const u32* column) {
+    return gather.values ? value_at(gather, column) : 1.0f;
+}
+
 // Up to 96 bytes. With 128, ptxas runs short of registers and holds the last loads back.
 template <typename T, Term TERM>
 constexpr u32 MOST_IN_FLIGHT = 12 / sizeof(T) / (TERM == Term::Controlled ? 2 : 1);
 
 // The sum of the terms of `count` edges that lie `step` apart.
-template <typename T, Term TERM, u32 IN_FLIGHT = MOST_IN_FLIGHT<T, TERM>>
+template <typename T, Term TERM, u32 IN_FLIGHT = MOST_IN_FLIGHT<T, TERM>, bool WEIGHTED = false>
 DEVICE Float8 sum_edges(const Gather& gather, const Table& source, const Table& baseline,
                         const u32* edges, u32 count, u32 step, u32 column) {
     constexpr bool CONTROL = TERM == Term::Controlled;
@@ -132,11 +143,11 @@ DEVICE Float8 sum_edges(const Gather& gather, const Table& source, const Table& 
 #pragma unroll
         for (u32 i = 0; i < IN_FLIGHT; ++i) {
             if constexpr (TERM == Term::Valued)
-                weights[i] = i < live
-                                 ? gather.values[edges - gather.edges.columns + (done + i) * step]
-                                 : 0.0f;
+                weights[i] = i < live ? value_at(gather, edges + (done + i) * step) : 0.0f;
             else
                 weights[i] = gather.scales.column[columns[i]];
+            if constexpr (WEIGHTED)
+                weights[i] *= value_at(gather, edges + min(done + i, count - 1) * step);
         }
 #pragma unroll
         for (u32 i = 0; i < IN_FLIGHT; ++i) {
@@ -146,6 +157,19 @@ DEVICE Float8 sum_edges(const Gather& gather, const Table& source, const Table& 
         }
     }
     return sum;
+}
+
+// Edges with weights have a loop of their own, with fewer in flight. So it has registers for the
+// weights, and the others' loop is as fast as it can be.
+template <typename T, Term TERM>
+DEVICE Float8 sum_any_edges(const Gather& gather, const Table& source, const Table& baseline,
+                            const u32* edges, u32 count, u32 step, u32 column) {
+    if (TERM != Term::Valued && gather.values) {
+        constexpr u32 IN_FLIGHT = (MOST_IN_FLIGHT<T, TERM> + 1) / 2;
+        return sum_edges<T, TERM, IN_FLIGHT, true>(gather, source, baseline, edges, count, step,
+                                                   column);
+    }
+    return sum_edges<T, TERM>(gather, source, baseline, edges, count, step, column);
 }
 
 // Called by the whole grid. `sum_of(row, edges, count, step, column)` gives the `Partial` of some
@@ -197,7 +221,7 @@ DEVICE void gather_rows(const Gather& gather, const Table& source, const Table& 
     for_each_hub_unit<Float8>(
         gather,
         [&](u32, const u32* edges, u32 count, u32 step, u32 column) {
-            return sum_edges<T, TERM>(gather, source, baseline, edges, count, step, column);
+            return sum_any_edges<T, TERM>(gather, source, baseline, edges, count, step, column);
         },
         [&](u32 row, u32 column, Float8 sum) {
             // Loaded again, because the loop over the edges has no register to spare.
@@ -209,11 +233,11 @@ DEVICE void gather_rows(const Gather& gather, const Table& source, const Table& 
         announce(row, column);
         const auto [node, row_scale, list] = head_of<TERM>(gather, row);
         if (list.degree > THREAD_EDGES) return;
-        Float8 sum = LISTS == Lists::MostlyOneEdge && list.degree <= 1
+        Float8 sum = LISTS == Lists::MostlyOneEdge && list.degree <= 1 && !gather.values
                          ? sum_edges<T, TERM, 1>(gather, source, baseline, list.columns,
                                                  min(list.degree, 1u), 1, column)
-                         : sum_edges<T, TERM>(gather, source, baseline, list.columns, list.degree,
-                                              1, column);
+                         : sum_any_edges<T, TERM>(gather, source, baseline, list.columns,
+                                                  list.degree, 1, column);
         scale(sum, row_scale);
         finish(row, node, column, sum);
     });

@@ -15,7 +15,7 @@ struct EdgesOut {
     u32* columns;
 };
 
-// An edge's weight is the product of its row's scale and its column's.
+// An edge counts by the product of its row's scale and its column's.
 struct ScalesIn {
     const float* row;
     const float* column;

@@ -165,17 +165,19 @@ pub struct LayerNormBackward<'a, M: Memory> {
 pub enum Targets<M: Memory> {
     Single(M::Buffer<i32>),
     Multi(M::Buffer<i8>),
+    /// Standardised.
+    Quantities(M::Buffer<f32>),
 }
 
-/// The rows' mean softmax cross-entropy, or the mean sigmoid cross-entropy over their known
-/// entries (0 if there are none), and its gradient.
+/// The rows' mean softmax cross-entropy, or the mean sigmoid cross-entropy or squared error over their
+/// known entries (0 if there are none), and its gradient.
 pub struct Loss<'a, M: Memory> {
     pub rows: Rows<'a, M>,
     /// Float32 in every precision.
     pub logits: &'a Matrix<M>,
     pub targets: &'a Targets<M>,
     /// Makes the mean a weighted one, `Σ w · loss / Σ w`. A row's w is element `label`, and a
-    /// multi-label entry's is element `2 · class + label`. All are positive.
+    /// multi-label entry's is element `2 · class + label`. All are positive. Quantities have none.
     pub class_weights: Option<&'a M::Buffer<f32>>,
     /// Where the rows are one rank's share of a batch: the whole batch's `Σ w`, to divide by in
     /// place of the rows' own, at element `step mod steps_per_epoch`. 0 gives a loss and gradient of 0.

@@ -108,6 +108,7 @@ pub trait Backend: Memory {
     fn sample_labor(&mut self, op: SampleLabor<Self>);
     fn sample_layer(&mut self, op: SampleLayer<Self>);
     fn transpose(&mut self, op: Transpose<Self>);
+    fn weigh_edges(&mut self, op: WeighEdges<Self>);
     fn root_scales(&mut self, op: RootScales<Self>);
 
     fn aggregate(&mut self, op: Aggregate<Self>);

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{Clock, Memory, Rows};
 use crate::random::Key;
 
-/// The graph and its propagation matrix, `P_uv = scales.row[u] · scales.column[v]`.
+/// The graph and its propagation matrix, `P_uv = scales.row[u] · scales.column[v]`, times the edge's weight.
 /// A model with a self term has `P_uu = scales.row[u] · scales.column[u]`.
 pub struct Propagation<M: Memory> {
     pub nodes: usize,
@@ -25,6 +25,8 @@ pub struct Edges<M: Memory> {
     /// Valid up to and including the live row count.
     pub offsets: M::Buffer<u64>,
     pub columns: M::Buffer<u32>,
+    /// By edge, if the graph has them. Every sum over edges multiplies each term by its own.
+    pub weights: Option<M::Buffer<f32>>,
     /// A bound on the number of edges.
     pub capacity: usize,
     /// A bound on the edges of one row, so that a back end can skip its handling of hubs.
@@ -39,10 +41,16 @@ impl<M: Memory> Edges<M> {
         Ok(Edges {
             offsets: memory.allocate(rows + 1)?,
             columns: memory.allocate(capacity)?,
+            weights: None,
             capacity,
             longest_row,
             hubs: None,
         })
+    }
+
+    pub fn with_weights(self, memory: &mut M, is_weighted: bool) -> Result<Self> {
+        let weights = is_weighted.then(|| memory.allocate(self.capacity));
+        Ok(Edges { weights: weights.transpose()?, ..self })
     }
 
     /// For edges that only `transpose` or a sampler will write.
@@ -52,7 +60,7 @@ impl<M: Memory> Edges<M> {
     }
 }
 
-/// An edge's weight is the product of its row's scale and its column's.
+/// An edge counts by the product of its row's scale and its column's.
 pub struct Scales<M: Memory> {
     pub row: M::Buffer<f32>,
     pub column: M::Buffer<f32>,
@@ -174,6 +182,24 @@ pub struct Scores<M: Memory> {
 pub fn score_term(row_scale: f32, column_scale: f32) -> u64 {
     let weight = row_scale * column_scale;
     (weight * weight * (1u64 << 40) as f32).ceil() as i64 as u64
+}
+
+/// The same for an edge with a weight. On a directed graph `P_uv` may then exceed 1, and on any its
+/// square may vanish. A sampler is unbiased under any positive scores, so the term is clamped.
+#[inline(always)]
+pub fn weighted_score_term(row_scale: f32, column_scale: f32, weight: f32) -> u64 {
+    score_term((row_scale * weight * column_scale).min(1.0), 1.0).max(1)
+}
+
+/// Gives each edge of a block, or of its transpose, the weight that it has in the graph.
+pub struct WeighEdges<'a, M: Memory> {
+    pub graph: &'a Propagation<M>,
+    /// Those of `edges`. `rows.nodes` also names the nodes of its columns, unless they are `by_node`.
+    pub rows: Rows<'a, M>,
+    pub by_node: bool,
+    /// Whether the rows are the edges' sources.
+    pub is_transposed: bool,
+    pub edges: &'a mut Edges<M>,
 }
 
 /// Lists, for each source, the destinations that keep an edge from it, in ascending order.

@@ -49,6 +49,7 @@ impl Benchmark {
                 maker.sample(Some(Sampler::Layer { size, fixed_scores: false }))
             }
             "transpose" => maker.transpose(),
+            "weigh_edges" => maker.weigh_edges(),
             "root_scales" => maker.root_scales(),
             "aggregate" => maker.aggregate(layer.estimator()),
             "aggregate_backward" => maker.aggregate_backward(false),
@@ -183,6 +184,21 @@ impl Maker {
         let edges = case.block.rows.iter().map(Vec::len).sum::<usize>();
         let shape = json!({"rows": rows, "sources": sources, "edges": edges});
         Benchmark::warm(case, shape, 8 * (rows + sources + edges))
+    }
+
+    fn weigh_edges(&mut self) -> Benchmark {
+        let Layer { rows, sources, .. } = self.layer;
+        let shape = check::weigh_edges::Shape {
+            destinations: self.rows(),
+            sources: self.sources(),
+            degrees: self.layer.block_degrees(),
+            by_node: false,
+            is_transposed: false,
+        };
+        let case = check::weigh_edges::Case::new(shape, &mut self.random);
+        let edges = case.block.rows.iter().map(Vec::len).sum::<usize>();
+        let shape = json!({"rows": rows, "sources": sources, "edges": edges});
+        Benchmark::cold(case, shape, 16 * edges + 20 * rows + 4 * sources)
     }
 
     fn root_scales(&mut self) -> Benchmark {

@@ -268,7 +268,7 @@ pub const LAYERS: &[Layer] = &[
     },
     Layer {
         name: "cv",
-        kernels: Some("root_scales aggregate sum_history scatter dropout"),
+        kernels: Some("weigh_edges root_scales aggregate sum_history scatter dropout"),
         recipe: Recipe::VrGcn,
         rows: 4096,
         sources: 8192,

@@ -104,7 +104,11 @@ fn leaked(rows: &[Vec<u32>]) -> Lists {
         Some(*end)
     });
     let offsets = Vec::from_iter(std::iter::once(0).chain(ends));
-    Lists(Box::leak(Box::new(Graph { offsets: offsets.into(), neighbors: rows.concat().into() })))
+    Lists(Box::leak(Box::new(Graph {
+        offsets: offsets.into(),
+        neighbors: rows.concat().into(),
+        weights: None,
+    })))
 }
 
 /// For the kernels that sample a block or sum over it.

@@ -146,7 +146,7 @@ impl Case {
         let mut source = random.table(shape.neighborhood.source_rows(), width);
         if shape.ones {
             source = Table::from_fn(source.precision, source.rows, width, |_, _| 1.0);
-            for Sparse { rows, row_scales, column_scales } in [graph, block] {
+            for Sparse { rows, row_scales, column_scales, .. } in [graph, block] {
                 *row_scales = rows.iter().map(|row| 1.0 / row.len().max(1) as f32).collect();
                 column_scales.fill(1.0);
             }

@@ -25,11 +25,11 @@ pub struct Shape {
 }
 
 pub fn shapes() -> Vec<Shape> {
-    let shape = |variant: usize, destinations: Size, more: usize, width, degrees| Shape {
+    let shape = |variant: usize, destinations: Size, more: usize, width, degrees: Degrees| Shape {
         destinations,
         sources: Size::new(destinations.live + more, destinations.capacity + more),
         width,
-        degrees,
+        degrees: degrees.with_weights(variant % 5 > 2),
         own_row: cycle(&OWN_ROWS, variant),
         dropout: cycle(&[0.0, 0.3], variant + variant / 4),
         of_products: false,

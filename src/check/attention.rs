@@ -47,7 +47,7 @@ fn shapes(is_backward: bool) -> Vec<Shape> {
             cycle(&Route::ALL, index / 2 + index % 2)
         };
         Shape {
-            neighborhood: neighborhood.by(route),
+            neighborhood: neighborhood.by(route).with_weights(index % 5 < 2),
             heads: heads_variant(index, width),
             largest_score: if index % 7 % 2 == 0 { 2.0 } else { 100.0 },
             is_corrected,
@@ -109,6 +109,7 @@ impl Side {
             rows: block.rows.iter().map(kept).collect(),
             row_scales: block.row_scales.clone(),
             column_scales: random.floats(main_rows.len(), 0.5, 1.0),
+            is_weighted: block.is_weighted,
         };
         let sources = Size::new(main_rows.len(), shape.sources.capacity);
         let nodes = main_rows.iter().map(|&row| step.nodes[row as usize]).collect();
@@ -135,7 +136,12 @@ impl Side {
                 row.iter().for_each(|&source| rows[source as usize].push(destination));
             }
         }
-        Sparse { rows, row_scales: Vec::new(), column_scales: Vec::new() }
+        Sparse {
+            rows,
+            row_scales: Vec::new(),
+            column_scales: Vec::new(),
+            is_weighted: self.neighborhood.block.is_weighted,
+        }
     }
 
     fn load<M: Memory>(&self, memory: &mut M) -> Result<LoadedSide<M>> {

@@ -44,4 +44,5 @@ elements! {
     scatter: |shape| shape.graph_nodes * shape.width,
     sparse_product: |shape| shape.rows.capacity.max(shape.inputs) * shape.outputs.max(NODE),
     transpose: |shape| shape.sources.capacity * NODE,
+    weigh_edges: |shape| shape.sources.capacity * NODE,
 }

@@ -18,6 +18,8 @@ pub enum Task {
     Multi {
         unknown: f32,
     },
+    /// A third of them are unknown.
+    Quantities,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +51,9 @@ pub fn shapes() -> Vec<Shape> {
     }
     let weighted = shapes.iter().skip(1).step_by(2).map(|&shape| Shape { weighted: true, ..shape });
     let mut shapes: Vec<Shape> = weighted.chain(shapes.iter().copied()).collect();
+    shapes.extend(ROW_SHAPES.map(|size| shape(size, Task::Quantities, 1.0)));
+    shapes
+        .push(Shape { total_weight: Some(9000.5), ..shape(ROW_SHAPES[3], Task::Quantities, 1.0) });
     // A whole batch's total exceeds the rows' own, or is 0 if no label is known.
     for (task, total) in [(Task::Single, 300.5), (Task::Multi { unknown: 0.3 }, 9000.5)] {
         for (weighted, total) in [(false, total), (true, total), (false, 0.0), (true, 0.0)] {
@@ -81,6 +86,11 @@ impl Case {
                 let entries = (0..graph_nodes * classes).map(known).map(|e| e.unwrap_or(-1));
                 Labels::Multi(Vec::from_iter(entries).into())
             }
+            Task::Quantities => {
+                let quantity =
+                    |_| if random.below(3) == 0 { f32::NAN } else { random.between(-0.5, 0.5) };
+                Labels::Quantities(Vec::from_iter((0..graph_nodes * classes).map(quantity)).into())
+            }
         };
         let logits = Table::from_fn(Precision::F32, rows, classes, |_, _| {
             random.between(-largest_logit, largest_logit)
@@ -97,6 +107,9 @@ impl Case {
         let (targets, terms) = match &self.labels {
             Labels::Single(labels) => (Targets::Single(backend.share(labels)?), rows.live),
             Labels::Multi(labels) => (Targets::Multi(backend.share(labels)?), rows.live * classes),
+            Labels::Quantities(targets) => {
+                (Targets::Quantities(backend.share(targets)?), rows.live * classes)
+            }
         };
         let class_weights = self.class_weights.as_ref().map(|w| backend.upload(w)).transpose()?;
         let place = (self.step.number % STEPS_PER_EPOCH) as usize;

@@ -36,6 +36,7 @@ mod sparse;
 pub mod sparse_product;
 mod sparse_rows;
 pub mod transpose;
+pub mod weigh_edges;
 
 pub use epilogue::*;
 #[cfg(feature = "cuda")]
@@ -94,6 +95,7 @@ operations! {
     sample_labor: sample(sample::neighbor_shapes(true)),
     sample_layer: sample(sample::layer_shapes()),
     transpose: transpose(transpose::shapes()),
+    weigh_edges: weigh_edges(weigh_edges::shapes()),
     root_scales: root_scales(root_scales::shapes()),
     aggregate: aggregate(aggregate::shapes()),
     aggregate_backward: aggregate_backward(aggregate_backward::shapes()),
@@ -195,6 +197,7 @@ families! {
     Scatter(scatter),
     SparseProduct(sparse_product),
     Transpose(transpose),
+    WeighEdges(weigh_edges),
 }
 
 impl Case {

@@ -61,7 +61,15 @@ impl NeighborhoodShape {
             (Self { rows, sources, graph_nodes, degrees, route: Route::Graph }, width)
         });
         let others = [Degrees::NONE, Degrees::typical(20), Degrees::typical(500)];
-        widths.into_iter().chain(others.map(|degrees| (Self { degrees, ..Self::WITH_HUBS }, 11)))
+        let all = widths
+            .into_iter()
+            .chain(others.map(|degrees| (Self { degrees, ..Self::WITH_HUBS }, 11)));
+        all.enumerate()
+            .map(|(index, (shape, width))| (shape.with_weights(index % 5 % 2 == 1), width))
+    }
+
+    pub(super) fn with_weights(self, is_weighted: bool) -> Self {
+        Self { degrees: self.degrees.with_weights(is_weighted), ..self }
     }
 
     pub(super) fn by(self, route: Route) -> Self {

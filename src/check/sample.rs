@@ -114,6 +114,9 @@ pub fn layer_shapes() -> Vec<Shape> {
         let tied = on_every_graph(move |i| vec![hop(size(i), fixed)]).skip(4);
         shapes.extend(tied.map(|shape| Shape { ties: true, ..shape }));
     }
+    let weighted = on_every_graph(move |_| vec![hop(7, false)]).take(7).skip(2);
+    shapes
+        .extend(weighted.map(|shape| Shape { degrees: shape.degrees.with_weights(true), ..shape }));
     shapes
 }
 
@@ -173,6 +176,7 @@ impl Case {
             let edges = Edges {
                 offsets: memory.filled(rows + 1, POISON)?,
                 columns: memory.filled(capacity, POISON)?,
+                weights: None,
                 capacity,
                 longest_row: degrees[0].min(most_kept),
                 hubs: None,

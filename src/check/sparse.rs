@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::{Random, Size, load_prefix};
 use crate::backend::{Edges, Memory, Propagation, Scales};
 use crate::data::Graph;
+use crate::random::Key;
 
 /// How edges spread over rows. No row gets more than there are other columns.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +18,7 @@ pub struct Degrees {
     pub popular: &'static [usize],
     /// Each row's columns, in place of random ones.
     pub given: Option<Lists>,
+    pub is_weighted: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -34,7 +36,11 @@ impl Degrees {
     pub const HUBS: Self = Self::typical(4).with_hubs(&[256, 257, 33, 1100, 512]);
 
     pub const fn typical(typical: usize) -> Self {
-        Degrees { typical, hubs: &[], popular: &[], given: None }
+        Degrees { typical, hubs: &[], popular: &[], given: None, is_weighted: false }
+    }
+
+    pub const fn with_weights(self, is_weighted: bool) -> Self {
+        Degrees { is_weighted, ..self }
     }
 
     pub const fn with_hubs(self, hubs: &'static [usize]) -> Self {
@@ -78,6 +84,7 @@ pub struct Sparse {
     pub rows: Vec<Vec<u32>>,
     pub row_scales: Vec<f32>,
     pub column_scales: Vec<f32>,
+    pub is_weighted: bool,
 }
 
 impl Sparse {
@@ -101,6 +108,7 @@ impl Sparse {
             row_scales: lists.iter().map(row_scale).collect(),
             column_scales: random.floats(columns, 0.5, 1.0),
             rows: lists,
+            is_weighted: degrees.is_weighted,
         }
     }
 
@@ -118,6 +126,12 @@ impl Sparse {
         self
     }
 
+    /// From 0.25 to 1. It is symmetric, so a transpose has the same.
+    pub fn weight(&self, row: usize, column: u32) -> f32 {
+        let ends = (row as u64 + 1) * (u64::from(column) + 1);
+        if self.is_weighted { 0.25 + 0.75 * Key(0).at(ends).unit() } else { 1.0 }
+    }
+
     pub fn longest_row(&self) -> usize {
         self.rows.iter().map(Vec::len).max().unwrap_or(0)
     }
@@ -131,7 +145,14 @@ impl Sparse {
         }
         let longest_row = self.longest_row();
         let capacity = columns.len() + (rows.capacity - rows.live) * longest_row.min(3);
+        let weights = self.is_weighted.then(|| {
+            let lists = self.rows.iter().enumerate();
+            let weights = lists
+                .flat_map(|(row, list)| list.iter().map(move |&column| self.weight(row, column)));
+            load_prefix(memory, &Vec::from_iter(weights), capacity)
+        });
         Ok(Edges {
+            weights: weights.transpose()?,
             offsets: load_prefix(memory, &offsets, rows.capacity + 1)?,
             columns: load_prefix(memory, &columns, capacity)?,
             capacity,

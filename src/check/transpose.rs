@@ -59,6 +59,7 @@ impl Case {
         let transposed = Edges {
             offsets: backend.filled(sources.capacity + 1, POISON)?,
             columns: backend.filled(edges.capacity, POISON)?,
+            weights: None,
             capacity: edges.capacity,
             longest_row: destinations.capacity.min(edges.capacity),
             hubs: None,

@@ -1,10 +1,12 @@
 //! `vrgnn compare`.
 
 use anyhow::Result;
+use vrgnn::report::WINNER;
 use vrgnn::report::compare::{notes, report, table};
 use vrgnn::study::compare::{Comparison, Trial, TrialObserver};
+use vrgnn::study::{Axis, Proposal};
 
-use super::output::{Output, figure};
+use super::output::{Output, figure, remark};
 use super::study::{StudyArgs, Terminal};
 
 /// Train variants from several seeds, and compare their scores, speed, work and memory
@@ -12,28 +14,51 @@ use super::study::{StudyArgs, Terminal};
 #[command(after_help = "Examples:
   vrgnn compare demo --fanout 2 --epochs 10 --out comparison
   vrgnn compare cora --preset vrgcn-citation --variant NS --variant CVD+PP --seeds 10
-  vrgnn compare graph.store --variant 'wide:fanout=15,10' --variant 'cv:fanout=2,estimator=cv'")]
+  vrgnn compare graph.store --variant 'wide:fanout=15,10' --variant 'cv:fanout=2,estimator=cv'
+  vrgnn compare graph.store --grid lr=0.01,0.003 --grid hidden=64,256 --split all --out search")]
+#[command(mut_arg("split", |split| split.value_parser(one_or_all).help("Which of several stored splits, from 0, or all [default: 0]")))]
 pub struct Compare {
-    /// Runs of each variant, with seeds that count up from --seed
-    #[arg(long, value_name = "N", default_value_t = 3)]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    seeds: u32,
-    /// The validation score to time the variants to [default: 99% of the best variant's]
-    #[arg(long, value_name = "SCORE", value_parser = fraction, allow_negative_numbers = true)]
+    /// Runs of each variant on each split, with seeds that count up from --seed [default: 3, or 1 on several splits]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    seeds: Option<u32>,
+    /// Values to try for a setting; repeat it. Each combination is a variant, and they are ranked by
+    /// validation. Separate values that hold commas with `;`
+    #[arg(long, value_name = "KEY=VALUE,…")]
+    grid: Vec<Axis>,
+    /// The validation score to time the variants to [default: within 1% of the best variant's]
+    #[arg(long, value_name = "SCORE", value_parser = finite, allow_negative_numbers = true)]
     target: Option<f64>,
     #[command(flatten)]
     study: StudyArgs,
 }
 
-fn fraction(text: &str) -> Result<f64, &'static str> {
-    let score = text.parse().ok().filter(|score| (0.0..=1.0).contains(score));
-    score.ok_or("give a score from 0 to 1, such as 0.9")
+fn finite(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|score: &f64| score.is_finite()).ok_or("give a score, such as 0.9")
 }
 
-pub fn run(Compare { seeds, target, study }: Compare, output: Output) -> Result<()> {
+const ALL_SPLITS: usize = usize::MAX;
+
+fn one_or_all(text: &str) -> Result<usize, &'static str> {
+    let one = text.parse().ok().filter(|&split| split != ALL_SPLITS);
+    one.or(text.eq_ignore_ascii_case("all").then_some(ALL_SPLITS))
+        .ok_or("give a number from 0, or all")
+}
+
+pub fn run(Compare { seeds, grid, target, mut study }: Compare, output: Output) -> Result<()> {
+    let takes_all_splits =
+        study.settings.flags.split.take_if(|split| *split == ALL_SPLITS).is_some();
+    study.proposals = Proposal::crossed(study.proposals, &grid)?;
     let setup = study.open(|_, _| Ok(()))?;
+    let splits = if takes_all_splits {
+        Vec::from_iter(0..setup.dataset.splits.len())
+    } else {
+        vec![setup.config.split]
+    };
+    let seeds = seeds.unwrap_or(if splits.len() > 1 { 1 } else { 3 });
     let mut comparison =
         Comparison::new(&setup.dataset, &setup.config, &setup.variants, seeds, target)?;
+    comparison.splits = splits;
+    comparison.is_ranked = !grid.is_empty();
     let mut terminal = Terminal::new(output);
     for (index, variant) in setup.variants.iter().enumerate() {
         terminal.announce(&setup.variants, index);
@@ -43,18 +68,26 @@ pub fn run(Compare { seeds, target, study }: Compare, output: Output) -> Result<
     }
     let standings = comparison.standings();
     let text = (table(&standings), notes(&comparison, &standings));
-    setup.conclude(terminal, &standings, |standing| &standing.label, text)
+    setup.conclude(terminal, &standings, |standing| &standing.label, text)?;
+    if let Some((folder, (name, _))) = setup.folder.as_ref().zip(comparison.winner()) {
+        remark(format_args!(
+            "train the winner, {name}, with --config {}",
+            folder.path().join(WINNER).display()
+        ));
+    }
+    Ok(())
 }
 
 impl TrialObserver for Terminal {
     fn trial(&mut self, trial: &Trial) -> Result<()> {
-        let Trial { variant, seed, summary, .. } = trial;
+        let Trial { variant, seed, split, summary, .. } = trial;
+        let of_split = if *split > 0 { format!(", split {split}") } else { String::new() };
         let text = format!(
-            "{variant}, seed {seed}: val {}, test {} at epoch {}",
+            "{variant}, seed {seed}{of_split}: val {}, test {} at epoch {}",
             figure(summary.val),
             figure(summary.test),
             summary.best_epoch
         );
-        self.bar.above(|| self.output.result(trial, text))
+        self.bar.above(|| self.output.progress(trial, text))
     }
 }

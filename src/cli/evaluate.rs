@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 use vrgnn::config::spelling;
 use vrgnn::data::{Dataset, Metric, Split};
 use vrgnn::machine::CountingAllocator;
-use vrgnn::model::{ClassScore, Model, Scores, SplitMatch};
-use vrgnn::train::Origin;
+use vrgnn::model::{ClassScore, Model, Scores, SplitMatch, rarer_class};
 use vrgnn::train::folder::model_path;
+use vrgnn::train::{Origin, check_metric};
 
 use super::data::DataArgs;
 use super::eval_fanout::{EvalFanout, caveat};
 use super::output::{Output, figure, remark};
-use super::predict::warn_of_direction;
+use super::predict::warn_of_other_edges;
 use super::progress::Bar;
 use super::settings::{MachineSettings, announce_placement, start_machine};
 
@@ -29,7 +29,7 @@ pub struct Evaluate {
     /// A run's folder, or a model file
     run: PathBuf,
     /// The score [default: the one that the model was trained with]
-    #[arg(long)]
+    #[arg(long, ignore_case = true)]
     metric: Option<Metric>,
     /// Which of several stored splits [default: the one that the model was trained on]
     #[arg(long, value_name = "N")]
@@ -42,19 +42,27 @@ pub struct Evaluate {
     data: DataArgs,
 }
 
-pub fn run(evaluate: Evaluate, output: Output) -> Result<()> {
+pub fn run(mut evaluate: Evaluate, output: Output) -> Result<()> {
     let mut model = Model::load(&model_path(&evaluate.run)?)?;
     let machine = start_machine(&evaluate.machine.0)?;
+    let metric = evaluate.metric.unwrap_or(model.description.metric);
+    check_metric(metric, !model.description.units.is_empty())?;
+    evaluate.data.expect(&model, true);
     let dataset = evaluate.data.open(machine.memory_limit)?;
-    warn_of_direction(&model, &dataset);
+    warn_of_other_edges(&model, &dataset);
     let trained_on = if dataset.splits.len() > 1 { model.description.split } else { 0 };
     let split = dataset.split(evaluate.split.unwrap_or(trained_on))?;
     let parts = split.parts();
     let split_match = match_split(&evaluate.run, &model, &dataset, split);
     // Whoever names a split knows that it is another one.
     let is_withheld = split_match == Some(SplitMatch::Leaking) && evaluate.split.is_none();
-    let metric = evaluate.metric.unwrap_or(model.description.metric);
     model.description.metric = metric;
+    // A model of version 1 does not say which class is the positive one.
+    if model.description.positive_class.is_none()
+        && model.description.class_names == dataset.class_names
+    {
+        model.description.positive_class = rarer_class(&dataset, &split.train);
+    }
     let start = Instant::now();
     let (mut scores, plan) = model.evaluate(
         (&dataset, &machine),
@@ -77,7 +85,8 @@ pub fn run(evaluate: Evaluate, output: Output) -> Result<()> {
     record["eval_fanout"] = json!(evaluate.sampling.eval_fanout);
     record["eval_seconds"] = json!(eval_seconds);
     record["peak_bytes"] = json!(CountingAllocator::peak());
-    let mut text = format!("{:<6}{:>10}{:>10}{:>10}", "", "nodes", spelling(metric), "loss");
+    let width = (spelling(metric).len() + 2).max(10);
+    let mut text = format!("{:<6}{:>10}{:>width$}{:>10}", "", "nodes", spelling(metric), "loss");
     for ((part, nodes), scores) in Split::PARTS.iter().zip(parts).zip(&scores) {
         record[part] = json!(scores.score);
         record[format!("{part}_loss")] = json!(scores.loss);
@@ -85,7 +94,7 @@ pub fn run(evaluate: Evaluate, output: Output) -> Result<()> {
         let of_split = if is_other { "  (not the run's split)" } else { "" };
         write!(
             text,
-            "\n{part:<6}{:>10}{:>10}{:>10}{of_split}",
+            "\n{part:<6}{:>10}{:>width$}{:>10}{of_split}",
             nodes.len(),
             figure(scores.score),
             figure(scores.loss)
@@ -95,7 +104,11 @@ pub fn run(evaluate: Evaluate, output: Output) -> Result<()> {
     if let Some((part, scores)) =
         Split::PARTS.iter().zip(&scores).rfind(|(_, scores)| scores.loss.is_some())
     {
-        write!(text, "\n\nby class, on {part}:{}", class_table(names, scores, metric)?)?;
+        let kind = if metric.is_of_quantities() { "target" } else { "class" };
+        write!(text, "\n\nby {kind}, on {part}:{}", class_table(names, kind, scores, metric)?)?;
+    }
+    if let Some(class) = model.description.positive_class {
+        text += &super::thresholds::describe(&scores, class, &names[class], &mut record)?;
     }
     output.result(&record, text)
 }
@@ -137,22 +150,39 @@ fn named((name, score): (&String, &ClassScore)) -> Value {
     record
 }
 
-fn class_table(names: &[String], scores: &Scores, metric: Metric) -> Result<String> {
-    let columns = if metric == Metric::RocAuc { 5 } else { 4 };
+fn class_table(names: &[String], kind: &str, scores: &Scores, metric: Metric) -> Result<String> {
+    type Column = (&'static str, fn(&ClassScore) -> Option<f64>);
+    let mut columns: Vec<Column> = match metric.is_of_quantities() {
+        true => {
+            vec![("r2", |class| class.r2), ("mae", |class| class.mae), ("rmse", |class| class.rmse)]
+        }
+        false => vec![
+            ("precision", |class| class.precision),
+            ("recall", |class| class.recall),
+            ("f1", |class| class.f1),
+        ],
+    };
+    match metric {
+        Metric::RocAuc => columns.push(("roc-auc", |class| class.roc_auc)),
+        Metric::AveragePrecision => columns.push(("av. prec.", |class| class.average_precision)),
+        _ => {}
+    }
     let mut table = String::new();
-    let mut add_row = |cells: [String; 5], name: &str| {
-        table.push('\n');
-        cells[..columns].iter().try_for_each(|cell| write!(table, "{cell:>10}"))?;
+    let mut add_row = |nodes: &str, cells: Vec<String>, name: &str| {
+        write!(table, "\n{nodes:>10}")?;
+        cells.iter().try_for_each(|cell| write!(table, " {cell:>9}"))?;
         // Escaped so that a terminal obeys nothing in a class's name.
         let visible =
             |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
         write!(table, "  {}", name.chars().map(visible).collect::<String>())
     };
-    add_row(["nodes", "precision", "recall", "f1", "roc-auc"].map(String::from), "class")?;
+    add_row("nodes", columns.iter().map(|(heading, _)| (*heading).to_owned()).collect(), kind)?;
     for (name, class) in names.iter().zip(&scores.classes) {
-        let [precision, recall, f1, area] =
-            [class.precision, class.recall, class.f1, class.roc_auc].map(figure);
-        add_row([class.support.to_string(), precision, recall, f1, area], name)?;
+        add_row(
+            &class.support.to_string(),
+            columns.iter().map(|(_, score)| figure(score(class))).collect(),
+            name,
+        )?;
     }
     Ok(table)
 }

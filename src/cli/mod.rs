@@ -10,10 +10,12 @@ mod info;
 mod manual;
 mod output;
 mod predict;
+mod prediction_table;
 mod progress;
 mod settings;
 mod signals;
 mod study;
+mod thresholds;
 mod train;
 mod train_warnings;
 mod variance;
@@ -69,8 +71,19 @@ fn version() -> String {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        let json = error.use_stderr() && std::env::args_os().any(|argument| argument == "--json");
+        let text = error.to_string();
+        let cause = text.split("\n\n").next().unwrap_or_default();
+        Output { json, quiet: false }.failure(cause.trim_start_matches("error: "));
+        error.exit()
+    });
+    let output = cli.output;
+    if output.quiet {
+        output::quieten();
+    }
     let report = |error: &anyhow::Error| {
+        output.failure(format_args!("{error:#}"));
         output::report(error);
         if error.is::<Usage>() { 2 } else { 1 }
     };

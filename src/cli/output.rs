@@ -12,6 +12,9 @@ pub struct Output {
     /// Print one JSON object a line
     #[arg(long, global = true, help_heading = "Output")]
     pub json: bool,
+    /// Show only results, warnings and errors
+    #[arg(long, global = true, help_heading = "Output")]
+    pub quiet: bool,
 }
 
 impl Output {
@@ -27,22 +30,46 @@ impl Output {
             result => result.context("cannot write to standard output"),
         }
     }
+
+    /// A result along the way, which `--quiet` leaves to JSON.
+    pub fn progress(self, record: &impl Serialize, text: impl Display) -> Result<()> {
+        if self.quiet && !self.json { Ok(()) } else { self.result(record, text) }
+    }
+
+    /// Tells a script of a failure, whose message goes to stderr too.
+    pub fn failure(self, message: impl Display) {
+        if self.json {
+            let record = serde_json::json!({"event": "error", "message": message.to_string()});
+            let _ = writeln!(std::io::stdout(), "{record}");
+        }
+    }
 }
 
 static SILENT: AtomicBool = AtomicBool::new(false);
+static QUIET: AtomicBool = AtomicBool::new(false);
+
+/// From now on the only remarks are warnings.
+pub fn quieten() {
+    QUIET.store(true, Ordering::Relaxed);
+}
+
+pub fn shows_progress() -> bool {
+    !is_silent() && !QUIET.load(Ordering::Relaxed)
+}
 
 /// From now on this process shows nothing but its failure. For all ranks but the first.
 pub fn silence() {
     SILENT.store(true, Ordering::Relaxed);
 }
 
-pub fn is_silent() -> bool {
+fn is_silent() -> bool {
     SILENT.load(Ordering::Relaxed)
 }
 
 /// Tells the user something on stderr. Unlike `eprintln!` it survives a closed stream.
 pub fn remark(text: impl Display) {
-    if !is_silent() {
+    let text = text.to_string();
+    if shows_progress() || (!is_silent() && text.starts_with("warning")) {
         let _ = writeln!(std::io::stderr(), "{text}");
     }
 }

@@ -1,22 +1,22 @@
 //! `vrgnn predict`.
 
-use std::borrow::Cow;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use vrgnn::config::Usage;
-use vrgnn::data::wording::counted;
-use vrgnn::data::{Check, Dataset, npy_header, read_node_list};
+use vrgnn::data::wording::{counted, listed, quoted};
+use vrgnn::data::{Check, Dataset, find_class, npy_header, read_node_list};
 use vrgnn::files::{Replacement, refuse_overlap, resolved};
 use vrgnn::machine::CountingAllocator;
-use vrgnn::model::{Answer, Description, Model, Outputs};
+use vrgnn::model::{Description, Model};
 use vrgnn::train::folder::model_path;
 
 use super::data::DataArgs;
 use super::eval_fanout::{EvalFanout, caveat};
+use super::prediction_table::{Columns, Csv, Parquet, Raw, Rows, Top};
 use super::progress::Bar;
 use super::settings::{MachineSettings, announce_placement, start_machine};
 use super::{Output, remark};
@@ -25,16 +25,26 @@ use super::{Output, remark};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   vrgnn predict run graph.store --out predictions.csv
+  vrgnn predict run next-week --top 100 --class fraud --out -
   vrgnn predict run graph.store --nodes new.txt --out logits.npy --embeddings embeddings.npy")]
 pub struct Predict {
     /// A run's folder, or a model file
     run: PathBuf,
-    /// A .csv file gets ids, class names and probabilities; a .npy file gets the logits
+    /// A .csv or .parquet file gets ids, class names and probabilities, and so does `-`, for stdout; a .npy file gets the logits
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     /// Predict only the nodes whose ids this file lists, in its order
     #[arg(long, value_name = "FILE")]
     nodes: Option<PathBuf>,
+    /// Add a column p_CLASS with the probability of each class
+    #[arg(long)]
+    probabilities: bool,
+    /// Write only the K nodes that are likeliest to have --class, in that order
+    #[arg(long, value_name = "K", value_parser = clap::value_parser!(u32).range(1..), conflicts_with = "embeddings")]
+    top: Option<u32>,
+    /// The class or quantity to rank by [default: the model's positive class]
+    #[arg(long, value_name = "NAME", requires = "top", allow_negative_numbers = true)]
+    class: Option<String>,
     /// Also write the input of the model's last dense step, a row a node
     #[arg(long, value_name = "FILE.npy")]
     embeddings: Option<PathBuf>,
@@ -53,59 +63,137 @@ fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }
 
-pub fn warn_of_direction(model: &Model, dataset: &Dataset) {
-    if model.description.directed != dataset.provenance.options.is_directed() {
-        let (trained, imported) =
-            if model.description.directed { ("with", "without") } else { ("without", "with") };
-        remark(format_args!(
-            "warning: the model's graph was imported {trained} --directed, and this one {imported}"
-        ));
+pub fn warn_of_other_edges(model: &Model, dataset: &Dataset) {
+    for (flag, trained, found) in [
+        ("--directed", model.description.directed, dataset.provenance.options.is_directed()),
+        ("--edge-weight", model.description.weighted, dataset.graph.weights.is_some()),
+    ] {
+        if trained != found {
+            let (trained, imported) =
+                if trained { ("with", "without") } else { ("without", "with") };
+            remark(format_args!(
+                "warning: the model's graph was imported {trained} {flag}, and this one {imported}"
+            ));
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Stdout,
+    Csv,
+    Parquet,
+    Npy,
+}
+
+impl Predict {
+    fn format(&self, output: Output) -> Result<Format> {
+        let out = &self.out;
+        let endings = [("csv", Format::Csv), ("parquet", Format::Parquet), ("npy", Format::Npy)];
+        let by_ending = endings
+            .into_iter()
+            .find(|(ending, _)| has_extension(out, ending))
+            .map(|(_, format)| format);
+        let problem = match by_ending.or((out == Path::new("-")).then_some(Format::Stdout)) {
+            None => format!("--out {} must end in .csv, .parquet or .npy, or be `-`", out.display()),
+            Some(Format::Stdout) if output.json => "--json and --out - would both write to stdout; drop one".to_owned(),
+            Some(Format::Npy) if self.top.is_some() || self.probabilities => {
+                "a .npy file holds each node's logits; --top and --probabilities need .csv, .parquet or `-`".to_owned()
+            }
+            Some(format) => return Ok(format),
+        };
+        bail!(Usage(problem))
+    }
+
+    /// The one that `--top` ranks by.
+    fn ranked_class(&self, model: &Description) -> Result<usize> {
+        let names = &model.class_names;
+        let found = match &self.class {
+            Some(name) => find_class(names, name),
+            None => model.positive_class.or((names.len() == 1).then_some(0)),
+        };
+        found.with_context(|| {
+            Usage(format!("--top needs --class, with one of {}", listed(names.iter().map(quoted))))
+        })
     }
 }
 
 pub fn run(predict: Predict, output: Output) -> Result<()> {
+    let is_closed_pipe = |error: &anyhow::Error| {
+        let of_csv = error.downcast_ref().and_then(|error: &csv::Error| match error.kind() {
+            csv::ErrorKind::Io(error) => Some(error),
+            _ => None,
+        });
+        of_csv
+            .or(error.downcast_ref())
+            .is_some_and(|error: &std::io::Error| error.kind() == ErrorKind::BrokenPipe)
+    };
+    // A reader such as `head` has seen enough, unless another file is still to come.
+    let is_only_stdout = predict.format(output)? == Format::Stdout && predict.embeddings.is_none();
+    write(predict, output)
+        .or_else(|error| if is_only_stdout && is_closed_pipe(&error) { Ok(()) } else { Err(error) })
+}
+
+fn write(mut predict: Predict, output: Output) -> Result<()> {
+    let format = predict.format(output)?;
     let Predict { out, embeddings, .. } = &predict;
-    let is_csv = has_extension(out, "csv");
     ensure!(
-        is_csv || has_extension(out, "npy"),
-        Usage(format!("--out {} must end in .csv or .npy", out.display()))
+        embeddings
+            .as_ref()
+            .is_none_or(|path| has_extension(path, "npy") && resolved(path) != resolved(out)),
+        Usage("--embeddings needs a .npy file of its own".to_owned())
     );
-    if embeddings
-        .as_ref()
-        .is_some_and(|path| !has_extension(path, "npy") || resolved(path) == resolved(out))
-    {
-        bail!(Usage("--embeddings needs a .npy file of its own".to_owned()));
-    }
     let model_file = model_path(&predict.run)?;
     let mut inputs = predict.data.source()?.files();
     inputs.extend(predict.nodes.iter().chain([&model_file]).cloned());
     [out].into_iter().chain(embeddings).try_for_each(|path| refuse_overlap(path, &inputs))?;
     let model = Model::load(&model_file)?;
+    let description = &model.description;
+    let ranked_class = predict.top.map(|_| predict.ranked_class(description)).transpose()?;
     let machine = start_machine(&predict.machine.0)?;
     // A few nodes take far less time than a check of the whole store.
     let check = if predict.nodes.is_some() { Check::IfChanged } else { Check::Always };
+    predict.data.expect(&model, false);
     let dataset = predict.data.open_with(check, machine.memory_limit)?;
-    warn_of_direction(&model, &dataset);
+    warn_of_other_edges(&model, &dataset);
     let nodes: Vec<u32> = match &predict.nodes {
         Some(path) => read_node_list(path, &dataset, &predict.data.options)?,
         None => (0..dataset.graph.nodes() as u32).collect(),
     };
 
-    let (count, architecture) = (nodes.len(), &model.description.architecture);
+    let architecture = &description.architecture;
+    let count = predict.top.map_or(nodes.len(), |top| nodes.len().min(top as usize));
     let array = |path: &Path, width: usize| -> Result<Replacement> {
         let mut file = Replacement::new(path)?;
         file.write_all(&npy_header("<f4", &[count, width]))?;
         Ok(file)
     };
-    let table = Table {
-        model: &model.description,
-        dataset: &dataset,
-        spreadsheet_safe: predict.spreadsheet_safe,
-    };
-    let mut file = if is_csv { table.create(out)? } else { array(out, architecture.classes)? };
     let embedding_width = architecture.plan().last_step().inputs();
     let mut embeddings =
-        embeddings.as_deref().map(|path| array(path, embedding_width)).transpose()?;
+        predict.embeddings.as_deref().map(|path| array(path, embedding_width)).transpose()?;
+    let mut file = match format {
+        Format::Stdout => None,
+        Format::Npy => Some(array(&predict.out, architecture.classes)?),
+        Format::Csv | Format::Parquet => Some(Replacement::new(&predict.out)?),
+    };
+    let mut stdout = std::io::stdout();
+    let sink: &mut (dyn Write + Send) = match &mut file {
+        Some(file) => file,
+        None => &mut stdout,
+    };
+    let is_shown = |&class: &usize| predict.probabilities || ranked_class == Some(class);
+    let answers = description.answers((0..architecture.classes).filter(is_shown));
+    let columns = Columns { model: description, dataset: &dataset, answers };
+    let mut rows: Box<dyn Rows> = match format {
+        Format::Stdout | Format::Csv => {
+            Box::new(Csv::new(columns, sink, predict.spreadsheet_safe)?)
+        }
+        Format::Parquet => Box::new(Parquet::new(columns, sink)?),
+        Format::Npy => Box::new(Raw(sink)),
+    };
+    if let Some(class) = ranked_class {
+        rows = Box::new(Top { model: description, class, count, held: Vec::new(), rest: rows });
+    }
     let start = Instant::now();
     let plan = model.predict(
         (&dataset, &machine),
@@ -117,69 +205,27 @@ pub fn run(predict: Predict, output: Output) -> Result<()> {
             embeddings
                 .as_mut()
                 .map_or(Ok(()), |file| file.write_all(bytemuck::cast_slice(outputs.embeddings)))?;
-            if is_csv {
-                table.append(&outputs, &mut file)
-            } else {
-                Ok(file.write_all(bytemuck::cast_slice(outputs.logits))?)
-            }
+            outputs.rows().try_for_each(|(node, outputs)| rows.push(node, outputs))
         },
     )?;
     let eval_seconds = start.elapsed().as_secs_f64();
+    rows.finish()?;
     // Both are complete before either replaces an old file.
-    file.flush()?;
-    embeddings.map_or(Ok(()), Replacement::commit)?;
-    file.commit()?;
+    file.as_mut().map_or(Ok(()), Write::flush)?;
+    embeddings.into_iter().chain(file).try_for_each(Replacement::commit)?;
 
-    let out = out.display().to_string();
+    let out = predict.out.display().to_string();
     announce_placement(plan.placement, &machine);
     let mut record = json!({"event": "done", "nodes": count, "out": out, "device": machine.device});
     record["placement"] = json!(plan.placement);
     record["eval_fanout"] = json!(predict.sampling.eval_fanout);
     record["eval_seconds"] = json!(eval_seconds);
     record["peak_bytes"] = json!(CountingAllocator::peak());
-    output.result(
-        &record,
-        format_args!(
-            "wrote the predictions for {} to {out}{}",
-            counted(count, "node"),
-            caveat(predict.sampling.eval_fanout)
-        ),
-    )
-}
-
-struct Table<'a> {
-    model: &'a Description,
-    dataset: &'a Dataset,
-    spreadsheet_safe: bool,
-}
-
-impl Table<'_> {
-    fn cell<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        if self.spreadsheet_safe { vrgnn::report::spreadsheet_text(text) } else { text.into() }
+    let written = format!("wrote the predictions for {}", counted(count, "node"));
+    let caveat = caveat(predict.sampling.eval_fanout);
+    if format == Format::Stdout {
+        remark(written + &caveat);
+        return Ok(());
     }
-
-    fn create(&self, path: &Path) -> Result<Replacement> {
-        let columns =
-            self.model.answer_headings().into_iter().map(|name| self.cell(name).into_owned());
-        let mut file = Replacement::new(path)?;
-        let mut table = csv::Writer::from_writer(&mut file);
-        table.write_field("node")?;
-        table.write_record(columns)?;
-        table.flush()?;
-        drop(table);
-        Ok(file)
-    }
-
-    fn append(&self, outputs: &Outputs, file: &mut Replacement) -> Result<()> {
-        let mut table = csv::Writer::from_writer(file);
-        let text = |answer| match answer {
-            Answer::Class(name) => self.cell(name).into_owned(),
-            Answer::Probability(probability) => (probability as f32).to_string(),
-        };
-        for (node, logits) in outputs.rows() {
-            table.write_field(&*self.cell(&self.dataset.node_id(node)))?;
-            table.write_record(self.model.answers(logits).into_iter().map(text))?;
-        }
-        Ok(table.flush()?)
-    }
+    output.result(&record, format_args!("{written} to {out}{caveat}"))
 }

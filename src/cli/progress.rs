@@ -2,7 +2,7 @@
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::output::is_silent;
+use super::output::shows_progress;
 
 pub struct Bar(ProgressBar);
 
@@ -11,7 +11,7 @@ impl Bar {
         let style = ProgressStyle::with_template(
             "{wide_bar} {human_pos} of {human_len} {prefix}, {eta} left {msg}",
         );
-        let bar = if is_silent() { ProgressBar::hidden() } else { ProgressBar::no_length() };
+        let bar = if shows_progress() { ProgressBar::no_length() } else { ProgressBar::hidden() };
         let bar = bar.with_style(style.expect("the template is valid"));
         Bar(bar.with_prefix(unit).with_finish(ProgressFinish::AndClear))
     }

@@ -21,7 +21,7 @@ pub struct StudyArgs {
     /// A name and the settings that differ, or a name from the papers' line-up; repeat it [default:
     /// Exact, NS, NS+PP, IS+PP, CV+PP, CVD+PP, LADIES, SCO, SpSC, SCSC]
     #[arg(long = "variant", value_name = "NAME:KEY=VALUE,…")]
-    proposals: Vec<Proposal>,
+    pub proposals: Vec<Proposal>,
     /// Keep the results in this folder, as a report, plots, CSV and JSON lines
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -29,7 +29,7 @@ pub struct StudyArgs {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    settings: Settings,
+    pub settings: Settings,
     #[command(flatten)]
     data: DataArgs,
 }
@@ -41,7 +41,7 @@ pub struct Setup {
     pub machine: Machine,
     pub dataset: Dataset,
     source: Source,
-    folder: Option<ResultFolder>,
+    pub folder: Option<ResultFolder>,
 }
 
 impl StudyArgs {

@@ -232,7 +232,7 @@ fn conclude(
     let summary = outcome.summary;
     if summary.val.is_none() && !task.split().val.is_empty() {
         remark(
-            "the validation nodes are all of one class, which leaves their score undefined, so the last epoch is kept",
+            "the validation nodes are too few or all of one class, which leaves their score undefined, so the last epoch is kept",
         );
     }
     if outcome.epochs.iter().map(|epoch| epoch.steps).sum::<u32>() < task.total_steps {
@@ -293,7 +293,7 @@ impl Observer for Terminal {
         let Epoch { epoch, loss, val, train_seconds, .. } = *record;
         let text =
             format!("epoch {epoch:>3}  loss {loss:.4}  val {}  {train_seconds:.3} s", figure(val));
-        let printed = self.bar.above(|| self.output.result(&Event::Epoch(*record), text));
+        let printed = self.bar.above(|| self.output.progress(&Event::Epoch(*record), text));
         self.failure = self.failure.take().or(printed.err());
         Ok(())
     }

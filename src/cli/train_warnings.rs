@@ -51,10 +51,12 @@ pub fn warn_of_imbalance(task: &Task, val: Option<f64>) {
     };
     let share = count as f64 / nodes.len() as f64;
     let is_no_better = share > 0.5 && val.is_some_and(|val| val <= share);
-    if task.description.metric != Metric::RocAuc && (share >= DOMINANT || is_no_better) {
+    if matches!(task.description.metric, Metric::Accuracy | Metric::MicroF1)
+        && (share >= DOMINANT || is_no_better)
+    {
         remark(format_args!(
             "warning: always predicting {} would score {share:.4}, so this score says little of the \
-             other classes; use --class-weights balanced and --metric roc-auc",
+             other classes; use --class-weights balanced and --metric roc-auc or average-precision",
             quoted(&task.dataset.class_names[class])
         ));
     }

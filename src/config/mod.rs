@@ -42,10 +42,10 @@ macro_rules! settings {
         #[command(about = None, long_about = None)]
         pub struct Overlay {
             /// Start from the settings of a paper or a benchmark
-            #[arg(long, value_name = "NAME", help_heading = "Settings")]
+            #[arg(long, ignore_case = true, value_name = "NAME", help_heading = "Settings")]
             pub preset: Option<Preset>,
             $($(
-                #[arg(long, help_heading = $heading, help = overlay::help($help, stringify!($name)), $($($argument)*)?)]
+                #[arg(long, ignore_case = true, help_heading = $heading, help = overlay::help($help, stringify!($name)), $($($argument)*)?)]
                 pub $name: Option<$flag>,
             )*)*
         }
@@ -176,8 +176,11 @@ settings! {
         /// Which of several stored splits, from 0
         #[arg(value_name = "N")]
         split: usize => usize = 0;
-        /// The score [default: the data set's own, or else accuracy; micro-f1 if multi-label]
+        /// The score [default: the data set's own, or else accuracy; micro-f1 if multi-label, r2 for quantities]
         metric: Metric => Option<Metric> = None;
+        /// Of two classes, the one that precision and thresholds are about [default: the rarer]
+        #[arg(value_name = "NAME", allow_negative_numbers = true)]
+        positive_class: String => Option<String> = None;
     }
     "Machine" {
         /// Where to run: auto, cpu, cuda or cuda:N

@@ -87,6 +87,8 @@ choices! {
         Row,
         /// Each column has mean 0 and deviation 1 over the training nodes
         Standardize,
+        /// Each column is mapped to a normal through the training nodes' quantiles; zeros and ones stay
+        Quantile,
     }
 }
 
@@ -151,7 +153,7 @@ impl FromStr for BatchSize {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text == "all" {
+        if text.eq_ignore_ascii_case("all") {
             return Ok(BatchSize::All);
         }
         count::<usize, MOST_COUNT>(text).map(BatchSize::Nodes).map_err(|remedy| remedy + ", or all")
@@ -200,6 +202,7 @@ impl FromStr for DeviceChoice {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = &*text.to_lowercase();
         match text {
             "auto" => Ok(Self::Auto),
             "cpu" => Ok(Self::Cpu),

@@ -10,6 +10,7 @@ use super::{Dataset, FeatureValues, Features, Labels, Split, padded};
 
 pub const OFFSETS: &str = "offsets.npy";
 pub const NEIGHBORS: &str = "neighbors.npy";
+pub const WEIGHTS: &str = "weights.npy";
 pub const FEATURES: &str = "features.npy";
 pub const FEATURE_OFFSETS: &str = "feature_offsets.npy";
 pub const FEATURE_COLUMNS: &str = "feature_columns.npy";
@@ -117,17 +118,20 @@ pub fn feature_contents(features: &Features, nodes: usize) -> Vec<Content<'_>> {
 }
 
 pub fn contents_without_features(dataset: &Dataset) -> Vec<Content<'_>> {
+    let by_class = |content| Content {
+        shape: vec![dataset.graph.nodes(), dataset.class_names.len()],
+        ..content
+    };
     let mut contents = vec![
         Content::list(OFFSETS, &dataset.graph.offsets),
         Content::list(NEIGHBORS, &dataset.graph.neighbors),
         match &dataset.labels {
             Labels::Single(labels) => Content::list(LABELS, labels),
-            Labels::Multi(labels) => Content {
-                shape: vec![dataset.graph.nodes(), dataset.class_names.len()],
-                ..Content::list(LABELS, labels)
-            },
+            Labels::Multi(labels) => by_class(Content::list(LABELS, labels)),
+            Labels::Quantities(targets) => by_class(Content::list(LABELS, targets)),
         },
     ];
+    contents.extend(dataset.graph.weights.as_ref().map(|weights| Content::list(WEIGHTS, weights)));
     for (index, split) in dataset.splits.iter().enumerate() {
         let parts = Split::PARTS.into_iter().zip(split.parts());
         contents.extend(parts.map(|(part, nodes)| Content::list(&split_file(index, part), nodes)));

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Array, IdLookup, ImportOptions, SparseFeatures, Texts};
+use super::{Array, IdLookup, ImportOptions, Recipe, SparseFeatures, Texts};
 
 /// Rows of every matrix are padded with zeros to a multiple of eight, for 16-byte loads.
 pub const fn padded(width: usize) -> usize {
@@ -18,7 +18,7 @@ pub struct Dataset {
     pub graph: Graph,
     pub features: Features,
     pub labels: Labels,
-    /// The user's own name for each class, or for each column of a multi-label task. Empty if no
+    /// The user's own name for each class, or for each column of a multi-label task or of quantities. Empty if no
     /// node has a label, as in a graph that is only there to be predicted on.
     pub class_names: Vec<String>,
     /// At least one.
@@ -81,10 +81,10 @@ impl Dataset {
     }
 
     pub fn default_metric(&self) -> Metric {
-        self.metric.unwrap_or(if self.labels.is_multi() {
-            Metric::MicroF1
-        } else {
-            Metric::Accuracy
+        self.metric.unwrap_or(match self.labels {
+            Labels::Single(_) => Metric::Accuracy,
+            Labels::Multi(_) => Metric::MicroF1,
+            Labels::Quantities(_) => Metric::R2,
         })
     }
 
@@ -104,6 +104,7 @@ impl Dataset {
                     .zip(row)
                     .for_each(|(size, &entry)| *size += usize::from(entry == 1));
             }),
+            Labels::Quantities(_) => sizes.clear(),
         }
         sizes
     }
@@ -133,6 +134,27 @@ pub enum Metric {
     Accuracy,
     MicroF1,
     RocAuc,
+    AveragePrecision,
+    MacroF1,
+    R2,
+    Mae,
+    Rmse,
+}
+
+impl Metric {
+    pub fn is_of_quantities(self) -> bool {
+        matches!(self, Metric::R2 | Metric::Mae | Metric::Rmse)
+    }
+
+    /// Whether it judges the order of the nodes, and needs each one's score.
+    pub fn ranks(self) -> bool {
+        matches!(self, Metric::RocAuc | Metric::AveragePrecision)
+    }
+
+    /// A score as a number that is the higher the better it is.
+    pub fn merit(self, score: f64) -> f64 {
+        if matches!(self, Metric::Mae | Metric::Rmse) { -score } else { score }
+    }
 }
 
 /// How a data set came to be.
@@ -149,6 +171,9 @@ pub struct Provenance {
     /// The sign of a zero is lost, so that checksum could not be worked out again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dense_checksum: Option<String>,
+    /// Tables have one, and so has any source whose features or edges were prepared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipe: Option<Recipe>,
 }
 
 /// How the stored edges differ from the listed ones.
@@ -169,6 +194,8 @@ pub struct Graph {
     /// One more than there are nodes, which are fewer than `u32::MAX`.
     pub offsets: Array<u64>,
     pub neighbors: Array<u32>,
+    /// By edge, within [`super::limits::WEIGHTS`]. `None` stands for ones.
+    pub weights: Option<Array<f32>>,
 }
 
 impl Graph {
@@ -177,8 +204,13 @@ impl Graph {
     }
 
     pub fn neighbors_of(&self, node: u32) -> &[u32] {
+        &self.neighbors[self.edges_of(node)]
+    }
+
+    /// Where a node's edges stand among all.
+    pub fn edges_of(&self, node: u32) -> std::ops::Range<usize> {
         let bounds = &self.offsets[node as usize..][..2];
-        &self.neighbors[bounds[0] as usize..bounds[1] as usize]
+        bounds[0] as usize..bounds[1] as usize
     }
 
     pub fn degrees(&self) -> impl Iterator<Item = usize> {
@@ -319,11 +351,17 @@ pub enum Labels {
     Single(Array<i32>),
     /// One unpadded row a node with an entry for each class: 0, 1, or -1 if unknown.
     Multi(Array<i8>),
+    /// The same with quantities, which are finite, or NaN if unknown.
+    Quantities(Array<f32>),
 }
 
 impl Labels {
     pub fn is_multi(&self) -> bool {
         matches!(self, Labels::Multi(_))
+    }
+
+    pub fn are_quantities(&self) -> bool {
+        matches!(self, Labels::Quantities(_))
     }
 
     /// Whether anything is known of this node, in a task with this many classes.
@@ -332,6 +370,9 @@ impl Labels {
             Labels::Single(labels) => labels[node] >= 0,
             Labels::Multi(labels) => {
                 labels[node * classes..][..classes].iter().any(|&entry| entry >= 0)
+            }
+            Labels::Quantities(targets) => {
+                targets[node * classes..][..classes].iter().any(|target| !target.is_nan())
             }
         }
     }

@@ -41,6 +41,9 @@ pub struct Description {
     pub dropped: Dropped,
     pub notes: Vec<String>,
     pub fingerprint: String,
+    pub weighted: bool,
+    /// Whether the classes are quantities.
+    pub regression: bool,
 }
 
 #[derive(Serialize)]
@@ -81,6 +84,8 @@ pub fn describe(dataset: &Dataset, split: usize) -> Result<Description> {
         dropped: dataset.provenance.dropped,
         notes: dataset.provenance.notes.clone(),
         fingerprint: dataset.fingerprint.clone(),
+        weighted: dataset.graph.weights.is_some(),
+        regression: dataset.labels.are_quantities(),
     })
 }
 
@@ -110,13 +115,13 @@ impl Description {
         format!(
             "{nodes}, {}, {features}, {}; {}",
             self.edge_count(),
-            counted(self.classes, "class"),
+            counted(self.classes, if self.regression { "target" } else { "class" }),
             self.split_sizes()
         )
     }
 
     fn edge_count(&self) -> String {
-        counted_edges(self.edges, self.directed)
+        counted_edges(self.edges, self.directed) + if self.weighted { " with weights" } else { "" }
     }
 
     fn split_sizes(&self) -> String {
@@ -171,7 +176,10 @@ impl fmt::Display for Description {
                     names.collect::<String>()
                 ),
             ),
-            ("classes", format!("{}, {task}", count(self.classes))),
+            match self.regression {
+                true => ("targets", listed(self.class_names.iter().map(quoted))),
+                false => ("classes", format!("{}, {task}", count(self.classes))),
+            },
             ("balance", balance),
             ("split", self.split_sizes() + &others),
             ("metric", metric.unwrap_or_default()),

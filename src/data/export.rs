@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::buffer::{Spill, ensure_room};
 use super::dataset::numbered;
 use super::element::{Element, is_our_npy, write_npy};
-use super::import::arrays::{CLASS_NAMES, FEATURE_NAMES, NODE_IDS, SPARSE_X};
+use super::import::arrays::{CLASS_NAMES, EDGE_WEIGHT, FEATURE_NAMES, NODE_IDS, SPARSE_X};
 use super::layout::compress;
 use super::staging::{Overwrite, Staging};
 use super::{Dataset, Features, Labels, Split};
@@ -37,6 +37,9 @@ pub fn export(
     let targets =
         graph.degrees().zip(0..).flat_map(|(degree, target)| std::iter::repeat_n(target, degree));
     write_numbers(&file("edge_index"), &[2, graph.neighbors.len()], sources.chain(targets))?;
+    if let Some(weights) = &graph.weights {
+        write_numbers(&file(EDGE_WEIGHT), &[weights.len()], weights.iter().copied())?;
+    }
     match &dataset.labels {
         Labels::Single(labels) => {
             write_numbers(&file("y"), &[nodes], labels.iter().map(|&label| i64::from(label)))?
@@ -45,6 +48,9 @@ pub fn export(
             let entries =
                 labels.iter().map(|&entry| if entry < 0 { f32::NAN } else { entry.into() });
             write_numbers(&file("y"), &[nodes, class_names.len()], entries)?;
+        }
+        Labels::Quantities(targets) => {
+            write_numbers(&file("y"), &[nodes, class_names.len()], targets.iter().copied())?
         }
     }
     for (part, members) in Split::PARTS.into_iter().zip(split.parts()) {
@@ -95,8 +101,13 @@ fn write_sparse_x(features: &Features, nodes: usize, folder: &Path) -> Result<()
 fn is_export(folder: &Path) -> bool {
     const ALWAYS: [&str; 5] = ["edge_index", "y", "train_idx", "val_idx", "test_idx"];
     let file = |name: &str| folder.join(format!("{name}.npy"));
-    let names =
-        ALWAYS.into_iter().chain(SPARSE_X).chain(["x", NODE_IDS, CLASS_NAMES, FEATURE_NAMES]);
+    let names = ALWAYS.into_iter().chain(SPARSE_X).chain([
+        "x",
+        EDGE_WEIGHT,
+        NODE_IDS,
+        CLASS_NAMES,
+        FEATURE_NAMES,
+    ]);
     let is_ours = |path: &Path| {
         path.ends_with(".DS_Store")
             || (names.clone().any(|name| file(name) == path) && is_our_npy(path))

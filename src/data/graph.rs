@@ -109,7 +109,10 @@ pub fn build(
         mirrored_edges: sorted.iter().map(|bucket| bucket.mirrored).sum(),
         dangling_edges: 0,
     };
-    Ok((Graph { offsets: offsets.into_array()?, neighbors: neighbors.into_array()? }, dropped))
+    Ok((
+        Graph { offsets: offsets.into_array()?, neighbors: neighbors.into_array()?, weights: None },
+        dropped,
+    ))
 }
 
 /// `length` entries of a buffer that is reused from bucket to bucket.

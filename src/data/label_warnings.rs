@@ -25,7 +25,7 @@ pub fn label_warnings(dataset: &Dataset, split: usize) -> Vec<String> {
     // Labels that are no classes leave many untrained, which needs no second warning.
     let unlearnable = match dataset.labels {
         Labels::Single(_) => not_classes(&classes),
-        Labels::Multi(_) => None,
+        Labels::Multi(_) | Labels::Quantities(_) => None,
     };
     let unlearnable = unlearnable.or_else(|| untrained(dataset, split, &classes));
     let warnings = unlearnable.into_iter().chain(classes.iter().filter_map(placeholder));
@@ -58,7 +58,7 @@ fn not_classes(classes: &[Class]) -> Option<String> {
     (are_rare || (classes.len() >= MANY_NUMBERS && !enumerate)).then(|| {
         format!(
             "the labels look like a count or a measure, from {least} to {most}, and are read as \
-             {count} with no order; bin them into a few classes, or choose another column with \
+             {count} with no order; import with --regression, bin them into a few classes, or choose another column with \
              --label"
         )
     })

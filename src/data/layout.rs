@@ -1,14 +1,11 @@
 //! Chooses between dense and sparse features, and turns either into the other. Every source passes
 //! through here, in whichever layout its reader found natural.
 
-use std::fs;
-use std::io::ErrorKind;
-
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::buffer::Spill;
-use super::contents::{FEATURES, feature_contents};
+use super::contents::feature_contents;
 use super::workspace::Workspace;
 use super::{Dataset, FeaturePrecision, FeatureValues, Features, SparseFeatures};
 
@@ -71,14 +68,8 @@ pub(super) fn arrange(mut dataset: Dataset, workspace: &Workspace) -> Result<Dat
         .then(|| feature_contents(&dataset.features, nodes)[0].checksum());
     let sparse = compress(&dataset.features, nodes, &workspace.spill)?;
     dataset.features.values = FeatureValues::Sparse(sparse);
-    // Large dense rows were built in place, as a file of the store.
-    let rows = workspace.spill.folder.join(FEATURES);
-    match fs::remove_file(&rows) {
-        Err(error) if error.kind() != ErrorKind::NotFound => {
-            Err(error).with_context(|| format!("cannot remove {}", rows.display()))
-        }
-        _ => Ok(dataset),
-    }
+    workspace.remove_dense_features()?;
+    Ok(dataset)
 }
 
 fn has_negative_zero(features: &Features) -> bool {

@@ -24,3 +24,10 @@ pub const DEFLATE_RATIO: u64 = 1032;
 
 /// Stored splits of one data set.
 pub const SPLITS: usize = 1000;
+
+/// An edge's weight. Within these, a degree and its inverse are far from the ends of float32. A
+/// smaller weight counts as 0.
+pub const WEIGHTS: std::ops::RangeInclusive<f32> = 1e-25..=1e25;
+
+/// Distinct values of a column of categories.
+pub const CATEGORIES: usize = 100_000;

@@ -11,7 +11,8 @@ use super::download::download;
 use super::npz::file_names;
 use super::workspace::Workspace;
 use super::{
-    Check, Dataset, FeaturePrecision, ImportOptions, Resources, cache, demo, import, layout, store,
+    Check, Dataset, FeaturePrecision, ImportOptions, Preparation, Resources, cache, demo, import,
+    layout, store,
 };
 use crate::files::refuse_overlap;
 
@@ -71,7 +72,7 @@ impl Source {
 
     fn new(origin: Origin, options: &ImportOptions) -> Result<Self> {
         let mut options = options.clone();
-        for file in [&mut options.features, &mut options.label_file].into_iter().flatten() {
+        for file in options.files() {
             *file = absolute(file)?;
         }
         Ok(Source { origin, options })
@@ -84,8 +85,8 @@ impl Source {
             Origin::Path(path) => vec![path],
             Origin::Tables { edges, nodes } => nodes.iter().chain([edges]).collect(),
         };
-        let beside = self.options.features.iter().chain(&self.options.label_file);
-        named.into_iter().chain(beside).cloned().collect()
+        let mut options = self.options.clone();
+        named.into_iter().cloned().chain(options.files().map(|file| file.clone())).collect()
     }
 
     /// Each file that a reader might take, within the folders too.
@@ -93,7 +94,7 @@ impl Source {
         let mut found = Vec::new();
         for path in self.files() {
             let is_layout = self.origin == Origin::Path(path.clone()) && !store::is_store(&path);
-            let path = if is_layout { import::recognize(&path)?.path } else { path };
+            let path = if is_layout { import::recognize(&path, &self.options)?.path } else { path };
             find_files(path, 0, &mut found)?;
         }
         Ok(found)
@@ -105,10 +106,14 @@ impl Source {
 
     pub fn open_with(&self, check: Check, resources: Resources) -> Result<Dataset> {
         let mut ready_made = self.ready_made(check)?;
-        let has_layout = |dataset: &mut Dataset| {
+        let serves = |dataset: &mut Dataset| {
             self.options.feature_layout.is_none_or(|layout| layout.is_met_by(dataset))
+                && self
+                    .options
+                    .expectation()
+                    .is_none_or(|expectation| expectation.is_met_by(dataset))
         };
-        if let Some(dataset) = ready_made.take_if(has_layout) {
+        if let Some(dataset) = ready_made.take_if(serves) {
             return Ok(dataset);
         }
         let files = self.files_read()?;
@@ -129,10 +134,11 @@ impl Source {
         Ok(dataset)
     }
 
-    /// An unset layout is left out, so that a store which release 1 cached is replaced, and does not
+    /// The later options are left out while unset, so that a store which release 1 cached is replaced, and does not
     /// stay beside the new one for good.
     fn cache_key(&self) -> String {
-        format!("{self:?}").replace(" feature_layout: None,", "")
+        let unprepared = format!(" preparation: {:?},", Preparation::default());
+        format!("{self:?}").replace(" feature_layout: None,", "").replace(&unprepared, "")
     }
 
     /// The data set, if there are no files of another format to read.
@@ -158,11 +164,23 @@ impl Source {
     }
 
     fn precision(&self) -> FeaturePrecision {
-        self.options.feature_precision.unwrap_or_default()
+        self.options
+            .feature_precision
+            .or(self.options.remembered().feature_precision)
+            .unwrap_or_default()
     }
 
     fn convert(&self, ready_made: Option<Dataset>, workspace: &Workspace) -> Result<Dataset> {
-        let mut dataset = ready_made.map_or_else(|| self.read(workspace), Ok)?;
+        let mut dataset = match (ready_made, self.options.expectation()) {
+            (None, _) => self.read(workspace)?,
+            (Some(dataset), Some(expectation)) if !expectation.is_met_by(&dataset) => {
+                let workspace = &workspace.with_precision(dataset.feature_precision());
+                import::Importer::new(&self.options, workspace)
+                    .recode(dataset)
+                    .with_context(|| self.to_string())?
+            }
+            (Some(dataset), _) => dataset,
+        };
         let recorded = &mut dataset.provenance.options.feature_layout;
         *recorded = self.options.feature_layout.or(*recorded);
         layout::arrange(dataset, workspace).with_context(|| self.to_string())
@@ -195,17 +213,21 @@ impl fmt::Display for Source {
     }
 }
 
-/// Only OGB has folders within its own, so a run or a store that is kept beside the data is no part
+/// Only OGB and Parquet in parts have folders within their own, so a run or a store that is kept beside the data is no part
 /// of it.
 fn find_files(path: PathBuf, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {
-    let is_ogb_folder = match depth {
-        1 => path.ends_with("raw") || path.ends_with("split"),
+    let is_data_folder = match depth {
+        1 => {
+            path.ends_with("raw")
+                || path.ends_with("split")
+                || path.extension().is_some_and(|ending| ending == "parquet")
+        }
         2 => true,
         _ => false,
     };
     if !path.is_dir() {
         found.extend(path.exists().then_some(path));
-    } else if depth == 0 || is_ogb_folder {
+    } else if depth == 0 || is_data_folder {
         for name in file_names(&path)? {
             find_files(path.join(name), depth + 1, found)?;
         }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::checked::{Check, FileStates};
 use super::contents::{
     self, Checksums, FEATURE_COLUMNS, FEATURE_OFFSETS, FEATURE_VALUES, FEATURES, ID_BYTES,
-    ID_OFFSETS, LABELS, NEIGHBORS, OFFSETS, split_file,
+    ID_OFFSETS, LABELS, NEIGHBORS, OFFSETS, WEIGHTS, split_file,
 };
 use super::element::{Element, is_our_npy, write_npy};
 use super::npy::Npy;
@@ -26,7 +26,7 @@ use crate::files::resolved;
 
 const MANIFEST: &str = "manifest.json";
 const FORMAT: &str = "vrgnn-store";
-/// The newest version, which adds sparse features to the first.
+/// The newest version, which adds sparse features, weights and quantities to the first.
 pub const VERSION: u64 = 2;
 
 /// Larger dense features are not checksummed on opening: no index comes from them, and a run may need few.
@@ -41,6 +41,8 @@ struct Manifest {
     feature_precision: FeaturePrecision,
     feature_names: Option<Vec<String>>,
     multi_label: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    regression: bool,
     class_names: Vec<String>,
     splits: usize,
     metric: Option<Metric>,
@@ -57,7 +59,10 @@ pub fn is_store(path: &Path) -> bool {
 
 /// The oldest version that can hold the data set, so that as many releases as possible open it.
 fn version_for(dataset: &Dataset) -> u64 {
-    if dataset.features.sparse().is_some() { 2 } else { 1 }
+    let is_new = dataset.features.sparse().is_some()
+        || dataset.graph.weights.is_some()
+        || dataset.labels.are_quantities();
+    if is_new { 2 } else { 1 }
 }
 
 /// Something in a store's folder that is no part of a store, such as a run.
@@ -66,7 +71,7 @@ fn foreign_entry(path: &Path) -> Option<std::path::PathBuf> {
         let split = name.strip_suffix(".npy").and_then(|stem| stem.split_once('_'));
         [MANIFEST, OFFSETS, NEIGHBORS, FEATURES, LABELS, ID_OFFSETS, ID_BYTES, ".DS_Store"]
             .contains(&name)
-            || [FEATURE_OFFSETS, FEATURE_COLUMNS, FEATURE_VALUES].contains(&name)
+            || [FEATURE_OFFSETS, FEATURE_COLUMNS, FEATURE_VALUES, WEIGHTS].contains(&name)
             || split.is_some_and(|(part, number)| {
                 Split::PARTS.contains(&part) && number.parse::<usize>().is_ok()
             })
@@ -122,6 +127,7 @@ fn write(dataset: &mut Dataset, folder: &Path) -> Result<()> {
         feature_precision: dataset.feature_precision(),
         feature_names: dataset.feature_names.clone(),
         multi_label: dataset.labels.is_multi(),
+        regression: dataset.labels.are_quantities(),
         class_names: dataset.class_names.clone(),
         splits: dataset.splits.len(),
         metric: dataset.metric,
@@ -174,9 +180,15 @@ fn load(mut files: StoreFiles, manifest: Manifest, check: Check) -> Result<Datas
         FeaturePrecision::Bf16 => FeatureValues::Bf16(files.map(FEATURES)?),
     };
     let dataset = Dataset {
-        graph: Graph { offsets: files.map(OFFSETS)?, neighbors: files.map(NEIGHBORS)? },
+        graph: Graph {
+            offsets: files.map(OFFSETS)?,
+            neighbors: files.map(NEIGHBORS)?,
+            weights: has(WEIGHTS).then(|| files.map(WEIGHTS)).transpose()?,
+        },
         features: Features { values, width: manifest.features },
-        labels: if manifest.multi_label {
+        labels: if manifest.regression {
+            Labels::Quantities(files.map(LABELS)?)
+        } else if manifest.multi_label {
             Labels::Multi(files.map(LABELS)?)
         } else {
             Labels::Single(files.map(LABELS)?)
@@ -191,7 +203,12 @@ fn load(mut files: StoreFiles, manifest: Manifest, check: Check) -> Result<Datas
     };
     ensure!(
         manifest.version == version_for(&dataset)
-            && manifest.feature_precision == dataset.feature_precision(),
+            && manifest.feature_precision == dataset.feature_precision()
+            && dataset
+                .provenance
+                .recipe
+                .as_ref()
+                .is_none_or(|recipe| recipe.is_sound(dataset.features.width)),
         "{MANIFEST} has changed since it was written"
     );
     files.states.check(files.folder, check, || verify(&dataset, &manifest.checksums))?;

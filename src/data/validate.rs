@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::contents::{
     FEATURE_COLUMNS, FEATURE_OFFSETS, FEATURE_VALUES, FEATURES, ID_OFFSETS, LABELS, NEIGHBORS,
-    OFFSETS,
+    OFFSETS, WEIGHTS,
 };
 use super::{Dataset, FeatureValues, Graph, Labels, SparseFeatures, Split, limits, padded};
 
@@ -24,6 +24,15 @@ pub fn validate(dataset: &Dataset) -> Result<()> {
             "in {NEIGHBORS}, the neighbours of node {node} are not other nodes in ascending order"
         );
     }
+
+    let is_sound = |weights: &[f32]| {
+        weights.len() == graph.neighbors.len()
+            && weights.par_iter().all(|weight| limits::WEIGHTS.contains(weight))
+    };
+    ensure!(
+        graph.weights.as_deref().is_none_or(is_sound),
+        "{WEIGHTS} does not give each edge a weight above 0"
+    );
 
     match &features.values {
         FeatureValues::F32(values) => validate_dense(values.len(), nodes, features.width)?,
@@ -46,6 +55,11 @@ pub fn validate(dataset: &Dataset) -> Result<()> {
             classes > 0
                 && nodes.checked_mul(classes) == Some(labels.len())
                 && labels.par_chunks(1 << 16).all(in_range)
+        }
+        Labels::Quantities(targets) => {
+            classes > 0
+                && nodes.checked_mul(classes) == Some(targets.len())
+                && !targets.par_iter().any(|target| target.is_infinite())
         }
     };
     ensure!(sound, "{LABELS} does not give each of {nodes} nodes a label within {classes} classes");

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use half::bf16;
 use rayon::prelude::*;
 
@@ -104,6 +104,16 @@ impl<'a> Workspace<'a> {
         ensure_room(&self.spill.folder, bytes, "the import")
     }
 
+    /// Large dense rows are built in place, as a file of the store, which must go if others replace
+    /// them. Whoever has them mapped can still read them.
+    pub(super) fn remove_dense_features(&self) -> Result<()> {
+        let rows = self.spill.folder.join(FEATURES);
+        if self.spill.above == usize::MAX || !rows.exists() {
+            return Ok(());
+        }
+        std::fs::remove_file(&rows).with_context(|| format!("cannot remove {}", rows.display()))
+    }
+
     /// Dense features that `fill` writes into rows of zeros.
     pub(super) fn features(
         &self,
@@ -111,6 +121,7 @@ impl<'a> Workspace<'a> {
         width: usize,
         fill: impl FnOnce(&mut FeatureRows) -> Result<()>,
     ) -> Result<Features> {
+        self.remove_dense_features()?;
         let shape = [nodes, padded(width)];
         let values = match self.precision {
             FeaturePrecision::F32 => Values::F32(self.spill.array(FEATURES, &shape)?),

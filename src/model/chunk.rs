@@ -29,8 +29,8 @@ pub struct Chunk<M: Memory> {
 struct Lists {
     graph: Graph,
     thinning: Thinning,
-    /// By node, for an excerpt, whose nodes may lack some of their edges.
-    degrees: Option<Vec<usize>>,
+    /// By node, where they do not follow from the length of its list: with weights, and in an excerpt.
+    scales: Option<Vec<[f32; 2]>>,
     model: ModelKind,
 }
 
@@ -74,8 +74,12 @@ impl<M: Memory> Chunk<M> {
         let capacity = subject.chunk_rows();
         let sources = subject.staged_rows();
         let longest_row = subject.largest_degree.min(subject.thinning.fanout);
+        let is_weighted = graph.weights.is_some();
+        let new_edges = |memory: &mut M| {
+            Edges::new(memory, capacity, sources, longest_row)?.with_weights(memory, is_weighted)
+        };
         let staged = staged_width.map(|width| {
-            let mut edges = Edges::new(memory, capacity, sources, longest_row)?;
+            let mut edges = new_edges(memory)?;
             fill_with(memory, &mut edges.columns, sources, |edge| edge as u32)?;
             let scales = Scales::new(memory, capacity, sources)?;
             let rows = staging(memory, sources, width)?;
@@ -83,16 +87,23 @@ impl<M: Memory> Chunk<M> {
         });
         let staged = staged.transpose()?;
         let thinned = subject.is_thinned().then(|| {
-            let edges = Edges::new(memory, capacity, sources, longest_row)?;
+            let edges = new_edges(memory)?;
             anyhow::Ok(Block { edges, scales: Scales::new(memory, capacity, 0)?, by_node: true })
         });
-        let degree = |node| subject.degree(graph, node as u32);
-        let degrees = subject.excerpt.map(|_| (0..graph.nodes()).map(degree).collect());
+        let mut lists =
+            Lists { graph: graph.clone(), thinning: subject.thinning, scales: None, model };
+        if (is_weighted || subject.excerpt.is_some()) && (staged.is_some() || thinned.is_some()) {
+            let scales_of = |node: u32| {
+                let (whole, node) = subject.scaling_node(graph, node);
+                lists.scales_in(whole, node)
+            };
+            lists.scales = Some((0..graph.nodes() as u32).map(scales_of).collect());
+        }
         Ok(Chunk {
             capacity,
             asked: Vec::with_capacity(capacity),
             nodes: NodeSet::default(),
-            lists: Lists { graph: graph.clone(), thinning: subject.thinning, degrees, model },
+            lists,
             staged,
             thinned: thinned.transpose()?,
             nodes_on_device: memory.allocate(capacity)?,
@@ -159,18 +170,31 @@ impl Lists {
         self.thinning.kept(node, self.graph.neighbors_of(node))
     }
 
-    fn degree(&self, node: u32) -> usize {
-        match &self.degrees {
-            Some(degrees) => degrees[node as usize],
-            None => self.graph.neighbors_of(node).len(),
-        }
+    /// A node's scales as a row and as a column. The first makes up for the edges that are left out.
+    fn scales_in(&self, graph: &Graph, node: u32) -> [f32; 2] {
+        let factor = (graph.neighbors_of(node).len() as f32 / self.thinning.fanout as f32).max(1.0);
+        let [row, column] = scale_rules(self.model).map(|rule| rule(graph.weighted_degree(node)));
+        [row * factor, column]
     }
 
-    /// It makes up for the edges that are left out.
-    fn row_scale(&self, node: u32) -> f32 {
-        let degree = self.degree(node);
-        let factor = (degree as f32 / self.thinning.fanout as f32).max(1.0);
-        scale_rules(self.model)[0](degree) * factor
+    fn scales(&self, node: u32) -> [f32; 2] {
+        self.scales
+            .as_ref()
+            .map_or_else(|| self.scales_in(&self.graph, node), |scales| scales[node as usize])
+    }
+
+    /// Writes the weights of the nodes' edges, if they have any, from this edge on.
+    fn weigh<M: Memory>(
+        &self,
+        memory: &mut M,
+        nodes: &[u32],
+        edges: &mut Edges<M>,
+        first: usize,
+    ) -> Result<()> {
+        let Some(buffer) = &mut edges.weights else { return Ok(()) };
+        let of_node =
+            |&node: &u32| self.kept(node).map(move |source| self.graph.weight(source, node));
+        memory.write(buffer, first, &Vec::from_iter(nodes.iter().flat_map(of_node)))
     }
 
     /// Appends the nodes' neighbours to `sources`, and gives where each node's start, and the last end.
@@ -190,7 +214,8 @@ impl Lists {
         let mut columns = Vec::with_capacity(block.edges.capacity);
         let offsets = self.append(nodes, &mut columns);
         memory.write(&mut block.edges.columns, 0, &columns)?;
-        fill_with(memory, &mut block.scales.row, nodes.len(), |r| self.row_scale(nodes[r]))?;
+        fill_with(memory, &mut block.scales.row, nodes.len(), |r| self.scales(nodes[r])[0])?;
+        self.weigh(memory, nodes, &mut block.edges, 0)?;
         memory.write(&mut block.edges.offsets, 0, &offsets)
     }
 }
@@ -210,11 +235,9 @@ impl<M: Memory> StagedBlock<M> {
         // The slow part comes first, because it alone runs beside the previous chunk.
         table.read_ahead(sources);
         table.stage(memory, sources, rows)?;
-        let [_, column_scale] = scale_rules(lists.model);
-        fill_with(memory, &mut scales.row, nodes.len(), |r| lists.row_scale(nodes[r]))?;
-        fill_with(memory, &mut scales.column, sources.len(), |c| {
-            column_scale(lists.degree(sources[c]))
-        })?;
+        fill_with(memory, &mut scales.row, nodes.len(), |r| lists.scales(nodes[r])[0])?;
+        fill_with(memory, &mut scales.column, sources.len(), |c| lists.scales(sources[c])[1])?;
+        lists.weigh(memory, nodes, edges, nodes.len())?;
         memory.write(&mut edges.offsets, 0, &offsets)
     }
 }

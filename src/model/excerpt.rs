@@ -43,7 +43,8 @@ impl Excerpt {
             }
             offsets.push(neighbors.len() as u64);
         }
-        let graph = Graph { offsets: offsets.into(), neighbors: neighbors.into() };
+        let graph = Graph { offsets: offsets.into(), neighbors: neighbors.into(), weights: None }
+            .weighted_like(whole, |node| nodes[node as usize]);
         Some(Excerpt { nodes, graph })
     }
 }

@@ -107,6 +107,7 @@ impl Description {
                     && deviation.len() == features
                     && deviation.iter().all(|&deviation| deviation > 0.0)
             }
+            Scaling::Quantile { columns } => columns.iter().all(|column| column.is_sound(features)),
             _ => true,
         };
         (1..=MOST_LAYERS as usize).contains(&layers)
@@ -119,6 +120,11 @@ impl Description {
             && classes == self.class_names.len()
             && self.feature_names.as_ref().is_none_or(|names| names.len() == features)
             && scaled
+            && [0, classes].contains(&self.units.len())
+            && self.units.is_empty() != self.metric.is_of_quantities()
+            && self.positive_class.is_none_or(|class| class < classes && classes == 2)
+            && self.recipe.as_ref().is_none_or(|recipe| recipe.is_sound(features))
+            && self.node_ids.as_ref().is_none_or(|ids| ids.len() <= features)
     }
 }
 

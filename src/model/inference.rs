@@ -68,8 +68,7 @@ pub fn inference_plan(
     let graph = &subject.dataset.graph;
     let size =
         LayerSize { rows: graph.nodes(), sources: graph.nodes(), edges: graph.neighbors.len() };
-    let row_values =
-        subject.sparse_features().map(|sparse| sparse.values.len() as f64 / size.rows as f64);
+    let row_values = subject.sparse_features().map(|sparse| sparse.mean_len());
     let mut model = architecture.plan();
     let last = model.layers.len() - 1;
     for (index, layer) in model.layers.iter_mut().enumerate() {

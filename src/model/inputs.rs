@@ -7,22 +7,23 @@ use super::scaling::LOAD_VALUES;
 use super::{Excerpt, Input, LayerPlan, ScaledFeatures, Scaling, SparseTable, Table, Thinning};
 use crate::backend::*;
 use crate::config::ModelKind;
-use crate::data::{Dataset, FeatureValues, Graph};
+use crate::data::{Array, Dataset, FeatureValues, Graph};
 use crate::machine::Placement;
 
-/// The row scale and the column scale in [`Propagation`] of a node of this degree.
-pub(super) fn scale_rules(model: ModelKind) -> [fn(usize) -> f32; 2] {
+/// The row scale and the column scale in [`Propagation`] of a node of this weighted degree.
+pub(super) fn scale_rules(model: ModelKind) -> [fn(f64) -> f32; 2] {
     match model {
-        ModelKind::Gcn => [|degree| (1.0 / (degree as f64 + 1.0).sqrt()) as f32; 2],
+        ModelKind::Gcn => [|degree| (1.0 / (degree + 1.0).sqrt()) as f32; 2],
         ModelKind::Sage | ModelKind::Gat | ModelKind::Mlp => {
-            [|degree| (1.0 / degree.max(1) as f64) as f32, |_| 1.0]
+            [|degree| if degree > 0.0 { (1.0 / degree) as f32 } else { 1.0 }, |_| 1.0]
         }
     }
 }
 
 /// The row and column scales of [`Propagation`].
 pub fn propagation_scales(graph: &Graph, model: ModelKind) -> [Vec<f32>; 2] {
-    scale_rules(model).map(|rule| graph.degrees().map(rule).collect())
+    let degrees = || (0..graph.nodes() as u32).map(|node| graph.weighted_degree(node));
+    scale_rules(model).map(|rule| degrees().map(rule).collect())
 }
 
 /// Sets the first `len` elements to a function of their index, in bounded host memory.
@@ -52,19 +53,34 @@ pub fn propagation<M: Memory>(
     let mut scales = Scales::new(memory, nodes, nodes)?;
     for (buffer, rule) in [&mut scales.row, &mut scales.column].into_iter().zip(scale_rules(model))
     {
-        fill_with(memory, buffer, nodes, |node| rule(subject.degree(graph, node as u32)))?;
+        fill_with(memory, buffer, nodes, |node| {
+            let (whole, node) = subject.scaling_node(graph, node as u32);
+            rule(whole.weighted_degree(node))
+        })?;
     }
-    let columns = match subject.placement.edges {
-        Home::Device => memory.share(&graph.neighbors)?,
-        _ => {
-            let mut columns = memory.allocate_overflow(capacity)?;
-            memory.write(&mut columns, 0, &graph.neighbors)?;
-            columns
-        }
+    let home = subject.placement.edges;
+    let edges = Edges {
+        offsets: memory.share(&graph.offsets)?,
+        columns: placed(memory, home, &graph.neighbors)?,
+        weights: graph.weights.as_ref().map(|weights| placed(memory, home, weights)).transpose()?,
+        capacity,
+        longest_row: subject.largest_degree,
+        hubs: None,
     };
-    let (offsets, longest_row) = (memory.share(&graph.offsets)?, subject.largest_degree);
-    let edges = Edges { offsets, columns, capacity, longest_row, hubs: None };
     Ok(Propagation { nodes, edges, scales, has_unit_column_scales: model != ModelKind::Gcn })
+}
+
+fn placed<M: Memory, T: Element>(
+    memory: &mut M,
+    home: Home,
+    values: &Array<T>,
+) -> Result<M::Buffer<T>> {
+    if home == Home::Device {
+        return memory.share(values);
+    }
+    let mut buffer = memory.allocate_overflow(values.len())?;
+    memory.write(&mut buffer, 0, values)?;
+    Ok(buffer)
 }
 
 /// A data set, how a model wants its features, and where they go.
@@ -87,12 +103,10 @@ impl<'a> Subject<'a> {
         self.excerpt.map_or(&self.dataset.graph, |excerpt| &excerpt.graph)
     }
 
-    /// The degree that scales a node of `graph`, which is the subject's or a part of it.
-    pub(super) fn degree(&self, graph: &Graph, node: u32) -> usize {
-        match self.excerpt {
-            Some(excerpt) => self.dataset.graph.neighbors_of(excerpt.nodes[node as usize]).len(),
-            None => graph.neighbors_of(node).len(),
-        }
+    /// Where a node of `graph`, which is the subject's or a part of it, has the edges that scale it.
+    pub(super) fn scaling_node(&self, graph: &'a Graph, node: u32) -> (&'a Graph, u32) {
+        self.excerpt
+            .map_or((graph, node), |excerpt| (&self.dataset.graph, excerpt.nodes[node as usize]))
     }
 }
 

@@ -1,5 +1,6 @@
 //! A model: its shape and parameters, its layers, exact inference, and its file.
 
+mod answers;
 mod architecture;
 mod arranged;
 mod attention;
@@ -19,7 +20,10 @@ mod node_set;
 mod objective;
 mod plan;
 mod predict;
+mod quantiles;
+mod ranking;
 mod reach;
+mod residuals;
 mod scaling;
 mod score;
 mod sparse_table;
@@ -31,6 +35,7 @@ mod training_nodes;
 
 use serde::{Deserialize, Serialize};
 
+pub use answers::Answer;
 pub use architecture::Architecture;
 pub use chunk::Chunk;
 pub use dense_step::{BackwardPass, RunningFigures};
@@ -44,15 +49,16 @@ pub use intake::Products;
 pub use layer::{Layer, LayerCapacity, Pass, layers};
 pub use neighborhood::{Input, Neighborhood};
 pub use node_set::NodeSet;
-pub use objective::{Answer, Objective};
+pub use objective::{Objective, Unit, rarer_class};
 pub use plan::{
     Arithmetic, AttentionPlan, DenseStep, DropoutPlan, InputKind, LayerPlan, LayerSize, Mixing,
     ModelPlan, Order, StepNorm,
 };
 pub use predict::working_bytes;
+pub use ranking::{Cut, Ranking};
 pub use reach::Reach;
 pub use scaling::{ScaledFeatures, Scaling};
-pub use score::{ClassScore, Scorer, Scores, argmax, sigmoid, softmax};
+pub use score::{ClassScore, Detail, Scorer, Scores, argmax, sigmoid, softmax};
 pub use sparse_table::{SparseTable, loading_bytes, term_counts};
 pub use table::{Table, staging};
 pub use tensor_file::{Envelope, TensorFile};
@@ -60,7 +66,7 @@ pub use tensors::Tensor;
 pub use thinning::Thinning;
 pub use training_nodes::{SplitMatch, TrainingNodes};
 
-use crate::data::Metric;
+use crate::data::{Expectation, Metric, Recipe};
 
 /// All that prediction needs beside the weights. It holds no time, path or machine setting, so
 /// that equal runs give equal files.
@@ -79,6 +85,27 @@ pub struct Description {
     pub split: usize,
     /// A model of version 1 does not say.
     pub training_nodes: Option<TrainingNodes>,
+    /// As [`Objective::units`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub units: Vec<Unit>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub positive_class: Option<usize>,
+    /// Whether the edges that it was trained on had weights.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub weighted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipe: Option<Recipe>,
+    /// As [`Expectation::node_ids`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_ids: Option<Vec<String>>,
+}
+
+impl Description {
+    /// What makes other data read as its own was, if it knows how that was.
+    pub fn expectation(&self, needs_labels: bool) -> Option<std::sync::Arc<Expectation>> {
+        let recipe = self.recipe.clone()?;
+        Some(Expectation { recipe, node_ids: self.node_ids.clone(), needs_labels }.into())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,14 +1,14 @@
-//! What a model is trained to predict: its targets, their weights in the loss, and its answers.
+//! What a model is trained to predict: its targets, and their weights in the loss.
 
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
 
-use super::predict::positions;
-use super::{Description, argmax, sigmoid, softmax};
+use super::{Description, fill_with};
 use crate::backend::{Memory, Targets};
 use crate::data::wording::quoted;
-use crate::data::{Dataset, Labels};
+use crate::data::{Dataset, Labels, positions};
 
 /// The true answers, in a model's numbering of the classes.
 #[derive(Clone)]
@@ -17,18 +17,59 @@ pub struct Objective {
     pub classes: usize,
     /// As [`crate::backend::Loss::class_weights`].
     pub class_weights: Option<Vec<f32>>,
+    /// One for each quantity, which the model predicts standardised. Empty for classes.
+    pub units: Vec<Unit>,
+    /// Of two classes, the one that precision and thresholds are about.
+    pub positive_class: Option<usize>,
 }
 
-/// One cell of a table of predictions.
-pub enum Answer<'a> {
-    Class(&'a str),
-    Probability(f64),
+/// What takes a standardised quantity back to the user's units.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unit {
+    pub mean: f64,
+    pub deviation: f64,
+}
+
+impl Unit {
+    pub fn restore(self, output: f32) -> f64 {
+        self.mean + self.deviation * f64::from(output)
+    }
+
+    /// For each quantity, over the nodes that know it. Empty for classes.
+    pub fn fit(dataset: &Dataset, train: &[u32]) -> Result<Vec<Self>> {
+        let Labels::Quantities(targets) = &dataset.labels else { return Ok(Vec::new()) };
+        let width = dataset.class_names.len();
+        let fit = |(column, name): (usize, &String)| {
+            let known =
+                train.iter().map(|&node| f64::from(targets[node as usize * width + column]));
+            let known = known.filter(|target| !target.is_nan());
+            let count = known.clone().count() as f64;
+            ensure!(
+                count > 0.0,
+                "no training node has a value for {}; leave that target out of --label",
+                quoted(name)
+            );
+            let mean = known.clone().sum::<f64>() / count;
+            let variance = known.map(|target| (target - mean).powi(2)).sum::<f64>() / count;
+            Ok(Unit { mean, deviation: if variance > 0.0 { variance.sqrt() } else { 1.0 } })
+        };
+        dataset.class_names.iter().enumerate().map(fit).collect()
+    }
+}
+
+/// Of exactly two classes, the one with fewer of these nodes; the second on a tie.
+pub fn rarer_class(dataset: &Dataset, train: &[u32]) -> Option<usize> {
+    let is_binary = matches!(dataset.labels, Labels::Single(_)) && dataset.class_names.len() == 2;
+    is_binary
+        .then(|| dataset.class_sizes(train.iter().copied()))
+        .map(|sizes| usize::from(sizes[1] <= sizes[0]))
 }
 
 impl Objective {
     /// In which every outcome counts the same.
     pub fn new(labels: Labels, classes: usize) -> Self {
-        Objective { labels, classes, class_weights: None }
+        let positive_class = (matches!(labels, Labels::Single(_)) && classes == 2).then_some(1);
+        Objective { labels, classes, class_weights: None, units: Vec::new(), positive_class }
     }
 
     /// The objective of a model on another data set, for these lists of labelled nodes.
@@ -43,8 +84,16 @@ impl Objective {
             model.multi_label == dataset.labels.is_multi(),
             "one of the model and the data set is multi-label and the other is not; import the data as for training"
         );
+        ensure!(
+            model.units.is_empty() != dataset.labels.are_quantities(),
+            "one of the model and the data set has quantities and the other has classes; import the data as for training"
+        );
         let labels = match &dataset.labels {
-            same if names == found => same.clone(),
+            same if names == found
+                || (same.are_quantities() && names.len() == 1 && found.len() == 1) =>
+            {
+                same.clone()
+            }
             Labels::Single(labels) => {
                 let known: HashMap<&String, i32> = names.iter().zip(0..).collect();
                 let mut renumbered = vec![-1; labels.len()];
@@ -60,15 +109,15 @@ impl Objective {
                 }
                 Labels::Single(renumbered.into())
             }
-            Labels::Multi(labels) => {
-                let columns =
-                    positions(names, found, "label column").map_err(|problem| anyhow!(problem))?;
-                let rows = labels.chunks(found.len());
-                let entries = rows.flat_map(|row| columns.iter().map(|&column| row[column]));
-                Labels::Multi(Vec::from_iter(entries).into())
+            Labels::Multi(labels) => Labels::Multi(reordered(labels, names, found)?.into()),
+            Labels::Quantities(targets) => {
+                Labels::Quantities(reordered(targets, names, found)?.into())
             }
         };
-        Ok(Objective::new(labels, names.len()))
+        let mut objective = Objective::new(labels, names.len());
+        objective.units = model.units.clone();
+        objective.positive_class = model.positive_class.or(objective.positive_class);
+        Ok(objective)
     }
 
     /// Visits each term of a node's loss, by its index in the class weights.
@@ -80,6 +129,13 @@ impl Objective {
                     labels[node as usize * self.classes..][..self.classes].iter().enumerate();
                 let known = entries.filter(|&(_, &label)| label >= 0);
                 known.for_each(|(class, &label)| visit(2 * class + label as usize));
+            }
+            Labels::Quantities(targets) => {
+                let entries =
+                    targets[node as usize * self.classes..][..self.classes].iter().enumerate();
+                entries
+                    .filter(|(_, target)| !target.is_nan())
+                    .for_each(|(column, _)| visit(column));
             }
         }
     }
@@ -116,25 +172,23 @@ impl Objective {
         Ok(match &self.labels {
             Labels::Single(labels) => Targets::Single(memory.share(labels)?),
             Labels::Multi(labels) => Targets::Multi(memory.share(labels)?),
+            Labels::Quantities(targets) => {
+                let mut standardised = memory.allocate(targets.len())?;
+                fill_with(memory, &mut standardised, targets.len(), |entry| {
+                    let Unit { mean, deviation } = self.units[entry % self.classes];
+                    ((f64::from(targets[entry]) - mean) / deviation) as f32
+                })?;
+                Targets::Quantities(standardised)
+            }
         })
     }
 }
 
-impl Description {
-    /// The headings of a table of predictions, after that of the nodes.
-    pub fn answer_headings(&self) -> Vec<&str> {
-        match self.multi_label {
-            true => self.class_names.iter().map(String::as_str).collect(),
-            false => vec!["label", "probability"],
-        }
-    }
-
-    /// The cells under those headings, for one node.
-    pub fn answers(&self, logits: &[f32]) -> Vec<Answer<'_>> {
-        if self.multi_label {
-            return logits.iter().map(|&logit| Answer::Probability(sigmoid(logit))).collect();
-        }
-        let class = argmax(logits);
-        vec![Answer::Class(&self.class_names[class]), Answer::Probability(softmax(logits, class))]
-    }
+/// Rows with a column for each name that was found, in the order of those that are wanted.
+fn reordered<T: Copy>(entries: &[T], wanted: &[String], found: &[String]) -> Result<Vec<T>> {
+    let columns = positions(wanted, found, "label column").map_err(|problem| anyhow!(problem))?;
+    Ok(entries
+        .chunks(found.len())
+        .flat_map(|row| columns.iter().map(|&column| row[column]))
+        .collect())
 }

@@ -1,18 +1,16 @@
 //! Applies a saved model to a data set, which need not be the one that it was trained on.
 
-use std::collections::HashMap;
-
 use anyhow::{Result, ensure};
 
 use super::scaling::LOAD_VALUES;
 use super::{
-    DenseAggregates, DenseStep, Description, Excerpt, Inference, Inputs, LayerPlan, Model,
+    DenseAggregates, DenseStep, Description, Detail, Excerpt, Inference, Inputs, LayerPlan, Model,
     ModelPlan, NotFinite, Objective, Outputs, Progress, Query, Reach, Scorer, Scores, Subject,
     Thinning, inference_plan, loading_bytes,
 };
 use crate::backend::{Backend, Home, Memory};
-use crate::data::wording::{counted, quoted};
-use crate::data::{Dataset, Metric, padded};
+use crate::data::wording::counted;
+use crate::data::{Dataset, padded, positions};
 use crate::machine::{FeatureNeeds, Machine, Placement, Plan};
 
 /// A bound on the host memory that inference and scoring take beside the back end's buffers.
@@ -27,8 +25,15 @@ pub fn working_bytes(
     let architecture = &model.architecture;
     // Two reaches at a time, each of a bit a node and level and a list of targets, and an epoch's order.
     let lists = subject.graph().nodes() * (plans[0].inference_levels() + 1) / 4 + 16 * scored_nodes;
-    let ranks =
-        if model.metric == Metric::RocAuc { 8 * scored_nodes * architecture.classes } else { 0 };
+    let ranked = if model.metric.ranks() { architecture.classes } else { 0 };
+    let ranks = 8 * scored_nodes * (ranked + 3 * usize::from(model.positive_class.is_some()));
+    // The scales and the weights that a chunk lists, for evaluation and for preaggregation.
+    let of_weights = subject
+        .graph()
+        .weights
+        .as_ref()
+        .map_or(0, |_| 16 * subject.graph().nodes() + 8 * subject.staged_rows());
+    let descriptions = 4 * model.node_ids.iter().flatten().map(|id| 32 + id.len()).sum::<usize>();
     // A chunk's results on their way to the host, and its lists.
     let staged = [subject.placement.features, subject.placement.tables].contains(&Home::Staged);
     let kept =
@@ -50,27 +55,7 @@ pub fn working_bytes(
         }
     };
     let loading = 8 * (LOAD_VALUES + widest) + subject.sparse_bounds().map_or(0, loading_bytes);
-    (lists + ranks + outputs + loading).saturating_add(scratch)
-}
-
-/// For each wanted name, its position among those found, or else why it has none.
-pub(super) fn positions(
-    wanted: &[String],
-    found: &[String],
-    thing: &str,
-) -> Result<Vec<usize>, String> {
-    let mut found = found.iter().zip(0..).fold(HashMap::new(), |mut all, (name, position)| {
-        all.entry(name).or_insert_with(Vec::new).push(position);
-        all
-    });
-    // Release 1 let names repeat, and nothing says which of two columns such a name stands for.
-    let take = |name| match found.insert(name, Vec::new()).as_deref() {
-        Some(&[position]) => Ok(position),
-        Some([]) => Err(format!("the model has more than one {thing} named {}", quoted(name))),
-        Some(_) => Err(format!("the data set has more than one {thing} named {}", quoted(name))),
-        None => Err(format!("the data set has no {thing} {}", quoted(name))),
-    };
-    wanted.iter().map(take).collect()
+    (lists + ranks + of_weights + descriptions + outputs + loading).saturating_add(scratch)
 }
 
 impl Model {
@@ -163,7 +148,7 @@ impl Model {
     }
 
     /// Hands `receive` the outputs for these nodes, in their order, and gives the plan that
-    /// it followed.
+    /// it followed. Quantities are in the user's units.
     pub fn predict(
         &self,
         (dataset, machine): (&Dataset, &Machine),
@@ -173,7 +158,18 @@ impl Model {
         progress: Progress,
         receive: &mut dyn FnMut(Outputs) -> Result<()>,
     ) -> Result<Plan> {
-        self.prepare(dataset, machine, thinning, nodes, 0, embeddings)?.run(progress, receive)
+        let units = &self.description.units;
+        let prediction = self.prepare(dataset, machine, thinning, nodes, 0, embeddings)?;
+        prediction.run(progress, &mut |outputs| {
+            let restored = outputs.logits.iter().zip(units.iter().cycle());
+            let restored =
+                Vec::from_iter(restored.map(|(&output, unit)| unit.restore(output) as f32));
+            receive(if units.is_empty() {
+                outputs
+            } else {
+                Outputs { logits: &restored, ..outputs }
+            })
+        })
     }
 
     fn allocate<M: Memory>(
@@ -210,7 +206,7 @@ impl Model {
         let objective = Objective::matching(&self.description, dataset, lists)?;
         let scored = lists.iter().map(|list| list.len()).sum();
         let prediction = self.prepare(dataset, machine, thinning, lists.concat(), scored, false)?;
-        let mut scorer = Scorer::new(&objective, self.description.metric, lists);
+        let mut scorer = Scorer::new(&objective, self.description.metric, Detail::Full, lists);
         let plan = prediction.run(progress, &mut |outputs| {
             scorer.add(&outputs);
             Ok(())

@@ -4,6 +4,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::quantiles::QuantileColumn;
 use super::sparse_table::Entry;
 use super::{NodeSet, Subject};
 use crate::backend::{Matrix, Memory, NONE};
@@ -20,7 +21,14 @@ pub const LOAD_VALUES: usize = 1 << 18;
 pub enum Scaling {
     None,
     Row,
-    Standardize { mean: Vec<f64>, deviation: Vec<f64> },
+    Standardize {
+        mean: Vec<f64>,
+        deviation: Vec<f64>,
+    },
+    /// The columns ascend, and the others stay as they are.
+    Quantile {
+        columns: Vec<QuantileColumn>,
+    },
 }
 
 impl Scaling {
@@ -29,28 +37,36 @@ impl Scaling {
             Scaling::None => Normalize::None,
             Scaling::Row => Normalize::Row,
             Scaling::Standardize { .. } => Normalize::Standardize,
+            Scaling::Quantile { .. } => Normalize::Quantile,
         }
     }
 
-    pub fn fit(normalize: Normalize, features: &Features, train: &[u32]) -> Self {
+    /// Standardising takes the first `numbers` columns, and leaves the rest, which encode categories.
+    pub fn fit(normalize: Normalize, features: &Features, numbers: usize, train: &[u32]) -> Self {
         match normalize {
             Normalize::None => Scaling::None,
             Normalize::Row => Scaling::Row,
+            Normalize::Quantile => {
+                Scaling::Quantile { columns: QuantileColumn::fit_all(features, train) }
+            }
             Normalize::Standardize => {
                 // Measuring from the first row makes a constant column's variance exactly 0.
                 let first = features.row(train[0]);
-                let offset =
-                    column_means(features, train, |column, x| x - f64::from(first[column]));
-                let mean: Vec<f64> = first
+                let offset = column_means(features, numbers, train, |column, x| {
+                    x - f64::from(first[column])
+                });
+                let mut mean: Vec<f64> = first
                     .iter()
                     .zip(offset)
                     .map(|(&first, offset)| f64::from(first) + offset)
                     .collect();
                 let variance =
-                    column_means(features, train, |column, x| (x - mean[column]).powi(2));
+                    column_means(features, numbers, train, |column, x| (x - mean[column]).powi(2));
                 let deviation = variance
                     .iter()
                     .map(|&variance| if variance > 0.0 { variance.sqrt() } else { 1.0 });
+                mean.resize(features.width, 0.0);
+                let deviation = deviation.chain(std::iter::repeat(1.0)).take(features.width);
                 Scaling::Standardize { deviation: deviation.collect(), mean }
             }
         }
@@ -70,6 +86,26 @@ impl Scaling {
                     *value = ((f64::from(*value) - mean) / deviation) as f32;
                 }
             }
+            Scaling::Quantile { columns } => {
+                columns.iter().for_each(|map| row[map.column] = map.apply(row[map.column]));
+            }
+        }
+    }
+
+    /// How many columns it may fill where they were 0: all up to the last that it changes.
+    pub fn filled_columns(&self) -> usize {
+        match self {
+            Scaling::None | Scaling::Row => 0,
+            Scaling::Standardize { mean, deviation } => {
+                let last = mean
+                    .iter()
+                    .zip(deviation)
+                    .rposition(|(&mean, &deviation)| mean != 0.0 || deviation != 1.0);
+                last.map_or(0, |last| last + 1)
+            }
+            Scaling::Quantile { columns } => {
+                columns.iter().map(|map| map.column + 1).max().unwrap_or(0)
+            }
         }
     }
 }
@@ -84,6 +120,8 @@ pub struct ScaledFeatures {
     model_columns: Option<Vec<u32>>,
     /// The data set's node for each of an excerpt's.
     nodes: Option<NodeSet>,
+    /// As [`Scaling::filled_columns`].
+    filled_columns: usize,
 }
 
 impl ScaledFeatures {
@@ -97,6 +135,7 @@ impl ScaledFeatures {
             model_columns: columns.map(invert),
             features: dataset.features.clone(),
             scaling: scaling.clone(),
+            filled_columns: scaling.filled_columns(),
             columns: columns.map(<[_]>::to_vec),
             nodes: excerpt.map(|excerpt| excerpt.nodes.clone()),
         }
@@ -150,6 +189,16 @@ impl ScaledFeatures {
             let row = &mut entries[start..];
             let sum: f64 = row.iter().map(|(_, value)| f64::from(value.abs())).sum();
             row.iter_mut().for_each(|(_, value)| *value = (f64::from(*value) / sum) as f32);
+        }
+        if self.filled_columns > 0 {
+            let mut front = vec![0.0; self.filled_columns];
+            let stored =
+                entries[start..].partition_point(|&(column, _)| (column as usize) < front.len());
+            entries[start..][..stored]
+                .iter()
+                .for_each(|&(column, value)| front[column as usize] = value);
+            self.scaling.apply(&mut front);
+            entries.splice(start..start + stored, (0..).zip(front));
         }
     }
 
@@ -206,16 +255,17 @@ fn read_rows_ahead(features: &Features, nodes: &[u32], stored_node: impl Fn(u32)
     }
 }
 
-/// The mean of `term(column, value)` over these nodes, summed in a fixed order.
+/// For the first `width` columns, the mean of `term(column, value)` over these nodes, summed in a fixed order.
 fn column_means(
     features: &Features,
+    width: usize,
     nodes: &[u32],
     term: impl Fn(usize, f64) -> f64 + Sync,
 ) -> Vec<f64> {
     const PARTS: usize = 64;
     let sum_part = |part: &[u32]| {
-        let mut sums = vec![0.0; features.width];
-        let mut row = vec![0.0; features.width];
+        let mut sums = vec![0.0; width];
+        let mut row = vec![0.0; width];
         read_rows_ahead(features, part, |node| node);
         for &node in part {
             features.read_row(node, &mut row);
@@ -227,7 +277,7 @@ fn column_means(
     };
     let parts: Vec<Vec<f64>> =
         nodes.par_chunks(nodes.len().div_ceil(PARTS)).map(sum_part).collect();
-    (0..features.width)
+    (0..width)
         .map(|column| parts.iter().map(|sums| sums[column]).sum::<f64>() / nodes.len() as f64)
         .collect()
 }

@@ -3,9 +3,15 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Objective, Outputs};
+use super::residuals::Residuals;
+use super::{Objective, Outputs, Ranking};
 use crate::cluster::World;
 use crate::data::{Labels, Metric};
+
+/// A confusion matrix of more classes could not be read.
+const MOST_CONFUSED: usize = 30;
+/// A plot takes up to this many predicted quantities.
+const MOST_PAIRS: usize = 1500;
 
 /// The first of the largest.
 pub fn argmax(logits: &[f32]) -> usize {
@@ -20,6 +26,21 @@ fn log_sum_exp(logits: &[f32]) -> f64 {
 
 pub fn softmax(logits: &[f32], class: usize) -> f64 {
     (f64::from(logits[class]) - log_sum_exp(logits)).exp()
+}
+
+/// The logarithm of a class's odds against the rest.
+pub(super) fn log_odds(logits: &[f32], class: usize) -> f32 {
+    let rivals = || {
+        logits
+            .iter()
+            .enumerate()
+            .filter(|&(other, _)| other != class)
+            .map(|(_, &logit)| f64::from(logit))
+    };
+    let largest = rivals().fold(f64::MIN, f64::max);
+    (f64::from(logits[class])
+        - largest
+        - rivals().map(|logit| (logit - largest).exp()).sum::<f64>().ln()) as f32
 }
 
 pub fn sigmoid(logit: f32) -> f64 {
@@ -49,17 +70,41 @@ pub struct Scores {
     pub score: Option<f64>,
     pub loss: Option<f64>,
     pub classes: Vec<ClassScore>,
+    /// The rest is only in full detail. This is of two classes: by the positive one's probability.
+    #[serde(skip)]
+    pub ranking: Option<Ranking>,
+    /// For each true class, how often each class was predicted.
+    #[serde(skip)]
+    pub confusion: Vec<u64>,
+    /// Some nodes' true and predicted values of the first quantity.
+    #[serde(skip)]
+    pub pairs: Vec<[f64; 2]>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Scores,
+    /// With what thresholds and plots need.
+    Full,
+}
+
+/// Of a class or of a quantity.
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct ClassScore {
     /// The nodes that have this class.
     pub support: u64,
     pub precision: Option<f64>,
     pub recall: Option<f64>,
     pub f1: Option<f64>,
-    /// Only under that metric.
+    /// These two only under a metric that ranks, or of two classes in full detail.
     pub roc_auc: Option<f64>,
+    pub average_precision: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub r2: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mae: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rmse: Option<f64>,
 }
 
 /// Scores several lists of nodes in one inference, whose targets are the lists one after another.
@@ -69,8 +114,8 @@ pub struct Scorer<'a> {
 }
 
 impl<'a> Scorer<'a> {
-    pub fn new(objective: &'a Objective, metric: Metric, lists: &[&[u32]]) -> Self {
-        let tally = |nodes| Tally::new(objective, metric, nodes);
+    pub fn new(objective: &'a Objective, metric: Metric, detail: Detail, lists: &[&[u32]]) -> Self {
+        let tally = |nodes| Tally::new(objective, metric, detail, nodes);
         Scorer { lists: lists.iter().map(|list| (tally(list.len()), list.len())).collect() }
     }
 
@@ -96,13 +141,20 @@ impl<'a> Scorer<'a> {
                 .counts
                 .iter_mut()
                 .flat_map(|c| [&mut c.hits, &mut c.predicted, &mut c.actual]);
-            let counters: Vec<&mut u64> =
-                counters.chain([&mut tally.right, &mut tally.known]).collect();
+            let counters: Vec<&mut u64> = counters
+                .chain([&mut tally.right, &mut tally.known])
+                .chain(&mut tally.confusion)
+                .collect();
             let all = world.all_gather(&Vec::from_iter(counters.iter().map(|counter| **counter)));
             for (index, counter) in counters.into_iter().enumerate() {
                 *counter = all.iter().map(|counters| counters[index]).sum();
             }
-            for ranked in &mut tally.ranked {
+            let residuals = world.all_gather(&tally.residuals);
+            for (column, merged) in tally.residuals.iter_mut().enumerate() {
+                *merged = Residuals::default();
+                residuals.iter().for_each(|residuals| merged.merge(residuals[column]));
+            }
+            for ranked in tally.ranked.iter_mut().chain(&mut tally.probabilities) {
                 let own = Vec::from_iter(
                     ranked.iter().map(|&(score, positive)| [score, f32::from(positive)]),
                 );
@@ -130,18 +182,40 @@ struct Tally<'a> {
     known: u64,
     loss: f64,
     weight: f64,
-    /// For ROC-AUC: by class, each node's score and whether it has the class.
+    /// By class, each node's score and whether it has the class.
     ranked: Vec<Vec<(f32, bool)>>,
+    /// The same with the positive class's probability, as predictions give it.
+    probabilities: Option<Vec<(f32, bool)>>,
+    confusion: Vec<u64>,
+    residuals: Vec<Residuals>,
+    pairs: Vec<[f64; 2]>,
+    /// One node in this many gives a pair; 0 for none.
+    pair_step: u64,
 }
 
 impl<'a> Tally<'a> {
-    fn new(objective: &'a Objective, metric: Metric, nodes: usize) -> Self {
+    fn new(objective: &'a Objective, metric: Metric, detail: Detail, nodes: usize) -> Self {
         let classes = objective.classes;
-        let ranked = (0..if metric == Metric::RocAuc { classes } else { 0 })
-            .map(|_| Vec::with_capacity(nodes))
-            .collect();
-        let counts = vec![Counts::default(); classes];
-        Tally { objective, metric, counts, right: 0, known: 0, loss: 0.0, weight: 0.0, ranked }
+        let is_full = detail == Detail::Full;
+        let has_threshold = is_full && objective.positive_class.is_some();
+        let ranked = if metric.ranks() || has_threshold { classes } else { 0 };
+        let has_confusion =
+            is_full && matches!(objective.labels, Labels::Single(_)) && classes <= MOST_CONFUSED;
+        Tally {
+            objective,
+            metric,
+            counts: vec![Counts::default(); classes],
+            right: 0,
+            known: 0,
+            loss: 0.0,
+            weight: 0.0,
+            ranked: (0..ranked).map(|_| Vec::with_capacity(nodes)).collect(),
+            probabilities: has_threshold.then(|| Vec::with_capacity(nodes)),
+            confusion: vec![0; if has_confusion { classes * classes } else { 0 }],
+            residuals: vec![Residuals::default(); objective.units.len()],
+            pairs: Vec::new(),
+            pair_step: if is_full { nodes.div_ceil(MOST_PAIRS) as u64 } else { 0 },
+        }
     }
 
     fn add_term(&mut self, outcome: usize, loss: f64, is_right: bool) {
@@ -165,6 +239,14 @@ impl<'a> Tally<'a> {
                     let rival = if logits.len() == 2 { logits[1 - class].into() } else { total };
                     ranked.push(((f64::from(logits[class]) - rival) as f32, class == label));
                 }
+                if let Some((probabilities, class)) =
+                    self.probabilities.as_mut().zip(self.objective.positive_class)
+                {
+                    probabilities.push((softmax(logits, class) as f32, class == label));
+                }
+                if let Some(count) = self.confusion.get_mut(label * logits.len() + predicted) {
+                    *count += 1;
+                }
             }
             Labels::Multi(labels) => {
                 let entries =
@@ -182,13 +264,69 @@ impl<'a> Tally<'a> {
                     }
                 }
             }
+            Labels::Quantities(targets) => {
+                let entries =
+                    logits.iter().zip(&targets[node as usize * logits.len()..]).enumerate();
+                for (column, (&output, &target)) in
+                    entries.filter(|(_, (_, target))| !target.is_nan())
+                {
+                    let unit = self.objective.units[column];
+                    let pair = [f64::from(target), unit.restore(output)];
+                    self.add_term(column, ((pair[1] - pair[0]) / unit.deviation).powi(2), false);
+                    self.residuals[column].add(pair[0], pair[1]);
+                    if column == 0 && self.residuals[0].count().is_multiple_of(self.pair_step) {
+                        self.pairs.push(pair);
+                    }
+                }
+            }
         }
     }
 
     fn finish(mut self) -> Scores {
-        let areas: Vec<Option<f64>> =
-            self.ranked.par_iter_mut().map(|ranked| roc_auc(ranked)).collect();
-        let score = match self.metric {
+        let areas = std::mem::take(&mut self.ranked).into_par_iter().map(Ranking::new);
+        let areas: Vec<_> =
+            areas.map(|ranking| (ranking.roc_auc(), ranking.average_precision())).collect();
+        let class_score = |(class, counts): (usize, &Counts)| match self.residuals.get(class) {
+            Some(residuals) => ClassScore {
+                support: residuals.count(),
+                r2: residuals.r2(),
+                mae: residuals.mae(),
+                rmse: residuals.rmse(),
+                ..ClassScore::default()
+            },
+            None => ClassScore {
+                support: counts.actual,
+                precision: ratio(counts.hits, counts.predicted),
+                recall: ratio(counts.hits, counts.actual),
+                f1: counts.f1(),
+                roc_auc: areas.get(class).and_then(|areas| areas.0),
+                average_precision: areas.get(class).and_then(|areas| areas.1),
+                ..ClassScore::default()
+            },
+        };
+        let classes = Vec::from_iter(self.counts.iter().enumerate().map(class_score));
+        Scores {
+            score: self.score(&classes).filter(|_| self.known > 0),
+            loss: (self.known > 0).then(|| self.loss / self.weight),
+            classes,
+            ranking: self.probabilities.map(Ranking::new),
+            confusion: self.confusion,
+            pairs: self.pairs,
+        }
+    }
+
+    fn score(&self, classes: &[ClassScore]) -> Option<f64> {
+        let mean = |score: fn(&ClassScore) -> Option<f64>| {
+            let defined = classes.iter().filter_map(score).count();
+            (defined > 0).then(|| classes.iter().filter_map(score).sum::<f64>() / defined as f64)
+        };
+        // As in scikit-learn, a label's column counts as 0 where its score is not defined.
+        let mean_of_all =
+            |score: fn(&ClassScore) -> Option<f64>| match self.objective.labels.is_multi() {
+                true => Some(classes.iter().filter_map(score).sum::<f64>() / classes.len() as f64),
+                false => mean(score),
+            };
+        match self.metric {
             Metric::Accuracy => ratio(self.right, self.known),
             Metric::MicroF1 => {
                 let sum = |count: fn(&Counts) -> u64| self.counts.iter().map(count).sum();
@@ -197,38 +335,17 @@ impl<'a> Tally<'a> {
                     predicted: sum(|c| c.predicted),
                     actual: sum(|c| c.actual),
                 };
-                (self.known > 0).then(|| all.f1().unwrap_or(0.0))
+                Some(all.f1().unwrap_or(0.0))
             }
-            Metric::RocAuc => {
-                let defined = areas.iter().flatten().count();
-                (defined > 0).then(|| areas.iter().flatten().sum::<f64>() / defined as f64)
-            }
-        };
-        let classes = self.counts.iter().enumerate().map(|(class, counts)| ClassScore {
-            support: counts.actual,
-            precision: ratio(counts.hits, counts.predicted),
-            recall: ratio(counts.hits, counts.actual),
-            f1: counts.f1(),
-            roc_auc: areas.get(class).copied().flatten(),
-        });
-        Scores {
-            score,
-            loss: (self.known > 0).then(|| self.loss / self.weight),
-            classes: classes.collect(),
+            Metric::MacroF1 => mean_of_all(|class| class.f1),
+            Metric::RocAuc => mean(|class| class.roc_auc),
+            Metric::AveragePrecision => match self.objective.positive_class {
+                Some(class) => classes[class].average_precision,
+                None => mean_of_all(|class| class.average_precision),
+            },
+            Metric::R2 => mean(|class| class.r2),
+            Metric::Mae => mean(|class| class.mae),
+            Metric::Rmse => mean(|class| class.rmse),
         }
     }
-}
-
-/// The chance that a positive outranks a negative, a tie counting half; `None` without both.
-fn roc_auc(ranked: &mut [(f32, bool)]) -> Option<f64> {
-    ranked.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let (mut positives, mut negatives, mut wins) = (0.0, 0.0, 0.0);
-    for tied in ranked.chunk_by(|a, b| a.0 == b.0) {
-        let tied_positives = tied.iter().filter(|(_, positive)| *positive).count() as f64;
-        let tied_negatives = tied.len() as f64 - tied_positives;
-        wins += tied_positives * (negatives + tied_negatives / 2.0);
-        positives += tied_positives;
-        negatives += tied_negatives;
-    }
-    (positives * negatives > 0.0).then(|| wins / (positives * negatives))
 }

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::inputs::scale_rules;
 use super::scaling::LOAD_VALUES;
-use super::{ScaledFeatures, Scaling, Subject};
+use super::{ScaledFeatures, Subject};
 use crate::backend::{Home, Memory, OwnRow, SparseBounds, SparseMatrix};
 use crate::config::ModelKind;
 use crate::data::{Graph, SparseFeatures, padded};
@@ -27,11 +27,35 @@ impl SparseBounds {
     }
 }
 
+/// How long the rows of sparse features are once they are scaled.
+#[derive(Clone, Copy)]
+pub struct SparseRows<'a> {
+    stored: &'a SparseFeatures,
+    /// As [`super::Scaling::filled_columns`].
+    filled: usize,
+}
+
+impl SparseRows<'_> {
+    /// A bound on a node's values.
+    fn len_of(self, node: u32) -> usize {
+        self.stored.row(node).0.len() + self.filled
+    }
+
+    pub fn mean_len(self) -> f64 {
+        self.stored.values.len() as f64 / (self.stored.offsets.len() - 1) as f64
+            + self.filled as f64
+    }
+}
+
 impl<'a> Subject<'a> {
     /// The features, if they are sparse and stay so when they are scaled.
-    pub fn sparse_features(&self) -> Option<&'a SparseFeatures> {
-        let stays_sparse = !matches!(self.scaling, Scaling::Standardize { .. });
-        self.dataset.features.sparse().filter(|_| stays_sparse)
+    pub fn sparse_features(&self) -> Option<SparseRows<'a>> {
+        /// Scaling may fill one column in this many.
+        const COLUMNS_A_FILLED_ONE: usize = 8;
+        let stored = self.dataset.features.sparse()?;
+        let filled = self.scaling.filled_columns();
+        let width = self.columns.map_or(self.dataset.features.width, <[_]>::len);
+        (COLUMNS_A_FILLED_ONE * filled <= width).then_some(SparseRows { stored, filled })
     }
 
     /// The number of stored values of each of its nodes, if they are sparse.
@@ -39,7 +63,7 @@ impl<'a> Subject<'a> {
         let features = self.sparse_features()?;
         let stored =
             move |node: u32| self.excerpt.map_or(node, |excerpt| excerpt.nodes[node as usize]);
-        Some((0..self.graph().nodes() as u32).map(move |node| features.row(stored(node)).0.len()))
+        Some((0..self.graph().nodes() as u32).map(move |node| features.len_of(stored(node))))
     }
 
     pub fn sparse_bounds(self) -> Option<SparseBounds> {
@@ -51,10 +75,10 @@ impl<'a> Subject<'a> {
 /// summed into it.
 pub fn term_counts(
     graph: &Graph,
-    features: &SparseFeatures,
+    features: SparseRows,
     own_row: OwnRow,
 ) -> impl Iterator<Item = [usize; 2]> {
-    let len = |node: u32| features.row(node).0.len();
+    let len = move |node: u32| features.len_of(node);
     (0..graph.nodes() as u32).map(move |node| {
         let of_neighbors: usize =
             graph.neighbors_of(node).iter().map(|&neighbor| len(neighbor)).sum();
@@ -140,19 +164,28 @@ impl<M: Memory> SparseTable<M> {
         let stored = subject.sparse_features().expect("the features are sparse");
         let row_lens = term_counts(graph, stored, own_row).map(|[own, summed]| own + summed);
         let [row_rule, column_rule] = scale_rules(model);
-        let degree = |node: u32| graph.neighbors_of(node).len();
+        let degree = |node: u32| graph.weighted_degree(node);
+        // A weighted degree is a sum, so each is taken once.
+        let weighted_scales = graph.weights.as_ref().map(|_| {
+            Vec::from_iter((0..graph.nodes() as u32).map(|node| column_rule(degree(node))))
+        });
+        let column_scale = |node: u32| {
+            weighted_scales
+                .as_ref()
+                .map_or_else(|| column_rule(degree(node)), |scales| scales[node as usize])
+        };
         let first_column = if own_row.is_beside() { padded(features.width()) as u32 } else { 0 };
         self.fill(memory, row_lens, |node, entries| {
             if own_row.is_beside() {
                 features.append_sparse(node, entries);
             }
             let mut terms = Vec::new();
-            for &source in
-                graph.neighbors_of(node).iter().chain(own_row.is_added().then_some(&node))
+            for (source, weight) in
+                graph.weighted_neighbors_of(node).chain(own_row.is_added().then_some((node, 1.0)))
             {
                 let start = terms.len();
                 features.append_sparse(source, &mut terms);
-                let scale = column_rule(degree(source));
+                let scale = weight * column_scale(source);
                 terms[start..].iter_mut().for_each(|(_, value)| *value *= scale);
             }
             // A stable sort keeps each column's terms in the order of the edges.

@@ -239,6 +239,63 @@ fn clipped(points: &[Point], (low, high): Point) -> Vec<Vec<Point>> {
     runs
 }
 
+/// Points or a line between two measures.
+pub struct Plane<'a> {
+    pub captions: [&'a str; 2],
+    pub points: Vec<Point>,
+    pub is_joined: bool,
+    /// A dashed line that shows what a perfect or a blind model would give.
+    pub guide: [Point; 2],
+}
+
+impl Plane<'_> {
+    /// `None` if there is no point to show.
+    pub fn draw(self, name: (&'static str, &str)) -> Result<Option<Figure>> {
+        let values = self.points.iter().chain(&self.guide).flat_map(|&(x, y)| [x, y]);
+        let Some((low, high)) = extent(values).filter(|_| !self.points.is_empty()) else {
+            return Ok(None);
+        };
+        let margin = (0.03 * (high - low)).max(1e-6 * high.abs()).max(1e-9);
+        let range = low - margin..high + margin;
+        let drawn = figure(name, &[], PLOT_HEIGHT, |area| {
+            let mut chart = ChartBuilder::on(area)
+                .margin(6)
+                .margin_right(18)
+                .x_label_area_size(40)
+                .y_label_area_size(74)
+                .build_cartesian_2d(range.clone(), range)?;
+            let tick = |value: &f64| ((value * 1e9).round() / 1e9 + 0.0).to_string();
+            chart
+                .configure_mesh()
+                .max_light_lines(0)
+                .bold_line_style(INK.mix(0.2))
+                .axis_style(INK.mix(0.7))
+                .label_style(font(15, HPos::Center))
+                .x_desc(self.captions[0])
+                .y_desc(self.captions[1])
+                .x_labels(6)
+                .y_labels(6)
+                .x_label_formatter(&tick)
+                .y_label_formatter(&tick)
+                .draw()?;
+            chart.draw_series(DashedLineSeries::new(self.guide, 5, 4, INK.stroke_width(1)))?;
+            if self.is_joined {
+                let stride = self.points.len().div_ceil(MOST_POINTS);
+                let thinned = Vec::from_iter(self.points.iter().copied().step_by(stride));
+                chart.draw_series([PathElement::new(thinned, pen(0))])?;
+            } else {
+                chart.draw_series(
+                    self.points
+                        .iter()
+                        .map(|&point| Circle::new(point, 2, PALETTE[0].mix(0.45).filled())),
+                )?;
+            }
+            Ok(())
+        });
+        drawn.map(Some)
+    }
+}
+
 /// Horizontal bars, two to a name.
 pub struct Bars<'a> {
     pub kinds: [&'a str; 2],

@@ -50,17 +50,20 @@ pub fn notes(comparison: &Comparison, standings: &[Standing]) -> Vec<String> {
     let mut notes = Vec::new();
     let validated = standings.iter().filter(|standing| standing.val.is_some()).count();
     let names = Vec::from_iter(leaders(standings).iter().map(|leader| &leader.label.variant));
+    let best_way = if comparison.metric.merit(1.0) > 0.0 { "highest" } else { "lowest" };
     notes.extend((validated > 1).then(|| match &names[..] {
         [] => "One seed cannot tell a difference from chance; raise --seeds.".to_owned(),
-        [best] => format!("{best} validates highest, by more than two standard errors."),
+        [best] => format!("{best} validates {best_way}, by more than two standard errors."),
         [best, close @ ..] => {
-            format!("{best} validates highest; within two standard errors: {}.", listed(close))
+            format!("{best} validates {best_way}; within two standard errors: {}.", listed(close))
         }
     }));
+    let splits = comparison.splits.len();
+    let on_splits = if splits > 1 { format!(" on each of {splits} splits") } else { String::new() };
     notes.push(format!(
         "Scores are {}, the mean (± deviation) of {}; loss is the exact training loss at the end.",
         spelling(comparison.metric),
-        counted(comparison.seeds, "seed")
+        counted(comparison.seeds, "seed") + &on_splits
     ));
     notes.extend(comparison.target().map(|target| {
         format!(
@@ -120,6 +123,8 @@ pub fn report(comparison: &Comparison, subject: Subject) -> Result<Report> {
                 "seconds": seconds,
                 "loss": epoch.loss,
                 "val": epoch.val,
+                "val_loss": epoch.val_loss,
+                "split": trial.split,
             })
         })
     });
@@ -129,5 +134,6 @@ pub fn report(comparison: &Comparison, subject: Subject) -> Result<Report> {
         preamble: trials().map(|trial| json!(trial)).collect(),
         variants: standings.iter().map(|standing| json!(standing)).collect(),
         curves: curves.collect(),
+        winner: comparison.winner().map(|(_, config)| config.to_toml()).transpose()?,
     })
 }

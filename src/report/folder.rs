@@ -15,6 +15,8 @@ use crate::train::folder::REPORT;
 const LINES: &str = "results.jsonl";
 const TABLE: &str = "results.csv";
 const CURVES: &str = "curves.csv";
+pub const WINNER: &str = "best.toml";
+const WINNER_HEADING: &str = "# The settings that validated best in `vrgnn compare`.";
 pub(super) const VAL_BY_EPOCH: &str = "val-by-epoch.svg";
 pub(super) const VAL_BY_TIME: &str = "val-by-time.svg";
 pub(super) const LOSS_BY_EPOCH: &str = "loss-by-epoch.svg";
@@ -23,7 +25,8 @@ pub(super) const ERROR: &str = "error.svg";
 pub(super) const ERROR_WITH_DROPOUT: &str = "error-with-dropout.svg";
 pub(super) const CORRELATION: &str = "correlation.svg";
 /// All that either study writes.
-const FILES: [&str; 11] = [
+const FILES: [&str; 12] = [
+    WINNER,
     REPORT,
     LINES,
     TABLE,
@@ -44,6 +47,7 @@ fn is_from_study(folder: &Path, name: &str) -> bool {
         LINES => &[r#"{"event":"run","#, r#"{"event":"variant","#, r#"{"event":"reference","#],
         TABLE => &["variant,settings,status,problem,"],
         CURVES => &["variant,seed,epoch,seconds,"],
+        WINNER => &[WINNER_HEADING],
         // Every plot starts with its title, in this colour.
         _ => &[r##"fill="#767D87" font-weight="bold">"##],
     };
@@ -60,6 +64,8 @@ pub struct Report {
     pub(super) preamble: Vec<Value>,
     pub(super) variants: Vec<Value>,
     pub(super) curves: Vec<Value>,
+    /// As a file for `--config`.
+    pub(super) winner: Option<String>,
 }
 
 pub struct ResultFolder {
@@ -109,6 +115,9 @@ impl ResultFolder {
         if !report.curves.is_empty() {
             files.push((CURVES, csv(&report.curves)?));
         }
+        files.extend(
+            report.winner.map(|settings| (WINNER, format!("{WINNER_HEADING}\n{settings}").into())),
+        );
         files.extend(report.figures.into_iter().map(|figure| (figure.file, figure.svg.into())));
         files.iter().try_for_each(|(name, bytes)| replace(&self.path.join(name), bytes))?;
         for stale in FILES.into_iter().filter(|name| files.iter().all(|(kept, _)| kept != name)) {

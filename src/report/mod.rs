@@ -7,9 +7,10 @@ mod page;
 mod profile;
 pub mod run;
 mod table;
+mod test_nodes;
 pub mod variance;
 
-pub use folder::{Report, ResultFolder};
+pub use folder::{Report, ResultFolder, WINNER};
 pub use page::Subject;
 pub use profile::Profile;
 pub use table::{Table, spreadsheet_text};

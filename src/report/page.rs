@@ -55,7 +55,7 @@ impl Subject<'_> {
                             (counted(graph.nodes(), "node")) ", "
                             (counted_edges(graph.neighbors.len(), directed)) ", "
                             (counted_features(features.width, sparse_values)) ", "
-                            (counted(class_names.len(), "class")) "; "
+                            (counted(class_names.len(), if self.dataset.labels.are_quantities() { "target" } else { "class" })) "; "
                             (counted(train, "node")) " to train on, " (counted(val, "node"))
                             " to validate, " (counted(test, "node")) " to test"
                         }

@@ -59,6 +59,7 @@ pub fn write(
             }
             "; a step's loss comes with sampling and dropout."
         }
+        (super::test_nodes::section(&task.description, &outcome.test_scores)?)
         @if let Some(profile) = profile {
             h2 { "Where a step's time goes" }
             p.note { (profile.setup().to_string()) }

@@ -129,5 +129,6 @@ pub fn report(
         preamble: [json!(reference)].into_iter().chain(layers).collect(),
         variants: findings.iter().map(|finding| json!(finding)).collect(),
         curves: Vec::new(),
+        winner: None,
     })
 }

@@ -26,6 +26,7 @@ pub struct HopPlan {
     pub by_node: bool,
     /// Whether a gradient flows back over this hop.
     pub transposed: bool,
+    pub is_weighted: bool,
     /// The bounds on all the rows' edges, if a step lists those too.
     pub whole: Option<HopCapacity>,
 }
@@ -81,12 +82,16 @@ impl<M: Memory> Draw<M> {
         for plan in plans {
             let HopCapacity { rows, sources, edges, longest_row, .. } = plan.capacity;
             let block = Block {
-                edges: Edges::new(memory, rows, edges, longest_row)?.with_hub_list(memory, rows)?,
+                edges: Edges::new(memory, rows, edges, longest_row)?
+                    .with_weights(memory, plan.is_weighted)?
+                    .with_hub_list(memory, rows)?,
                 scales: Scales::new(memory, rows, if plan.by_node { 0 } else { sources })?,
                 by_node: plan.by_node,
             };
             let transposed = plan.transposed.then(|| {
-                Edges::new(memory, sources, edges, rows.min(edges))?.with_hub_list(memory, sources)
+                Edges::new(memory, sources, edges, rows.min(edges))?
+                    .with_weights(memory, plan.is_weighted)?
+                    .with_hub_list(memory, sources)
             });
             let whole = plan
                 .whole_hop()
@@ -225,6 +230,21 @@ impl<B: Backend> Hops<'_, B> {
                     transposed,
                 });
             }
+            let forward = (destinations, false, &mut sample.block.edges);
+            let backward =
+                sample.transposed.as_mut().map(|edges| (frontier.rows(index + 1), true, edges));
+            for (rows, is_transposed, edges) in
+                [forward].into_iter().chain(backward).filter(|_| plan.is_weighted)
+            {
+                let by_node = plan.by_node;
+                backend.weigh_edges(WeighEdges {
+                    graph: self.graph,
+                    rows,
+                    by_node,
+                    is_transposed,
+                    edges,
+                });
+            }
             if let Some((hop, whole)) = plan.whole_hop().zip(sample.whole.as_deref_mut()) {
                 self.sample(backend, Selection::Rows(destinations), &[hop], index, whole);
             }
@@ -240,10 +260,11 @@ pub fn fixed_scores(
 ) -> Vec<u64> {
     let mut scores = vec![0u64; graph.nodes()];
     for (node, &row_scale) in row_scales.iter().enumerate() {
-        let own = (own_row.is_added()).then_some(node as u32);
-        for neighbor in graph.neighbors_of(node as u32).iter().copied().chain(own) {
+        let own = own_row.is_added().then_some((node as u32, 1.0));
+        for (neighbor, weight) in graph.weighted_neighbors_of(node as u32).chain(own) {
+            let term = weighted_score_term(row_scale, column_scales[neighbor as usize], weight);
             let score = &mut scores[neighbor as usize];
-            *score = score.saturating_add(score_term(row_scale, column_scales[neighbor as usize]));
+            *score = score.saturating_add(term);
         }
     }
     scores

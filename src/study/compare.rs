@@ -2,18 +2,18 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::statistics::{deviation, mean, median};
 use super::{Flops, Label, Variant};
-use crate::config::Config;
+use crate::config::{Config, Usage};
 use crate::data::{Dataset, Metric};
 use crate::machine::{CountingAllocator, Machine};
 use crate::train::{Epoch, Observer, Run, Summary, Task};
 
-/// The default target, as a share of the highest mean validation score.
-const TARGET_SHARE: f64 = 0.99;
+/// The default target falls short of the best mean validation score by this share of it.
+const TARGET_SLACK: f64 = 0.01;
 
 /// One run. The keys are a promise to scripts: add, never change.
 #[derive(Clone, Serialize)]
@@ -25,6 +25,7 @@ pub struct Trial {
     pub summary: Summary,
     /// Before the first step: scaling, preaggregating and loading.
     pub setup_seconds: f64,
+    pub split: usize,
     #[serde(skip)]
     pub epochs: Vec<Epoch>,
 }
@@ -40,7 +41,8 @@ impl Trial {
 
     /// The epoch and the second at which validation first met the target: infinite if it never did.
     fn arrival(&self, target: f64) -> (f64, f64) {
-        let first = self.timeline().find(|(epoch, _)| epoch.val >= Some(target));
+        let merit = |score| self.summary.metric.merit(score);
+        let first = self.timeline().find(|(epoch, _)| epoch.val.map(merit) >= Some(merit(target)));
         first.map_or((f64::INFINITY, f64::INFINITY), |(epoch, at)| (epoch.epoch.into(), at))
     }
 }
@@ -53,6 +55,7 @@ pub trait TrialObserver: Observer {
 pub struct Entry {
     pub label: Label,
     pub trials: Vec<Trial>,
+    config: Config,
     flops: Option<Flops>,
     steps_per_epoch: u32,
 }
@@ -64,6 +67,7 @@ pub struct Standing {
     #[serde(flatten)]
     pub label: Label,
     pub metric: Metric,
+    /// The runs: one for each seed and split.
     pub seeds: usize,
     pub test: Option<f64>,
     pub test_deviation: Option<f64>,
@@ -154,6 +158,10 @@ pub struct Comparison<'a> {
     dataset: &'a Dataset,
     pub metric: Metric,
     pub seeds: u32,
+    /// Those that each seed runs on.
+    pub splits: Vec<usize>,
+    /// Whether it is a search, whose point is the winner.
+    pub is_ranked: bool,
     target: Option<f64>,
     pub entries: Vec<Entry>,
 }
@@ -172,13 +180,31 @@ impl<'a> Comparison<'a> {
             Task::new(dataset, &variant.config).with_context(|| variant.to_string())?;
         }
         let metric = shared.metric.unwrap_or(dataset.default_metric());
-        Ok(Comparison { dataset, metric, seeds, target, entries: Vec::new() })
+        ensure!(
+            metric.is_of_quantities() || target.is_none_or(|target| (0.0..=1.0).contains(&target)),
+            Usage("--target takes a score from 0 to 1, such as 0.9".to_owned())
+        );
+        Ok(Comparison {
+            dataset,
+            metric,
+            seeds,
+            splits: vec![shared.split],
+            is_ranked: false,
+            target,
+            entries: Vec::new(),
+        })
     }
 
     pub fn add(&mut self, variant: &Variant, observer: &mut impl TrialObserver) -> Result<()> {
         let (label, measured) = Label::of(variant, self.train(variant, observer))?;
         let (trials, flops, steps_per_epoch) = measured.unwrap_or_default();
-        self.entries.push(Entry { label, trials, flops, steps_per_epoch });
+        self.entries.push(Entry {
+            label,
+            trials,
+            config: variant.config.clone(),
+            flops,
+            steps_per_epoch,
+        });
         Ok(())
     }
 
@@ -188,19 +214,30 @@ impl<'a> Comparison<'a> {
         observer: &mut impl TrialObserver,
     ) -> Result<(Vec<Trial>, Option<Flops>, u32)> {
         let machine = Machine::choose(&variant.config)?;
-        let task = |seed| Task::new(self.dataset, &Config { seed, ..variant.config.clone() });
-        let (flops, steps_per_epoch) = task(variant.config.seed)
+        let task = |seed, split| {
+            Task::new(self.dataset, &Config { seed, split, ..variant.config.clone() })
+        };
+        let (flops, steps_per_epoch) = task(variant.config.seed, self.splits[0])
             .and_then(|task| Ok((Flops::of_epoch(&task, &machine)?, task.steps_per_epoch)))?;
         let mut trials = Vec::new();
-        for seed in (variant.config.seed..).take(self.seeds as usize) {
+        let seeds = (variant.config.seed..).take(self.seeds as usize);
+        for (seed, &split) in
+            seeds.flat_map(|seed| self.splits.iter().map(move |split| (seed, split)))
+        {
             CountingAllocator::reset_peak();
-            let (since, task) = (Instant::now(), task(seed)?);
+            let (since, task) = (Instant::now(), task(seed, split)?);
             let run = Run::new(&task, &machine, None)?;
             let setup_seconds = since.elapsed().as_secs_f64();
             let outcome = run.finish(None, observer).with_context(|| format!("seed {seed}"))?;
             let (summary, epochs) = (outcome.summary, outcome.epochs);
-            let trial =
-                Trial { variant: variant.name.clone(), seed, summary, setup_seconds, epochs };
+            let trial = Trial {
+                variant: variant.name.clone(),
+                seed,
+                summary,
+                setup_seconds,
+                split,
+                epochs,
+            };
             observer.trial(&trial)?;
             trials.push(trial);
         }
@@ -210,22 +247,53 @@ impl<'a> Comparison<'a> {
     /// `None` if none was given and nothing has a validation score.
     pub fn target(&self) -> Option<f64> {
         let scores = self.entries.iter().map(|entry| entry.values(|trial| trial.summary.val));
-        let highest = scores.filter_map(|scores| mean(&scores)).reduce(f64::max);
-        self.target.or(highest.map(|score| TARGET_SHARE * score))
+        let merits =
+            scores.filter_map(|scores| mean(&scores)).map(|score| self.metric.merit(score));
+        let near = |best: f64| best * (1.0 - TARGET_SLACK.copysign(best));
+        // A merit's merit is its score.
+        self.target.or(merits.reduce(f64::max).map(|best| self.metric.merit(near(best))))
     }
 
+    /// In the variants' order, unless they are to be ranked.
     pub fn standings(&self) -> Vec<Standing> {
         let target = self.target();
-        self.entries.iter().map(|entry| entry.standing(self.metric, target)).collect()
+        let mut standings =
+            Vec::from_iter(self.entries.iter().map(|entry| entry.standing(self.metric, target)));
+        if self.is_ranked {
+            rank(&mut standings);
+        }
+        standings
+    }
+
+    /// The settings of the variant that validates best, if they are ranked and one has a score.
+    pub fn winner(&self) -> Option<(&str, &Config)> {
+        let first = self
+            .standings()
+            .into_iter()
+            .next()
+            .filter(|first| self.is_ranked && first.val.is_some())?;
+        let entry = self.entries.iter().find(|entry| entry.label.variant == first.label.variant)?;
+        Some((&entry.label.variant, &entry.config))
     }
 }
 
-/// The variant with the highest mean validation score, and then those that trail it by at most two
+/// Puts the best mean validation score first, and those that have none last.
+fn rank(standings: &mut [Standing]) {
+    let merit = |standing: &Standing| {
+        standing.val.map_or(f64::NEG_INFINITY, |val| standing.metric.merit(val))
+    };
+    standings.sort_by(|a, b| merit(b).total_cmp(&merit(a)));
+}
+
+/// The variant with the best mean validation score, and then those that trail it by at most two
 /// standard errors of the difference. Empty with one seed, which gives no error. The test score has
 /// no say, since choosing by it would make it too high an estimate.
 pub fn leaders(standings: &[Standing]) -> Vec<&Standing> {
     let scored = |standing: &Standing| {
-        Some((standing.val?, standing.val_deviation?.powi(2) / standing.seeds as f64))
+        Some((
+            standing.metric.merit(standing.val?),
+            standing.val_deviation?.powi(2) / standing.seeds as f64,
+        ))
     };
     let mut ranked: Vec<_> =
         standings.iter().filter_map(|standing| Some((standing, scored(standing)?))).collect();

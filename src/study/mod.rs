@@ -13,7 +13,7 @@ use serde::Serialize;
 
 pub use flops::Flops;
 pub use statistics::Moments;
-pub use variant::{Proposal, Variant};
+pub use variant::{Axis, Proposal, Variant};
 
 use crate::machine::DoesNotFit;
 use crate::train::Diverged;

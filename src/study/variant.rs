@@ -24,7 +24,7 @@ const LINE_UP: [(&str, &str); 10] = [
 ];
 
 /// The process has one pool of threads, and a table has one score on one set of nodes.
-const SHARED: [&str; 3] = ["threads", "metric", "split"];
+const SHARED: [&str; 4] = ["threads", "metric", "split", "positive-class"];
 
 /// A variant as the user writes it: `NAME:key=value,…`, or a name from the line-up.
 #[derive(Clone, Debug)]
@@ -60,6 +60,74 @@ impl FromStr for Proposal {
             overlay,
             is_from_line_up: !text.contains(':'),
         })
+    }
+}
+
+/// One setting and the values to try, as the user writes them: `key=value,value`.
+#[derive(Clone, Debug)]
+pub struct Axis {
+    key: String,
+    values: Vec<String>,
+}
+
+impl FromStr for Axis {
+    type Err = Usage;
+
+    fn from_str(text: &str) -> Result<Self, Usage> {
+        let (key, values) = text
+            .split_once('=')
+            .ok_or_else(|| Usage("write key=value,value, as in lr=0.01,0.003".to_owned()))?;
+        let separator = if values.contains(';') { ';' } else { ',' };
+        let values = values.split(separator).map(str::trim).filter(|value| !value.is_empty());
+        let axis = Axis { key: key.trim().to_owned(), values: values.map(String::from).collect() };
+        axis.values.iter().try_for_each(|value| {
+            format!("grid:{}={value}", axis.key).parse::<Proposal>().map(drop)
+        })?;
+        if axis.values.is_empty() {
+            Err(Usage(format!("give `{}` at least one value", axis.key)))
+        } else {
+            Ok(axis)
+        }
+    }
+}
+
+impl Proposal {
+    /// Each of these, or else the shared settings, with each combination of the axes' values.
+    pub fn crossed(proposals: Vec<Proposal>, axes: &[Axis]) -> Result<Vec<Proposal>, Usage> {
+        const MOST_VARIANTS: usize = 10_000;
+        let mut crossed = proposals;
+        if crossed.is_empty() && !axes.is_empty() {
+            crossed.push(Proposal {
+                name: String::new(),
+                settings: String::new(),
+                overlay: Overlay::default(),
+                is_from_line_up: false,
+            });
+        }
+        for (index, Axis { key, values }) in axes.iter().enumerate() {
+            if axes[..index].iter().any(|earlier| earlier.key == *key) {
+                return Err(Usage(format!("--grid has `{key}` twice; list all its values in one")));
+            }
+            if crossed.len() * values.len() > MOST_VARIANTS {
+                return Err(Usage(format!(
+                    "--grid gives more than {MOST_VARIANTS} variants; list fewer values"
+                )));
+            }
+            let with = |(proposal, value): (&Proposal, &String)| {
+                let mut overlay = proposal.overlay.clone();
+                overlay.set(key, value)?;
+                let name = format!("{} {key}={value}", proposal.name).trim_start().to_owned();
+                let settings = format!("{},{key}={value}", proposal.settings)
+                    .trim_start_matches(',')
+                    .to_owned();
+                Ok(Proposal { name, settings, overlay, is_from_line_up: proposal.is_from_line_up })
+            };
+            let pairs = crossed
+                .iter()
+                .flat_map(|proposal| values.iter().map(move |value| (proposal, value)));
+            crossed = pairs.map(with).collect::<Result<_, _>>()?;
+        }
+        Ok(crossed)
     }
 }
 

@@ -188,7 +188,7 @@ impl Checkpoint {
 
     /// Empty if no epoch has been the best yet.
     pub fn best_weights(&self, architecture: &Architecture) -> Result<Vec<f32>> {
-        let best = self.snapshot.progress.best();
+        let best = self.snapshot.progress.epochs.iter().find_map(|epoch| epoch.val);
         best.map_or(Ok(Vec::new()), |_| self.flat(BEST_WEIGHTS, architecture))
     }
 

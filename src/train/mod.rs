@@ -24,4 +24,4 @@ pub use record::{Epoch, Event, Progress, Summary};
 pub use run::{Diverged, Observer, Outcome, Run};
 pub use shape::{FirstLayer, StepShape};
 pub use step::{Step, Turn};
-pub use task::Task;
+pub use task::{Task, check_metric};

@@ -15,13 +15,14 @@ const SPARSE_LARGEST: f64 = 10.0;
 
 /// Standardises, but for two kinds of features. Sparse ones have rare columns, whose deviation a
 /// few training nodes cannot tell. Those that are nearly standard would gain nothing for the copy.
-pub fn suited_to(features: &Features, train: &[u32]) -> Normalize {
+/// Only the first `numbers` columns count, since the rest encode categories.
+pub fn suited_to(features: &Features, numbers: usize, train: &[u32]) -> Normalize {
     let nodes = train.iter().step_by(train.len().div_ceil(MOST_ROWS));
-    let (rows, mut sums) = (nodes.len() as f64, vec![(0.0, 0.0); features.width]);
+    let (rows, mut sums) = (nodes.len() as f64, vec![(0.0, 0.0); numbers]);
     let (mut nonzero, mut largest) = (0.0, 0f64);
     for &node in nodes {
         let add = |(column, value): (u32, f32)| {
-            let (sum, squares) = &mut sums[column as usize];
+            let Some((sum, squares)) = sums.get_mut(column as usize) else { return };
             let value = f64::from(value);
             *sum += value;
             *squares += value * value;
@@ -35,8 +36,7 @@ pub fn suited_to(features: &Features, train: &[u32]) -> Normalize {
             None => (0..).zip(features.row(node)).for_each(add),
         }
     }
-    let is_sparse =
-        nonzero <= SPARSE_SHARE * rows * features.width as f64 && largest <= SPARSE_LARGEST;
+    let is_sparse = nonzero <= SPARSE_SHARE * rows * numbers as f64 && largest <= SPARSE_LARGEST;
     let is_standard = sums.iter().all(|(sum, squares)| {
         let mean = sum / rows;
         mean.abs() <= 1.0 && (0.25..=4.0).contains(&(squares / rows - mean * mean))

@@ -27,6 +27,8 @@ pub struct Epoch {
     /// Release 1's checkpoints lack it.
     #[serde(default)]
     pub eval_seconds: f64,
+    #[serde(default)]
+    pub val_loss: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -64,24 +66,29 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// The earliest of the epochs with the highest validation score.
-    pub fn best(&self) -> Option<&Epoch> {
-        self.epochs.best.as_ref()
+    /// The earliest of the epochs with the best validation score.
+    pub fn best(&self, metric: Metric) -> Option<&Epoch> {
+        let is_higher_better = metric.merit(1.0) > 0.0;
+        if is_higher_better { self.epochs.highest.as_ref() } else { self.epochs.lowest.as_ref() }
     }
 }
 
-/// A list that knows its best epoch, so that a long run does not search for it again and again.
+/// A list that knows its extreme epochs, so that a long run does not search for them again and again.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(from = "Vec<Epoch>", into = "Vec<Epoch>")]
 pub struct Epochs {
     all: Vec<Epoch>,
-    best: Option<Epoch>,
+    highest: Option<Epoch>,
+    lowest: Option<Epoch>,
 }
 
 impl Epochs {
     pub fn push(&mut self, epoch: Epoch) {
-        if epoch.val > self.best.and_then(|best| best.val) {
-            self.best = Some(epoch);
+        if epoch.val > self.highest.and_then(|highest| highest.val) {
+            self.highest = Some(epoch);
+        }
+        if epoch.val.is_some() && self.lowest.is_none_or(|lowest| epoch.val < lowest.val) {
+            self.lowest = Some(epoch);
         }
         self.all.push(epoch);
     }

@@ -15,7 +15,9 @@ use crate::cluster::World;
 use crate::data::wording::counted;
 use crate::files::{Patient, Replacement};
 use crate::machine::{CountingAllocator, Machine, Place, Plan};
-use crate::model::{InitialWeights, Model, NotFinite, Query, Reach, Scorer, Scores, Thinning};
+use crate::model::{
+    Detail, InitialWeights, Model, NotFinite, Query, Reach, Scorer, Scores, Thinning,
+};
 
 pub trait Observer {
     fn stepped(&mut self, _done: u32, _total: u32) {}
@@ -50,6 +52,7 @@ pub struct Outcome {
     pub epochs: Vec<Epoch>,
     /// The best epoch's.
     pub model: Model,
+    pub test_scores: Scores,
     /// Why a file of the run is missing or out of date, if one is.
     pub unsaved: Option<anyhow::Error>,
 }
@@ -207,8 +210,7 @@ impl<'a> Run<'a> {
             Err(error) => error,
         };
         if error.is::<NotFinite>() {
-            let kept =
-                self.progress.best().map(|best| best.epoch).filter(|_| self.folder.is_some());
+            let kept = self.best().map(|best| best.epoch).filter(|_| self.folder.is_some());
             if kept.is_some() {
                 self.save_model(self.best_weights.clone(), observer);
             }
@@ -236,9 +238,13 @@ impl<'a> Run<'a> {
         Err(error)
     }
 
+    fn best(&self) -> Option<&Epoch> {
+        self.progress.best(self.task.description.metric)
+    }
+
     fn is_over(&self) -> bool {
         let (config, epochs) = (&self.task.config, &self.progress.epochs);
-        let stale = self.progress.best().zip(epochs.last().filter(|last| last.val.is_some()));
+        let stale = self.best().zip(epochs.last().filter(|last| last.val.is_some()));
         let out_of_patience = stale.zip(config.patience).is_some_and(|((best, last), patience)| {
             last.epoch.saturating_sub(best.epoch) >= patience
         });
@@ -258,56 +264,60 @@ impl<'a> Run<'a> {
         while !self.is_over() {
             let (steps, loss) = self.train_epoch(observer)?;
             let (epoch, weights) = (self.progress.epochs.len() as u32 + 1, self.finite_weights()?);
-            let val = if self.progress.steps == task.total_steps {
+            let figures = |scores: &Scores| (scores.score, scores.loss);
+            let (val, val_loss) = if self.progress.steps == task.total_steps {
                 self.checkpoint(observer)?;
                 self.sealed = true;
-                final_scores.insert(self.evaluate(&weights, &parts, Repeats::No, observer)?)[1]
-                    .score
+                figures(
+                    &final_scores.insert(self.evaluate(&weights, &parts, Repeats::No, observer)?)
+                        [1],
+                )
             } else if task.config.eval_every > 0 && epoch.is_multiple_of(task.config.eval_every) {
-                self.evaluate(&weights, &parts[1..2], Repeats::Yes, observer)?[0].score
+                figures(&self.evaluate(&weights, &parts[1..2], Repeats::Yes, observer)?[0])
             } else {
-                None
+                (None, None)
             };
-            if val > self.progress.best().and_then(|best| best.val) {
-                self.best_weights = weights;
-            }
             let record = Epoch {
                 epoch,
                 steps,
                 loss,
                 val,
+                val_loss,
                 train_seconds: std::mem::take(&mut self.progress.seconds),
                 eval_seconds: std::mem::take(&mut self.eval_seconds),
             };
             self.progress.epochs.push(record);
+            if self.best().is_some_and(|best| best.epoch == epoch) {
+                self.best_weights = weights;
+            }
             self.log(Event::Epoch(record), observer);
             observer.epoch(&record)?;
         }
         self.checkpoint(observer)?;
 
         let (last, weights) = (self.progress.epochs.len() as u32, self.finite_weights()?);
-        let best = self.progress.best().copied().filter(|best| best.epoch != last);
+        let best = self.best().copied().filter(|best| best.epoch != last);
         // Of weights that are not kept, only the training loss is wanted.
         let wanted = if best.is_some() { &parts[..1] } else { &parts };
-        let final_scores = final_scores
+        let mut final_scores = final_scores
             .map_or_else(|| self.evaluate(&weights, wanted, Repeats::No, observer), Ok)?;
         let mut kept = weights;
         if best.is_some() {
             kept.copy_from_slice(&self.best_weights);
         }
         let model = self.save_model(kept, observer);
-        let (best_epoch, val, test) = match best {
+        let (best_epoch, val, test_scores) = match best {
             Some(best) => (
                 best.epoch,
                 best.val,
-                self.evaluate(&model.weights, &parts[2..], Repeats::No, observer)?[0].score,
+                self.evaluate(&model.weights, &parts[2..], Repeats::No, observer)?.remove(0),
             ),
-            None => (last, final_scores[1].score, final_scores[2].score),
+            None => (last, final_scores[1].score, final_scores.remove(2)),
         };
         let summary = Summary {
             metric: task.description.metric,
             val,
-            test,
+            test: test_scores.score,
             best_epoch,
             train_loss: final_scores[0].loss,
             device: self.machine.device,
@@ -325,7 +335,7 @@ impl<'a> Run<'a> {
         let epochs = std::mem::take(&mut self.progress.epochs).into();
         let unsaved =
             [MODEL, METRICS, CHECKPOINT].iter().find_map(|name| self.unsaved.remove(name));
-        Ok(Outcome { summary, epochs, model, unsaved })
+        Ok(Outcome { summary, epochs, model, test_scores, unsaved })
     }
 
     /// Takes the epoch's remaining steps, and gives their number and mean loss, earlier ones included.
@@ -410,8 +420,9 @@ impl<'a> Run<'a> {
         let start = Instant::now();
         let known = self.validation.take().filter(|_| repeats == Repeats::Yes);
         let reach = known.unwrap_or_else(|| self.reach(lists));
+        let detail = if repeats == Repeats::Yes { Detail::Scores } else { Detail::Full };
         let mut scorer =
-            Scorer::new(&task.objective, task.description.metric, &self.own_parts(lists));
+            Scorer::new(&task.objective, task.description.metric, detail, &self.own_parts(lists));
         let result = self.engine.infer(Query {
             weights,
             reach: &reach,

@@ -179,7 +179,15 @@ fn every_hop(task: &Task, layers: usize, first_layer: FirstLayer) -> Result<Vec<
             (config.model, config.estimator) == (ModelKind::Gat, EstimatorKind::Cv) && !is_exact;
         let whole = attends_to_history
             .then(|| HopCapacity::new(row_degrees, nodes, rows, Rule::EVERY_EDGE));
-        hops.push(HopPlan { rule, capacity, ring_rows, by_node: false, transposed: true, whole });
+        hops.push(HopPlan {
+            rule,
+            capacity,
+            ring_rows,
+            by_node: false,
+            transposed: true,
+            is_weighted: task.dataset.graph.weights.is_some(),
+            whole,
+        });
         rows = capacity.sources;
         ring_rows = HopCapacity::new(&task.degrees, nodes, ring_rows, rule).sources;
     }

@@ -1,18 +1,19 @@
 //! A data set and settings, checked against each other: all that follows from them on the host.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rand::seq::SliceRandom;
 
 use super::normalize::{initial_scaling, suited_to};
 use super::{Checkpoint, StepShape};
 use crate::backend::Beta;
 use crate::cluster::World;
-use crate::config::{BetaSchedule, ClassWeights, Config};
-use crate::data::{Dataset, Graph, Split};
+use crate::config::{BetaSchedule, ClassWeights, Config, Usage, spelling};
+use crate::data::wording::{listed, quoted};
+use crate::data::{Dataset, Graph, Metric, Split};
 use crate::machine::Placement;
 use crate::model::{
     Architecture, DenseAggregates, Description, LayerPlan, ModelPlan, Objective, Scaling, Subject,
-    Thinning, TrainingNodes, inference_plan,
+    Thinning, TrainingNodes, Unit, inference_plan, rarer_class,
 };
 use crate::random::{Key, Purpose};
 use crate::sampler::{Degrees, HopPlan};
@@ -62,14 +63,29 @@ impl Task {
         );
         let multi_label = dataset.labels.is_multi();
         let metric = config.metric.unwrap_or(dataset.default_metric());
+        check_metric(metric, dataset.labels.are_quantities())?;
+        ensure!(
+            config.class_weights == ClassWeights::None || !dataset.labels.are_quantities(),
+            Usage(
+                "--class-weights needs classes, and this data set has quantities; drop the flag"
+                    .to_owned()
+            )
+        );
+        let recipe = dataset.provenance.recipe.clone();
+        let numbers =
+            recipe.as_ref().map_or(dataset.features.width, |recipe| recipe.encoding.numbers);
+        let has_identities =
+            recipe.as_ref().is_some_and(|recipe| recipe.encoding.identities.is_some());
+        let ids = dataset.ids.as_ref().filter(|_| has_identities);
         let scaling = match resumed.and_then(|checkpoint| checkpoint.snapshot.kept_scaling.clone())
         {
             Some(scaling) => scaling,
             None if config.keep_scaling => initial_scaling(dataset, config)?,
             None => {
-                let normalize =
-                    config.normalize.unwrap_or_else(|| suited_to(&dataset.features, train));
-                Scaling::fit(normalize, &dataset.features, train)
+                let normalize = config
+                    .normalize
+                    .unwrap_or_else(|| suited_to(&dataset.features, numbers, train));
+                Scaling::fit(normalize, &dataset.features, numbers, train)
             }
         };
         let normalize = scaling.kind();
@@ -87,6 +103,13 @@ impl Task {
             metric,
             split: config.split,
             training_nodes: Some(TrainingNodes::of(dataset, train)),
+            units: Unit::fit(dataset, train)?,
+            positive_class: positive_class(dataset, train, config.positive_class.as_deref())?,
+            weighted: dataset.graph.weights.is_some(),
+            recipe,
+            node_ids: ids.map(|ids| {
+                (0..dataset.graph.nodes()).map(|node| ids.get(node).into_owned()).collect()
+            }),
         };
 
         let batch_size = config.batch_size.among(train.len());
@@ -100,7 +123,7 @@ impl Task {
 
         let subgraph = config.inductive.then(|| subgraph(&dataset.graph, train));
         let training_graph = subgraph.as_ref().unwrap_or(&dataset.graph);
-        let mut objective = Objective::new(dataset.labels.clone(), dataset.class_names.len());
+        let mut objective = Objective::matching(&description, dataset, &[])?;
         if config.class_weights == ClassWeights::Balanced {
             objective.balance(train);
         }
@@ -213,6 +236,33 @@ impl Task {
     }
 }
 
+pub fn check_metric(metric: Metric, has_quantities: bool) -> Result<(), Usage> {
+    let remedy = match has_quantities {
+        _ if metric.is_of_quantities() == has_quantities => return Ok(()),
+        true => "classes, and these labels are quantities; use r2, mae or rmse",
+        false => "quantities, and these labels are classes; import the data with --regression",
+    };
+    Err(Usage(format!("--metric {} scores {remedy}", spelling(metric))))
+}
+
+fn positive_class(dataset: &Dataset, train: &[u32], name: Option<&str>) -> Result<Option<usize>> {
+    let rarer = rarer_class(dataset, train);
+    let Some(name) = name else { return Ok(rarer) };
+    let names = &dataset.class_names;
+    ensure!(
+        rarer.is_some(),
+        Usage("--positive-class is for two classes, one a node; drop the flag".to_owned())
+    );
+    let class = crate::data::find_class(names, name);
+    class.map(Some).with_context(|| {
+        Usage(format!(
+            "--positive-class {} is none of {}",
+            quoted(name),
+            listed(names.iter().map(quoted))
+        ))
+    })
+}
+
 /// The edges between these nodes. Every node keeps its id, so features and histories need no map.
 fn subgraph(graph: &Graph, nodes: &[u32]) -> Graph {
     let mut kept = vec![false; graph.nodes()];
@@ -230,5 +280,6 @@ fn subgraph(graph: &Graph, nodes: &[u32]) -> Graph {
         neighbors.extend(neighbors_of(node));
         offsets.push(neighbors.len() as u64);
     }
-    Graph { offsets: offsets.into(), neighbors: neighbors.into() }
+    Graph { offsets: offsets.into(), neighbors: neighbors.into(), weights: None }
+        .weighted_like(graph, |node| node)
 }

@@ -7,6 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config as Cases, RngSeed};
 use serde_json::Value;
 use vrgnn::config::Config;
+use vrgnn::data::Labels;
 use vrgnn::machine::Machine;
 use vrgnn::model::{InitialWeights, Model};
 use vrgnn::train::{Checkpoint, Run, Task};
@@ -100,6 +101,26 @@ fn a_model_and_a_checkpoint_of_version_2_open_whole() {
     let checkpoint = sandbox.bytes("new/checkpoint.safetensors");
     let tensors = safetensors::SafeTensors::deserialize(&checkpoint).unwrap();
     assert_eq!(tensors.tensor("adam.first_moments.head.weight").unwrap().shape(), [3, 3]);
+}
+
+/// The tables were imported with `--label price --regression --categorical country --identity-features
+/// --edge-weight amount --edge-summary amount`, and trained with `--hidden 2 --normalize quantile --epochs 3`.
+#[test]
+fn a_store_and_a_model_of_version_2_keep_weights_quantities_and_the_encoding() {
+    let sandbox = Sandbox::new();
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/commands/fixtures");
+    std::os::unix::fs::symlink(fixtures, sandbox.path("old")).unwrap();
+    let expected = sandbox.array("old/predicted-2-tables.npy").1;
+    for data in ["store-2-tables", "tables"] {
+        sandbox.json(&format!("predict old/model-2-tables.safetensors old/{data} --out p.npy"));
+        let found = sandbox.array("p.npy").1;
+        assert!(found.len() == 5 && found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-4));
+    }
+    let store = vrgnn::data::open(sandbox.path("old/store-2-tables")).unwrap();
+    assert_eq!(store.graph.weights.as_deref().unwrap(), [2.0, 1.0, 2.0, 0.5, 0.5, 3.0, 1.0, 3.0]);
+    assert!(
+        matches!(store.labels, Labels::Quantities(prices) if *prices == [-2.5, 4.0, 1.0, 7.5, 3.0])
+    );
 }
 
 #[test]

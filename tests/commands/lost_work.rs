@@ -42,7 +42,10 @@ fn room_for_the_model_alone_gives_the_model_and_the_scores() {
     assert!(sandbox.bytes("tight/model.safetensors") == model);
     assert_eq!(sandbox.metrics("tight"), sandbox.metrics("whole"));
     let printed = String::from_utf8(output.stdout).unwrap();
-    let done: serde_json::Value = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
+    let lines =
+        printed.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    let [.., done, error] = &Vec::from_iter(lines)[..] else { panic!("{printed}") };
+    assert_eq!(error["event"], "error");
     assert_eq!(number(&done["test"]), number(&whole["test"]));
 }
 

@@ -206,7 +206,7 @@ fn likely_mistakes_are_pointed_out_and_inputs_are_never_replaced() {
 #[test]
 fn wrong_arguments_name_the_remedy() {
     let sandbox = Sandbox::with_graph();
-    sandbox.fails("predict run graph --out out.txt", 2, &[".csv or .npy"]);
+    sandbox.fails("predict run graph --out out.txt", 2, &[".csv, .parquet or .npy"]);
     sandbox.fails("predict run graph --out a.npy --embeddings a.npy", 2, &["--embeddings"]);
     sandbox.fails("predict run graph --out out.csv", 1, &["no model at run", "vrgnn train"]);
 }

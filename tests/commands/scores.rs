@@ -1,12 +1,12 @@
 //! The metrics, on logits small enough to score by hand.
 
 use vrgnn::data::{Labels, Metric};
-use vrgnn::model::{Objective, Outputs, Scorer, Scores};
+use vrgnn::model::{Detail, Objective, Outputs, Scorer, Scores};
 
 fn score(labels: Labels, metric: Metric, classes: usize, logits: &[f32]) -> Scores {
     let objective = Objective::new(labels, classes);
     let nodes = Vec::from_iter(0..(logits.len() / classes) as u32);
-    let mut scorer = Scorer::new(&objective, metric, &[&nodes]);
+    let mut scorer = Scorer::new(&objective, metric, Detail::Full, &[&nodes]);
     scorer.add(&Outputs { nodes: &nodes, logits, embeddings: &[] });
     scorer.finish().remove(0)
 }

@@ -48,7 +48,7 @@ fn a_mistake_in_a_file_names_its_line_and_the_nearest_right_word() {
         ("layers = 2\nhiden = 3", &["line 2", "`hiden`", "`hidden`"]),
         ("batch_size = 3", &["`batch-size`"]),
         ("estimator = 'spcs'", &["`spcs`", "did you mean `spsc`"]),
-        ("model = 'GCN'", &["did you mean `gcn`"]),
+        ("model = 'gcnn'", &["did you mean `gcn`"]),
         ("preset = 'vrgcn-citaton'", &["did you mean `vrgcn-citation`"]),
         ("\n\ndropout = 1.5", &["line 3", "from 0"]),
         ("[model]\nlayers = 2", &["no sections"]),

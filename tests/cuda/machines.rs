@@ -10,8 +10,9 @@ fn fails(variables: &str, device: &str, words: &[&str]) {
     let output =
         finish(&mut emulated(&sandbox, variables, &format!("{TRAIN} --device {device}")), 1);
     let message = String::from_utf8(output.stderr).unwrap();
+    let printed: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
     assert!(
-        output.stdout.is_empty() && words.iter().all(|word| message.contains(word)),
+        printed["event"] == "error" && words.iter().all(|word| message.contains(word)),
         "{message}"
     );
 }

@@ -127,7 +127,7 @@ fn commas_in_numbers_name_the_flag_that_settles_them() {
     let sandbox = clean();
     let expected = sandbox.import(FILES).0.fingerprint;
     let with_commas = NODES.replace(',', ";").replace('.', ",");
-    sandbox.write("n.csv", &with_commas).refuses(FILES, &["line 2", "`0,5`", "--decimal-comma"]);
+    assert_eq!(sandbox.write("n.csv", &with_commas).import(FILES).0.fingerprint, expected);
     assert_eq!(sandbox.import(&format!("{FILES} --decimal-comma")).0.fingerprint, expected);
 
     sandbox

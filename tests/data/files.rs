@@ -150,6 +150,9 @@ impl Plain for Dataset {
         each_node(self, |node| match &self.labels {
             labels if !labels.is_known(node as usize, names.len()) => "?".into(),
             Labels::Single(labels) => names[labels[node as usize] as usize].clone(),
+            Labels::Quantities(targets) => {
+                format!("{:?}", &targets[node as usize * names.len()..][..names.len()])
+            }
             Labels::Multi(entries) => {
                 let row = names.iter().zip(&entries[node as usize * names.len()..]);
                 row.filter(|(_, entry)| **entry == 1)

@@ -4,10 +4,13 @@ mod arrays;
 mod damage;
 mod dialects;
 mod download;
+mod encoding;
 mod files;
 mod generate;
+mod guessing;
 mod labels;
 mod layouts;
+mod made_splits;
 mod memory;
 #[path = "../cluster/mock_system.rs"]
 mod mock_system;
@@ -18,3 +21,4 @@ mod sparse;
 mod store;
 mod system;
 mod tables;
+mod weights;

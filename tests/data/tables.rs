@@ -8,7 +8,7 @@ use crate::support::Sandbox;
 pub const FILES: &str = "--edges e.csv --nodes n.csv";
 const EDGES: &str = "source,target\na,b\nb,c\n";
 
-fn tables(edges: &str, nodes: &str) -> Sandbox {
+pub fn tables(edges: &str, nodes: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("e.csv", edges).write("n.csv", nodes);
     sandbox
@@ -74,7 +74,10 @@ fn features_can_be_chosen_or_left_out() {
 #[test]
 fn a_flawed_feature_is_refused_by_line_node_and_column() {
     for flaw in ["", "NaN", "NA", "inf", "1e99", "n/a", "#DIV/0!", "12%", "$5", "1 234", "oops"] {
-        refused(&with_cells("g", ["1", flaw, "3"]), "", &["line 3", "node `b`", "`g`", "--ignore"]);
+        let table = with_cells("g", ["1", flaw, "3"]);
+        let is_gap = ["", "NaN", "NA", "n/a"].contains(&flaw);
+        let flags = if is_gap { "--missing-features refuse" } else { "" };
+        refused(&table, flags, &["line 3", "node `b`", "`g`", "--ignore"]);
     }
     refused(&with_cells("g", ["5%", "6%", "7%"]), "", &["line 2", "plain numbers"]);
     refused(&with_cells("f", ["1", "2", "3"]), "", &["two columns named `f`"]);
@@ -194,7 +197,9 @@ fn the_split_comes_from_a_column_or_from_masks() {
         "",
         &["line 3", "`trian`"],
     );
-    refused(&with_cells("label,split", ["x,train", ",test", "x,val"]), "", &["node b", "no label"]);
+    let (dataset, remarks) = nodes(&with_cells("label,split", ["x,train", ",test", "x,val"]), "");
+    assert_eq!(dataset.splits[0].parts(), [&[0][..], &[2], &[]]);
+    mentions(&remarks, &["left out of the split 1 node"]);
     refused(&with_cells("label,train_mask,test_mask", ["x,1,1"; 3]), "", &["line 2", "two splits"]);
 }
 
@@ -209,7 +214,7 @@ fn every_node_has_one_row_and_an_id() {
 
 #[test]
 fn edges_to_unknown_nodes_are_refused_with_their_count_and_the_first_few() {
-    let sandbox = tables("src,dst\na,b\nb,zed\n\nyan,zed\n", &with_cells("g", ["1"; 3]));
+    let sandbox = tables("src,dst\na,b\nb,zed\n\nyan,zed\nb,a\na,b\n", &with_cells("g", ["1"; 3]));
     sandbox.refuses(FILES, &["e.csv, line 3", "2 edges", "`zed`, `yan`", "--drop-dangling"]);
     let (dataset, remarks) = sandbox.import(&format!("{FILES} --drop-dangling"));
     assert_eq!(dataset.lists(), [&[1][..], &[0], &[]]);
@@ -270,7 +275,7 @@ fn a_row_index_is_no_feature_and_is_the_id_only_for_want_of_another() {
             (vec![5.0, 6.0], vec![1, 0])
         );
     }
-    refused(",age,label\n0,30,x\n1,40,y\n", "", &["row index", "--id"]);
+    tables(EDGES, ",age,label\n0,30,x\n1,40,y\n").refuses(FILES, &["`a`", "--id"]);
 }
 
 #[test]
@@ -348,6 +353,8 @@ fn a_rating_before_numbered_ends_is_not_taken_for_one() {
         .map(|edge| format!("{},{},{}\n", 1 + edge % 3, edge * 7 % 40, edge * 11 % 40))
         .collect();
     let sandbox = tables(&format!("rating,buyer,seller\n{edges}"), &format!("id,f,label\n{nodes}"));
+    mentions(&sandbox.import(FILES).1, &["from `buyer` to `seller`"]);
+    sandbox.write("e.csv", format!("stars,buyer,seller\n{edges}"));
     sandbox.refuses(FILES, &["e.csv", "`seller`", "--source-column"]);
 }
 

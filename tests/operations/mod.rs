@@ -122,7 +122,7 @@ macro_rules! test_operations {
 }
 
 test_operations! {
-    advance_clock select_batch sample_neighbor sample_labor sample_layer transpose root_scales
+    advance_clock select_batch sample_neighbor sample_labor sample_layer transpose weigh_edges root_scales
     aggregate aggregate_backward aggregate_products aggregate_products_backward
     attention_scores attention attention_backward sum_history scatter gather
     moving_average_lookup moving_average_decay moving_average_invalidate moving_average

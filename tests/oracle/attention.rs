@@ -123,6 +123,7 @@ impl Attention {
                         current.iter().zip(values).map(|(current, old)| current - old).collect();
                 }
                 let score = score("attention.target", u) + score("attention.source", v);
+                let scale = scale * block.edge_weights.get(&(u, v)).unwrap_or(&1.0);
                 terms.push((v, Term { score, scale, values, is_correction }));
             }
         }

@@ -60,7 +60,7 @@ pub fn normalize_backward(normalized: &[f64], inverse_deviation: f64, gradient: 
 }
 
 /// The weighted mean loss of the nodes' logits, and its gradient.
-pub fn cross_entropy(
+pub fn mean_loss(
     logits: &[Row],
     nodes: &[u32],
     labels: &Labels,
@@ -91,6 +91,17 @@ pub fn cross_entropy(
                         total += weight * (x.max(0.0) + (-x.abs()).exp().ln_1p() - label * x);
                         total_weight += weight;
                     }
+                }
+            }
+            Labels::Quantities(targets) => {
+                let targets = &targets[node as usize * row.len()..][..row.len()];
+                for (j, &target) in
+                    targets.iter().enumerate().filter(|(_, target)| !target.is_nan())
+                {
+                    let error = row[j] - f64::from(target);
+                    gradient[j] = 2.0 * error;
+                    total += error * error;
+                    total_weight += 1.0;
                 }
             }
         }

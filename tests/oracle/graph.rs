@@ -15,45 +15,54 @@ pub type Rows = BTreeMap<u32, Row>;
 pub struct Propagation {
     model: ModelKind,
     pub neighbors: Vec<Vec<u32>>,
+    /// `w_uv`, by u and then v.
+    edge_weights: Vec<BTreeMap<u32, f64>>,
 }
 
 pub struct Block {
     /// For each destination u, the nodes v that it keeps, with the scale `s_uv`.
     pub kept: BTreeMap<u32, Vec<(u32, f64)>>,
     pub sources: Vec<u32>,
-}
-
-impl Block {
-    fn new(destinations: &[u32], kept_by: impl Fn(u32) -> Vec<(u32, f64)>) -> Self {
-        let kept: BTreeMap<_, _> = destinations.iter().map(|&u| (u, kept_by(u))).collect();
-        let sources = sources_of(destinations, kept.values().flatten().map(|edge| edge.0));
-        Block { kept, sources }
-    }
+    /// `w_uv` of the kept edges, for attention.
+    pub edge_weights: BTreeMap<(u32, u32), f64>,
 }
 
 impl Propagation {
+    fn block(&self, destinations: &[u32], kept_by: impl Fn(u32) -> Vec<(u32, f64)>) -> Block {
+        let kept: BTreeMap<_, _> = destinations.iter().map(|&u| (u, kept_by(u))).collect();
+        let sources = sources_of(destinations, kept.values().flatten().map(|edge| edge.0));
+        let edges = kept.iter().flat_map(|(&u, list)| list.iter().map(move |&(v, _)| (u, v)));
+        let edge_weights =
+            edges.map(|(u, v)| ((u, v), self.edge_weights[u as usize][&v])).collect();
+        Block { kept, sources, edge_weights }
+    }
+
     /// Of the subgraph of the nodes that are `present`. An MLP has no edges, so its P is the identity.
     pub fn new(graph: &Graph, model: ModelKind, present: impl Fn(u32) -> bool) -> Self {
         let present = |node| model != ModelKind::Mlp && present(node);
-        let neighbors = |u: u32| {
-            graph.neighbors_of(u).iter().copied().filter(|&v| present(u) && present(v)).collect()
+        let edges_of = |u: u32| {
+            let edges = graph.weighted_neighbors_of(u).filter(|&(v, _)| present(u) && present(v));
+            BTreeMap::from_iter(edges.map(|(v, weight)| (v, f64::from(weight))))
         };
-        Propagation { model, neighbors: (0..graph.nodes() as u32).map(neighbors).collect() }
+        let edge_weights = Vec::from_iter((0..graph.nodes() as u32).map(edges_of));
+        let neighbors = edge_weights.iter().map(|edges| edges.keys().copied().collect()).collect();
+        Propagation { model, neighbors, edge_weights }
     }
 
     /// `P_uv`, for v a neighbour of u or u itself.
     pub fn weight(&self, u: u32, v: u32) -> f64 {
-        let degree = |node: u32| self.neighbors[node as usize].len() as f64;
+        let degree = |node: u32| self.edge_weights[node as usize].values().sum::<f64>();
+        let w = if u == v { 1.0 } else { self.edge_weights[u as usize][&v] };
         match self.model {
-            ModelKind::Gcn => 1.0 / ((degree(u) + 1.0) * (degree(v) + 1.0)).sqrt(),
+            ModelKind::Gcn => w / ((degree(u) + 1.0) * (degree(v) + 1.0)).sqrt(),
             ModelKind::Sage | ModelKind::Gat if u == v => 0.0,
-            ModelKind::Sage | ModelKind::Gat => 1.0 / degree(u),
+            ModelKind::Sage | ModelKind::Gat => w / degree(u),
             ModelKind::Mlp => 1.0,
         }
     }
 
     pub fn exact_block(&self, destinations: &[u32]) -> Block {
-        Block::new(destinations, |u| self.neighbors[u as usize].iter().map(|&v| (v, 1.0)).collect())
+        self.block(destinations, |u| self.neighbors[u as usize].iter().map(|&v| (v, 1.0)).collect())
     }
 
     pub fn sample(&self, config: &Config, step: u32, hop: usize, destinations: &[u32]) -> Block {
@@ -64,7 +73,7 @@ impl Propagation {
                 let fanouts = &config.fanout.0;
                 let fanout =
                     usize::try_from(fanouts[hop.min(fanouts.len() - 1)]).unwrap_or(usize::MAX);
-                return Block::new(destinations, |u| {
+                return self.block(destinations, |u| {
                     let all = &self.neighbors[u as usize];
                     let kept = match config.sampler {
                         SamplerKind::Labor => kept_by_labor(key(Purpose::Labor), all, fanout),
@@ -80,13 +89,13 @@ impl Propagation {
         let mut scores: BTreeMap<u32, u64> = candidates.iter().map(|&v| (v, 0)).collect();
         for u in scored_by {
             for &v in self.neighbors[u as usize].iter().chain([&u]) {
-                let term = (self.weight(u, v).powi(2) * 2f64.powi(40)).ceil() as u64;
+                let term = (self.weight(u, v).min(1.0).powi(2) * 2f64.powi(40)).ceil() as u64;
                 scores.entry(v).and_modify(|score| *score += term);
             }
         }
         let mut scales = chosen_by_priority(key(Purpose::Priority), &scores, config.layer_size);
         scales.extend(destinations.iter().map(|&u| (u, 1.0)));
-        Block::new(destinations, |u| {
+        self.block(destinations, |u| {
             let scaled = |v: &u32| Some((*v, f64::from(*scales.get(v)?)));
             self.neighbors[u as usize].iter().filter_map(scaled).collect()
         })

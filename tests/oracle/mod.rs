@@ -25,7 +25,7 @@ use vrgnn::random::{Key, Purpose};
 
 use attention::Remembered;
 use estimator::{Memory, Ring};
-use functions::{Row, cross_entropy, widen};
+use functions::{Row, mean_loss, widen};
 use graph::{Block, Propagation, Rows};
 use model::{Mode, Model, Parameters, Pass};
 
@@ -93,7 +93,7 @@ impl Oracle {
         let balanced = config.class_weights == ClassWeights::Balanced;
         Oracle {
             config: config.clone(),
-            labels: dataset.labels.clone(),
+            labels: standardised(&dataset.labels, classes, &train),
             class_weights: balanced.then(|| balanced_weights(&dataset.labels, classes, &train)),
             memories: (0..config.layers).map(memory).collect(),
             whole_graph: Propagation::new(&dataset.graph, config.model, |_| true),
@@ -241,7 +241,7 @@ impl Oracle {
     /// The loss of some nodes, and its gradient.
     pub fn loss(&self, logits: &Rows, nodes: &[u32], class_weights: Option<&[f64]>) -> (f64, Rows) {
         let rows: Vec<Row> = nodes.iter().map(|node| logits[node].clone()).collect();
-        let (loss, gradient) = cross_entropy(&rows, nodes, &self.labels, class_weights, None);
+        let (loss, gradient) = mean_loss(&rows, nodes, &self.labels, class_weights, None);
         (loss, nodes.iter().copied().zip(gradient).collect())
     }
 
@@ -273,6 +273,7 @@ fn scaled_features(dataset: &Dataset, normalize: Normalize, train: &[u32]) -> Ro
     let or_one = |divisor: f64| if divisor == 0.0 { 1.0 } else { divisor };
     match normalize {
         Normalize::None => {}
+        Normalize::Quantile => unreachable!("tests/pytorch/tables.py follows this scaling"),
         Normalize::Row => rows.values_mut().for_each(|row| {
             let sum = or_one(row.iter().map(|x| x.abs()).sum());
             row.iter_mut().for_each(|x| *x /= sum);
@@ -288,6 +289,22 @@ fn scaled_features(dataset: &Dataset, normalize: Normalize, train: &[u32]) -> Ro
     rows
 }
 
+fn standardised(labels: &Labels, width: usize, train: &[u32]) -> Labels {
+    let Labels::Quantities(targets) = labels else { return labels.clone() };
+    let mut targets = targets.to_vec();
+    for j in 0..width {
+        let column = train.iter().map(|&u| f64::from(targets[u as usize * width + j]));
+        let known: Row = column.filter(|y| !y.is_nan()).collect();
+        let mean = known.iter().sum::<f64>() / known.len() as f64;
+        let variance = known.iter().map(|y| (y - mean).powi(2)).sum::<f64>() / known.len() as f64;
+        targets[j..]
+            .iter_mut()
+            .step_by(width)
+            .for_each(|y| *y = ((f64::from(*y) - mean) / variance.sqrt()) as f32);
+    }
+    Labels::Quantities(targets.into())
+}
+
 /// scikit-learn's balanced weights, taken column by column for a multi-label task.
 fn balanced_weights(labels: &Labels, classes: usize, train: &[u32]) -> Row {
     let balance = |outcomes: usize, labels: Vec<i32>| {
@@ -301,6 +318,7 @@ fn balanced_weights(labels: &Labels, classes: usize, train: &[u32]) -> Row {
     };
     let nodes = train.iter().map(|&node| node as usize);
     match labels {
+        Labels::Quantities(_) => unreachable!("quantities have no classes"),
         Labels::Single(labels) => balance(classes, nodes.map(|u| labels[u]).collect()).collect(),
         Labels::Multi(labels) => {
             let column = |j| nodes.clone().map(|u| labels[u * classes + j] as i32).collect();

@@ -40,6 +40,8 @@ class Setting:
     weight_decay: float = 0.0
     multi_label: bool = False
     directed: bool = False
+    weighted: bool = False
+    regression: bool = False
     # The share of the features that are not zero.
     density: float = 1.0
 
@@ -60,6 +62,8 @@ SETTINGS = [
     Setting("gcn", layers=4, norm="batch", head=True, residual=True),
     Setting("gcn", layers=3, norm="batch", residual=True, weight_decay=0.01),
     Setting("sage", layers=3, norm="batch", head=True, residual=True, weight_decay=0.01),
+    Setting("gcn", weighted=True),
+    Setting("gcn", layers=3, residual=True, weighted=True, directed=True, regression=True),
     Setting("gat"),
     Setting("gat", heads=4),
     Setting("gat", heads=4, layers=3, norm="layer", head=True, residual=True, directed=True),
@@ -112,9 +116,9 @@ class Network(nn.Module):
                 if name.endswith("bias"):
                     nn.init.uniform_(parameter, 0.1, 0.3)
 
-    def forward(self, x: Tensor, edges: Tensor) -> Tensor:
+    def forward(self, x: Tensor, *edges: Tensor) -> Tensor:
         for index, layer in enumerate(self.convolutions):
-            products = layer(x) if isinstance(layer, nn.Linear) else layer(x, edges)
+            products = layer(x) if isinstance(layer, nn.Linear) else layer(x, *edges)
             x = products + self.residuals[index](x) if self.residuals else products
             if index < len(self.norms):
                 x = functional.elu(self.norms[index](x))
@@ -143,27 +147,38 @@ class Network(nn.Module):
         return {name: tensor.detach().contiguous() for name, tensor in tensors.items()}
 
 
+def edge_weights() -> Tensor:
+    return 0.05 + torch.arange(EDGES) % 17 / 4
+
+
 def train_pytorch(
     network: Network, setting: Setting, x: Tensor, y: Tensor, edges: Tensor
 ) -> Outcome:
     train = setting.training_nodes()
-    edges = remove_self_loops(edges)[0]
-    edges = coalesce(edges) if setting.directed else to_undirected(edges)
+    edges, weights = coalesce(*remove_self_loops(edges, edge_weights()))
+    if not setting.directed:
+        edges, weights = to_undirected(edges, weights, reduce="max")
+    graph = (edges, weights) if setting.weighted else (edges,)
+    mean, deviation = 0.0, 1.0
+    if setting.regression:
+        mean, deviation = y[:train].mean(0), y[:train].std(0, correction=0)
     optimizer = torch.optim.Adam(
         network.parameters(), lr=LEARNING_RATE, weight_decay=setting.weight_decay
     )
     losses = []
     for _ in range(STEPS):
         optimizer.zero_grad()
-        logits = network(x, edges)[:train]
-        if setting.multi_label:
+        logits = network(x, *graph)[:train]
+        if setting.regression:
+            loss = functional.mse_loss(logits, (y[:train] - mean) / deviation)
+        elif setting.multi_label:
             loss = functional.binary_cross_entropy_with_logits(logits, y[:train].float())
         else:
             loss = functional.cross_entropy(logits, y[:train])
         torch.autograd.backward(loss)
         optimizer.step()
         losses.append(loss.item())
-    return Outcome(losses, network.eval()(x, edges).detach())
+    return Outcome(losses, network.eval()(x, *graph).detach() * deviation + mean)
 
 
 def train_vrgnn(
@@ -182,7 +197,8 @@ def train_vrgnn(
         return done.stdout
 
     directed = str(setting.directed).lower()
-    run(f"import graph.npz --out {layout} --directed={directed} --feature-layout {layout}")
+    more = ["--edge-weight=edge_weight"] * setting.weighted + ["--regression"] * setting.regression
+    run(f"import graph.npz --out {layout} --directed={directed} --feature-layout {layout}", *more)
     # Evaluating only at the end makes the saved model the last one.
     lines = run(
         f"""train {layout} --out {layout}-run --init init.safetensors --json --precision f32
@@ -206,6 +222,8 @@ def write_inputs(setting: Setting, folder: Path) -> tuple[Network, Tensor, Tenso
     torch.manual_seed(0)
     x = torch.randn(NODES, FEATURES)
     y = torch.randint(2, (NODES, CLASSES)) if setting.multi_label else x[:, :CLASSES].argmax(1)
+    if setting.regression:
+        y = 3 * x[:, :CLASSES] - 1
     # Skewed ends give hubs, repeated edges, self loops and isolated nodes.
     edges = (torch.rand(2, EDGES) ** 3 * NODES).long()
     if setting.density < 1:
@@ -216,7 +234,8 @@ def write_inputs(setting: Setting, folder: Path) -> tuple[Network, Tensor, Tenso
             "val_idx": np.arange(TRAIN, TRAIN + 50),
             "test_idx": np.arange(TRAIN + 50, NODES),
         }
-    np.savez(folder / "graph.npz", x=x.numpy(), y=y.numpy(), edge_index=edges.numpy(), **splits)
+    arrays = {"x": x, "y": y, "edge_index": edges, "edge_weight": edge_weights()}
+    np.savez(folder / "graph.npz", **arrays, **splits)
     network = Network(setting)
     save_file(network.tensors(), folder / "init.safetensors")
     return network, x, y, edges

@@ -30,6 +30,9 @@ FURTHER_CASES = [
     ("--feature-layout sparse", "--model gat --heads 13 --residual --dense-layers 2 --norm batch"),
     ("--feature-layout sparse", "--model gcn --residual --normalize row"),
     ("--feature-layout sparse", "--model sage --normalize standardize"),
+    ("--edge-weight w", "--model gcn --residual --normalize quantile"),
+    ("--edge-weight w --directed --identity-features", "--model sage --normalize quantile"),
+    ("--edge-weight count", "--model gat --heads 13 --layers 3 --head=false"),
 ]
 
 
@@ -42,9 +45,8 @@ def write_graph(path: Path) -> None:
     x[3], x[:, 4] = 0, 0
     ids = random.permutation(NODES)
     y = random.integers(0, CLASSES, size=NODES)
-    np.savez(
-        path, edge_index=edges, x=x, y=y, train_idx=ids[:60], val_idx=ids[60:75], test_idx=ids[75:]
-    )
+    split = {"train_idx": ids[:60], "val_idx": ids[60:75], "test_idx": ids[75:]}
+    np.savez(path, edge_index=edges, x=x, y=y, w=random.exponential(size=300), **split)
 
 
 def cases() -> list[tuple[str, str]]:

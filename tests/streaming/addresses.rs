@@ -71,7 +71,14 @@ impl Layout {
         let mut buffer = backend.vast(capacity);
         backend.write(&mut buffer, self.first_edge, &columns).unwrap();
         let offsets = backend.upload(&offsets).unwrap();
-        Edges { offsets, columns: buffer, capacity, longest_row: NODES as usize, hubs: None }
+        Edges {
+            offsets,
+            columns: buffer,
+            weights: None,
+            capacity,
+            longest_row: NODES as usize,
+            hubs: None,
+        }
     }
 
     fn graph<B: Vast>(self, backend: &mut B) -> Propagation<B> {

@@ -17,7 +17,11 @@ fn ring() -> Dataset {
     });
     let offsets = Vec::from_iter((0..=u64::from(NODES)).map(|node| 4 * node));
     Dataset::new(
-        Graph { offsets: offsets.into(), neighbors: Vec::from_iter(neighbors).into() },
+        Graph {
+            offsets: offsets.into(),
+            neighbors: Vec::from_iter(neighbors).into(),
+            weights: None,
+        },
         Features::from_rows(&[1.0; 3 * NODES as usize], 3),
         Labels::Single(Vec::from_iter((0..NODES as i32).map(|node| node % 2)).into()),
         2,

@@ -12,11 +12,14 @@ pub struct Recipe {
     /// Further edges of node 0, each way.
     pub hub: usize,
     pub directed: bool,
+    pub weighted: bool,
     pub features: usize,
     /// Whether the features are mostly zeros, and held in compressed rows.
     pub sparse: bool,
     pub classes: usize,
     pub multi_label: bool,
+    /// Whether each class is a quantity.
+    pub regression: bool,
     /// The hub and the isolated node come first.
     pub train: usize,
     /// Whether a multi-label entry can be unknown.
@@ -28,6 +31,8 @@ pub const SMALL: Recipe = Recipe {
     edges: 220,
     hub: 30,
     directed: false,
+    weighted: false,
+    regression: false,
     features: 5,
     sparse: false,
     classes: 3,
@@ -62,7 +67,11 @@ impl Recipe {
                 .filter(|(j, _)| node == 1 || *j == 1)
                 .for_each(|(_, x)| *x = 0.0);
         }
-        let labels = if self.multi_label {
+        let labels = if self.regression {
+            let mut targets = random.floats(nodes * classes, -30.0, 500.0);
+            targets.iter_mut().skip(1).step_by(4).for_each(|target| *target = f32::NAN);
+            Labels::Quantities(targets.into())
+        } else if self.multi_label {
             let mut entry =
                 |i: usize| match self.gaps && !i.is_multiple_of(classes) && random.below(4) == 0 {
                     true => -1,
@@ -76,8 +85,11 @@ impl Recipe {
         train[1..].rotate_right(1);
         let mut val = train.split_off(self.train);
         let test = val.split_off(val.len() / 2);
+        let mut graph = Graph::from_edges(nodes, &edges, self.directed);
+        graph.weights =
+            self.weighted.then(|| random.floats(graph.neighbors.len(), 0.1, 4.0).into());
         Dataset::new(
-            Graph::from_edges(nodes, &edges, self.directed),
+            graph,
             if self.sparse {
                 thinned(features, width, &mut random)
             } else {

@@ -12,7 +12,17 @@ use crate::oracle::graph::Propagation;
 
 #[test]
 fn every_sampler_is_unbiased() {
-    let recipe = Recipe { nodes: 30, edges: 60, hub: 12, directed: true, train: 5, ..SMALL };
+    assert_samplers_are_unbiased(false);
+}
+
+#[test]
+fn every_sampler_is_unbiased_with_edge_weights() {
+    assert_samplers_are_unbiased(true);
+}
+
+fn assert_samplers_are_unbiased(weighted: bool) {
+    let recipe =
+        Recipe { nodes: 30, edges: 60, hub: 12, directed: true, train: 5, weighted, ..SMALL };
     let dataset = recipe.build();
     let h = random_rows(recipe.nodes, 3, &mut Random::new(1, Precision::F32));
     for (model, sampler) in MODELS.iter().flat_map(|model| SAMPLERS.map(|sampler| (model, sampler)))
@@ -34,7 +44,9 @@ fn every_sampler_is_unbiased() {
             sampler != "full",
             "only `full` keeps every edge: {flags}"
         );
-        (0..100_000).for_each(|_| means.add(&flat(&aggregator.step(&h, None))));
+        // Weights add variance, so the same resolution takes more draws.
+        let draws = if weighted { 250_000 } else { 100_000 };
+        (0..draws).for_each(|_| means.add(&flat(&aggregator.step(&h, None))));
         means.assert_unbiased(0.02, &flags);
     }
 }

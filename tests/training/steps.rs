@@ -221,6 +221,38 @@ fn cpu_follows_on_wide_and_sparse_features() {
     follow_wide_features(&mut Cpu::new(Precision::Bf16), 1);
 }
 
+/// Every `stride`-th run of every kind, with weights on the edges. A third of them learn quantities.
+fn follow_weights_and_quantities(backend: &mut impl Backend, stride: usize) {
+    let flags = [every_combination(), layer_combinations(), attention_combinations()].concat();
+    let small = flags.into_iter().enumerate().map(|(index, flags)| (graphs::in_turn(index), flags));
+    let hostile = HOSTILE.map(|(recipe, flags)| (recipe, format!("{flags} --max-steps 3")));
+    let runs = small.chain(narrowing_combinations()).chain(sparse_combinations()).chain(hostile);
+    for (index, (recipe, flags)) in runs.enumerate().step_by(stride) {
+        let regression = index % 3 == 0
+            && recipe.train > 10
+            && recipe.classes > 1
+            && !flags.contains("--class-weights");
+        follow(
+            backend,
+            Recipe { weighted: true, regression, ..recipe },
+            &format!("{flags} --activation elu"),
+        );
+    }
+}
+
+#[test]
+fn cpu_follows_with_weights_and_quantities() {
+    follow_weights_and_quantities(&mut Cpu::new(Precision::F32), 1);
+    follow_weights_and_quantities(&mut Cpu::new(Precision::Bf16), 5);
+}
+
+#[test]
+#[cfg(feature = "cuda")]
+fn cuda_follows_with_weights_and_quantities() {
+    follow_weights_and_quantities(&mut crate::emulator::open(Precision::F32), 5);
+    follow_weights_and_quantities(&mut crate::emulator::open(Precision::Bf16), 23);
+}
+
 #[test]
 fn cpu_follows_on_hostile_graphs() {
     follow_hostile_graphs(&mut Cpu::new(Precision::F32), 1);

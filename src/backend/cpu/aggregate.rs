@@ -106,7 +106,8 @@ pub fn aggregate_backward(cpu: &mut Cpu, op: AggregateBackward<Cpu>) {
     let (destinations, sources) = (op.destinations.live(), op.sources.live().len());
     let (gradient, output) = (View::new(op.gradient), ViewMut::new(op.output));
     let first_column = if op.own_row.is_beside() { output.stride } else { 0 };
-    let gather = Gather { first_column, ..Gather::by_row(cpu, gradient, &op.scales.row) };
+    let gather =
+        Gather { first_column, ..Gather::by_row(cpu, gradient, op.transposed, &op.scales.row) };
     let mask = op.mask.map(StepMask::new);
     let gate = op.gate.map(|gate| RowGate::new(gate, mask.map_or(1.0, |mask| mask.scale)));
     let live = Live { edges: op.transposed, rows: sources, columns: destinations.len() };

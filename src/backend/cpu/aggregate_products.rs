@@ -60,7 +60,7 @@ pub fn aggregate_products_backward(cpu: &mut Cpu, op: AggregateProductsBackward<
     let gradient = View::new(op.gradient);
     let output = ViewMut::new(op.output);
     let stride = gradient.stride;
-    let gather = Gather::by_row(cpu, gradient, &op.scales.row);
+    let gather = Gather::by_row(cpu, gradient, op.transposed, &op.scales.row);
     cpu.workers.run(
         sources,
         TASK_ROWS,

@@ -70,6 +70,7 @@ impl<'a> Side<'a> {
         figures.fill([f32::MIN, 0.0, 0.0]);
         Terms::for_each_run(
             Some(own_start),
+            gather.edges,
             columns,
             #[inline(always)]
             |column| {

@@ -130,6 +130,7 @@ impl Side<'_> {
                     let mut along_sums = [0.0; RUN];
                     Terms::for_each_run(
                         (row < self.destinations).then_some(row * saved.stride),
+                        self.transposed,
                         self.transposed.of_row(row),
                         #[inline(always)]
                         |destination| {

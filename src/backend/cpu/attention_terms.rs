@@ -1,8 +1,9 @@
 //! The terms of one row's attention, a run at a time, which both passes sum in the same way.
 
+use super::Cpu;
 use super::elementwise::{exp, sum_of};
 use super::view::Stored;
-use crate::backend::ATTENTION_SLOPE;
+use crate::backend::{ATTENTION_SLOPE, Edges};
 
 /// A run's rows stay in the first-level cache from one head to the next.
 pub const RUN: usize = 64;
@@ -44,10 +45,11 @@ pub struct Terms {
 
 impl Terms {
     /// Visits the row's own term, if it has one, and its edges' terms. `term` gives the start and
-    /// the scale of an edge's.
+    /// the scale of an edge's, without its weight.
     #[inline(always)]
     pub fn for_each_run(
         own_start: Option<usize>,
+        edges: &Edges<Cpu>,
         mut columns: &[u32],
         term: impl Fn(u32) -> (usize, f32),
         mut visit: impl FnMut(&mut Terms),
@@ -66,6 +68,11 @@ impl Terms {
             terms.len = RUN.min(first + columns.len());
             for (index, &column) in (first..terms.len).zip(columns) {
                 (terms.starts[index], terms.scales[index]) = term(column);
+            }
+            for (scale, weight) in
+                terms.scales[first..terms.len].iter_mut().zip(edges.weights_of(columns))
+            {
+                *scale *= weight;
             }
             visit(&mut terms);
             columns = &columns[terms.len - first..];

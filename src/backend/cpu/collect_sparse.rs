@@ -4,6 +4,7 @@ use super::Cpu;
 use super::dropout::StepMask;
 use super::edge_sums::{RowEdges, own_weight};
 use super::frontier::count_entries;
+use super::weigh_edges::weight_at;
 use super::workers::{Disjoint, TASK_ROWS};
 use crate::backend::{CollectSparse, SparseMatrix};
 
@@ -38,8 +39,10 @@ pub fn collect_sparse(cpu: &mut Cpu, op: CollectSparse<Cpu>) {
             first_column = table.width as u32;
         }
         let (columns, _, row_scale) = edges.of_row(row);
-        for &column in columns {
-            let factor = row_scale * edges.column_scales[column as usize];
+        let weights = edges.edges().weights_of(columns);
+        for (edge, &column) in columns.iter().enumerate() {
+            let factor =
+                row_scale * edges.column_scales[column as usize] * weight_at(weights, edge);
             visit(Term { node: edges.node_of(column), first_column, factor });
         }
         if own_row.is_added() {

@@ -3,6 +3,7 @@
 use super::elementwise::update;
 use super::instructions::prefetch;
 use super::view::{Cells, Stored, View};
+use super::weigh_edges::weight_at;
 use super::{Cpu, Instructions};
 use crate::backend::{Edges, Neighbors, Propagation, Rows, Source};
 
@@ -23,18 +24,21 @@ pub struct Gather<'a> {
     /// Each column's row of the source, if that is not the column itself.
     pub source_rows: Option<&'a [u32]>,
     pub scales: &'a [f32],
+    /// Those that the lists are taken from.
+    pub edges: &'a Edges<Cpu>,
     /// The workers', so the processor has them.
     pub(super) instructions: Instructions,
 }
 
 impl<'a> Gather<'a> {
     /// For a matrix with a row for each column.
-    pub fn by_row(cpu: &Cpu, source: View<'a>, scales: &'a [f32]) -> Self {
+    pub fn by_row(cpu: &Cpu, source: View<'a>, edges: &'a Edges<Cpu>, scales: &'a [f32]) -> Self {
         Gather {
             source,
             first_column: 0,
             source_rows: None,
             scales,
+            edges,
             instructions: cpu.workers.instructions(),
         }
     }
@@ -54,7 +58,9 @@ impl<'a> Gather<'a> {
                 #[inline(always)]
                 || match (
                     self.source.cells,
-                    sum.len() <= REGISTER_WIDTH && columns.len() <= CHUNK_EDGES,
+                    sum.len() <= REGISTER_WIDTH
+                        && columns.len() <= CHUNK_EDGES
+                        && self.edges.weights.is_none(),
                 ) {
                     (Cells::F32(cells), true) => self.sum_narrow(cells, columns, next, sum),
                     (Cells::Bf16(cells), true) => self.sum_narrow(cells, columns, next, sum),
@@ -64,7 +70,7 @@ impl<'a> Gather<'a> {
         }
     }
 
-    /// For one chunk. It gives the bits of [`Gather::sum_in_memory`].
+    /// For one chunk without weights. It gives the bits of [`Gather::sum_in_memory`].
     #[inline(always)]
     fn sum_narrow<T: Stored>(self, cells: &[T], columns: &[u32], next: &[u32], sum: &mut [f32]) {
         if size_of_val(cells) > CACHED_BYTES {
@@ -144,12 +150,13 @@ impl<'a> Gather<'a> {
     #[inline(always)]
     fn add<T: Stored>(self, cells: &[T], columns: &[u32], next: &[u32], sum: &mut [f32]) {
         let len = sum.len();
+        let weights = self.edges.weights_of(columns);
         let (quads, rest) = columns.as_chunks::<4>();
         for (index, quad) in quads.iter().enumerate() {
-            let (a, a_scale) = self.term(cells, quad[0], len);
-            let (b, b_scale) = self.term(cells, quad[1], len);
-            let (c, c_scale) = self.term(cells, quad[2], len);
-            let (d, d_scale) = self.term(cells, quad[3], len);
+            let (a, a_scale) = self.term(cells, quad[0], weight_at(weights, 4 * index), len);
+            let (b, b_scale) = self.term(cells, quad[1], weight_at(weights, 4 * index + 1), len);
+            let (c, c_scale) = self.term(cells, quad[2], weight_at(weights, 4 * index + 2), len);
+            let (d, d_scale) = self.term(cells, quad[3], weight_at(weights, 4 * index + 3), len);
             for edge in 4 * index..4 * index + 4 {
                 self.request(columns, next, edge + AHEAD);
             }
@@ -159,8 +166,9 @@ impl<'a> Gather<'a> {
             }
         }
         for (index, &column) in rest.iter().enumerate() {
-            let (values, scale) = self.term(cells, column, len);
-            self.request(columns, next, 4 * quads.len() + index + AHEAD);
+            let edge = 4 * quads.len() + index;
+            let (values, scale) = self.term(cells, column, weight_at(weights, edge), len);
+            self.request(columns, next, edge + AHEAD);
             for (sum, value) in sum.iter_mut().zip(values) {
                 *sum += value.widen() * scale;
             }
@@ -168,9 +176,9 @@ impl<'a> Gather<'a> {
     }
 
     #[inline(always)]
-    fn term<T>(self, cells: &[T], column: u32, len: usize) -> (&[T], f32) {
+    fn term<T>(self, cells: &[T], column: u32, weight: f32, len: usize) -> (&[T], f32) {
         let start = self.source_row(column) * self.source.stride + self.first_column;
-        (&cells[start..][..len], self.scales[column as usize])
+        (&cells[start..][..len], weight * self.scales[column as usize])
     }
 
     #[inline(always)]
@@ -221,7 +229,17 @@ impl<'a> RowEdges<'a> {
 
     pub fn gather(&self, cpu: &Cpu, source: Source<'a, Cpu>) -> Gather<'a> {
         let source_rows = self.column_nodes.filter(|_| source.by_node);
-        Gather { source_rows, ..Gather::by_row(cpu, View::new(source.matrix), self.column_scales) }
+        Gather {
+            source_rows,
+            ..Gather::by_row(cpu, View::new(source.matrix), self.edges(), self.column_scales)
+        }
+    }
+
+    pub fn edges(&self) -> &'a Edges<Cpu> {
+        match self.neighbors {
+            Neighbors::All => &self.graph.edges,
+            Neighbors::Sampled { edges, .. } => edges,
+        }
     }
 
     pub fn node_of(&self, column: u32) -> u32 {

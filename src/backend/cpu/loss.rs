@@ -1,4 +1,4 @@
-//! Softmax and sigmoid cross-entropy, with their gradients.
+//! Softmax and sigmoid cross-entropy and the squared error, with their gradients.
 
 use super::Cpu;
 use super::elementwise::map;
@@ -16,6 +16,10 @@ pub fn loss(cpu: &mut Cpu, op: Loss<Cpu>) {
         Targets::Single(labels) => weight(labels[node] as usize),
         Targets::Multi(labels) => {
             (0..classes).map(|class| entry_weight(class, labels[node * classes + class])).sum()
+        }
+        Targets::Quantities(targets) => {
+            targets[node * classes..][..classes].iter().filter(|target| !target.is_nan()).count()
+                as f32
         }
     };
     let step = (op.clock.step[0] % op.steps_per_epoch) as usize;
@@ -42,6 +46,9 @@ pub fn loss(cpu: &mut Cpu, op: Loss<Cpu>) {
                         })
                         .sum()
                 }
+                Targets::Quantities(targets) => (live.iter_mut().zip(&targets[node * classes..]))
+                    .map(|(value, &target)| squared_error(value, target, share))
+                    .sum(),
             };
             values[classes..].fill(0.0);
             // SAFETY: each row belongs to one task.
@@ -75,4 +82,11 @@ fn sigmoid(value: &mut f32, label: i8, weight: f32) -> f32 {
     let power = (-logit.abs()).exp();
     *value = weight * (if logit >= 0.0 { 1.0 } else { power } / (1.0 + power) - target);
     weight * (logit.max(0.0) - logit * target + power.ln_1p())
+}
+
+/// As [`sigmoid`].
+fn squared_error(value: &mut f32, target: f32, weight: f32) -> f32 {
+    let error = if target.is_nan() { 0.0 } else { *value - target };
+    *value = 2.0 * weight * error;
+    weight * error * error
 }

@@ -43,6 +43,7 @@ mod sparse_tile;
 mod transpose;
 mod vector;
 mod view;
+mod weigh_edges;
 mod workers;
 
 use std::borrow::Cow;
@@ -224,6 +225,7 @@ impl Backend for Cpu {
         sample_labor::sample_labor(SampleLabor<Self>);
         sample_layer::sample_layer(SampleLayer<Self>);
         transpose::transpose(Transpose<Self>);
+        weigh_edges::weigh_edges(WeighEdges<Self>);
         aggregate::aggregate(Aggregate<Self>);
         aggregate::aggregate_backward(AggregateBackward<Self>);
         aggregate_products::aggregate_products(AggregateProducts<Self>);

@@ -5,7 +5,9 @@ use super::frontier::{TASK_ROWS, count_entries, drain_marks, grow, is_marked, ma
 use super::instructions::prefetch;
 use super::lookahead::Layout;
 use super::workers::Disjoint;
-use crate::backend::{Block, Edges, Frontier, Hop, Propagation, SampleLayer, Scores, score_term};
+use crate::backend::{
+    Block, Edges, Frontier, Hop, Propagation, SampleLayer, Scores, score_term, weighted_score_term,
+};
 
 /// Every part searches every row for its range, so many parts would cost more than they share out.
 const MOST_PARTS: usize = 16;
@@ -97,7 +99,11 @@ fn score_neighbors(
                 if marks_edges {
                     indices.clone().for_each(|index| mark(marks, index as u32));
                 }
-                if is_summed && graph.has_unit_column_scales {
+                if is_summed && graph.edges.weights.is_some() {
+                    for (index, &weight) in indices.zip(graph.edges.weights_of(neighbors)) {
+                        sums[index] += weighted_score_term(row_scale, column_scales[index], weight);
+                    }
+                } else if is_summed && graph.has_unit_column_scales {
                     let term = score_term(row_scale, 1.0);
                     indices.for_each(|index| sums[index] += term);
                 } else if is_summed {

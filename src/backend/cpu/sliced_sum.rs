@@ -37,7 +37,9 @@ pub fn sum_by_slices(
 ) -> bool {
     let Live { edges, rows, columns } = live;
     let all_edges = &edges.columns[..edges.offsets[rows] as usize];
-    let pays = width >= NARROWEST && all_edges.len() >= FEWEST_USES * columns.max(rows);
+    let pays = width >= NARROWEST
+        && edges.weights.is_none()
+        && all_edges.len() >= FEWEST_USES * columns.max(rows);
     if !pays || columns * SLICE > SHARED_FLOATS || !matches!(output.cells, CellsMut::F32(_)) {
         return false;
     }

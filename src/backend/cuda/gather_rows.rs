@@ -85,7 +85,7 @@ impl Neighborhood {
 
 impl RowLists {
     fn of_edges(gather: Gather, rows: usize, edges: &Edges<Cuda>) -> Self {
-        let gather = Gather { hubs: edges.hub_list(rows), ..gather };
+        let gather = Gather { hubs: edges.hub_list(rows), values: edges.weight_input(), ..gather };
         RowLists { gather, rows, edges: edges.capacity, longest_row: edges.longest_row }
     }
 

@@ -5,7 +5,7 @@ use super::kernels::{
     self, BLOCK_EDGES, EdgesIn, EdgesOut, Hubs, ScalesIn, ScalesOut, SparseIn, SparseOut,
     THREAD_EDGES,
 };
-use super::memory::PtrMut;
+use super::memory::{Ptr, PtrMut};
 use crate::backend::{Edges, GIANT_EDGES, HUB_EDGES, OwnRow, Propagation, Scales, SparseMatrix};
 
 const _: () = assert!(HUB_EDGES == THREAD_EDGES as usize && GIANT_EDGES == BLOCK_EDGES as usize);
@@ -29,6 +29,11 @@ impl Edges<Cuda> {
             offsets: self.offsets.range(0, rows + 1),
             columns: self.columns.range(0, self.capacity),
         }
+    }
+
+    /// Null if they have no weights.
+    pub(super) fn weight_input(&self) -> Ptr<f32> {
+        self.weights.as_ref().map(|weights| weights.range(0, self.capacity)).unwrap_or_default()
     }
 
     pub(super) fn output(&mut self, rows: usize) -> EdgesOut {

@@ -15,17 +15,12 @@ pub fn scratch_bytes(rows: usize) -> usize {
 pub fn loss(cuda: &mut Cuda, op: Loss<Cuda>) {
     assert_eq!(op.gradient.stride(), op.logits.stride());
     let (rows, width) = (op.rows.capacity, op.logits.width);
-    let (classes, flags, weights) = match op.targets {
-        Targets::Single(classes) => (classes.ptr(), Ptr::default(), width),
-        Targets::Multi(flags) => (Ptr::default(), flags.ptr(), 2 * width),
-    };
-    let weighs = op.total_weights.is_none()
-        && (op.class_weights.is_some() || matches!(op.targets, Targets::Multi(_)));
-    let arguments = LossArgs {
+    let is_single = matches!(op.targets, Targets::Single(_));
+    let weights = if is_single { width } else { 2 * width };
+    let weighs = op.total_weights.is_none() && (op.class_weights.is_some() || !is_single);
+    let mut arguments = LossArgs {
         rows: op.rows.into(),
         logits: op.logits.input(Precision::F32, rows),
-        classes,
-        flags,
         class_weights: op.class_weights.map_or(Ptr::default(), |all| all.range(0, weights)),
         given_weights: op
             .total_weights
@@ -41,7 +36,13 @@ pub fn loss(cuda: &mut Cuda, op: Loss<Cuda>) {
         steps_per_epoch: op.steps_per_epoch,
         losses: op.losses.range_mut(0, op.steps_per_epoch as usize),
         gradient: op.gradient.output(cuda.precision, rows),
+        ..Default::default()
     };
+    match op.targets {
+        Targets::Single(classes) => arguments.classes = classes.ptr(),
+        Targets::Multi(flags) => arguments.flags = flags.ptr(),
+        Targets::Quantities(quantities) => arguments.quantities = quantities.ptr(),
+    }
     let work = Work::Threads(rows * LOSS_LANES as usize);
     if weighs {
         cuda.launch(LOSS_WEIGHT, work, arguments);

@@ -42,6 +42,7 @@ mod sparse_product;
 mod strips;
 mod sum_partials;
 mod transpose;
+mod weigh_edges;
 
 use std::collections::HashMap;
 use std::num::NonZeroU32;
@@ -223,6 +224,7 @@ impl Backend for Cuda {
         sample_neighbor::sample_labor(SampleLabor<Self>);
         sample_layer::sample_layer(SampleLayer<Self>);
         transpose::transpose(Transpose<Self>);
+        weigh_edges::weigh_edges(WeighEdges<Self>);
         root_scales::root_scales(RootScales<Self>);
         aggregate::aggregate(Aggregate<Self>);
         aggregate::aggregate_backward(AggregateBackward<Self>);

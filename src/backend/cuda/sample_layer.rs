@@ -46,6 +46,7 @@ pub fn sample_layer(cuda: &mut Cuda, op: SampleLayer<Cuda>) {
         nodes: graph.nodes as u32,
         marking,
         has_unit_column_scales: graph.has_unit_column_scales,
+        weights: graph.edges.weight_input(),
         members: cuda.zeroed_scratch("members", words),
         fresh: new_nodes(cuda, graph.nodes),
         segments: cuda.scratch::<u8>("segments", segments * size_of::<Segment>()).cast(),

@@ -8,8 +8,9 @@ use anyhow::{Context, Result};
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use vrgnn::config::Bytes;
 use vrgnn::data::{Check, Dataset, ImportOptions, Observer, Resources, Source};
+use vrgnn::model::Model;
 
-use crate::cli::output::{is_silent, remark};
+use crate::cli::output::{remark, shows_progress};
 
 #[derive(clap::Args)]
 pub struct DataArgs {
@@ -24,6 +25,11 @@ pub struct DataArgs {
 impl DataArgs {
     pub fn source(&self) -> Result<Source> {
         Source::resolve(self.data.as_deref().context("DATA is missing")?, &self.options)
+    }
+
+    /// From now on the data is read as this model's own was.
+    pub fn expect(&mut self, model: &Model, needs_labels: bool) {
+        self.options.preparation.expectation = model.description.expectation(needs_labels);
     }
 
     /// A conversion keeps to the memory limit.
@@ -70,7 +76,7 @@ impl Observer for Terminal {
                 Some(_) => "{prefix} {wide_bar} {percent}%, {eta} left",
                 None => "{prefix} {spinner} {elapsed} {msg}",
             };
-            let target = if is_silent() {
+            let target = if !shows_progress() {
                 ProgressDrawTarget::hidden()
             } else {
                 ProgressDrawTarget::stderr()

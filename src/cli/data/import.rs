@@ -18,6 +18,8 @@ Layouts, recognised from the files:
 
 Examples:
   vrgnn import --edges edges.csv --nodes nodes.csv --label class --out graph
+  vrgnn import --edges payments.csv --nodes accounts.csv --label fraud --categorical auto \\
+      --edge-summary amount --split-by opened --out graph
   vrgnn import graph.npz --directed --out graph
   vrgnn import ogbn-arxiv --out arxiv";
 

@@ -5,8 +5,9 @@ use anyhow::{Context, Result, ensure};
 use super::feature_entries::FeatureEntries;
 use super::features::check_width;
 use super::sparse::Prefixed;
-use super::{Importer, Parts, check_node_count, check_rows, splits};
+use super::{COUNT, Importer, Parts, check_node_count, check_rows, splits};
 use crate::data::buffer::Spill;
+use crate::data::edge_weights::checked_weight;
 use crate::data::ids::Interner;
 use crate::data::npy::Npy;
 use crate::data::npz::Arrays;
@@ -17,6 +18,9 @@ use crate::data::{Array, IdLookup, Texts};
 pub const NODE_IDS: &str = "node_ids";
 pub const CLASS_NAMES: &str = "class_names";
 pub const FEATURE_NAMES: &str = "feature_names";
+
+/// What `export` calls the weights.
+pub const EDGE_WEIGHT: &str = "edge_weight";
 
 /// In place of `x`: its compressed rows, as SciPy holds them.
 pub const SPARSE_X: [&str; 4] = ["x_data", "x_indices", "x_indptr", "x_shape"];
@@ -29,7 +33,13 @@ pub(super) fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts
         arrays.has("x")
             || has_sparse_x
             || !arrays.has("edge_index")
-            || importer.options.degree_features == Some(true),
+            || importer.options.degree_features == Some(true)
+            || importer.options.preparation.identity_features == Some(true)
+            || importer.given.expectation().is_some_and(|expectation| expectation
+                .recipe
+                .encoding
+                .numbers
+                == 0),
         "{path} lacks the array `x`, so there are no features; add it, or pass --degree-features"
     );
     let edges = arrays.get("edge_index")?.count() / 2;
@@ -56,6 +66,13 @@ pub(super) fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts
     }
     let nodes = parts.nodes;
     parts.edges = importer.edges(arrays.get("edge_index")?, nodes, false)?;
+    let weight_name = importer.options.preparation.edge_weight.as_deref();
+    // An export has its weights under one name, whatever a model remembers.
+    let is_export = importer.given.preparation.edge_weight.is_none() && arrays.has(EDGE_WEIGHT);
+    let weight_name = weight_name.map(|name| if is_export { EDGE_WEIGHT } else { name });
+    if let Some(name) = weight_name.filter(|&name| name != COUNT || arrays.has(name)) {
+        read_weights(arrays.get(name)?, &mut parts, spill)?;
+    }
 
     let names = [&["train"][..], &["val", "valid"], &["test"]];
     let [train, val, test] = names.map(|names| read_part(arrays, names, nodes, spill));
@@ -75,6 +92,27 @@ pub(super) fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts
         importer.note(format!("warning: unused arrays: {unread}"));
     }
     Ok(parts)
+}
+
+/// Drops the edges whose weight is 0.
+fn read_weights(array: Npy, parts: &mut Parts, spill: &Spill) -> Result<()> {
+    let listed = std::mem::replace(&mut parts.edges, spill.empty());
+    ensure!(
+        array.matrix()? == (listed.len(), 1),
+        "{} has the shape {:?}; give it one weight for each of {} edges",
+        array.place,
+        array.shape,
+        listed.len()
+    );
+    let weights = parts.weights.insert(spill.empty());
+    array.for_each(|edge, _, number| {
+        let Some(weight) = checked_weight(number).with_context(|| format!("edge {edge}"))? else {
+            parts.weightless_edges += 1;
+            return Ok(());
+        };
+        parts.edges.push(listed[edge])?;
+        weights.push(weight)
+    })
 }
 
 /// The lists of one part of the split: none, one, or one for each of several masks.
@@ -117,6 +155,9 @@ pub(super) fn read_names(
         && let Some(array) = arrays.optional(CLASS_NAMES)?
     {
         let place = array.place.clone();
+        if classes.labels.are_quantities() {
+            classes.names = crate::data::dataset::numbered(classes.names.len());
+        }
         classes.rename(&array.texts()?, &place)?;
     }
     if let Some(features) = &parts.features

@@ -13,7 +13,8 @@ pub fn finite(number: f64, node: usize, column: usize) -> Result<f32> {
     ensure!(
         (number as f32).is_finite(),
         "node {node} has {number:e} in column {column}; features must be finite 32-bit floats, \
-         so replace it or drop the column"
+         so replace it or drop the column{}",
+        if number.is_nan() { " (--missing-features fill mends gaps in a dense array)" } else { "" }
     );
     Ok(number as f32)
 }
@@ -42,7 +43,18 @@ impl Importer<'_> {
         let (rows, width) = array.matrix()?;
         check_node_count(rows, &array.place)?;
         check_width(width, &array.place)?;
-        let features = self.workspace.features(rows, width, |rows| copy_rows(array, rows, Some))?;
+        let features =
+            self.workspace.features(rows, width, |rows| match self.allows_gaps_in_arrays() {
+                false => copy_rows(array, rows, Some),
+                true => array.for_each(|node, column, number| {
+                    rows.set(
+                        node,
+                        column,
+                        if number.is_nan() { f32::NAN } else { finite(number, node, column)? },
+                    );
+                    Ok(())
+                }),
+            })?;
         Ok((rows, features))
     }
 

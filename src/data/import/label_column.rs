@@ -10,7 +10,7 @@ use crate::data::buffer::{Buffer, Spill};
 use crate::data::dataset::numbered;
 use crate::data::ids::Interner;
 use crate::data::limits;
-use crate::data::table::cell;
+use crate::data::table::cell::{self, same_number};
 use crate::data::wording::{counted, listed, quoted};
 
 const SEPARATORS: [char; 3] = ['|', ';', ','];
@@ -102,6 +102,7 @@ impl Importer<'_> {
 
     /// Each distinct cell, or `None` if it means "unlabelled".
     fn known_labels<'t>(&mut self, texts: &[&'t str], cells: &[u32]) -> Vec<Option<&'t str>> {
+        self.unused_flags.remove("missing-label");
         let chosen = &self.options.missing_label;
         let is_missing = |text: &str| cell::is_missing(text.as_bytes());
         let all_numbers = texts.iter().all(|text| is_missing(text) || text.parse::<f64>().is_ok());
@@ -156,7 +157,7 @@ impl Importer<'_> {
                 let (name, classes) = (quoted(name), counted(names.len(), "class"));
                 self.note(format!(
                     "warning: labels such as {name} are read as the names of {classes}, not as \
-                     quantities"
+                     quantities; --regression predicts them as such"
                 ));
             }
         }
@@ -217,13 +218,6 @@ impl Importer<'_> {
     }
 }
 
-/// `3` for `3.0`, which is how a column of integers is written once it has a gap.
-fn same_number(text: &str) -> &str {
-    let whole =
-        text.split_once('.').filter(|(whole, zeros)| whole.parse::<i64>().is_ok() && *zeros == "0");
-    whole.map_or(text, |(whole, _)| whole)
-}
-
 /// The names in `a|b`, `a;b`, `a, b`, `['a', 'b']` or NumPy's `['a' 'b']` and `[1 2]`.
 fn split_list(text: &str) -> Vec<&str> {
     let inner = text.strip_prefix('[').and_then(|text| text.strip_suffix(']'));
@@ -238,7 +232,7 @@ fn split_list(text: &str) -> Vec<&str> {
             .flatten();
         let (name, after) =
             in_quotes.or_else(|| rest.split_once(is_separator)).unwrap_or((rest, ""));
-        names.extend(Some(name.trim()).filter(|name| !name.is_empty()));
+        names.extend(Some(cell::unwrapped(name.trim())).filter(|name| !name.is_empty()));
         rest = after.trim_start();
     }
     names

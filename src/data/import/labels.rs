@@ -30,6 +30,10 @@ impl Classes {
         Ok(Classes { labels: Labels::Multi(entries.into_array()?), names })
     }
 
+    pub fn quantities(targets: Buffer<f32>, names: Vec<String>) -> Result<Self> {
+        Ok(Classes { labels: Labels::Quantities(targets.into_array()?), names })
+    }
+
     /// Replaces each class's number by its entry in `names`.
     pub fn rename(&mut self, names: &[String], place: &str) -> Result<()> {
         let rename = |name: &String| match name.parse::<usize>() {
@@ -66,12 +70,36 @@ impl Importer<'_> {
             array.for_each_text(|text| column.push(text.trim().as_bytes()))?;
             return self.classes_from_column(column, "label").context(place);
         }
+        let missing = Vec::from_iter(
+            self.options.missing_label.iter().filter_map(|text| text.parse::<f64>().ok()),
+        );
+        if missing.len() == self.options.missing_label.len() {
+            self.unused_flags.remove("missing-label");
+        }
+        let known = |number: f64| if missing.contains(&number) { f64::NAN } else { number };
+        if self.options.is_regression() {
+            let names = if columns == 1 {
+                vec!["y".to_owned()]
+            } else {
+                numbered(check_label_width(columns, &place)?)
+            };
+            let targets = array.map(spill, |row, _, number| {
+                ensure!(
+                    !(known(number) as f32).is_infinite(),
+                    "node {row} has the target {number}; write NaN for an unknown one"
+                );
+                Ok(known(number) as f32)
+            })?;
+            return Classes::quantities(targets, names);
+        }
         if check_label_width(columns, &place)? > 1 || self.options.multi_label == Some(true) {
-            let entries = array.map(spill, |row, column, number| indicator(number, row, column))?;
+            let entries =
+                array.map(spill, |row, column, number| indicator(known(number), row, column))?;
             return self.classes_from_indicators(entries, numbered(columns)).context(place);
         }
         let is_boolean = array.is_boolean();
-        let mut classes = from_numbers(&array.numbers(spill)?, spill).context(place.clone())?;
+        let mut classes = from_numbers(&array.map(spill, |_, _, number| Ok(known(number)))?, spill)
+            .context(place.clone())?;
         if is_boolean {
             classes.rename(&["False".into(), "True".into()], &place)?;
         }
@@ -114,8 +142,8 @@ pub fn from_numbers(numbers: &[f64], spill: &Spill) -> Result<Classes> {
     for (node, &number) in numbers.iter().enumerate().filter(|(_, number)| **number >= 0.0) {
         let class = whole_below(number, 1 << 53).with_context(|| {
             format!(
-                "node {node} has the label {number}; classes are whole numbers, so bin a \
-                 measured quantity first"
+                "node {node} has the label {number}; classes are whole numbers, so pass --regression for a \
+                 measured quantity, or bin it"
             )
         })?;
         classes.insert(class);

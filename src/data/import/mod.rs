@@ -2,11 +2,14 @@
 //! [`Parts`]; what they all share, from there on, is here.
 
 pub mod arrays;
+mod categories;
 mod class_map;
 mod csr_npz;
+mod decode;
 mod dgl_ppi;
 mod dgl_reddit;
 mod edges;
+mod encode;
 mod feature_entries;
 mod features;
 mod graphsage;
@@ -15,6 +18,7 @@ mod heterophilous;
 mod label_column;
 mod labels;
 mod linqs;
+mod made_split;
 mod node_link;
 mod ogb;
 mod pickle;
@@ -32,14 +36,23 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::buffer::Buffer;
+use super::edge_weights::summed_weights;
 use super::graph::{self, Edge};
 use super::validate::validate_split;
 use super::wording::{counted, listed, quoted};
 use super::workspace::Workspace;
-use super::{Dataset, Dropped, Features, ImportOptions, Metric, Provenance, Split, Texts, limits};
+use super::{
+    Dataset, Dropped, Features, Graph, ImportOptions, Metric, MissingFeatures, Preparation,
+    Provenance, Recipe, Split, Texts, limits,
+};
+use categories::CategoryColumn;
+use encode::{Numbers, Unencoded};
 use labels::Classes;
 pub use recognize::recognize;
 pub use unknown_ids::UnknownIds;
+
+/// In place of a column of the edges: how often each is listed.
+const COUNT: &str = "count";
 
 /// What a format's reader finds. Edge ends and split members are below `nodes`, and features and
 /// labels have that many rows.
@@ -47,12 +60,25 @@ pub use unknown_ids::UnknownIds;
 struct Parts {
     nodes: usize,
     edges: Buffer<Edge>,
+    /// One for each edge.
+    weights: Option<Buffer<f32>>,
+    /// Whether the source lists each edge one way, and means both.
+    is_symmetric: bool,
     dangling_edges: u64,
+    weightless_edges: u64,
+    are_tables: bool,
     features: Option<Features>,
     feature_names: Option<Vec<String>>,
+    /// Whether the features were listed by the positions of their ones.
+    are_positions: bool,
+    /// They follow the features.
+    further_numbers: Option<Numbers>,
+    categories: Vec<CategoryColumn>,
     classes: Option<Classes>,
     /// With none, a seeded one is made.
     splits: Vec<Split>,
+    /// By node, for `--split-by`. NaN is a gap.
+    split_keys: Option<Buffer<f64>>,
     ids: Option<Texts>,
     id_column: Option<String>,
     metric: Option<Metric>,
@@ -61,21 +87,37 @@ struct Parts {
 pub struct Importer<'a> {
     /// As the user gave them.
     given: &'a ImportOptions,
-    /// The same, with what the layout settles.
+    /// The same, with what a model remembers and what the layout settles.
     options: ImportOptions,
     workspace: &'a Workspace<'a>,
     notes: Vec<String>,
+    /// The columns that were taken, by the flags that would name them.
+    roles: serde_json::Map<String, serde_json::Value>,
+    /// Those that only some sources have a use for, until one does.
+    unused_flags: BTreeSet<&'static str>,
 }
 
 impl<'a> Importer<'a> {
-    pub fn new(options: &'a ImportOptions, workspace: &'a Workspace<'a>) -> Self {
-        Importer { given: options, options: options.clone(), workspace, notes: Vec::new() }
+    pub fn new(given: &'a ImportOptions, workspace: &'a Workspace<'a>) -> Self {
+        const OF_SOME_SOURCES: [&str; 2] = ["missing-label", "split-seed"];
+        let flags = given.given();
+        Importer {
+            given,
+            options: given.over_remembered(),
+            workspace,
+            notes: Vec::new(),
+            roles: Default::default(),
+            unused_flags: OF_SOME_SOURCES
+                .into_iter()
+                .filter(|&flag| flags.contains_key(flag))
+                .collect(),
+        }
     }
 
     /// Reads a file or folder in whichever layout it has.
     pub fn import(mut self, path: &Path) -> Result<Dataset> {
         self.workspace.observer.progress("reading", 0, None);
-        let parts = recognize(path)?.read(&mut self)?;
+        let parts = recognize(path, self.given)?.read(&mut self)?;
         self.assemble(parts).with_context(|| path.display().to_string())
     }
 
@@ -89,50 +131,158 @@ impl<'a> Importer<'a> {
         self.notes.push(text.into());
     }
 
+    fn remember(&mut self, flag: &str, columns: impl Into<serde_json::Value>) {
+        self.roles.insert(flag.to_owned(), columns.into());
+    }
+
+    /// Whether an array's NaN is a gap, and not a fault.
+    fn allows_gaps_in_arrays(&self) -> bool {
+        self.options.preparation.missing_features == Some(MissingFeatures::Fill)
+    }
+
     fn assemble(mut self, mut parts: Parts) -> Result<Dataset> {
         let nodes = parts.nodes;
         ensure!(nodes > 0, "there are no nodes");
-        match (&parts.features, self.options.degree_features == Some(true)) {
-            (None, false) => bail!(
-                "the nodes have no features; add some, or pass --degree-features to use each \
-                 node's log-degree"
-            ),
-            (Some(_), true) => {
-                self.note("--degree-features has no effect, since the nodes have features")
-            }
-            _ => {}
+        let has_identities = self.options.preparation.identity_features == Some(true)
+            || self
+                .given
+                .expectation()
+                .is_some_and(|expectation| expectation.recipe.encoding.identities.is_some());
+        let has_features = parts.features.is_some()
+            || parts.further_numbers.is_some()
+            || !parts.categories.is_empty()
+            || has_identities;
+        let wants_degrees = self.options.degree_features == Some(true);
+        ensure!(
+            has_features || wants_degrees || self.given.expectation().is_some(),
+            "the nodes have no features; add some, or pass --degree-features to use each node's \
+             log-degree, --identity-features or --categorical"
+        );
+        if wants_degrees && parts.features.is_some() {
+            self.note("--degree-features has no effect, since the nodes have features");
         }
-        let (graph, dropped) =
-            graph::build(nodes, &parts.edges, self.options.is_directed(), self.workspace)?;
-        drop(parts.edges);
-        let dropped = Dropped { dangling_edges: parts.dangling_edges, ..dropped };
-        self.note_dropped(dropped, graph.neighbors.len());
-        let features = match parts.features {
-            Some(features) => features,
-            None => {
-                self.note("features: the logarithm of one plus each node's degree");
-                parts.feature_names = Some(vec!["log_degree".into()]);
-                features::log_degree(&graph, self.workspace)?
-            }
-        };
+        let (graph, dropped) = self.graph(&mut parts)?;
+        if wants_degrees && parts.features.is_none() {
+            self.note("features: the logarithm of one plus each node's degree");
+            parts.feature_names = Some(vec!["log_degree".into()]);
+            parts.features = Some(features::log_degree(&graph, self.workspace)?);
+        }
+        let Classes { labels, names } = self.checked_classes(parts.classes, nodes)?;
+        refuse_repeats(parts.feature_names.as_deref().unwrap_or_default(), "features")?;
 
-        let Classes { labels, names } = match parts.classes {
-            Some(classes) => classes,
-            None => {
-                Classes::single(std::iter::repeat_n(-1, nodes), Vec::new(), &self.workspace.spill)?
-            }
+        // The split comes before the features, whose gaps it fills.
+        let mut dataset = Dataset {
+            graph,
+            features: Features::from_rows(&[], 1),
+            labels,
+            class_names: names,
+            splits: parts.splits,
+            ids: parts.ids,
+            feature_names: None,
+            metric: parts.metric.filter(|_| !self.options.is_regression()),
+            fingerprint: String::new(),
+            provenance: Provenance {
+                options: self.recorded_options(),
+                dropped,
+                id_column: parts.id_column,
+                ..Provenance::default()
+            },
         };
+        self.settle_splits(&mut dataset, parts.are_tables, parts.split_keys.as_deref())?;
+        dataset.splits.iter().try_for_each(|split| validate_split(&dataset, split))?;
+
+        let refuses_gaps =
+            self.options.preparation.missing_features == Some(MissingFeatures::Refuse);
+        let numbers =
+            parts.features.map(|features| Numbers { features, names: parts.feature_names });
+        let source = Unencoded {
+            numbers: numbers.into_iter().chain(parts.further_numbers).collect(),
+            are_positions: parts.are_positions,
+            are_tables: parts.are_tables,
+            may_have_gaps: self.allows_gaps_in_arrays()
+                || (parts.are_tables && !parts.are_positions && !refuses_gaps),
+            categories: parts.categories,
+        };
+        let encoded = self.encode(&dataset, source)?;
+        dataset.features = encoded.features;
+        dataset.feature_names = encoded.names;
+        let Preparation { edge_weight, regression, .. } = &self.options.preparation;
+        let is_prepared = edge_weight.is_some()
+            || *regression == Some(true)
+            || encoded.encoding != super::Encoding::plain(dataset.features.width);
+        if parts.are_tables || is_prepared {
+            let mut options = Recipe::remembering(&self.options);
+            options.append(&mut self.roles);
+            options.sort_keys();
+            dataset.provenance.recipe = Some(Recipe {
+                options,
+                number_names: encoded.number_names,
+                encoding: encoded.encoding,
+            });
+        }
+        for flag in std::mem::take(&mut self.unused_flags) {
+            self.note(format!("warning: --{flag} has no effect on this source"));
+        }
+        dataset.provenance.notes = self.notes;
+        Ok(dataset)
+    }
+
+    /// The user's, and those of a model's that say what the store holds.
+    fn recorded_options(&self) -> ImportOptions {
+        let ImportOptions { directed, feature_precision, .. } = self.options;
+        let mut options = ImportOptions { directed, feature_precision, ..self.given.clone() };
+        options.preparation.expectation = None;
+        options
+    }
+
+    fn graph(&mut self, parts: &mut Parts) -> Result<(Graph, Dropped)> {
+        let edges = std::mem::take(&mut parts.edges);
+        let spill = &self.workspace.spill;
+        let listed = match (parts.weights.take(), self.options.preparation.edge_weight.as_deref()) {
+            (None, Some(name)) if name == COUNT || edges.is_empty() => {
+                Some(spill.collect(edges.iter().map(|_| 1.0))?)
+            }
+            (None, Some(_)) => bail!(
+                "this layout has no weights for --edge-weight; give `{COUNT}`, or write the graph as arrays or tables"
+            ),
+            (weights, _) => weights,
+        };
+        let directed = self.options.is_directed() && !parts.is_symmetric;
+        if self.options.is_directed() && !directed {
+            self.note(
+                "the source lists each edge once and means it both ways, so --directed keeps both",
+            );
+        }
+        let (mut graph, dropped) = graph::build(parts.nodes, &edges, directed, self.workspace)?;
+        graph.weights = listed
+            .map(|listed| summed_weights(&graph, &edges, &listed, directed, spill))
+            .transpose()?;
+        let dropped = Dropped { dangling_edges: parts.dangling_edges, ..dropped };
+        self.note_dropped(dropped, parts.weightless_edges, &graph);
+        Ok((graph, dropped))
+    }
+
+    fn checked_classes(&mut self, classes: Option<Classes>, nodes: usize) -> Result<Classes> {
+        let unlabelled =
+            || Classes::single(std::iter::repeat_n(-1, nodes), Vec::new(), &self.workspace.spill);
+        let classes = classes.map_or_else(unlabelled, Ok)?;
+        let Classes { labels, names } = &classes;
+        ensure!(
+            !self.options.is_regression()
+                || labels.are_quantities()
+                || names.is_empty()
+                || !self.options.needs_labels(),
+            "this layout's labels are classes; drop --regression, or write the graph as arrays or tables"
+        );
         ensure!(
             names.len() <= limits::COLUMNS,
             "there are {} classes, above the limit of {}",
             names.len(),
             limits::COLUMNS
         );
-        refuse_repeats(&names, "classes")?;
-        refuse_repeats(parts.feature_names.as_deref().unwrap_or_default(), "features")?;
-        let labelled =
-            (0..nodes as u32).filter(|&node| labels.is_known(node as usize, names.len()));
-        match labelled.clone().count() {
+        refuse_repeats(names, "classes")?;
+        match (0..nodes).filter(|&node| labels.is_known(node, names.len())).count() {
+            _ if !self.options.needs_labels() => {}
             0 => self.note(
                 "no node has a label, so this graph serves for `predict` but not for `train`; \
                  --label names a table's labels",
@@ -142,39 +292,24 @@ impl<'a> Importer<'a> {
             }
             _ => {}
         }
-        if names.len() == 1 && !labels.is_multi() {
+        if names.len() == 1 && matches!(labels, super::Labels::Single(_)) {
             self.note("warning: every label is the same, so there is nothing to learn");
         }
-        if parts.splits.is_empty() {
-            parts.splits.push(self.seeded_split(labelled)?);
-        }
-
-        let dataset = Dataset {
-            graph,
-            features,
-            labels,
-            class_names: names,
-            splits: parts.splits,
-            ids: parts.ids,
-            feature_names: parts.feature_names.map(features::in_lower_case),
-            metric: parts.metric,
-            fingerprint: String::new(),
-            provenance: Provenance {
-                options: self.given.clone(),
-                dropped,
-                notes: self.notes,
-                id_column: parts.id_column,
-                dense_checksum: None,
-            },
-        };
-        dataset.splits.iter().try_for_each(|split| validate_split(&dataset, split))?;
-        Ok(dataset)
+        Ok(classes)
     }
 
-    fn note_dropped(&mut self, dropped: Dropped, kept: usize) {
+    fn note_dropped(&mut self, dropped: Dropped, weightless: u64, graph: &Graph) {
+        let summed = if graph.weights.is_some() { dropped.repeated_edges } else { 0 };
+        if summed > 0 {
+            self.note(format!(
+                "added the weights of {} to their first",
+                counted(summed, "repeated edge")
+            ));
+        }
         let kinds = [
             (dropped.self_loops, "self loop"),
-            (dropped.repeated_edges, "repeated edge"),
+            (dropped.repeated_edges - summed, "repeated edge"),
+            (weightless, "weightless edge"),
             (dropped.dangling_edges, "dangling edge"),
         ];
         let counts: Vec<String> = kinds
@@ -191,7 +326,7 @@ impl<'a> Importer<'a> {
                 "made symmetric {edges} listed one way only; --directed keeps edges as listed"
             ));
         }
-        if kept == 0 {
+        if graph.neighbors.is_empty() {
             self.note("warning: the graph has no edges");
         }
     }

@@ -43,6 +43,9 @@ pub fn read(importer: &mut Importer, folder: &Path) -> Result<Parts> {
         read_text(importer, folder)?
     };
     parts.splits = read_splits(importer, &folder.join("split"), parts.nodes)?;
+    // ogbn-products and ogbn-proteins, known by their splits, to which OGB's loader adds the inverse edges.
+    parts.is_symmetric =
+        ["sales_ranking", "species"].iter().any(|name| folder.join("split").join(name).is_dir());
     // OGB scores several binary tasks by their mean ROC-AUC.
     parts.metric = parts
         .classes

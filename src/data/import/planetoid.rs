@@ -64,6 +64,15 @@ pub fn read(importer: &mut Importer, folder: &Path, prefix: &str) -> Result<Part
                 .for_each(|row, column, number| features.add(node_of(row), column, number))?,
         }
     }
+    let mut width = width;
+    // NELL's relations are nodes without a row, and PyG gives each a column of its own.
+    if prefix.starts_with("ind.nell") {
+        let tested = std::collections::BTreeSet::from_iter(&test);
+        for node in (known..nodes).filter(|&node| !tested.contains(&(node as u32))) {
+            features.add(node, width, 1.0)?;
+            width += 1;
+        }
+    }
     let features = features.finish(nodes, width).with_context(|| folder.display().to_string())?;
 
     let training = y.shape()?[0];

@@ -8,6 +8,7 @@ use super::{
     Importer, Parts, arrays, csr_npz, dgl_ppi, dgl_reddit, graphsage, graphsaint, heterophilous,
     linqs, ogb, planetoid, table_folder,
 };
+use crate::data::ImportOptions;
 use crate::data::npz::{Arrays, file_names};
 use crate::data::table::open_with_magic;
 use crate::data::wording::{listed, quoted};
@@ -16,7 +17,16 @@ use crate::data::wording::{listed, quoted};
 const DEEPEST: usize = 3;
 
 /// The options that are not about tables.
-const GENERAL_OPTIONS: [&str; 7] = [
+const GENERAL_OPTIONS: [&str; 16] = [
+    "missing-features",
+    "identity-features",
+    "edge-weight",
+    "regression",
+    "split-shares",
+    "stratify",
+    "train-nodes",
+    "val-nodes",
+    "test-nodes",
     "directed",
     "feature-layout",
     "feature-precision",
@@ -53,7 +63,7 @@ pub struct Recognized {
     layout: Layout,
 }
 
-pub fn recognize(source: &Path) -> Result<Recognized> {
+pub fn recognize(source: &Path, options: &ImportOptions) -> Result<Recognized> {
     let mut path = source.to_owned();
     for _ in 0..=DEEPEST + 1 {
         if !path.is_dir() {
@@ -62,6 +72,9 @@ pub fn recognize(source: &Path) -> Result<Recognized> {
         let files = file_names(&path)?;
         if let Some(layout) = recognize_folder(&path, &files)? {
             return Ok(Recognized { path, layout });
+        }
+        if table_folder::by_headings(&path, &files, options).is_some() {
+            return Ok(Recognized { path, layout: Layout::Tables { files } });
         }
         let archives: Vec<&String> = files.iter().filter(|file| file.ends_with(".npz")).collect();
         let folders: Vec<&String> =
@@ -150,11 +163,8 @@ impl Recognized {
     pub(super) fn read(&self, importer: &mut Importer) -> Result<Parts> {
         let path = &self.path;
         if !matches!(self.layout, Layout::Linqs { .. } | Layout::Tables { .. })
-            && let Some(flag) = importer
-                .options
-                .given()
-                .keys()
-                .find(|flag| !GENERAL_OPTIONS.contains(&flag.as_str()))
+            && let Some(flag) =
+                importer.given.given().keys().find(|flag| !GENERAL_OPTIONS.contains(&flag.as_str()))
         {
             bail!(
                 "--{flag} is for tables, and {} has a layout of its own; drop the flag",

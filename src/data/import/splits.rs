@@ -1,17 +1,15 @@
-//! Splits given as ids or masks, and the seeded one. Every list is put in order, so that a split is
+//! Splits given as ids or masks. Every list is put in order, so that a split is
 //! the same however it came.
 
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use rand::seq::SliceRandom;
 
-use super::{Importer, edges};
+use super::edges;
 use crate::data::buffer::{Buffer, Spill};
 use crate::data::npy::Npy;
 use crate::data::table::{Reading, Table};
 use crate::data::{Array, Split, limits};
-use crate::random::{Key, Purpose};
 
 pub fn sorted(mut nodes: Buffer<u32>) -> Result<Array<u32>> {
     nodes.sort_unstable();
@@ -118,23 +116,4 @@ pub fn from_lists<T>(
 ) -> Result<Split> {
     let [train, val, test] = parts.map(|part| sorted(read(part)?));
     Ok(Split { train: train?, val: val?, test: test? })
-}
-
-impl Importer<'_> {
-    pub(super) fn seeded_split(&mut self, labelled: impl Iterator<Item = u32>) -> Result<Split> {
-        let spill = &self.workspace.spill;
-        let mut labelled = spill.collect(labelled)?;
-        let (seed, count) = (self.options.split_seed.unwrap_or(0), labelled.len());
-        if count > 0 {
-            self.note(format!(
-                "no split is given, so the labelled nodes are split 60/20/20 at random \
-                 (--split-seed {seed})"
-            ));
-        }
-        labelled.shuffle(&mut Key::new(seed, Purpose::Split, 0).stream());
-        let [val, test] = [6, 8].map(|tenths| (tenths * count + 5) / 10);
-        from_lists([0..val, val..test, test..count], |range| {
-            spill.collect(labelled[range].iter().copied())
-        })
-    }
 }

@@ -34,6 +34,47 @@ pub fn number(cell: &[u8]) -> Option<f64> {
     }
 }
 
+/// `3` for `3.0`, which is how a column of integers is written once it has a gap.
+pub fn same_number(text: &str) -> &str {
+    let whole =
+        text.split_once('.').filter(|(whole, zeros)| whole.parse::<i64>().is_ok() && *zeros == "0");
+    whole.map_or(text, |(whole, _)| whole)
+}
+
+/// An entry of a list, without the type that NumPy prints around it, as in `np.int64(3)`.
+pub fn unwrapped(entry: &str) -> &str {
+    let Some(scalar) = entry.strip_prefix("np.") else { return entry };
+    let inner = scalar.split_once('(').and_then(|(_, rest)| rest.strip_suffix(')'));
+    inner.map(|inner| inner.trim_matches(['\'', '"'])).or(scalar.strip_suffix('_')).unwrap_or(entry)
+}
+
+/// One number, in full precision. NaN stands for a gap.
+pub fn quantity(cell: &[u8], decimal_comma: Option<bool>) -> Result<f64> {
+    let text = text(cell)?;
+    let number = match decimal_comma {
+        _ if is_missing(cell) => Some(f64::NAN),
+        Some(true) => grouped(text, '.', ',').or(number(cell).filter(|_| !text.contains('.'))),
+        Some(false) => number(cell).or_else(|| grouped(text, ',', '.')),
+        None => number(cell),
+    };
+    number.filter(|number| !(*number as f32).is_infinite()).with_context(|| {
+        let remedy = if text.contains(',') {
+            "pass --decimal-comma or --decimal-comma=false"
+        } else {
+            "correct it"
+        };
+        format!("{} is not a finite number; {remedy}", quoted(cell))
+    })
+}
+
+/// Whether a cell is a number only if commas are decimal marks, or only if they are not.
+pub fn has_decimal_comma(cell: &[u8]) -> Option<bool> {
+    let text = str::from_utf8(cell).ok()?;
+    let with_comma = grouped(text, '.', ',').is_some();
+    let with_point = grouped(text, ',', '.').is_some();
+    (with_comma != with_point).then_some(with_comma)
+}
+
 /// Why a cell gives no features.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -46,7 +87,7 @@ pub enum Fault {
     Formatted,
 }
 
-/// Appends the number, truth value or list of numbers in a cell.
+/// Appends the number, truth value or list of numbers in a cell. A gap within a list is NaN.
 pub fn features(
     cell: &[u8],
     decimal_comma: Option<bool>,
@@ -54,14 +95,10 @@ pub fn features(
 ) -> Result<(), Fault> {
     let mut push = |number: f64| {
         values.push(number as f32);
-        if number.is_nan() {
-            Err(Fault::Missing)
-        } else {
-            (number as f32).is_finite().then_some(()).ok_or(Fault::Infinite)
-        }
+        if (number as f32).is_infinite() { Err(Fault::Infinite) } else { Ok(()) }
     };
-    if let Some(number) =
-        number(cell).filter(|_| decimal_comma != Some(true) || !cell.contains(&b'.'))
+    if let Some(number) = number(cell)
+        .filter(|number| !number.is_nan() && (decimal_comma != Some(true) || !cell.contains(&b'.')))
     {
         return push(number);
     }
@@ -82,15 +119,19 @@ pub fn features(
             _ => text,
         },
     };
-    let entries =
-        list.split([',', ';', '|', ' ', '\t', '\n', '\r']).filter(|entry| !entry.is_empty());
+    let entries = list
+        .split([',', ';', '|', ' ', '\t', '\n', '\r'])
+        .filter(|entry| !entry.is_empty())
+        .map(unwrapped);
     if entries.clone().next().is_none() {
         return Err(if list.len() < text.len() { Fault::Missing } else { Fault::Text });
     }
     entries.into_iter().try_for_each(|entry| match entry {
         // NumPy prints a long array with its middle left out.
         "..." if list.len() < text.len() => Err(Fault::Formatted),
-        _ if is_missing(entry.as_bytes()) => Err(Fault::Missing),
+        _ if is_missing(entry.as_bytes()) || entry == "None" && list.len() < text.len() => {
+            push(f64::NAN)
+        }
         _ => push(
             entry
                 .parse()

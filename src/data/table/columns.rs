@@ -14,6 +14,24 @@ pub fn simplified(heading: impl AsRef<[u8]>) -> String {
         .collect()
 }
 
+/// A heading's words in lower case: `fromAccount_ID2` is `from`, `account`, `id` and `2`.
+pub fn words(heading: &str) -> Vec<String> {
+    let mut words: Vec<String> = Vec::new();
+    let mut previous = ' ';
+    for letter in heading.chars() {
+        let continues = previous.is_alphanumeric()
+            && previous.is_numeric() == letter.is_numeric()
+            && !(previous.is_lowercase() && letter.is_uppercase());
+        match words.last_mut() {
+            _ if !letter.is_alphanumeric() => {}
+            Some(word) if continues => word.extend(letter.to_lowercase()),
+            _ => words.push(letter.to_lowercase().collect()),
+        }
+        previous = letter;
+    }
+    words
+}
+
 const ID_HEADINGS: [&str; 8] =
     ["id", "nodeid", "node", "nid", "vertexid", "vertex", "nodeidx", "nodeindex"];
 
@@ -57,6 +75,34 @@ impl Columns {
     /// The columns whose headings pass a test.
     pub fn matching(&self, test: impl Fn(&str) -> bool) -> Vec<usize> {
         (0..self.width).filter(|&column| self.name(column).is_some_and(&test)).collect()
+    }
+
+    /// Whether a column's heading has one of these [`words`].
+    pub fn has_word(&self, column: usize, wanted: &[&str]) -> bool {
+        self.name(column)
+            .is_some_and(|name| words(name).iter().any(|word| wanted.contains(&word.as_str())))
+    }
+
+    /// The column that a flag names, or else the one that has the heading which a model remembers.
+    pub fn given_or_remembered(
+        &self,
+        given: &Option<String>,
+        remembered: &Option<String>,
+        flag: &str,
+    ) -> Result<Option<usize>> {
+        let is_here = |name: &&String| {
+            !self.named(name).is_empty() || (self.names.is_none() && self.find(name, flag).is_ok())
+        };
+        given
+            .as_ref()
+            .or(remembered.as_ref().filter(is_here))
+            .map(|name| self.find(name, flag))
+            .transpose()
+    }
+
+    /// What finds a column again in a later export: its heading, or else its position.
+    pub fn reference(&self, column: usize) -> String {
+        self.name(column).map_or_else(|| (column + 1).to_string(), String::from)
     }
 
     /// The first column with the first of these [`simplified`] headings that occurs.

@@ -3,6 +3,7 @@
 mod batch;
 pub mod cell;
 mod columns;
+pub mod dates;
 mod header;
 mod parquet;
 mod text;
@@ -17,7 +18,7 @@ use rayon::prelude::*;
 use super::wording::quoted;
 use super::{IdLookup, limits};
 pub use batch::Batch;
-pub use columns::{is_id_heading, is_index_heading, simplified};
+pub use columns::{is_id_heading, is_index_heading, simplified, words};
 
 /// What is known about a text table beforehand. A Parquet file says all of this itself.
 #[derive(Clone, Copy)]
@@ -77,6 +78,9 @@ pub struct Table {
     pub sample: Batch,
     /// What was assumed about the top of the file.
     pub notes: Vec<String>,
+    pub delimiter: Option<u8>,
+    /// The first line of a Matrix Market file, in lower case.
+    pub matrix_banner: Option<String>,
     rest: Box<dyn Rows>,
 }
 
@@ -84,9 +88,12 @@ impl Table {
     /// Goes by the file's first bytes, not by its name.
     pub fn open(path: &Path, reading: Reading) -> Result<Self> {
         let name = path.display().to_string();
+        if path.is_dir() {
+            return parquet::open(name, parquet::parts(path)?);
+        }
         let (magic, file) = open_with_magic(path)?;
         let table = match &magic[..] {
-            [b'P', b'A', b'R', b'1', ..] => parquet::open(name, file)?,
+            [b'P', b'A', b'R', b'1', ..] => parquet::open(name, vec![path.to_owned()])?,
             [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..] => {
                 bail!(
                     "{name} is a workbook or an archive, not a table; save the sheet as CSV, or \
@@ -115,6 +122,17 @@ impl Table {
             limits::COLUMNS
         );
         Ok(table)
+    }
+
+    /// What the user said, or else what the cells show. Between semicolons, a comma that cannot group
+    /// thousands is a decimal one, unless another cell has a decimal point.
+    pub fn decimal_comma(&self, given: Option<bool>) -> Option<bool> {
+        let cells = (0..self.columns.width).flat_map(|column| self.sample.column(column));
+        let mut signs = cells.filter_map(cell::has_decimal_comma).peekable();
+        given.or_else(|| {
+            (self.delimiter == Some(b';') && signs.peek().is_some() && signs.all(|sign| sign))
+                .then_some(true)
+        })
     }
 
     /// Visits every row, a batch at a time, while the next batch is being read.

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::fs::File;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind, set_hook, take_hook};
+use std::path::{Path, PathBuf};
 use std::sync::Once;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -16,24 +17,105 @@ use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 use super::{Batch, Columns, Rows, Table};
 use crate::data::contents::hexadecimal;
 use crate::data::limits;
+use crate::data::npz::file_names;
+use crate::data::wording::quoted;
 
 const VALUES_A_BATCH: i64 = 1 << 15;
 
-pub fn open(name: String, file: File) -> Result<Table> {
-    let file = guarded(&name, || Ok(SerializedFileReader::new(file)?))?;
-    let schema = file.metadata().file_metadata().schema_descr_ptr();
-    let heading = |(leaf, column): (usize, &ColumnDescPtr)| match column.max_rep_level() {
-        0 => column.path().string(),
-        _ => schema.get_column_root(leaf).name().to_owned(),
+/// The files of a table that Spark or Dask wrote as a folder.
+pub fn parts(folder: &Path) -> Result<Vec<PathBuf>> {
+    let names = file_names(folder)?.into_iter().filter(|name| !name.starts_with('_'));
+    let parts = Vec::from_iter(names.map(|name| folder.join(name)));
+    let is_parquet = |part: &PathBuf| {
+        super::open_with_magic(part).is_ok_and(|(magic, _)| magic.starts_with(b"PAR1"))
     };
-    let names: Vec<String> = schema.columns().iter().enumerate().map(heading).collect();
+    ensure!(
+        !parts.is_empty() && parts.iter().all(is_parquet),
+        "{} is a folder, and not one of Parquet files alone; name one table, or write it without partitions",
+        folder.display()
+    );
+    Ok(parts)
+}
+
+/// Reads the files one after another. There is at least one.
+pub fn open(name: String, mut paths: Vec<PathBuf>) -> Result<Table> {
+    paths.reverse();
+    let part = Part::open(&name, &paths.pop().expect("a table has a file"))?;
+    let names = part.names.clone();
     let columns =
         Columns { file: name.clone(), width: names.len(), names: Some(names), unit: "row" };
     let mut rest =
-        Parquet { name, file, next_group: 0, readers: Vec::new(), step: 0, left: 0, rows: 0 };
+        Parquet { name, part, later_paths: paths, readers: Vec::new(), step: 0, left: 0, rows: 0 };
     let mut sample = Batch::new(columns.width);
     rest.fill(&mut sample)?;
-    Ok(Table { columns, sample, notes: Vec::new(), rest: Box::new(rest) })
+    Ok(Table {
+        columns,
+        sample,
+        notes: Vec::new(),
+        delimiter: None,
+        matrix_banner: None,
+        rest: Box::new(rest),
+    })
+}
+
+/// One file of a table.
+struct Part {
+    file: SerializedFileReader<File>,
+    names: Vec<String>,
+    next_group: usize,
+    /// The next value and the step of a last column that only pandas' metadata holds.
+    index: Option<[i128; 2]>,
+}
+
+impl Part {
+    fn open(name: &str, path: &Path) -> Result<Self> {
+        let file = guarded(name, || Ok(SerializedFileReader::new(File::open(path)?)?))?;
+        let metadata = file.metadata().file_metadata();
+        let schema = metadata.schema_descr();
+        let mut names = Vec::new();
+        for (leaf, column) in schema.columns().iter().enumerate() {
+            let root = schema.get_column_root(leaf);
+            let is_vector = root.is_group()
+                && root
+                    .get_fields()
+                    .iter()
+                    .map(|field| field.name())
+                    .eq(["type", "size", "indices", "values"]);
+            ensure!(
+                !is_vector,
+                "{name}: {} is a Spark ML vector; write it as a list, with pyspark.ml.functions.vector_to_array",
+                quoted(root.name())
+            );
+            names.push(if column.max_rep_level() == 0 {
+                column.path().string()
+            } else {
+                root.name().to_owned()
+            });
+        }
+        let pandas =
+            metadata.key_value_metadata().into_iter().flatten().find(|entry| entry.key == "pandas");
+        let index =
+            pandas.and_then(|entry| range_index(entry.value.as_deref()?, metadata.num_rows()));
+        let index =
+            index.filter(|(heading, _)| !names.contains(heading)).map(|(heading, range)| {
+                names.push(heading);
+                range
+            });
+        Ok(Part { file, names, next_group: 0, index })
+    }
+}
+
+/// The heading, start and step of an index of these rows, unless it only counts them from 0.
+fn range_index(pandas: &str, rows: i64) -> Option<(String, [i128; 2])> {
+    let pandas: serde_json::Value = serde_json::from_str(pandas).ok()?;
+    let index = &pandas["index_columns"][0];
+    let [start, stop, step] =
+        ["start", "stop", "step"].map(|key| index[key].as_i64().map(i128::from));
+    let (start, stop, step) = (start?, stop?, step?);
+    let heading = index["name"].as_str();
+    let covers_rows = (start + i128::from(rows) * step - stop).abs() < step.abs();
+    (covers_rows && (heading.is_some() || [start, step] != [0, 1]))
+        .then(|| (heading.unwrap_or("__index_level_0__").to_owned(), [start, step]))
 }
 
 thread_local! {
@@ -62,8 +144,9 @@ fn guarded<T>(name: &str, read: impl FnOnce() -> Result<T>) -> Result<T> {
 
 struct Parquet {
     name: String,
-    file: SerializedFileReader<File>,
-    next_group: usize,
+    part: Part,
+    /// The last first.
+    later_paths: Vec<PathBuf>,
     readers: Vec<(ColumnDescPtr, ColumnReader)>,
     /// How many rows of this group make a batch, and how many are left.
     step: usize,
@@ -73,10 +156,21 @@ struct Parquet {
 
 impl Rows for Parquet {
     fn fill(&mut self, batch: &mut Batch) -> Result<()> {
-        guarded(&self.name.clone(), || {
-            while self.left == 0 && self.next_group < self.file.num_row_groups() {
-                self.start_group()?;
+        while self.left == 0 {
+            if self.part.next_group < self.part.file.num_row_groups() {
+                guarded(&self.name.clone(), || self.start_group())?;
+                continue;
             }
+            let Some(path) = self.later_paths.pop() else { break };
+            let part = Part::open(&self.name, &path)?;
+            ensure!(
+                part.names == self.part.names,
+                "{} has other columns than the part before it; write all parts from one table, without its index",
+                path.display()
+            );
+            self.part = part;
+        }
+        guarded(&self.name.clone(), || {
             let rows = self.step.min(self.left);
             if rows == 0 {
                 return Ok(());
@@ -90,7 +184,14 @@ impl Rows for Parquet {
                 let cells = columns.iter().map(|cells| {
                     cells.bytes[cells.bounds[row]..cells.bounds[row + 1]].trim_ascii()
                 });
-                batch.push(self.rows, cells).map_err(|_| anyhow!("a row group lacks columns"))?;
+                let index = self
+                    .part
+                    .index
+                    .as_mut()
+                    .map(|[next, step]| std::mem::replace(next, *next + *step).to_string());
+                batch
+                    .push(self.rows, cells.chain(index.as_ref().map(String::as_bytes)))
+                    .map_err(|_| anyhow!("a row group lacks columns"))?;
             }
             self.left -= rows;
             Ok(())
@@ -100,7 +201,7 @@ impl Rows for Parquet {
 
 impl Parquet {
     fn start_group(&mut self) -> Result<()> {
-        let group = self.file.get_row_group(self.next_group)?;
+        let group = self.part.file.get_row_group(self.part.next_group)?;
         let (rows, chunks) = (group.metadata().num_rows(), group.metadata().columns());
         ensure!(!chunks.is_empty(), "it has no columns");
         let values_a_row =
@@ -116,7 +217,7 @@ impl Parquet {
         self.readers = (0..chunks.len()).map(reader).collect::<Result<_>>()?;
         self.step = (VALUES_A_BATCH / values_a_row.max(1)).max(1) as usize;
         self.left = rows.try_into()?;
-        self.next_group += 1;
+        self.part.next_group += 1;
         Ok(())
     }
 }
@@ -133,9 +234,14 @@ fn read_column(column: &ColumnDescriptor, reader: &mut ColumnReader, rows: usize
     let is_time = kind == DATE
         || matches!(logical, Some(LogicalType::Time { .. } | LogicalType::Timestamp { .. }));
     let integer = |value: i128, out: &mut Vec<u8>| match kind {
-        DECIMAL if column.type_scale() != 0 => {
-            write!(out, "{value}e{}", -i64::from(column.type_scale()))
-        }
+        // A whole number is written as one, since it may be an id.
+        DECIMAL => match u32::try_from(column.type_scale())
+            .ok()
+            .and_then(|scale| 10i128.checked_pow(scale))
+        {
+            Some(unit) if value % unit == 0 => write!(out, "{}", value / unit),
+            _ => write!(out, "{value}e{}", -i64::from(column.type_scale())),
+        },
         _ => write!(out, "{value}{}", if is_time { " ticks" } else { "" }),
     };
     let binary = |bytes: &[u8], out: &mut Vec<u8>| match (kind, logical, bytes) {
@@ -171,7 +277,7 @@ fn read_column(column: &ColumnDescriptor, reader: &mut ColumnReader, rows: usize
             integer(if kind == UINT_64 { (value as u64).into() } else { value.into() }, out)
         }),
         ColumnReader::Int96ColumnReader(reader) => {
-            render(column, reader, rows, |_, out| out.write_all(b"time"))
+            render(column, reader, rows, |time, out| write!(out, "{} ticks", time.to_micros()))
         }
         // Widened first, so that parsing it as a double and narrowing gives the same bits.
         ColumnReader::FloatColumnReader(reader) => {

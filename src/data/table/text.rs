@@ -51,6 +51,10 @@ pub fn open(file: String, bytes: Stream, reading: Reading) -> Result<Table> {
         .delimiter
         .map_or_else(|| find_delimiter(&head, line_end, reading.skip), |chosen| chosen as u8);
     let is_quoted = head.starts_with(b"\"");
+    let first_line = head.split(|&byte| byte == line_end).next().unwrap_or_default();
+    let matrix_banner = first_line
+        .starts_with(b"%%MatrixMarket")
+        .then(|| String::from_utf8_lossy(first_line).to_lowercase());
 
     let mut records = Records::new(Box::new(Cursor::new(head).chain(stream)), delimiter, line_end);
     records.columns.file = file;
@@ -71,6 +75,8 @@ pub fn open(file: String, bytes: Stream, reading: Reading) -> Result<Table> {
         columns: records.columns.clone(),
         sample,
         notes: top.notes,
+        delimiter: Some(delimiter),
+        matrix_banner,
         rest: Box::new(records),
     })
 }

@@ -131,7 +131,7 @@ pub fn loss(case: &loss::Case) -> Vec<Row> {
     let weights = case.class_weights.as_deref().map(widen);
     let (logits, total) = (rows_of(&case.logits), case.shape.total_weight.map(f64::from));
     let (loss, gradient) =
-        cross_entropy(&logits, &case.step.nodes, &case.labels, weights.as_deref(), total);
+        mean_loss(&logits, &case.step.nodes, &case.labels, weights.as_deref(), total);
     vec![vec![loss], gradient.concat()]
 }
 

@@ -38,6 +38,7 @@ pub fn expected(case: &Case) -> Vec<Row> {
         Case::Scatter(case) => sparse::scatter(case),
         Case::SparseProduct(case) => sparse_features::sparse_product(case),
         Case::Transpose(case) => sampling::transpose(case),
+        Case::WeighEdges(case) => sampling::weigh_edges(case),
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use vrgnn::backend::NONE;
 use vrgnn::check::sample::Sampler;
-use vrgnn::check::{root_scales, sample, transpose};
+use vrgnn::check::{root_scales, sample, transpose, weigh_edges};
 
 use crate::oracle::draws::{chosen_by_priority, kept_by_labor, kept_neighbors, sources_of};
 use crate::oracle::functions::{Row, widen};
@@ -63,7 +63,11 @@ pub fn sample(case: &sample::Case) -> Vec<Row> {
                         *score = match fixed_scores {
                             true => case.fixed_scores[v as usize],
                             false => {
-                                *score + squared_weight(row_scale, graph.column_scales[v as usize])
+                                *score
+                                    + squared_weight(
+                                        row_scale * graph.weight(u as usize, v),
+                                        graph.column_scales[v as usize],
+                                    )
                             }
                         };
                     }
@@ -96,6 +100,21 @@ pub fn transpose(case: &transpose::Case) -> Vec<Row> {
         row.iter().for_each(|&source| transposed[source as usize].push(destination));
     }
     offsets_and_columns(&transposed).into()
+}
+
+pub fn weigh_edges(case: &weigh_edges::Case) -> Vec<Row> {
+    let edges = (0..).zip(&case.graph.rows).flat_map(|(u, list)| list.iter().map(move |&v| (u, v)));
+    let weight_of: BTreeMap<(u32, u32), &f32> = edges.zip(&case.graph_weights).collect();
+    let mut weights = vec![];
+    for (&own, columns) in case.step.nodes.iter().zip(&case.block.rows) {
+        for &column in columns {
+            let other = if case.shape.by_node { column } else { case.step.nodes[column as usize] };
+            weights.push(
+                *weight_of[&if case.shape.is_transposed { (other, own) } else { (own, other) }],
+            );
+        }
+    }
+    vec![widen(&weights)]
 }
 
 pub fn root_scales(case: &root_scales::Case) -> Vec<Row> {

@@ -16,14 +16,14 @@ pub fn self_weight(graph: &Sparse, node: u32) -> f64 {
 /// The weight of row r's edge to this column.
 pub fn edge_weight(neighborhood: &Neighborhood, r: usize, column: u32) -> f64 {
     let Neighborhood { graph, block, step, shape } = neighborhood;
-    let row_scale = if shape.route == Route::Graph {
-        graph.row_scales[step.nodes[r] as usize]
-    } else {
-        block.row_scales[r]
-    };
+    let (edges, row) =
+        if shape.route == Route::Graph { (graph, step.nodes[r] as usize) } else { (block, r) };
     let by_node = matches!(shape.route, Route::Graph | Route::Nodes);
     let column_scales = if by_node { &graph.column_scales } else { &block.column_scales };
-    f64::from(row_scale) * f64::from(column_scales[column as usize])
+    [edges.row_scales[row], edges.weight(row, column), column_scales[column as usize]]
+        .map(f64::from)
+        .iter()
+        .product()
 }
 
 /// Row r's weighted sum over its edges, of a table that is by node or by row of the step.
@@ -117,14 +117,16 @@ pub fn aggregate_backward(case: &aggregate_backward::Case) -> Vec<Row> {
     let aggregate_backward::Shape {
         destinations, width, own_row, gate, dropout, of_products, ..
     } = case.shape;
-    let Sparse { rows, row_scales, column_scales } = &case.transposed;
+    let Sparse { rows, row_scales, column_scales, .. } = &case.transposed;
     let part = |r: usize, first: usize| widen(&case.gradient.row(r)[first..][..width]);
     let aggregate_start = if own_row.is_beside() && !of_products { padded(width) } else { 0 };
     let mut output = vec![];
     for (c, list) in rows.iter().enumerate() {
         let mut sum = vec![0.0; width];
         for &r in list {
-            let weight = f64::from(row_scales[c]) * f64::from(column_scales[r as usize]);
+            let weight = f64::from(row_scales[c])
+                * f64::from(column_scales[r as usize])
+                * f64::from(case.transposed.weight(c, r));
             add_scaled(&mut sum, weight, &part(r as usize, aggregate_start));
         }
         let is_destination = c < destinations.live;

@@ -2,92 +2,187 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
+use super::edge_summary::EdgeSummary;
+use super::ends;
+use crate::data::IdLookup;
 use crate::data::buffer::Buffer;
+use crate::data::edge_weights::checked_weight;
 use crate::data::graph::Edge;
-use crate::data::import::{Importer, UnknownIds};
-use crate::data::table::{Reading, Table, is_index_heading, simplified};
+use crate::data::import::{COUNT, Importer, Parts, UnknownIds};
+use crate::data::table::{Batch, Columns, Table, cell};
+use crate::data::wording::counted;
 use crate::data::workspace::Workspace;
-use crate::data::{IdLookup, ImportOptions};
 
 const ROWS_A_TASK: usize = 1024;
 
-const END_WORDS: [&[&str]; 2] = [
-    &["source", "src", "from", "start"],
-    &["target", "dst", "dest", "destination", "tgt", "to", "end"],
-];
-const END_SUFFIXES: [&str; 7] = ["", "id", "node", "nodeid", "idx", "index", "vertex"];
-/// Headings that mark a header without saying which end is which.
-const OTHER_HEADINGS: [&str; 8] = ["u", "v", "id1", "id2", "node1", "node2", "weight", "edgeid"];
-
-/// Whether a heading customarily stands for the source (0) or the target (1).
-fn names_end(heading: &str, end: usize) -> bool {
-    END_WORDS[end]
-        .iter()
-        .any(|word| heading.strip_prefix(word).is_some_and(|suffix| END_SUFFIXES.contains(&suffix)))
-}
-
-/// The edges, and how many were dropped for an unknown end.
+/// Sets the edges with their weights, and adds any summary of them to the features.
 pub fn read(
     importer: &mut Importer,
     path: &Path,
     lookup: &IdLookup,
-) -> Result<(Buffer<Edge>, u64)> {
-    let options = &importer.options;
-    let named = [&options.source_column, &options.target_column].into_iter().flatten();
-    let named: Vec<String> =
-        named.filter(|name| name.parse::<usize>().is_err()).map(simplified).collect();
-    let is_heading = |cell: &[u8]| {
-        let heading = simplified(cell);
-        let is_customary = names_end(&heading, 0) || names_end(&heading, 1);
-        is_customary
-            || named.contains(&heading)
-            || (OTHER_HEADINGS.contains(&&*heading) && lookup.find(cell).is_none())
-    };
-    let reading = Reading {
-        delimiter: options.delimiter,
-        header: options.edges_header,
-        skip: options.edges_skip.unwrap_or(0),
-        flags: "edges",
-        is_heading: &is_heading,
-        ids: Some((lookup, 2)),
-        keep_empty_rows: false,
-    };
-    let mut table = Table::open(path, reading)?;
-    if table.sample.rows() == 0 {
-        return Ok(Default::default());
-    }
-    let (ends, columns) = (choose_ends(&table, options, lookup)?, table.columns.clone());
+    parts: &mut Parts,
+) -> Result<()> {
+    let options = importer.options.clone();
+    let mut table = ends::open(path, &options, Some(lookup))?;
+    let columns = table.columns.clone();
+    let has_rows = table.sample.rows() > 0;
+    let is_column =
+        |name: &&String| has_rows && (*name != COUNT || !columns.named(name).is_empty());
+    let weight = options.preparation.edge_weight.as_ref().filter(is_column);
+    let weight = weight.map(|name| columns.find(name, "--edge-weight")).transpose()?;
+    let summarised =
+        Vec::from_iter(options.preparation.edge_summary.iter().filter(is_column).cloned());
+    let summarised = columns.find_all(&summarised, "--edge-summary")?;
+    let attributes = Vec::from_iter(summarised.iter().copied().chain(weight));
+    let ends = if has_rows { ends::choose(&table, &options, lookup, &attributes)? } else { [0, 1] };
     importer.notes.append(&mut table.notes);
-    importer.note(format!(
-        "{}: took edges from {} to {}",
-        columns.file,
-        columns.title(ends[0]),
-        columns.title(ends[1])
-    ));
-    if columns.width > 2 {
-        let unused = columns.titles((0..columns.width).filter(|column| !ends.contains(column)));
-        importer.note(format!(
-            "warning: {}: left unused {unused}; edges have no weights or other attributes",
-            columns.file
-        ));
+    if has_rows {
+        explain(importer, &columns, ends, weight, &summarised);
     }
 
-    let (edges, unknown) = look_up(table, ends, lookup, importer.workspace)?;
-    if importer.options.drop_dangling != Some(true) {
-        let mut remedy = "add the nodes, or drop such edges with --drop-dangling".to_owned();
-        if columns.names.is_none() {
-            remedy += "; for a header pass --edges-header, and for a title --edges-skip";
+    let workspace = importer.workspace;
+    let headings = match has_rows {
+        true => Vec::from_iter(summarised.iter().map(|&column| columns.reference(column))),
+        false => {
+            options.preparation.edge_summary.iter().filter(|name| *name != COUNT).cloned().collect()
         }
-        if columns.width > 2 || edges.is_empty() {
-            remedy += "; if the wrong columns were taken, give --source-column and --target-column, or \
-                 the nodes' --id";
-        }
-        unknown.refuse(&columns, lookup, "edge", &remedy)?;
+    };
+    if !headings.is_empty() {
+        importer.remember("edge-summary", headings.clone());
     }
-    Ok((edges, unknown.rows))
+    let is_summarised = !options.preparation.edge_summary.is_empty();
+    let mut summary =
+        is_summarised.then(|| EdgeSummary::new(headings, lookup.nodes(), workspace)).transpose()?;
+    parts.weights = weight.map(|_| workspace.spill.empty());
+    let unused_weight =
+        columns.customary(&["weight"]).filter(|column| weight.is_none() && !ends.contains(column));
+    let decimal_comma = table.decimal_comma(options.decimal_comma);
+    let counts_from_one = counts_from_one(&table, lookup)?;
+    parts.is_symmetric =
+        table.matrix_banner.as_ref().is_some_and(|banner| !banner.contains("general"));
+
+    let mut numbers = Vec::new();
+    let mut weightless = 0;
+    let has_attributes = is_summarised || weight.or(unused_weight).is_some();
+    let columns = &columns;
+    let take_attributes = |batch: &Batch, edges: &mut [Edge]| {
+        for (row, edge) in edges.iter_mut().enumerate().take_while(|_| has_attributes) {
+            let place = |column| {
+                move || format!("{}, {}", columns.place(batch.line(row)), columns.title(column))
+            };
+            let number = |column| {
+                cell::quantity(batch.cell(row, column), decimal_comma).with_context(place(column))
+            };
+            numbers.clear();
+            summarised
+                .iter()
+                .try_for_each(|&column| number(column).map(|number| numbers.push(number)))?;
+            summary.iter_mut().for_each(|summary| summary.add(*edge, &numbers));
+            weightless += u64::from(
+                unused_weight
+                    .is_some_and(|column| cell::number(batch.cell(row, column)) == Some(0.0)),
+            );
+            let Some((column, weights)) = weight.zip(parts.weights.as_mut()) else { continue };
+            match checked_weight(number(column)?).with_context(place(column))? {
+                _ if edge.contains(&IdLookup::UNKNOWN) => {}
+                Some(weight) => weights.push(weight)?,
+                None => {
+                    *edge = [IdLookup::UNKNOWN; 2];
+                    parts.weightless_edges += 1;
+                }
+            }
+        }
+        Ok(())
+    };
+    let (edges, unknown) =
+        look_up_with(table, ends, counts_from_one, lookup, workspace, take_attributes)?;
+    if weightless > 0 {
+        importer.note(format!(
+            "warning: {}: made edges of {} whose weight is 0; --edge-weight drops them",
+            columns.file,
+            counted(weightless, "row")
+        ));
+    }
+    settle_dangling(importer, columns, lookup, &unknown, edges.len())?;
+    parts.further_numbers = summary.map(|summary| summary.finish(workspace)).transpose()?;
+    parts.edges = edges;
+    parts.dangling_edges = unknown.rows;
+    Ok(())
+}
+
+fn explain(
+    importer: &mut Importer,
+    columns: &Columns,
+    ends: [usize; 2],
+    weight: Option<usize>,
+    summarised: &[usize],
+) {
+    let [source, target] = ends.map(|column| columns.title(column));
+    let mut taken = format!("{}: took edges from {source} to {target}", columns.file);
+    taken.extend(weight.map(|column| format!("; weights from {}", columns.title(column))));
+    if !summarised.is_empty() {
+        taken += &format!("; summaries of {}", columns.titles(summarised.iter().copied()));
+    }
+    importer.note(taken);
+    importer.remember("source-column", columns.reference(ends[0]));
+    importer.remember("target-column", columns.reference(ends[1]));
+    weight.inspect(|&column| importer.remember("edge-weight", columns.reference(column)));
+    let is_unused = |column: &usize| {
+        !ends.contains(column) && !summarised.contains(column) && weight != Some(*column)
+    };
+    let unused = Vec::from_iter((0..columns.width).filter(is_unused));
+    if !unused.is_empty() && importer.given.expectation().is_none() {
+        importer.note(format!(
+            "warning: {}: left unused {}; --edge-weight and --edge-summary take numbers from such columns",
+            columns.file,
+            columns.titles(unused)
+        ));
+    }
+}
+
+/// Whether the file counts from 1, as Matrix Market's do, and the nodes from 0.
+fn counts_from_one(table: &Table, lookup: &IdLookup) -> Result<bool> {
+    let Some(banner) = &table.matrix_banner else { return Ok(false) };
+    ensure!(
+        banner.contains("coordinate"),
+        "{} is a dense Matrix Market file; save the matrix as a sparse one",
+        table.columns.file
+    );
+    Ok(lookup.find("0").is_some())
+}
+
+fn settle_dangling(
+    importer: &mut Importer,
+    columns: &Columns,
+    lookup: &IdLookup,
+    unknown: &UnknownIds,
+    kept: usize,
+) -> Result<()> {
+    const OTHER_COLUMNS: &str = "give --source-column and --target-column, or the nodes' --id";
+    let most_dangle = unknown.rows > kept as u64;
+    if importer.options.drop_dangling == Some(true) {
+        if most_dangle {
+            importer.note(format!(
+                "warning: {}: most edges dangle; if the wrong columns were taken, {OTHER_COLUMNS}",
+                columns.file
+            ));
+        }
+        return Ok(());
+    }
+    let mut remedy = "add the nodes".to_owned();
+    if !most_dangle {
+        remedy += ", or drop such edges with --drop-dangling";
+    }
+    if columns.names.is_none() {
+        remedy += "; for a header pass --edges-header, and for a title --edges-skip";
+    }
+    if columns.width > 2 || most_dangle {
+        remedy += &format!("; if the wrong columns were taken, {OTHER_COLUMNS}");
+    }
+    unknown.refuse(columns, lookup, "edge", &remedy)
 }
 
 /// The edges between known nodes, and the rest.
@@ -97,8 +192,22 @@ pub fn look_up(
     lookup: &IdLookup,
     workspace: &Workspace,
 ) -> Result<(Buffer<Edge>, UnknownIds)> {
-    let (mut edges, mut unknown, mut found) =
-        (workspace.spill.empty(), UnknownIds::default(), Vec::new());
+    look_up_with(table, ends, false, lookup, workspace, |_, _| Ok(()))
+}
+
+/// `visit` gets each batch with its edges, and may drop one by making its ends unknown.
+fn look_up_with(
+    table: Table,
+    ends: [usize; 2],
+    counts_from_one: bool,
+    lookup: &IdLookup,
+    workspace: &Workspace,
+    mut visit: impl FnMut(&Batch, &mut [Edge]) -> Result<()> + Send,
+) -> Result<(Buffer<Edge>, UnknownIds)> {
+    let mut edges = workspace.spill.empty();
+    let mut unknown = UnknownIds::default();
+    let mut found = Vec::new();
+    let find_lowered = |id: &[u8]| lookup.find((cell::number(id)? - 1.0).to_string());
     table.for_each_batch(|batch| {
         found.resize(batch.rows(), [0; 2]);
         found.par_chunks_mut(ROWS_A_TASK).enumerate().for_each(
@@ -106,7 +215,12 @@ pub fn look_up(
                 let rows = (task * ROWS_A_TASK..).take(found.len());
                 let ids: Vec<[&[u8]; 2]> =
                     rows.map(|row| ends.map(|column| batch.cell(row, column))).collect();
-                lookup.find_all(ids.as_flattened(), found.as_flattened_mut());
+                if !counts_from_one {
+                    return lookup.find_all(ids.as_flattened(), found.as_flattened_mut());
+                }
+                for (edge, ids) in found.iter_mut().zip(ids) {
+                    *edge = ids.map(|id| find_lowered(id).unwrap_or(IdLookup::UNKNOWN));
+                }
             },
         );
         let is_known = |edge: &Edge| !edge.contains(&IdLookup::UNKNOWN);
@@ -114,85 +228,10 @@ pub fn look_up(
             let unknown_ends = (0..2).filter(|&end| edge[end] == IdLookup::UNKNOWN);
             unknown.add(batch.line(row), unknown_ends.map(|end| batch.cell(row, ends[end])));
         }
+        visit(batch, &mut found)?;
         found.retain(is_known);
         workspace.observer.progress("reading edges", edges.len() as u64, None);
         edges.extend(&found)
     })?;
     Ok((edges, unknown))
-}
-
-/// The columns that are named, or have customary headings, or else the first that hold ids.
-fn choose_ends(table: &Table, options: &ImportOptions, lookup: &IdLookup) -> Result<[usize; 2]> {
-    let Table { columns, sample, .. } = table;
-    let file = &columns.file;
-    ensure!(
-        columns.width >= 2,
-        "{file} has one column, but an edge has two ends; if they are in it, give --delimiter"
-    );
-    let holds_ids = |column: usize| {
-        2 * sample.column(column).filter(|id| lookup.find(id).is_some()).count() >= sample.rows()
-    };
-    let named = |name: &Option<String>, flag| {
-        name.as_ref().map(|name| columns.find(name, flag)).transpose()
-    };
-    let named = [
-        named(&options.source_column, "--source-column")?,
-        named(&options.target_column, "--target-column")?,
-    ];
-    let customary = [0, 1].map(|end| {
-        let found = columns.matching(|name| names_end(&simplified(name), end));
-        found.iter().copied().find(|&column| holds_ids(column)).or(found.first().copied())
-    });
-    // One such heading alone may mean something else, such as where an edge was learnt from.
-    let is_pair = customary.iter().all(Option::is_some);
-    let chosen = [0, 1].map(|end| {
-        named[end].or(customary[end].filter(|&column| is_pair && !named.contains(&Some(column))))
-    });
-
-    let is_numbering = |name: &str| {
-        is_index_heading(name) || ["id", "edgeid", "edge"].contains(&&*simplified(name))
-    };
-    let mut free: Vec<usize> =
-        (0..columns.width).filter(|&column| !chosen.contains(&Some(column))).collect();
-    free.sort_by_key(|&column| {
-        (columns.width > 2 && columns.name(column).is_some_and(is_numbering), !holds_ids(column))
-    });
-    free.truncate(chosen.iter().filter(|end| end.is_none()).count());
-    free.sort_unstable();
-    let mut free = free.into_iter();
-    let ends = chosen.map(|end| end.or_else(|| free.next()).unwrap_or_default());
-    ensure!(
-        ends[0] != ends[1],
-        "{file}: {} cannot be both ends of an edge; name two columns",
-        columns.title(ends[0])
-    );
-
-    let may_be_index = chosen == [None; 2]
-        && ends[0] == 0
-        && columns.width > 2
-        && sample.rows() > 2
-        && sample.counts_rows(0);
-    ensure!(
-        !(may_be_index
-            && (0..columns.width).any(|column| !ends.contains(&column) && holds_ids(column))),
-        "{file}: {} may hold sources or count the rows; name the ends with --source-column and \
-         --target-column",
-        columns.title(0)
-    );
-    // A rating's few small numbers are ids too, where the nodes are numbered.
-    let variety =
-        |column: usize| sample.column(column).collect::<std::collections::BTreeSet<_>>().len();
-    let is_rival = |column: &usize| {
-        !ends.contains(column)
-            && columns.name(*column).is_some_and(|name| !is_numbering(name))
-            && holds_ids(*column)
-            && ends.iter().any(|&end| 4 * variety(end) < variety(*column))
-    };
-    if let Some(rival) = (0..columns.width).find(is_rival).filter(|_| chosen == [None; 2]) {
-        anyhow::bail!(
-            "{file}: any two of {} may be the ends; name them with --source-column and --target-column",
-            columns.titles([ends[0], ends[1], rival])
-        );
-    }
-    Ok(ends)
 }

@@ -19,10 +19,12 @@ pub struct FeatureColumns {
     columns: Vec<Column>,
     are_chosen: bool,
     decimal_comma: Option<bool>,
+    allows_gaps: bool,
     rows: usize,
-    /// Rows of `stride` values: those of the columns that had no flaw in the first batch.
+    /// Row after row, with NaN for a gap: the values of the columns that had a width at the time.
     values: Buffer<f32>,
-    stride: usize,
+    /// The first row and the first value of each run of rows that are laid out alike, and their length.
+    runs: Vec<[usize; 3]>,
 }
 
 #[derive(Default)]
@@ -30,8 +32,8 @@ struct Column {
     index: usize,
     /// The current batch's, as long as there is no flaw.
     values: Vec<f32>,
-    /// Where they go in a row.
-    start: usize,
+    /// Where they go in a row, once one cell is filled. Earlier rows end before that.
+    start: Option<usize>,
     /// Values in a cell.
     width: usize,
     numeric_cells: usize,
@@ -55,17 +57,58 @@ pub struct Taken {
     pub names: Option<Vec<String>>,
 }
 
+impl Column {
+    /// Takes the cell of this row of a batch, or else gives a flaw's fault.
+    fn take(
+        &mut self,
+        row: usize,
+        text: &[u8],
+        decimal_comma: Option<bool>,
+        allows_gaps: bool,
+    ) -> Result<(), Option<Fault>> {
+        if self.flaw.is_some() {
+            self.values.clear();
+        }
+        let before = self.values.len();
+        let fault = cell::features(text, decimal_comma, &mut self.values).err();
+        self.text_cells += usize::from(fault == Some(Fault::Text));
+        self.numeric_cells += usize::from(!matches!(fault, Some(Fault::Text | Fault::Missing)));
+        match fault {
+            Some(Fault::Missing) if allows_gaps => {
+                self.values.resize(before + self.width, f32::NAN)
+            }
+            Some(_) => return Err(fault),
+            None if !allows_gaps && self.values[before..].iter().any(|value| value.is_nan()) => {
+                return Err(Some(Fault::Missing));
+            }
+            None if self.width == 0 && self.flaw.is_none() => {
+                self.width = self.values.len();
+                self.values.splice(0..0, std::iter::repeat_n(f32::NAN, row * self.width));
+            }
+            None if self.values.len() - before != self.width => return Err(None),
+            None => {}
+        }
+        Ok(())
+    }
+}
+
 impl FeatureColumns {
-    pub fn new(roles: &Roles, decimal_comma: Option<bool>, spill: &Spill) -> Self {
+    pub fn new(
+        roles: &Roles,
+        decimal_comma: Option<bool>,
+        allows_gaps: bool,
+        spill: &Spill,
+    ) -> Self {
         let columns =
             roles.features.iter().map(|&index| Column { index, ..Column::default() }).collect();
         FeatureColumns {
             columns,
             are_chosen: roles.features_are_chosen,
             decimal_comma,
+            allows_gaps,
             rows: 0,
             values: spill.empty(),
-            stride: 0,
+            runs: vec![[0; 3]],
         }
     }
 
@@ -76,44 +119,46 @@ impl FeatureColumns {
         self.columns.par_iter_mut().for_each(|column| {
             column.values.clear();
             for (row, text) in batch.column(column.index).enumerate() {
-                let before = column.values.len();
-                let fault = cell::features(text, self.decimal_comma, &mut column.values).err();
-                column.text_cells += usize::from(fault == Some(Fault::Text));
-                column.numeric_cells +=
-                    usize::from(!matches!(fault, Some(Fault::Text | Fault::Missing)));
-                if self.rows + row == 0 {
-                    column.width = column.values.len();
-                }
-                if column.flaw.is_none()
-                    && (fault.is_some() || column.values.len() - before != column.width)
-                {
-                    column.flaw = Some(Flaw {
+                if let Err(fault) = column.take(row, text, self.decimal_comma, self.allows_gaps) {
+                    column.flaw.get_or_insert_with(|| Flaw {
                         line: batch.line(row),
                         node: node(row),
                         cell: quoted(text),
                         fault,
                     });
                 }
-                if column.flaw.is_some() {
-                    column.values.clear();
-                }
             }
         });
-        let mut sound: Vec<&mut Column> =
-            self.columns.iter_mut().filter(|column| column.flaw.is_none()).collect();
-        for column in sound.iter_mut().filter(|_| self.rows == 0) {
-            column.start = self.stride;
-            self.stride += column.width;
+        let [_, _, earlier_stride] = self.runs[self.runs.len() - 1];
+        let mut stride = earlier_stride;
+        let mut sound: Vec<&mut Column> = self
+            .columns
+            .iter_mut()
+            .filter(|column| column.flaw.is_none() && column.width > 0)
+            .collect();
+        for column in sound.iter_mut().filter(|column| column.start.is_none()) {
+            column.start = Some(stride);
+            stride += column.width;
         }
-        let mut values = vec![0.0; self.stride];
+        if stride > earlier_stride {
+            self.runs.push([self.rows, self.values.len(), stride]);
+        }
+        let mut values = vec![0.0; stride];
         for row in 0..batch.rows() {
             for Column { start, width, values: own, .. } in sound.iter().map(|column| &**column) {
-                values[*start..][..*width].copy_from_slice(&own[row * width..][..*width]);
+                values[start.unwrap_or(0)..][..*width]
+                    .copy_from_slice(&own[row * width..][..*width]);
             }
             self.values.extend(&values)?;
         }
         self.rows += batch.rows();
         Ok(())
+    }
+
+    fn row(&self, row: usize) -> &[f32] {
+        let [first_row, first_value, stride] =
+            self.runs[self.runs.partition_point(|run| run[0] <= row) - 1];
+        &self.values[first_value + (row - first_row) * stride..][..stride]
     }
 
     /// The features of the numeric columns. `node_of_row` is a permutation.
@@ -140,16 +185,22 @@ impl FeatureColumns {
             return Ok(Taken::default());
         }
 
+        self.columns.iter_mut().for_each(|column| column.width = column.width.max(1));
         let width =
             check_width(self.columns.iter().map(|column| column.width).sum(), &columns.file)?;
         let mut row_of_node = importer.workspace.spill.zeros(node_of_row.len())?;
         node_of_row.iter().enumerate().for_each(|(row, &node)| row_of_node[node as usize] = row);
         let features = importer.workspace.features(row_of_node.len(), width, |rows| {
             rows.set_all(|node, row| {
-                let read = &self.values[row_of_node[node] * self.stride..];
-                let cells =
-                    self.columns.iter().flat_map(|column| &read[column.start..][..column.width]);
-                row.iter_mut().zip(cells).for_each(|(value, cell)| *value = *cell);
+                let read = self.row(row_of_node[node]);
+                let mut rest = row;
+                for Column { start, width, .. } in &self.columns {
+                    let values = rest.split_off_mut(..*width).expect("the widths sum to the row's");
+                    match start.and_then(|start| read.get(start..start + width)) {
+                        Some(cells) => values.copy_from_slice(cells),
+                        None => values.fill(f32::NAN),
+                    }
+                }
             });
             Ok(())
         })?;
@@ -167,7 +218,9 @@ impl FeatureColumns {
                 ", where the first row has {}; give every node as many",
                 counted(column.width, "number")
             ),
-            Some(Fault::Missing) => ", so a feature is missing; fill it in".into(),
+            Some(Fault::Missing) => {
+                ", so a feature is missing; pass --missing-features fill, fill it in".into()
+            }
             Some(Fault::Text) => ", which is not a number; correct it".into(),
             Some(Fault::Infinite) => ", which is not a finite 32-bit float; replace it".into(),
             Some(Fault::Formatted) => {

@@ -7,12 +7,14 @@ use super::roles::{Roles, SplitColumns};
 use crate::data::buffer::Buffer;
 use crate::data::ids::Interner;
 use crate::data::import::Importer;
+use crate::data::import::categories::CategoryColumn;
 use crate::data::import::label_column::LabelColumn;
 use crate::data::import::labels::{Classes, indicator};
+use crate::data::table::dates::SortKeys;
 use crate::data::table::{Batch, Columns, Table, cell};
 use crate::data::wording::quoted;
 use crate::data::workspace::Workspace;
-use crate::data::{IdLookup, limits};
+use crate::data::{IdLookup, MissingFeatures, limits};
 
 pub const NO_PART: u8 = 3;
 
@@ -23,14 +25,39 @@ pub struct NodeRows {
     pub classes: Option<Classes>,
     /// From 0 for train to [`NO_PART`].
     pub split_parts: Option<Buffer<u8>>,
+    pub split_keys: Option<Buffer<f64>>,
     pub features: FeatureColumns,
+    /// With their columns.
+    pub categories: Vec<(usize, CategoryColumn)>,
 }
 
 pub fn read(importer: &mut Importer, table: Table, roles: &Roles) -> Result<NodeRows> {
     let (columns, Workspace { spill, observer, .. }) = (table.columns.clone(), importer.workspace);
-    let lists_members =
-        importer.options.multi_label == Some(true) && roles.labels.len() == 1 && columns.width == 2;
+    let lists_members = importer.options.multi_label == Some(true)
+        && !importer.options.is_regression()
+        && roles.labels.len() == 1
+        && columns.width == 2;
+    let decimal_comma = table.decimal_comma(importer.options.decimal_comma);
+    let category_spill =
+        spill.shared_by((roles.categories.len() + roles.possible_categories.len()).max(1));
+    let category = |&column: &usize| {
+        Ok((
+            column,
+            CategoryColumn::new(columns.reference(column).to_lowercase(), &category_spill)?,
+        ))
+    };
+    let missing_labels = importer.options.missing_label.clone();
     let mut rows = Rows {
+        decimal_comma,
+        missing_labels: &missing_labels,
+        quantities: importer.options.is_regression().then(|| spill.empty()),
+        split_keys: SortKeys::new(spill, decimal_comma),
+        categories: roles
+            .categories
+            .iter()
+            .chain(&roles.possible_categories)
+            .map(category)
+            .collect::<Result<_>>()?,
         columns: &columns,
         roles,
         lists_members,
@@ -40,26 +67,47 @@ pub fn read(importer: &mut Importer, table: Table, roles: &Roles) -> Result<Node
         indicators: spill.empty(),
         split_parts: spill.empty(),
     };
-    let mut features = FeatureColumns::new(roles, importer.options.decimal_comma, spill);
+    let allows_gaps =
+        importer.options.preparation.missing_features != Some(MissingFeatures::Refuse);
+    let mut features = FeatureColumns::new(roles, decimal_comma, allows_gaps, spill);
     table.for_each_batch(|batch| {
         observer.progress("reading nodes", rows.lines.len() as u64, None);
         let take_rows = || {
             (0..batch.rows()).try_for_each(|row| {
                 rows.take(batch, row).with_context(|| columns.place(batch.line(row)))
-            })
+            })?;
+            rows.take_categories(batch)
         };
         let (rows, features) = rayon::join(take_rows, || features.take(batch, roles.id));
         rows.and(features)
     })?;
 
-    let Rows { ids, lines, label, indicators, split_parts, .. } = rows;
+    let Rows {
+        ids,
+        lines,
+        label,
+        indicators,
+        split_parts,
+        quantities,
+        split_keys,
+        mut categories,
+        ..
+    } = rows;
+    categories.retain(|(column, category)| roles.categories.contains(column) || category.repeats());
+    let split_keys = roles.split_by.map(|column| {
+        split_keys.finish().with_context(|| format!("{}, {}", columns.file, columns.title(column)))
+    });
     let name = |(class, &column): (usize, &usize)| {
         columns.name(column).map_or_else(|| class.to_string(), String::from)
     };
     let names: Vec<String> = roles.labels.iter().enumerate().map(name).collect();
-    let classes = match &names[..] {
-        [] => Ok(None),
-        [name] => importer.classes_from_column(label, name).map(Some),
+    let classes = match (&names[..], quantities) {
+        ([], _) => Ok(None),
+        (_, Some(quantities)) => {
+            importer.unused_flags.remove("missing-label");
+            Classes::quantities(quantities, names).map(Some)
+        }
+        ([name], _) => importer.classes_from_column(label, name).map(Some),
         _ => importer.classes_from_indicators(indicators, names).map(Some),
     };
     Ok(NodeRows {
@@ -73,7 +121,9 @@ pub fn read(importer: &mut Importer, table: Table, roles: &Roles) -> Result<Node
             format!("{}, {}", columns.file, columns.titles(roles.labels.iter().copied()))
         })?,
         split_parts: roles.split.is_some().then_some(split_parts),
+        split_keys: split_keys.transpose()?,
         features,
+        categories,
     })
 }
 
@@ -87,10 +137,34 @@ struct Rows<'a> {
     /// Filled if there is one label column, and `indicators` if there are several.
     label: LabelColumn,
     indicators: Buffer<i8>,
+    /// In place of both, for regression.
+    quantities: Option<Buffer<f32>>,
+    missing_labels: &'a [String],
+    decimal_comma: Option<bool>,
     split_parts: Buffer<u8>,
+    split_keys: SortKeys,
+    categories: Vec<(usize, CategoryColumn)>,
 }
 
 impl Rows<'_> {
+    fn take_categories(&mut self, batch: &Batch) -> Result<()> {
+        for (column, category) in &mut self.categories {
+            for (row, text) in batch.column(*column).enumerate() {
+                category.push(text).with_context(|| self.columns.place(batch.line(row)))?;
+            }
+            ensure!(
+                !category.has_too_many() || !self.roles.categories.contains(column),
+                "{}: {} has more than {} distinct values, too many for categories; group them, or leave it out of \
+                 --categorical (--identity-features gives each node a feature)",
+                self.columns.file,
+                self.columns.title(*column),
+                indicatif::HumanCount(limits::CATEGORIES as u64)
+            );
+        }
+        self.categories.retain(|(_, category)| !category.has_too_many());
+        Ok(())
+    }
+
     fn take(&mut self, batch: &Batch, row: usize) -> Result<()> {
         let (cell, title) = (|column| batch.cell(row, column), |column| self.columns.title(column));
         ensure!(
@@ -132,9 +206,30 @@ impl Rows<'_> {
                 ),
             }
         }
-        match &self.roles.labels[..] {
-            &[column] => self.label.push(cell(column))?,
-            several => {
+        if let Some(column) = self.roles.split_by {
+            self.split_keys.push(cell(column)).with_context(|| title(column))?;
+        }
+        match (&self.roles.labels[..], &mut self.quantities) {
+            (labels, Some(quantities)) => {
+                for &column in labels {
+                    let text = cell::same_number(cell::text(cell(column))?);
+                    let text = if self
+                        .missing_labels
+                        .iter()
+                        .any(|missing| cell::same_number(missing) == text)
+                    {
+                        &[]
+                    } else {
+                        cell(column)
+                    };
+                    quantities.push(
+                        cell::quantity(text, self.decimal_comma).with_context(|| title(column))?
+                            as f32,
+                    )?;
+                }
+            }
+            (&[column], _) => self.label.push(cell(column))?,
+            (several, _) => {
                 for (class, &column) in several.iter().enumerate() {
                     let number =
                         cell::flag(cell(column)).map(f64::from).or(cell::number(cell(column)));
@@ -143,7 +238,7 @@ impl Rows<'_> {
                         .or(cell::is_missing(cell(column)).then_some(-1));
                     self.indicators.push(entry.with_context(|| {
                         format!(
-                            "{} holds {}, but each of several label columns holds 0, 1 or nothing",
+                            "{} holds {}, but each of several label columns holds 0, 1 or nothing, unless --regression is given",
                             title(column),
                             quoted(cell(column))
                         )

@@ -1,17 +1,15 @@
 //! Decides which columns of a table about nodes hold the id, the labels, the split and the features.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
-use super::feature_columns::Taken;
+use super::keys::{KeyFinder, can_reread};
 use super::node_rows::split_part;
 use crate::data::import::Importer;
-use crate::data::table::{
-    Columns, Reading, Table, cell, is_id_heading, is_index_heading, simplified,
-};
-use crate::data::{IdLookup, ImportOptions};
+use crate::data::table::{Columns, Reading, Table, cell, dates, is_id_heading, simplified};
+use crate::data::{IdLookup, ImportOptions, Recipe};
 
 const LABEL_HEADINGS: [&str; 6] = ["label", "class", "y", "target", "category", "subject"];
 const MASK_HEADINGS: [&[&str]; 3] = [
@@ -19,6 +17,9 @@ const MASK_HEADINGS: [&[&str]; 3] = [
     &["valmask", "validmask", "validationmask", "isval", "isvalid"],
     &["testmask", "istest"],
 ];
+
+/// These are masks only above yes and no, and only beside one for training.
+const PART_HEADINGS: [&[&str]; 3] = [&["train"], &["val", "valid", "validation"], &["test"]];
 
 /// What a file was given for.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,29 +50,79 @@ pub struct Roles {
     pub id: Option<usize>,
     pub labels: Vec<usize>,
     pub split: Option<SplitColumns>,
+    pub split_by: Option<usize>,
     /// Those of them that turn out to be numeric are taken; all of them, if `features_are_chosen`.
     pub features: Vec<usize>,
     pub features_are_chosen: bool,
+    pub categories: Vec<usize>,
+    /// Those of them that turn out to be text which repeats are categories too.
+    pub possible_categories: Vec<usize>,
 }
 
-/// Opens a table. `lookup` and `id_heading` come from an earlier file, if there is one.
+/// What the files so far have settled.
+pub struct Earlier<'a> {
+    pub edges: &'a Path,
+    pub lookup: Option<&'a IdLookup>,
+    pub id_heading: Option<&'a str>,
+    pub sought: &'a mut Sought,
+}
+
+/// The columns that flags name in whichever table has them: by flag and name, why none has so far.
+#[derive(Default)]
+pub struct Sought(BTreeMap<(&'static str, String), Option<anyhow::Error>>);
+
+impl Sought {
+    /// A position counts only in the main table.
+    fn find(
+        &mut self,
+        columns: &Columns,
+        names: &[String],
+        flag: &'static str,
+        is_main: bool,
+    ) -> Vec<usize> {
+        let mut found = Vec::new();
+        for name in names.iter().filter(|name| is_main || name.parse::<usize>().is_err()) {
+            let key = (flag, name.clone());
+            match columns.find_all(std::slice::from_ref(name), flag) {
+                Ok(more) => {
+                    found.extend(more);
+                    self.0.insert(key, None);
+                }
+                Err(error) => drop(self.0.entry(key).or_insert(Some(error))),
+            }
+        }
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.0.into_values().flatten().next().map_or(Ok(()), Err)
+    }
+}
+
+/// Opens a table. `header` says whether it has one, if the user did.
 pub fn open(
     importer: &mut Importer,
     path: &Path,
     subject: Subject,
-    lookup: Option<&IdLookup>,
-    id_heading: Option<&str>,
+    header: Option<bool>,
+    earlier: Earlier,
 ) -> Result<(Table, Roles)> {
     let options = &importer.options;
-    let named = options
-        .label
-        .iter()
-        .chain(&options.id)
-        .chain(&options.split_column)
-        .chain(&options.feature_columns);
+    let remembered = options.remembered();
+    let named = [options, &remembered].into_iter().flat_map(|options| {
+        let lists = [&options.label, &options.feature_columns, &options.preparation.categorical];
+        lists
+            .into_iter()
+            .flatten()
+            .chain(&options.id)
+            .chain(&options.split_column)
+            .chain(&options.preparation.split_by)
+    });
     let named: BTreeSet<String> = named
         .map(String::as_str)
-        .chain(id_heading)
+        .chain(earlier.id_heading)
         .filter(|name| cell::number(name.as_bytes()).is_none())
         .map(simplified)
         .collect();
@@ -82,10 +133,16 @@ pub fn open(
             || heading == "split"
             || (!heading.is_empty() && named.contains(&heading))
     };
+    let (flags, skip) = match subject {
+        Subject::Nodes => ("nodes", options.nodes_skip),
+        Subject::Features => ("features", options.preparation.features_skip),
+        Subject::Labels => ("labels", options.preparation.labels_skip),
+    };
     let reading = Reading {
         delimiter: options.delimiter,
-        header: options.nodes_header,
-        skip: options.nodes_skip.filter(|_| subject == Subject::Nodes).unwrap_or(0),
+        header,
+        skip: skip.unwrap_or(0),
+        flags,
         is_heading: &is_heading,
         ..Reading::BARE
     };
@@ -95,76 +152,112 @@ pub fn open(
         "{} has no rows of data; it needs one for each node",
         table.columns.file
     );
-    let roles = Chooser { table: &table, options, subject, lookup, id_heading }.choose()?;
+    let reopen = || can_reread(path).then(|| Table::open(path, reading).ok()).flatten();
+    let chooser = Chooser {
+        table: &table,
+        reopen: &reopen,
+        options,
+        remembered,
+        subject,
+        is_first: earlier.lookup.is_none(),
+    };
+    let roles = chooser.choose(earlier)?;
     importer.notes.append(&mut table.notes);
     Ok((table, roles))
 }
 
 struct Chooser<'a> {
     table: &'a Table,
+    reopen: &'a dyn Fn() -> Option<Table>,
     options: &'a ImportOptions,
+    remembered: ImportOptions,
     subject: Subject,
-    lookup: Option<&'a IdLookup>,
-    id_heading: Option<&'a str>,
+    is_first: bool,
 }
 
 impl Chooser<'_> {
-    fn choose(&self) -> Result<Roles> {
-        let Chooser { table: Table { columns, .. }, options, subject, .. } = *self;
+    fn choose(&self, earlier: Earlier) -> Result<Roles> {
+        let Chooser { table, reopen, options, subject, .. } = *self;
+        let columns = &table.columns;
         let has_labels =
             subject == if options.label_file.is_some() { Subject::Labels } else { Subject::Nodes };
         let has_features =
             subject == if options.features.is_some() { Subject::Features } else { Subject::Nodes };
-        ensure!(
-            subject != Subject::Nodes
-                || has_features
-                || options.feature_columns.is_empty()
-                || options
-                    .features
-                    .as_ref()
-                    .is_some_and(|file| file.extension().is_none_or(|end| end != "npy")),
-            "--feature-columns and a --features array exclude each other; drop one"
-        );
-        let ignored =
-            if has_features { columns.find_all(&options.ignore, "--ignore")? } else { Vec::new() };
-        let chosen = if has_features {
-            columns.find_all(&options.feature_columns, "--feature-columns")?
-        } else {
-            Vec::new()
+        let recipe = options.expectation().map(|expectation| &expectation.recipe);
+        // What is left out of the features may well be the label file's own column.
+        let ignorable = if subject == Subject::Labels { &[][..] } else { &options.ignore };
+        let ignored = earlier.sought.find(columns, ignorable, "--ignore", has_features);
+        let mut chosen = match recipe.and_then(|recipe| self.expected_features(recipe)) {
+            _ if !has_features => Vec::new(),
+            Some(expected) => expected,
+            None => columns.find_all(&options.feature_columns, "--feature-columns")?,
         };
-        let mut labels =
-            if has_labels { columns.find_all(&options.label, "--label")? } else { Vec::new() };
-        let split = self.split()?;
+        let is_auto = |name: &String| name == "auto" && columns.named(name).is_empty();
+        let (auto, categorical): (Vec<_>, Vec<_>) =
+            options.preparation.categorical.iter().cloned().partition(is_auto);
+        let categories = match recipe {
+            _ if subject == Subject::Labels => Vec::new(),
+            Some(recipe) => recipe
+                .encoding
+                .categories
+                .iter()
+                .filter_map(|category| columns.find(&category.column, "").ok())
+                .collect(),
+            None => earlier.sought.find(columns, &categorical, "--categorical", self.is_first),
+        };
+        let features_are_listed = !chosen.is_empty()
+            || recipe
+                .is_some_and(|recipe| recipe.number_names.is_some() && columns.names.is_some());
+        chosen.retain(|column| !categories.contains(column));
+        let mut labels = match &options.label[..] {
+            _ if !has_labels => Vec::new(),
+            [] => columns.find_all(&self.remembered.label, "").unwrap_or_default(),
+            given => columns.find_all(given, "--label")?,
+        };
+        let split = self.split(&ignored)?;
+        let split_by = match &options.preparation.split_by {
+            Some(name) => earlier
+                .sought
+                .find(columns, std::slice::from_ref(name), "--split-by", self.is_first)
+                .pop(),
+            None => {
+                columns.given_or_remembered(&None, &self.remembered.preparation.split_by, "")?
+            }
+        };
 
         let mut used = vec![false; columns.width];
         let split_columns = split.as_ref().map(SplitColumns::columns).unwrap_or_default();
-        [&ignored, &chosen, &labels, &split_columns]
+        for &column in [&ignored, &chosen, &labels, &split_columns, &categories]
             .into_iter()
             .flatten()
-            .for_each(|&column| used[column] = true);
-        if has_labels && labels.is_empty() && subject == Subject::Nodes {
+            .chain(&split_by)
+        {
+            used[column] = true;
+        }
+        if has_labels
+            && labels.is_empty()
+            && subject == Subject::Nodes
+            && (options.needs_labels() || !features_are_listed)
+        {
             labels = self.customary_label(&used)?;
             labels.iter().for_each(|&column| used[column] = true);
         }
-        let id = if subject == Subject::Nodes { self.own_id(&used)? } else { self.joining_id()? };
-        let reserved = [
-            ("the id", id.as_slice()),
-            ("a label", &labels),
-            ("the split", &split_columns),
-            ("a feature", &chosen),
-        ];
-        let mut role_of = vec![None; columns.width];
-        for (role, column) in
-            reserved.iter().flat_map(|(role, list)| list.iter().map(move |&column| (*role, column)))
-        {
-            if let Some(other) = role_of[column].replace(role) {
-                bail!(
-                    "{}: {} cannot be both {other} and {role}; name another column",
-                    columns.file,
-                    columns.title(column)
-                );
-            }
-        }
+        let finder =
+            KeyFinder { table, reopen, edges: earlier.edges, options, subject, used: &used };
+        let id = match earlier.lookup {
+            None => finder.own_id()?,
+            Some(lookup) => finder.joining_id(lookup, earlier.id_heading)?,
+        };
+        refuse_two_roles(
+            columns,
+            [
+                ("the id", id.as_slice()),
+                ("a label", &labels),
+                ("the split", &split_columns),
+                ("a feature", &chosen),
+                ("a category", &categories),
+            ],
+        )?;
 
         // A file of features may repeat the label, and a table may hold its split twice: neither is a feature.
         let is_reserved = |name: &str| {
@@ -175,53 +268,83 @@ impl Chooser<'_> {
             is_label || MASK_HEADINGS.concat().contains(&&*simplified(name))
         };
         let is_free =
-            |&column: &usize| !used[column] && Some(column) != id && !self.is_index(column);
-        let free: Vec<usize> = (0..columns.width).filter(is_free).collect();
+            |&column: &usize| !used[column] && Some(column) != id && !table.is_index(column);
+        let mut free: Vec<usize> = (0..columns.width).filter(is_free).collect();
         if has_labels && labels.is_empty() && subject == Subject::Labels {
             ensure!(!free.is_empty(), "{} has no column left for the labels", columns.file);
-            labels = free.clone();
+            labels = std::mem::take(&mut free);
         }
-        let features_are_chosen =
-            !chosen.is_empty() || (subject == Subject::Features && columns.names.is_none());
-        let features = match has_features && chosen.is_empty() {
-            true => free
-                .into_iter()
-                .filter(|&column| !columns.name(column).is_some_and(is_reserved))
-                .collect(),
-            false => chosen,
+        free.retain(|&column| !columns.name(column).is_some_and(is_reserved));
+        let is_text = |&column: &usize| {
+            let filled = table.sample.column(column).filter(|cell| !cell::is_missing(cell));
+            2 * filled.clone().filter(|cell| cell::is_numeric(cell) || dates::is_date(cell)).count()
+                < filled.count().max(1)
         };
-        Ok(Roles { id, labels, split, features, features_are_chosen })
+        let takes_any = !auto.is_empty() && recipe.is_none() && subject != Subject::Labels;
+        let mut roles = Roles {
+            id,
+            labels,
+            split,
+            split_by,
+            possible_categories: free
+                .iter()
+                .copied()
+                .filter(|_| takes_any)
+                .filter(is_text)
+                .collect(),
+            features: if has_features && !features_are_listed { free } else { chosen },
+            features_are_chosen: features_are_listed
+                || (subject == Subject::Features && columns.names.is_none()),
+            categories,
+        };
+        if !options.needs_labels() {
+            roles = Roles { labels: Vec::new(), split: None, split_by: None, ..roles };
+        }
+        Ok(roles)
     }
 
-    fn split(&self) -> Result<Option<SplitColumns>> {
+    /// The columns that a model's numbers came from, if both know them by name.
+    fn expected_features(&self, recipe: &Recipe) -> Option<Vec<usize>> {
+        let columns = &self.table.columns;
+        let names = recipe.number_names.as_ref().filter(|_| columns.names.is_some())?;
+        let headings =
+            names.iter().flat_map(|name| [Some(name.as_str()), name.strip_suffix("[0]")]).flatten();
+        let headings = BTreeSet::from_iter(headings.map(str::to_lowercase));
+        Some(columns.matching(|name| headings.contains(&name.to_lowercase())))
+    }
+
+    fn split(&self, ignored: &[usize]) -> Result<Option<SplitColumns>> {
         let Table { columns, sample, .. } = self.table;
         if let Some(name) = &self.options.split_column {
-            let is_here = self.lookup.is_none() && self.options.label_file.is_none()
+            let is_here = self.is_first && self.options.label_file.is_none()
                 || !columns.named(name).is_empty()
                 || self.subject == Subject::Labels;
-            return Ok(if is_here {
-                Some(SplitColumns::Named(columns.find(name, "--split-column")?))
-            } else {
-                None
-            });
+            return is_here
+                .then(|| columns.find(name, "--split-column").map(SplitColumns::Named))
+                .transpose();
         }
-        let is_ignored = |&column: &usize| {
-            columns
-                .find_all(&self.options.ignore, "")
-                .is_ok_and(|ignored| ignored.contains(&column))
+        let customary = |headings: &[&str]| {
+            columns.customary(headings).filter(|column| !ignored.contains(column))
         };
         let names_parts = |&column: &usize| {
             let parts = sample.column(column).map(split_part);
             parts.clone().all(|part| part.is_some())
                 && parts.into_iter().any(|part| part == Some(0))
         };
-        let named = columns.customary(&["split"]).or_else(|| {
-            columns.customary(&["set", "subset", "partition", "fold", "splits"]).filter(names_parts)
-        });
-        let masks = MASK_HEADINGS
-            .map(|headings| columns.customary(headings).filter(|mask| !is_ignored(mask)));
+        let named = columns
+            .given_or_remembered(&None, &self.remembered.split_column, "")?
+            .or(customary(&["split"]))
+            .or_else(|| {
+                customary(&["set", "subset", "partition", "fold", "splits"]).filter(names_parts)
+            });
+        let are_flags = |&column: &usize| {
+            sample.column(column).all(|cell| cell::flag(cell).is_some() || cell::is_missing(cell))
+        };
+        let parts = PART_HEADINGS.map(|headings| customary(headings).filter(are_flags));
+        let are_parts = parts[0].is_some() && parts[1].or(parts[2]).is_some();
+        let masks = if are_parts { parts } else { MASK_HEADINGS.map(customary) };
         let by_masks = masks.iter().any(Option::is_some).then_some(SplitColumns::Masks(masks));
-        Ok(named.filter(|named| !is_ignored(named)).map(SplitColumns::Named).or(by_masks))
+        Ok(named.map(SplitColumns::Named).or(by_masks))
     }
 
     /// The one column with a customary heading. Graph databases put the node's type under
@@ -234,7 +357,9 @@ impl Chooser<'_> {
                 .any(|cell| cell::number(cell).is_some_and(|number| number.fract().abs() > 0.0))
         };
         let mut found = columns.matching(|name| LABEL_HEADINGS.contains(&&*simplified(name)));
-        found.retain(|&column| !used[column] && !is_coordinate(column));
+        found.retain(|&column| {
+            !used[column] && (self.options.is_regression() || !is_coordinate(column))
+        });
         ensure!(
             found.len() <= 1,
             "{}: any of {} may be the label; name it with --label",
@@ -246,107 +371,22 @@ impl Chooser<'_> {
         );
         Ok(found)
     }
+}
 
-    /// Whether a column is the row index that pandas or R wrote.
-    fn is_index(&self, column: usize) -> bool {
-        let Table { columns, sample, .. } = self.table;
-        columns.name(column).is_some_and(|name| {
-            is_index_heading(name) || (name == "X" && column <= 1 && sample.counts_rows(column))
-        })
-    }
-
-    fn index(&self) -> Option<usize> {
-        (0..self.table.columns.width).find(|&column| self.is_index(column))
-    }
-
-    fn is_distinct(&self, column: usize) -> bool {
-        self.table.sample.column(column).collect::<BTreeSet<_>>().len() == self.table.sample.rows()
-    }
-
-    /// The node table's column of ids: the one named, one with a customary heading, the index, or the first.
-    fn own_id(&self, used: &[bool]) -> Result<Option<usize>> {
-        let Table { columns, sample, .. } = self.table;
-        if let Some(name) = &self.options.id {
-            return columns.find(name, "--id").map(Some);
-        }
-        if let Some(column) = columns.customary_id().filter(|&column| !used[column]) {
-            return Ok(Some(column));
-        }
-        let is_quantity = |cell: &[u8]| {
-            cell.starts_with(b"[")
-                || cell::number(cell).is_some_and(|number| number.fract().abs() > 0.0)
-        };
-        let first = (0..columns.width).find(|&column| !self.is_index(column));
-        let first =
-            first.filter(|&column| !used[column] && !sample.column(column).any(is_quantity));
-        let Some(index) = self.index().filter(|&index| !used[index]) else { return Ok(first) };
-        let Some(first) =
-            first.filter(|&first| sample.counts_rows(index) && self.is_distinct(first))
-        else {
-            return Ok(Some(index));
-        };
-        let is_id = columns.name(first).is_some_and(|name| simplified(name).ends_with("id"));
-        ensure!(
-            is_id || !sample.column(first).all(cell::is_numeric),
-            "{}: the ids may be the row index in {} or {}; name their column with --id (a \
-             position will do)",
-            columns.file,
-            columns.title(index),
-            columns.title(first)
-        );
-        Ok(Some(first))
-    }
-
-    /// The column by which a file of features or labels names its nodes, unless it goes by the order of rows.
-    fn joining_id(&self) -> Result<Option<usize>> {
-        let Table { columns, sample, .. } = self.table;
-        if let (Some(name), None) = (&self.options.id, self.lookup) {
-            return columns.find(name, "--id").map(Some);
-        }
-        let same_heading = self
-            .id_heading
-            .filter(|heading| !is_index_heading(heading))
-            .and_then(|heading| columns.named(heading).first().copied());
-        if let Some(column) = same_heading.or(columns.customary_id()) {
-            return Ok(Some(column));
-        }
-        let nodes = |column: usize| {
-            sample.column(column).map(|id| self.lookup.and_then(|lookup| lookup.find(id)))
-        };
-        // Text that mostly names nodes is no coincidence, wherever it stands and however it is headed.
-        let holds_ids = |&column: &usize| {
-            2 * nodes(column).flatten().count() > sample.rows()
-                && self.is_distinct(column)
-                && !sample.column(column).all(cell::is_numeric)
-        };
-        if let Some(column) = (0..columns.width).find(holds_ids).filter(|_| columns.width > 1) {
-            return Ok(Some(column));
-        }
-        if let Some(index) = self.index() {
-            if !sample.counts_rows(index) {
-                return Ok(Some(index));
+fn refuse_two_roles(columns: &Columns, roles: [(&str, &[usize]); 5]) -> Result<()> {
+    let mut role_of = vec![None; columns.width];
+    for (role, list) in roles {
+        for &column in list {
+            if let Some(other) = role_of[column].replace(role) {
+                bail!(
+                    "{}: {} cannot be both {other} and {role}; name another column",
+                    columns.file,
+                    columns.title(column)
+                );
             }
-            ensure!(
-                nodes(index).any(|node| node.is_none())
-                    || nodes(index).zip(0..).all(|(node, row)| node == Some(row)),
-                "{}: {} may hold node ids or count the rows; head it `id` if it holds ids, or \
-                 remove it",
-                columns.file,
-                columns.title(index)
-            );
-            return Ok(None);
         }
-        let are_known = nodes(0).all(|node| node.is_some())
-            || (self.lookup.is_none() && self.subject == Subject::Labels);
-        let are_flags = sample.column(0).all(|cell| {
-            cell::is_missing(cell)
-                || cell::number(cell).is_some_and(|number| number <= 1.0)
-                || cell::flag(cell).is_some()
-        });
-        let names_nodes =
-            are_known && !are_flags && (self.subject == Subject::Labels || self.is_distinct(0));
-        Ok((columns.width > 1 && names_nodes).then_some(0))
     }
+    Ok(())
 }
 
 impl Roles {
@@ -358,13 +398,21 @@ impl Roles {
     }
 
     /// Tells the user what was taken from the table, and what was left.
-    pub fn explain(&self, importer: &mut Importer, columns: &Columns, taken: &Taken) {
+    pub fn explain(
+        &self,
+        importer: &mut Importer,
+        columns: &Columns,
+        features: &[usize],
+        categories: &[usize],
+    ) {
         let split = self.split.as_ref().map(SplitColumns::columns).unwrap_or_default();
         let roles = [
             ("ids", self.id.as_slice()),
             ("labels", &self.labels),
             ("the split", &split),
-            ("features", &taken.columns),
+            ("the order of the split", self.split_by.as_slice()),
+            ("features", features),
+            ("categories", categories),
         ];
         let mut is_left = vec![true; columns.width];
         roles.iter().flat_map(|(_, list)| *list).for_each(|&column| is_left[column] = false);
@@ -377,10 +425,13 @@ impl Roles {
         }
         importer.note(format!("{}: took {}", columns.file, clauses.join("; ")));
         if is_left.contains(&true) {
+            let is_text = self.features.iter().any(|&column| is_left[column])
+                && importer.options.preparation.categorical.is_empty();
             importer.note(format!(
-                "{}: left unused {}",
+                "{}: left unused {}{}",
                 columns.file,
-                columns.titles((0..columns.width).filter(|&column| is_left[column]))
+                columns.titles((0..columns.width).filter(|&column| is_left[column])),
+                if is_text { "; --categorical makes features of text" } else { "" }
             ));
         }
     }

@@ -1,0 +1,153 @@
+//! The splits that import makes: at random, by class, by date, or from lists of ids.
+
+use anyhow::{Result, bail, ensure};
+use rand::seq::SliceRandom;
+
+use super::{Importer, splits};
+use crate::data::buffer::Buffer;
+use crate::data::wording::counted;
+use crate::data::{Dataset, ImportOptions, Labels, Split, read_node_list};
+use crate::random::{Key, Purpose};
+
+const USUAL_SHARES: [f64; 3] = [60.0, 20.0, 20.0];
+
+fn labelled(dataset: &Dataset) -> impl Iterator<Item = u32> + Clone {
+    let is_known = |&node: &u32| dataset.labels.is_known(node as usize, dataset.class_names.len());
+    (0..dataset.graph.nodes() as u32).filter(is_known)
+}
+
+impl Importer<'_> {
+    /// Keeps the source's splits, unless it has none or the user asks for another.
+    pub(super) fn settle_splits(
+        &mut self,
+        dataset: &mut Dataset,
+        are_tables: bool,
+        keys: Option<&[f64]>,
+    ) -> Result<()> {
+        let preparation = &self.options.preparation;
+        if !dataset.splits.is_empty() && !preparation.asks_for_split() && keys.is_none() {
+            return if are_tables { self.leave_out_unlabelled(dataset) } else { Ok(()) };
+        }
+        let has_lists = preparation.lists() != [None; 3];
+        if !dataset.splits.is_empty() {
+            self.note("the source's own split is left unused, for the one that the flags ask for");
+        }
+        let split = if has_lists {
+            self.listed_split(dataset)?
+        } else {
+            self.ordered_split(dataset, keys)?
+        };
+        dataset.splits = vec![split];
+        Ok(())
+    }
+
+    /// A table may call the rows that are to be predicted `test`.
+    fn leave_out_unlabelled(&mut self, dataset: &mut Dataset) -> Result<()> {
+        let parts = dataset.splits[0].parts();
+        let is_known =
+            |node: &u32| dataset.labels.is_known(*node as usize, dataset.class_names.len());
+        let count = parts.iter().copied().flatten().filter(|node| !is_known(node)).count();
+        if count > 0 {
+            self.note(format!("left out of the split {} without a label", counted(count, "node")));
+            let spill = &self.workspace.spill;
+            dataset.splits[0] = splits::from_lists(parts, |nodes| {
+                spill.collect(nodes.iter().copied().filter(is_known))
+            })?;
+        }
+        Ok(())
+    }
+
+    fn listed_split(&mut self, dataset: &Dataset) -> Result<Split> {
+        let options =
+            ImportOptions { delimiter: self.options.delimiter, ..ImportOptions::default() };
+        let lists = self.options.preparation.lists();
+        let mut split = splits::from_lists(lists, |path| {
+            let mut nodes =
+                path.map_or(Ok(Vec::new()), |path| read_node_list(path, dataset, &options))?;
+            nodes.sort_unstable();
+            nodes.dedup();
+            Ok(nodes.into())
+        })?;
+        if lists[0].is_none() {
+            let is_free = |node: &u32| {
+                split.val.binary_search(node).is_err() && split.test.binary_search(node).is_err()
+            };
+            split.train =
+                self.workspace.spill.collect(labelled(dataset).filter(is_free))?.into_array()?;
+        }
+        let files = lists.into_iter().flatten().map(|path| path.display().to_string());
+        self.note(format!("took the split from {}", Vec::from_iter(files).join(", ")));
+        Ok(split)
+    }
+
+    /// Cuts the labelled nodes by the shares: in the order of their keys, or else in a random one.
+    fn ordered_split(&mut self, dataset: &Dataset, keys: Option<&[f64]>) -> Result<Split> {
+        let spill = &self.workspace.spill;
+        let seed = self.options.split_seed.unwrap_or(0);
+        let shares = self.options.preparation.split_shares.unwrap_or(USUAL_SHARES);
+        let key = Key::new(seed, Purpose::Split, 0);
+        let has_key = |&node: &u32| keys.is_none_or(|keys| !keys[node as usize].is_nan());
+        let mut nodes = spill.collect(labelled(dataset).filter(has_key))?;
+        if let keyless @ 1.. = labelled(dataset).count() - nodes.len() {
+            self.note(format!(
+                "warning: left out of the split {} with an empty cell for --split-by",
+                counted(keyless, "node")
+            ));
+        }
+        let mut classes = None;
+        let manner = match keys {
+            Some(keys) => {
+                // Ties go by the ids, so the order of the rows does not count.
+                let draw = |node: u32| dataset.node_id(node).bytes().fold(key, Key::at).0;
+                nodes.sort_unstable_by(|&a, &b| {
+                    keys[a as usize]
+                        .total_cmp(&keys[b as usize])
+                        .then_with(|| draw(a).cmp(&draw(b)))
+                });
+                "in the order of --split-by".to_owned()
+            }
+            None if self.options.preparation.stratify == Some(true) && !nodes.is_empty() => {
+                let Labels::Single(labels) = &dataset.labels else {
+                    bail!("--stratify needs one class a node; drop the flag");
+                };
+                nodes.sort_unstable_by_key(|&node| (labels[node as usize], key.at(node).0));
+                classes = Some(labels);
+                format!("at random within each class (--split-seed {seed})")
+            }
+            None => {
+                nodes.shuffle(&mut key.stream());
+                format!("at random (--split-seed {seed})")
+            }
+        };
+        self.unused_flags.remove("split-seed");
+        if !nodes.is_empty() {
+            let reason = if self.options.preparation.asks_for_split() {
+                ""
+            } else {
+                "no split is given, so "
+            };
+            self.note(format!(
+                "{reason}the labelled nodes are split {} {manner}",
+                shares.map(|share| share.to_string()).join("/")
+            ));
+        }
+
+        let mut parts: [Buffer<u32>; 3] = [0; 3].map(|_| spill.empty());
+        let class_of = |node: u32| classes.map(|labels| labels[node as usize]);
+        for group in nodes.chunk_by(|&a, &b| class_of(a) == class_of(b)) {
+            let cut = |parts: usize| {
+                (shares[..parts].iter().sum::<f64>() * group.len() as f64
+                    / shares.iter().sum::<f64>())
+                .round() as usize
+            };
+            (0..3).try_for_each(|part| parts[part].extend(&group[cut(part)..cut(part + 1)]))?;
+        }
+        if let Some((keys, (&first, &last))) = keys.zip(nodes.first().zip(nodes.last())) {
+            ensure!(
+                keys[first as usize] < keys[last as usize],
+                "every labelled node has the same value for --split-by; name another column"
+            );
+        }
+        splits::from_lists(parts, Ok)
+    }
+}

@@ -1,0 +1,107 @@
+//! A column of dates or of numbers, as keys to sort by.
+
+use anyhow::{Context, Result, ensure};
+use chrono::{DateTime, NaiveDate, NaiveTime};
+
+use super::cell;
+use crate::data::buffer::{Buffer, Spill};
+use crate::data::wording::quoted;
+
+const PLAIN_DATES: [&str; 8] =
+    ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %B %Y", "%d-%B-%Y", "%d%B%Y", "%B %d, %Y", "%B %d %Y"];
+/// With the day first, and with the month first.
+const DOUBTFUL_DATES: [[&str; 3]; 2] =
+    [["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"], ["%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y"]];
+const TIMES: [&str; 4] = ["%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
+
+/// The seconds since 1970 of a cell that has one of these forms, with or without a time.
+fn seconds(text: &str, forms: &[&str]) -> Option<f64> {
+    // A year of two digits could stand anywhere.
+    let is_in_full = |date: &NaiveDate| chrono::Datelike::year(date) >= 1000;
+    let mut dates = forms.iter().filter_map(|form| NaiveDate::parse_and_remainder(text, form).ok());
+    let (date, rest) = dates.find(|(date, _)| is_in_full(date))?;
+    let (time, zone) = match rest.trim_start_matches([' ', 'T', ',']) {
+        "" => (NaiveTime::MIN, ""),
+        rest => TIMES.iter().find_map(|form| NaiveTime::parse_and_remainder(rest, form).ok())?,
+    };
+    let east = match zone.trim() {
+        "" | "UTC" => 0,
+        zone => DateTime::parse_from_str(&format!("0 {zone}"), "%s %#z")
+            .ok()?
+            .offset()
+            .local_minus_utc(),
+    };
+    Some(date.and_time(time).and_utc().timestamp_micros() as f64 / 1e6 - f64::from(east))
+}
+
+/// Parquet's times come as a number of ticks.
+fn ticks(text: &str) -> Option<f64> {
+    text.strip_suffix(" ticks")?.parse().ok()
+}
+
+/// A cell's time with the day first, and with the month first.
+fn readings(text: &str) -> [Option<f64>; 2] {
+    match ticks(text).or_else(|| seconds(text, &PLAIN_DATES)) {
+        Some(plain) => [Some(plain); 2],
+        None => DOUBTFUL_DATES.map(|forms| seconds(text, &forms)),
+    }
+}
+
+pub fn is_date(cell: &[u8]) -> bool {
+    str::from_utf8(cell).is_ok_and(|text| readings(text) != [None; 2])
+}
+
+pub struct SortKeys {
+    /// Under each of the [`readings`] that has fitted every cell so far. NaN is a gap.
+    keys: [Option<Buffer<f64>>; 2],
+    /// The first cell that the two read differently.
+    doubtful: Option<String>,
+    are_dates: Option<bool>,
+    decimal_comma: Option<bool>,
+}
+
+impl SortKeys {
+    pub fn new(spill: &Spill, decimal_comma: Option<bool>) -> Self {
+        SortKeys {
+            keys: [Some(spill.empty()), Some(spill.empty())],
+            doubtful: None,
+            are_dates: None,
+            decimal_comma,
+        }
+    }
+
+    pub fn push(&mut self, text: &[u8]) -> Result<()> {
+        let number = cell::quantity(text, self.decimal_comma).ok();
+        let found = match number {
+            Some(_) => [number; 2],
+            None => readings(cell::text(text)?),
+        };
+        let is_like_others = cell::is_missing(text)
+            || *self.are_dates.get_or_insert(number.is_none()) == number.is_none();
+        for (keys, key) in self.keys.iter_mut().zip(found) {
+            match (keys.as_mut(), key) {
+                (Some(keys), Some(key)) => keys.push(key)?,
+                _ => *keys = None,
+            }
+        }
+        if self.doubtful.is_none() && number.is_none() && found[0] != found[1] {
+            self.doubtful = Some(quoted(text));
+        }
+        ensure!(
+            is_like_others && self.keys.iter().any(Option::is_some),
+            "{} is no date or number like those above it; write dates as 2024-03-31",
+            quoted(text)
+        );
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Buffer<f64>> {
+        let [day_first, month_first] = self.keys;
+        if let Some(date) = self.doubtful.filter(|_| day_first.is_some() && month_first.is_some()) {
+            anyhow::bail!(
+                "{date} may have the day first or the month, and no other date shows which; write dates as 2024-03-31"
+            );
+        }
+        day_first.or(month_first).context("no reading fits")
+    }
+}
