@@ -13,6 +13,7 @@ pub struct Attention {
     pub inputs: usize,
     pub is_averaged: bool,
     pub has_residual: bool,
+    pub bend: f64,
 }
 
 /// What a control variate knows of a layer's rows: all their edges, and the history of their ends.
@@ -180,7 +181,7 @@ impl Attention {
                 };
                 let (sources, terms) = self.terms(weights, &projected, u, head);
                 for ((v, term), (weight, of_score)) in
-                    sources.into_iter().zip(&terms).zip(term_gradients(&terms, &of_sum))
+                    sources.into_iter().zip(&terms).zip(term_gradients(&terms, &of_sum, self.bend))
                 {
                     if term.is_correction {
                         add_to(&mut of_current, v, weight, &of_sum);

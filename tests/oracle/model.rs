@@ -34,6 +34,8 @@ pub enum Mode {
 pub struct Model {
     config: Config,
     steps: Vec<Dense>,
+    /// Where the backward pass takes the leaky ReLU's bend to be.
+    pub bend: f64,
 }
 
 struct Dense {
@@ -110,7 +112,7 @@ impl Model {
         let last = steps.last_mut().unwrap();
         last.outputs = classes;
         last.is_last = true;
-        Model { config: config.clone(), steps }
+        Model { config: config.clone(), steps, bend: 0.0 }
     }
 
     /// `None` unless the model is a GAT.
@@ -124,6 +126,7 @@ impl Model {
             inputs: dense.width,
             is_averaged: dense.is_last,
             has_residual: self.config.residual,
+            bend: self.bend,
         })
     }
 

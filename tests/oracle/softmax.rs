@@ -14,13 +14,13 @@ pub struct Term {
 }
 
 impl Term {
-    fn slope(&self) -> f64 {
-        if self.score > 0.0 { 1.0 } else { SLOPE }
+    fn slope(&self, bend: f64) -> f64 {
+        if self.score > bend { 1.0 } else { SLOPE }
     }
 }
 
 fn weights(terms: &[Term]) -> Row {
-    let power = |term: &Term| term.scale * (term.slope() * term.score).exp();
+    let power = |term: &Term| term.scale * (term.slope(0.0) * term.score).exp();
     let divisor: f64 = terms.iter().filter(|term| !term.is_correction).map(power).sum();
     terms.iter().map(|term| power(term) / divisor).collect()
 }
@@ -34,12 +34,13 @@ pub fn weighted_sum(terms: &[Term]) -> Row {
     sum
 }
 
-/// For each term, its weight and its score's gradient, given the gradient of the sum.
-pub fn term_gradients(terms: &[Term], gradient: &[f64]) -> Vec<(f64, f64)> {
+/// For each term, its weight and its score's gradient, given the gradient of the sum. Scores up
+/// to `bend` get the lower slope.
+pub fn term_gradients(terms: &[Term], gradient: &[f64], bend: f64) -> Vec<(f64, f64)> {
     let along_sum = dot(gradient, &weighted_sum(terms));
     let of_term = |(term, weight): (&Term, f64)| {
         let through_divisor = if term.is_correction { 0.0 } else { along_sum };
-        (weight, term.slope() * weight * (dot(gradient, &term.values) - through_divisor))
+        (weight, term.slope(bend) * weight * (dot(gradient, &term.values) - through_divisor))
     };
     terms.iter().zip(weights(terms)).map(of_term).collect()
 }

@@ -73,7 +73,7 @@ fn follow(backend: &mut impl Backend, recipe: Recipe, flags: &str) {
         let context = &format!("step {step} of `{flags}` on {recipe:?}");
         let read = as_read(&weights, precision);
         let frozen = oracle.advance(&read);
-        let (expected_loss, expected) = oracle.loss_and_gradients(&frozen, &read);
+        let (expected_loss, mut expected) = oracle.loss_and_gradients(&frozen, &read);
         let (loss, gradients) = (trainer.step(), trainer.gradients());
         if order_is_free {
             assert_eq!(sorted(&trainer.nodes(0)), sorted(&frozen.batch), "{context}");
@@ -85,6 +85,17 @@ fn follow(backend: &mut impl Backend, recipe: Recipe, flags: &str) {
             (loss - expected_loss).abs() <= allowed,
             "loss {loss}, not {expected_loss}: {context}"
         );
+        // In bf16 one rounding can carry a score across the leaky ReLU's bend, where the gradient
+        // jumps. The gradient from either side is then right.
+        if precision == Precision::Bf16 && config.model == ModelKind::Gat {
+            let error = |expected: &Parameters| distance(&flat(&gradients), &flat(expected));
+            for bend in [-1.0 / 256.0, 1.0 / 256.0] {
+                oracle.model.bend = bend;
+                let other = oracle.loss_and_gradients(&frozen, &read).1;
+                expected = if error(&other) < error(&expected) { other } else { expected };
+            }
+            oracle.model.bend = 0.0;
+        }
         // The largest of all gradients sets the bound, as that of a bias before a batch norm is 0.
         assert_close(&gradients, &expected, tolerance * largest(&flat(&expected)), context);
 
@@ -195,10 +206,15 @@ fn follow_attention(backend: &mut impl Backend, stride: usize) {
             SAMPLERS[(index + 3) % 5],
             ESTIMATORS[index % 2]
         );
-        // At the usual rate, one step on such wide rows saturates the softmax, and its gradient is
-        // then a difference of nearly equal sums. The operation's own cases cover large scores.
-        let rate = if recipe.features > 1000 { "--lr 0.002" } else { "" };
-        follow(backend, recipe, &format!("{flags} {choices} --dropout 0.2 --max-steps 3 {rate}"));
+        // One step on such wide rows makes the products large, unless the rows are scaled. The
+        // vectors' gradients are then small differences of large sums, which float32 cannot hold to
+        // this tolerance. The operation's own cases cover large scores.
+        let scaling = if recipe.features > 1000 { "--normalize row" } else { "" };
+        follow(
+            backend,
+            recipe,
+            &format!("{flags} {choices} --dropout 0.2 --max-steps 3 {scaling}"),
+        );
     }
 }
 

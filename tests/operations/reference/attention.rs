@@ -133,7 +133,7 @@ fn attention_backward(case: &Case) -> Vec<Row> {
             };
             let (rows, terms) = terms(case, r, head);
             for ((row, term), (weight, of_score)) in
-                rows.into_iter().zip(&terms).zip(term_gradients(&terms, &of_sum))
+                rows.into_iter().zip(&terms).zip(term_gradients(&terms, &of_sum, 0.0))
             {
                 let main_row = if term.is_correction { main_rows[row] as usize } else { row };
                 add_to(term.is_correction.into(), row, weight, &of_sum);
