@@ -182,3 +182,13 @@ pub fn refuse_overlap(
     }
     Ok(())
 }
+
+/// A message about a file that is not there.
+#[derive(Debug)]
+pub struct Missing(pub String);
+
+impl std::fmt::Display for Missing {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}

@@ -17,7 +17,7 @@
 
 mod api;
 
-pub use api::{Dataset, Error, Model, Settings, Trained, train};
+pub use api::*;
 
 #[doc(hidden)]
 pub mod backend;
@@ -25,6 +25,8 @@ pub mod backend;
 pub mod bench;
 #[doc(hidden)]
 pub mod check;
+#[doc(hidden)]
+pub mod cli;
 #[doc(hidden)]
 pub mod cluster;
 #[doc(hidden)]

@@ -1,10 +1,8 @@
-mod cli;
-
 use vrgnn::machine::CountingAllocator;
 
 #[global_allocator]
 static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    vrgnn::cli::main(std::env::args_os().collect()).into()
 }

@@ -3,19 +3,19 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use crate::bench::{
+    self, Baseline, Benchmark, CUSTOM, Change, LAYERS, Layer, Limits, Outcome, Timing,
+};
+use crate::check::OPERATIONS;
+use crate::config::{Bytes, Config, Overlay, Usage, spelling};
+use crate::data::Source;
+use crate::files::Replacement;
+use crate::machine::{Machine, Setup};
+use crate::train::Task;
 use anyhow::{Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser};
 use serde_json::{Value, json};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
-use vrgnn::bench::{
-    self, Baseline, Benchmark, CUSTOM, Change, LAYERS, Layer, Limits, Outcome, Timing,
-};
-use vrgnn::check::OPERATIONS;
-use vrgnn::config::{Bytes, Config, Overlay, Usage, spelling};
-use vrgnn::data::Source;
-use vrgnn::files::Replacement;
-use vrgnn::machine::{Machine, Setup};
-use vrgnn::train::Task;
 
 use super::doctor::kernel_names;
 use super::settings::{Settings, start_threads};

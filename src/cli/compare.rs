@@ -1,13 +1,14 @@
 //! `vrgnn compare`.
 
+use crate::report::WINNER;
+use crate::report::compare::{notes, report, table};
+use crate::study::compare::{Comparison, Trial, TrialObserver};
+use crate::study::{Axis, Proposal};
 use anyhow::Result;
-use vrgnn::report::WINNER;
-use vrgnn::report::compare::{notes, report, table};
-use vrgnn::study::compare::{Comparison, Trial, TrialObserver};
-use vrgnn::study::{Axis, Proposal};
 
-use super::output::{Output, figure, remark};
+use super::output::{Output, remark};
 use super::study::{StudyArgs, Terminal};
+use crate::report::figure;
 
 /// Train variants from several seeds, and compare their scores, speed, work and memory
 #[derive(clap::Args)]

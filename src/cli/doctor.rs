@@ -1,10 +1,10 @@
 //! `vrgnn doctor`: the back ends, the devices, and every GPU kernel against the CPU.
 
+use crate::backend::cpu::Instructions;
+use crate::check::{Extent, OPERATIONS};
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use serde_json::json;
-use vrgnn::backend::cpu::Instructions;
-use vrgnn::check::{Extent, OPERATIONS};
 
 use super::Output;
 
@@ -82,8 +82,8 @@ mod gpu {
 
 #[cfg(feature = "cuda")]
 mod gpu {
-    use vrgnn::backend::cuda::{self, Device};
-    use vrgnn::check::{GpuCheck, Verdict};
+    use crate::backend::cuda::{self, Device};
+    use crate::check::{GpuCheck, Verdict};
 
     use super::*;
 

@@ -1,6 +1,6 @@
 //! Sampled inference, for the commands that apply a saved model.
 
-use vrgnn::model::Thinning;
+use crate::model::Thinning;
 
 #[derive(clap::Args)]
 pub struct EvalFanout {
@@ -9,19 +9,11 @@ pub struct EvalFanout {
     pub eval_fanout: Option<u32>,
     /// Fixes those neighbours; a run's own seed gives that run's scores
     #[arg(long, value_name = "N", default_value_t = 0, requires = "eval_fanout")]
-    seed: u64,
+    pub seed: u64,
 }
 
 impl EvalFanout {
     pub fn thinning(&self) -> Thinning {
         Thinning::new(self.eval_fanout, self.seed)
     }
-}
-
-/// A line to end a result with, unless it is exact.
-pub fn caveat(eval_fanout: Option<u32>) -> String {
-    let line = |fanout| {
-        format!("\nsampled, not exact: inference read at most {fanout} of each node's neighbours")
-    };
-    eval_fanout.map(line).unwrap_or_default()
 }

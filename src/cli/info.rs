@@ -2,12 +2,12 @@
 
 use std::fmt::Write;
 
+use crate::config::Bytes;
+use crate::data::{describe, label_warnings};
+use crate::machine::{Machine, Place};
+use crate::train::{Task, plan};
 use anyhow::Result;
 use serde_json::json;
-use vrgnn::config::Bytes;
-use vrgnn::data::{describe, label_warnings};
-use vrgnn::machine::{Machine, Place};
-use vrgnn::train::{Task, plan};
 
 use super::Output;
 use super::data::DataArgs;

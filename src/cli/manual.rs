@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::files::{replace, resolved};
 use anyhow::{Result, ensure};
 use clap::CommandFactory;
 use serde_json::json;
-use vrgnn::files::{replace, resolved};
 
 use super::{Cli, Output};
 

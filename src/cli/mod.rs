@@ -15,17 +15,15 @@ mod progress;
 mod settings;
 mod signals;
 mod study;
-mod thresholds;
 mod train;
-mod train_warnings;
 mod variance;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
+use crate::cluster::World;
+use crate::config::Usage;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use vrgnn::cluster::World;
-use vrgnn::config::Usage;
 
 use output::{Output, remark};
 
@@ -60,7 +58,7 @@ enum Command {
 
 fn version() -> String {
     #[cfg(feature = "cuda")]
-    let cuda = match vrgnn::backend::cuda::architectures() {
+    let cuda = match crate::backend::cuda::architectures() {
         "" => "; built without nvcc".to_owned(),
         architectures => format!(", cuda for {architectures}"),
     };
@@ -70,9 +68,11 @@ fn version() -> String {
     format!("{} (back ends: cpu{cuda}{mpi})", env!("CARGO_PKG_VERSION"))
 }
 
-pub fn main() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|error| {
-        let json = error.use_stderr() && std::env::args_os().any(|argument| argument == "--json");
+/// Runs the command, as the only work of this process, and gives its exit status.
+pub fn main(arguments: Vec<OsString>) -> u8 {
+    crate::data::hush_parquet_panics();
+    let cli = Cli::try_parse_from(&arguments).unwrap_or_else(|error| {
+        let json = error.use_stderr() && arguments.iter().any(|argument| argument == "--json");
         let text = error.to_string();
         let cause = text.split("\n\n").next().unwrap_or_default();
         Output { json, quiet: false }.failure(cause.trim_start_matches("error: "));
@@ -87,10 +87,10 @@ pub fn main() -> ExitCode {
         output::report(error);
         if error.is::<Usage>() { 2 } else { 1 }
     };
-    ExitCode::from(match cli.command {
+    match cli.command {
         Command::Train(_) => World::run(|world| run(cli, world), report),
         _ => run(cli, World::ALONE).map_or_else(|error| report(&error), |()| 0),
-    })
+    }
 }
 
 fn run(Cli { command, output }: Cli, world: World) -> Result<()> {

@@ -77,8 +77,3 @@ pub fn remark(text: impl Display) {
 pub fn report(error: &anyhow::Error) {
     let _ = std::io::stderr().write_all(format!("error: {error:#}\n").as_bytes());
 }
-
-/// A fraction to four places, or a dash if it was not computed.
-pub fn figure(value: Option<f64>) -> String {
-    value.map_or("-".to_owned(), |value| format!("{value:.4}"))
-}

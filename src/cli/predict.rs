@@ -4,22 +4,23 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use crate::config::Usage;
+use crate::data::wording::{counted, listed, quoted};
+use crate::data::{Check, find_class, npy_header, read_node_list};
+use crate::files::{Replacement, refuse_overlap, resolved};
+use crate::machine::CountingAllocator;
+use crate::model::{Description, Model};
+use crate::train::folder::model_path;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
-use vrgnn::config::Usage;
-use vrgnn::data::wording::{counted, listed, quoted};
-use vrgnn::data::{Check, Dataset, find_class, npy_header, read_node_list};
-use vrgnn::files::{Replacement, refuse_overlap, resolved};
-use vrgnn::machine::CountingAllocator;
-use vrgnn::model::{Description, Model};
-use vrgnn::train::folder::model_path;
 
 use super::data::DataArgs;
-use super::eval_fanout::{EvalFanout, caveat};
+use super::eval_fanout::EvalFanout;
 use super::prediction_table::{Columns, Csv, Parquet, Raw, Rows, Top};
 use super::progress::Bar;
 use super::settings::{MachineSettings, announce_placement, start_machine};
 use super::{Output, remark};
+use crate::report::caveat;
 
 /// Write a saved model's predictions, for its training graph or another with the same features
 #[derive(clap::Args)]
@@ -61,21 +62,6 @@ pub struct Predict {
 
 fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
-}
-
-pub fn warn_of_other_edges(model: &Model, dataset: &Dataset) {
-    for (flag, trained, found) in [
-        ("--directed", model.description.directed, dataset.provenance.options.is_directed()),
-        ("--edge-weight", model.description.weighted, dataset.graph.weights.is_some()),
-    ] {
-        if trained != found {
-            let (trained, imported) =
-                if trained { ("with", "without") } else { ("without", "with") };
-            remark(format_args!(
-                "warning: the model's graph was imported {trained} {flag}, and this one {imported}"
-            ));
-        }
-    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -155,7 +141,7 @@ fn write(mut predict: Predict, output: Output) -> Result<()> {
     let check = if predict.nodes.is_some() { Check::IfChanged } else { Check::Always };
     predict.data.expect(&model, false);
     let dataset = predict.data.open_with(check, machine.memory_limit)?;
-    warn_of_other_edges(&model, &dataset);
+    description.other_edges(&dataset).for_each(remark);
     let nodes: Vec<u32> = match &predict.nodes {
         Some(path) => read_node_list(path, &dataset, &predict.data.options)?,
         None => (0..dataset.graph.nodes() as u32).collect(),

@@ -4,14 +4,14 @@ use std::borrow::Cow;
 use std::io::Write;
 use std::sync::Arc;
 
+use crate::data::Dataset;
+use crate::model::{Answer, Description};
 use anyhow::Result;
 use parquet::basic::{Compression, ConvertedType, Repetition, Type as Physical};
 use parquet::data_type::{ByteArrayType, DataType, FloatType, Int64Type};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::Type;
-use vrgnn::data::Dataset;
-use vrgnn::model::{Answer, Description};
 
 /// A group of Parquet's rows ends once it has this many cells, which bounds the memory.
 const GROUP_CELLS: usize = 1 << 17;
@@ -48,7 +48,7 @@ impl<'a> Csv<'a> {
 }
 
 fn cell(text: &str, spreadsheet_safe: bool) -> Cow<'_, str> {
-    if spreadsheet_safe { vrgnn::report::spreadsheet_text(text) } else { text.into() }
+    if spreadsheet_safe { crate::report::spreadsheet_text(text) } else { text.into() }
 }
 
 impl Rows for Csv<'_> {

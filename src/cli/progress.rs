@@ -34,7 +34,7 @@ impl Bar {
         self.0.suspend(print)
     }
 
-    /// A [`vrgnn::model::Progress`] that shows a bar for as long as it lives.
+    /// A [`crate::model::Progress`] that shows a bar for as long as it lives.
     pub fn of_rows() -> impl FnMut(usize, usize) -> anyhow::Result<()> {
         let bar = Bar::new("rows");
         move |done, total| {

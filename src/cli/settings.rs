@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use crate::cluster::World;
+use crate::config::{Config, Overlay};
+use crate::machine::{Machine, Placement};
 use anyhow::{Context, Result};
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use vrgnn::cluster::World;
-use vrgnn::config::{Config, Overlay};
-use vrgnn::machine::{Machine, Placement};
 
 use super::remark;
 

@@ -2,10 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use crate::files::Partial;
 use anyhow::{Context, Result};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use vrgnn::files::Partial;
 
 /// Whether the command will notice a request to stop, and save its work first.
 static IS_LISTENING: AtomicBool = AtomicBool::new(false);

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
+use crate::config::Config;
+use crate::data::{Dataset, Source, label_warnings};
+use crate::machine::Machine;
+use crate::report::{Report, ResultFolder, Subject, Table};
+use crate::study::{Label, Proposal, Status, Variant};
+use crate::train::Observer;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use vrgnn::config::Config;
-use vrgnn::data::{Dataset, Source, label_warnings};
-use vrgnn::machine::Machine;
-use vrgnn::report::{Report, ResultFolder, Subject, Table};
-use vrgnn::study::{Label, Proposal, Status, Variant};
-use vrgnn::train::Observer;
 
 use super::data::{self, DataArgs};
 use super::output::{Output, remark};

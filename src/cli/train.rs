@@ -2,35 +2,20 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
-use vrgnn::backend::Timings;
-use vrgnn::cluster::World;
-use vrgnn::config::{Bytes, Config, DeviceChoice, Usage, spelling};
-use vrgnn::data::label_warnings;
-use vrgnn::data::wording::counted;
-use vrgnn::report::Profile;
-use vrgnn::train::{Epoch, Event, Observer, Origin, Outcome, Run, RunFolder, Saved, Task};
+use anyhow::{Result, bail};
 
 use super::data::{self, DataArgs};
-use super::eval_fanout::caveat;
-use super::output::{Output, figure, remark, silence};
+use super::output::{Output, remark, silence};
 use super::progress::Bar;
 use super::settings::{Settings, announce_placement, start_machine_among};
 use super::signals;
-use super::train_warnings::{warn_of_imbalance, warn_of_initial_model};
-
-/// The settings that a resumed run may change, because they leave its past as it was.
-const CHANGEABLE: [&str; 9] = [
-    "epochs",
-    "max-steps",
-    "patience",
-    "checkpoint-every",
-    "device",
-    "threads",
-    "memory-limit",
-    "gpu-memory-limit",
-    "placement",
-];
+use crate::backend::Timings;
+use crate::cluster::World;
+use crate::config::{Bytes, Config, DeviceChoice, spelling};
+use crate::report::{Profile, caveat, figure};
+use crate::train::{
+    Epoch, Event, Observer, Origin, Outcome, Run, RunFolder, Saved, Task, changed, remarks, settled,
+};
 
 /// Train a model, evaluate it, and keep the run in a folder
 #[derive(clap::Args)]
@@ -73,7 +58,7 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
                 .then(|| RunFolder::reopen(path, saved.origin.clone()))
                 .transpose()?;
             (expected, checkpoint) = (Some(saved.origin), saved.checkpoint);
-            changed(&saved.config, &train.settings)?
+            changed(&saved.config, &train.settings.flags, train.settings.config.as_deref())?
         }
         None => train.settings.resolve()?,
     };
@@ -85,33 +70,14 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
         _ => train.data.source()?,
     };
     let dataset = data::open(&source, config.memory_limit)?;
-    ensure!(
-        expected.is_none_or(|origin| dataset.has_fingerprint(&origin.fingerprint)),
-        "{source} is not the data that this run was trained on: it has changed; give the original as DATA, or start a new run"
-    );
-    let origin = Origin { source, fingerprint: dataset.fingerprint.clone() };
+    let origin = Origin::of(source, &dataset, expected.as_ref())?;
 
-    let init = config
-        .init
-        .as_deref()
-        .map(std::path::absolute)
-        .transpose()
-        .context("cannot find the --init file")?;
-    let task = Task::among(
-        world,
-        &dataset,
-        &Config { init, ..machine.settle(&config) },
-        checkpoint.as_ref(),
-    )?;
+    let task = Task::among(world, &dataset, &settled(&config, &machine)?, checkpoint.as_ref())?;
     let is_new = checkpoint.is_none();
     check_agreement(&task)?;
     let run = Run::new(&task, &machine, checkpoint)?;
     if let Some(folder) = &mut folder {
-        folder.origin = origin;
-        folder.begin(
-            &task.config,
-            &Vec::from_iter(run.progress().epochs.iter().copied().map(Event::Epoch)),
-        )?;
+        folder.resume(origin, &task.config, run.progress())?;
         remark(format_args!(
             "resuming after step {} of {}",
             run.progress().steps,
@@ -127,10 +93,7 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
         ));
     }
     announce_placement(run.plan().placement, &machine);
-    announce(&task);
-    if is_new {
-        warn_of_initial_model(&task)?;
-    }
+    remarks::at_start(&task, is_new)?.iter().for_each(remark);
 
     let profile = train.profile.then(|| Profile::new(&machine, task.shape.model.layers.len()));
     let mut terminal = Terminal { output, bar: Bar::new("steps"), profile, failure: None };
@@ -163,58 +126,6 @@ fn check_agreement(task: &Task) -> Result<()> {
     task.world.agree("settings", &shared.to_toml()?)
 }
 
-/// A resumed run's settings under the flags.
-fn changed(config: &Config, settings: &Settings) -> Result<Config> {
-    let mut changed = settings.flags.resolve_over(config.clone(), settings.config.as_deref())?;
-    changed.input_dropout = Some(changed.first_dropout());
-    changed.init = changed.init.map(std::path::absolute).transpose()?;
-    let (before, after) = (toml::Table::try_from(config)?, toml::Table::try_from(&changed)?);
-    if let Some(key) = after
-        .keys()
-        .find(|&key| before.get(key) != after.get(key) && !CHANGEABLE.contains(&key.as_str()))
-    {
-        bail!(Usage(format!(
-            "a resumed run cannot change --{key}, only --{}; to go on from its weights with other settings, use --init",
-            CHANGEABLE.join(", --")
-        )));
-    }
-    Ok(changed)
-}
-
-fn announce(task: &Task) {
-    let (config, split) = (&task.config, task.split());
-    let method = match config.model.reads_edges() {
-        true => format!(
-            "the {} sampler and the {} estimator",
-            spelling(config.sampler),
-            spelling(config.estimator)
-        ),
-        false => "no edges".to_owned(),
-    };
-    remark(format_args!(
-        "training {} with {method} on {}, {} an epoch",
-        spelling(config.model),
-        counted(split.train.len(), "node"),
-        counted(task.steps_per_epoch, "step"),
-    ));
-    label_warnings(&task.dataset, config.split).iter().for_each(remark);
-    if split.val.is_empty() {
-        remark("there are no validation nodes, so the last epoch is kept");
-    }
-    if split.test.is_empty() {
-        remark("there are no test nodes, so there is no test score");
-    }
-    if config.sampler.has_fanout() && config.fanout.0.len() > config.layers {
-        let (listed, layers) = (config.fanout.0.len(), counted(config.layers, "layer"));
-        remark(format_args!(
-            "warning: --fanout lists {listed} numbers, and the model has {layers}; --layers sets its depth"
-        ));
-    }
-    if config.patience.is_some() && (split.val.is_empty() || config.eval_every == 0) {
-        remark("warning: --patience does nothing without validation scores along the way");
-    }
-}
-
 fn print_profile(profile: &Profile, output: Output) -> Result<()> {
     match output.json {
         true => profile.records()?.iter().try_for_each(|record| output.result(record, "")),
@@ -230,18 +141,7 @@ fn conclude(
     output: Output,
 ) -> Result<()> {
     let summary = outcome.summary;
-    if summary.val.is_none() && !task.split().val.is_empty() {
-        remark(
-            "the validation nodes are too few or all of one class, which leaves their score undefined, so the last epoch is kept",
-        );
-    }
-    if outcome.epochs.iter().map(|epoch| epoch.steps).sum::<u32>() < task.total_steps {
-        remark(format_args!(
-            "stopped early: no better validation score since epoch {}",
-            summary.best_epoch
-        ));
-    }
-    warn_of_imbalance(task, summary.val);
+    remarks::at_end(task, &outcome).iter().for_each(remark);
     let printed = output.result(
         &Event::Done(summary),
         format_args!(
@@ -256,7 +156,7 @@ fn conclude(
         ),
     );
     let reported =
-        folder.map_or(Ok(()), |folder| vrgnn::report::run::write(task, &outcome, profile, folder));
+        folder.map_or(Ok(()), |folder| crate::report::run::write(task, &outcome, profile, folder));
     if let Some(error) = outcome.unsaved {
         return Err(error.context("training has finished, and only this is not saved"));
     }

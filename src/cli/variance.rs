@@ -1,9 +1,9 @@
 //! `vrgnn variance`.
 
+use crate::report::variance::{correlation_note, correlation_table, notes, report, table};
+use crate::study::correlation;
+use crate::study::variance::{Schedule, Study, check};
 use anyhow::Result;
-use vrgnn::report::variance::{correlation_note, correlation_table, notes, report, table};
-use vrgnn::study::correlation;
-use vrgnn::study::variance::{Schedule, Study, check};
 
 use super::output::Output;
 use super::study::{StudyArgs, Terminal};

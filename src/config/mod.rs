@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-pub use overlay::Usage;
+pub use overlay::{Usage, parse_flags, parser_of};
 pub use preset::Preset;
 pub use values::*;
 

@@ -5,7 +5,8 @@ use std::error::Error;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use clap::{Args, FromArgMatches};
+use clap::error::ContextKind;
+use clap::{ArgMatches, Args, FromArgMatches};
 
 use super::{Config, Overlay};
 
@@ -21,14 +22,44 @@ impl std::fmt::Display for Usage {
 
 impl Error for Usage {}
 
-fn parser() -> clap::Command {
+/// Takes these flags and no others.
+pub fn parser_of<Flags: Args>() -> clap::Command {
     let command = clap::Command::new("settings").no_binary_name(true).disable_help_flag(true);
-    Overlay::augment_args(command.args_override_self(true))
+    Flags::augment_args(command.args_override_self(true))
 }
 
 fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> &'a str {
     let likeness = |known: &str| strsim::jaro_winkler(&word.to_lowercase(), known);
     known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
+}
+
+/// Parses `--key=value` after some flags that are known to be right.
+pub fn parse_flags(
+    mut parser: clap::Command,
+    earlier: &[String],
+    key: &str,
+    value: &str,
+) -> Result<ArgMatches, Usage> {
+    let Some(flag) = parser.get_arguments().find(|flag| flag.get_long() == Some(key)) else {
+        let nearest = nearest(key, parser.get_arguments().filter_map(clap::Arg::get_long));
+        return Err(Usage(format!("there is no setting `{key}`; did you mean `{nearest}`?")));
+    };
+    let choices: Vec<String> =
+        flag.get_possible_values().iter().map(|choice| choice.get_name().to_owned()).collect();
+    let flags = earlier.iter().cloned().chain([format!("--{key}={value}")]);
+    parser.try_get_matches_from_mut(flags).map_err(|error| {
+        let remedy = match error.get(ContextKind::PriorArg) {
+            Some(other) => format!("it conflicts with {other}"),
+            None if choices.is_empty() => {
+                error.source().map_or(error.kind().to_string(), ToString::to_string)
+            }
+            None => {
+                let nearest = nearest(value, choices.iter().map(String::as_str));
+                format!("did you mean `{nearest}`? The choices are {}", choices.join(", "))
+            }
+        };
+        Usage(format!("`{key}` cannot be `{value}`: {remedy}"))
+    })
 }
 
 /// A value as a flag would spell it.
@@ -54,29 +85,15 @@ pub(super) fn help(text: &str, field: &str) -> String {
 impl Overlay {
     /// From flags with spaces between them.
     pub fn from_flags(flags: &str) -> Result<Self> {
-        Ok(Self::from_arg_matches(&parser().try_get_matches_from(flags.split_whitespace())?)?)
+        Ok(Self::from_arg_matches(
+            &parser_of::<Self>().try_get_matches_from(flags.split_whitespace())?,
+        )?)
     }
 
     /// Sets the setting whose flag is `--key`.
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), Usage> {
-        let mut parser = parser();
-        let Some(flag) = parser.get_arguments().find(|flag| flag.get_long() == Some(key)) else {
-            let nearest = nearest(key, parser.get_arguments().filter_map(clap::Arg::get_long));
-            return Err(Usage(format!("there is no setting `{key}`; did you mean `{nearest}`?")));
-        };
-        let choices: Vec<String> =
-            flag.get_possible_values().iter().map(|choice| choice.get_name().to_owned()).collect();
-        let parsed = parser.try_get_matches_from_mut([format!("--{key}={value}")]);
-        parsed.and_then(|matches| self.update_from_arg_matches(&matches)).map_err(|error| {
-            let remedy = match choices.is_empty() {
-                true => error.source().map_or(error.kind().to_string(), ToString::to_string),
-                false => {
-                    let nearest = nearest(value, choices.iter().map(String::as_str));
-                    format!("did you mean `{nearest}`? The choices are {}", choices.join(", "))
-                }
-            };
-            Usage(format!("`{key}` cannot be `{value}`: {remedy}"))
-        })
+        let matches = parse_flags(parser_of::<Self>(), &[], key, value)?;
+        self.update_from_arg_matches(&matches).map_err(|error| Usage(error.to_string()))
     }
 
     pub fn from_toml(text: &str) -> Result<Self, Usage> {

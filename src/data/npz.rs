@@ -1,7 +1,7 @@
-//! Named arrays: the members of an `.npz` archive, or the `.npy` files of a folder.
+//! Named arrays: the members of an `.npz` archive, the `.npy` files of a folder, or a caller's own.
 
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -11,27 +11,69 @@ use super::limits;
 use super::npy::Npy;
 use super::wording::{listed, quoted};
 
-pub struct Arrays {
+/// An array of the caller's, whose items are read in C order.
+pub struct StreamedArray<'a> {
+    pub name: String,
+    /// As NumPy spells it, such as `<f4`.
+    pub dtype: String,
+    pub shape: Vec<usize>,
+    pub bytes: u64,
+    pub items: Box<dyn Reopen + 'a>,
+}
+
+pub trait Reopen: Send + Sync {
+    /// Starts from the first byte.
+    fn reopen(&self) -> Box<dyn Read + '_>;
+}
+
+impl<'a> Reopen for Box<dyn Fn() -> Box<dyn Read + 'a> + Send + Sync + 'a> {
+    fn reopen(&self) -> Box<dyn Read + '_> {
+        self()
+    }
+}
+
+impl StreamedArray<'_> {
+    fn read(&self, place: String) -> Result<Npy<'_>> {
+        let dtype = self.dtype.parse().ok().with_context(|| {
+            format!("{place} has the type {}; convert it to numbers or strings", self.dtype)
+        })?;
+        Npy::from_parts(place, dtype, self.shape.clone(), false, self.items.reopen(), self.bytes)
+    }
+}
+
+enum Container<'a> {
+    Folder,
+    Archive(ZipArchive<BufReader<File>>),
+    Memory(&'a [StreamedArray<'a>]),
+}
+
+pub struct Arrays<'a> {
+    /// What messages call them.
     pub path: PathBuf,
-    archive: Option<ZipArchive<BufReader<File>>>,
+    container: Container<'a>,
     /// Each array's name, and whether it has been read.
     names: Vec<(String, bool)>,
 }
 
-impl Arrays {
+impl<'a> Arrays<'a> {
+    pub fn in_memory(arrays: &'a [StreamedArray<'a>]) -> Self {
+        let names = arrays.iter().map(|array| (array.name.clone(), false)).collect();
+        Arrays { path: "the data".into(), container: Container::Memory(arrays), names }
+    }
+
     pub fn open(path: &Path) -> Result<Self> {
-        let (archive, files) = if path.is_dir() {
-            (None, file_names(path)?)
+        let (container, files) = if path.is_dir() {
+            (Container::Folder, file_names(path)?)
         } else {
             let archive = open_zip(path)?;
             let files = archive.file_names().flatten().map(String::from).collect();
-            (Some(archive), files)
+            (Container::Archive(archive), files)
         };
         let names = files
             .iter()
             .filter_map(|file| Some((file.strip_suffix(".npy")?.to_owned(), false)))
             .collect();
-        Ok(Arrays { path: path.to_owned(), archive, names })
+        Ok(Arrays { path: path.to_owned(), container, names })
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -43,8 +85,15 @@ impl Arrays {
         ensure!(self.has(name), "{path} lacks the array `{name}`; it has {}", self.list(|_| true));
         self.names.iter_mut().for_each(|(own, read)| *read |= own == name);
         let file = format!("{name}.npy");
-        let Some(archive) = &mut self.archive else { return Npy::open(&self.path.join(file)) };
         let place = format!("`{name}` in {path}");
+        let archive = match &mut self.container {
+            Container::Folder => return Npy::open(&self.path.join(file)),
+            Container::Archive(archive) => archive,
+            Container::Memory(arrays) => {
+                let array = arrays.iter().rfind(|array| array.name == name);
+                return array.expect("the names are those of the arrays").read(place);
+            }
+        };
         let member = archive.by_name(&file).with_context(|| format!("cannot read {place}"))?;
         let length = member.size();
         Npy::new(place, member, length)

@@ -228,6 +228,10 @@ impl ImportOptions {
         options
     }
 
+    pub fn precision(&self) -> FeaturePrecision {
+        self.feature_precision.or(self.remembered().feature_precision).unwrap_or_default()
+    }
+
     pub fn needs_labels(&self) -> bool {
         self.expectation().is_none_or(|expectation| expectation.needs_labels)
     }

@@ -11,16 +11,18 @@ use super::download::download;
 use super::npz::file_names;
 use super::workspace::Workspace;
 use super::{
-    Check, Dataset, FeaturePrecision, ImportOptions, Preparation, Resources, cache, demo, import,
-    layout, store,
+    Check, Dataset, ImportOptions, Preparation, Resources, cache, demo, import, layout, store,
 };
-use crate::files::refuse_overlap;
+use crate::files::{Missing, refuse_overlap};
 
 /// Opens a store, converts any other source once into the cache, fetches a public data set by its
 /// name, or generates `demo`.
 pub fn open(name_or_path: impl AsRef<Path>) -> Result<Dataset> {
     Source::resolve(name_or_path.as_ref(), &ImportOptions::default())?.open(Resources::default())
 }
+
+const NOT_KEPT: &str = "this run's data came from a program's memory; give the same data again: to `train` \
+    in that program, or as DATA, from a store that `Dataset.save` wrote";
 
 /// All that it takes to open the same data again, from any working folder.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,7 +37,12 @@ enum Origin {
     Demo,
     Name(String),
     Path(PathBuf),
-    Tables { edges: PathBuf, nodes: Option<PathBuf> },
+    Tables {
+        edges: PathBuf,
+        nodes: Option<PathBuf>,
+    },
+    /// A program gave it, and only that program can give it again.
+    Memory,
 }
 
 impl Source {
@@ -54,10 +61,10 @@ impl Source {
                 .find(|name| strsim::damerau_levenshtein(name, &data.to_string_lossy()) == 1);
             let hint = close.map(|name| format!(" (did you mean {name}?)")).unwrap_or_default();
             let names = names.collect::<Vec<_>>().join(", ");
-            bail!(
+            bail!(Missing(format!(
                 "{} does not exist, and is no data set's name{hint}; the names are {names}",
                 data.display()
-            )
+            )))
         };
         Source::new(origin, options)
     }
@@ -68,6 +75,10 @@ impl Source {
             Origin::Tables { edges: absolute(edges)?, nodes: nodes.map(absolute).transpose()? },
             options,
         )
+    }
+
+    pub fn memory() -> Self {
+        Source { origin: Origin::Memory, options: ImportOptions::default() }
     }
 
     fn new(origin: Origin, options: &ImportOptions) -> Result<Self> {
@@ -81,7 +92,7 @@ impl Source {
     /// The files and folders that the user named.
     pub fn files(&self) -> Vec<PathBuf> {
         let named = match &self.origin {
-            Origin::Demo | Origin::Name(_) => Vec::new(),
+            Origin::Demo | Origin::Name(_) | Origin::Memory => Vec::new(),
             Origin::Path(path) => vec![path],
             Origin::Tables { edges, nodes } => nodes.iter().chain([edges]).collect(),
         };
@@ -118,8 +129,14 @@ impl Source {
         }
         let files = self.files_read()?;
         let convert = |workspace: &Workspace| self.convert(ready_made, workspace);
-        let dataset =
-            cache::open(&self.cache_key(), &files, self.precision(), check, resources, convert)?;
+        let dataset = cache::open(
+            &self.cache_key(),
+            &files,
+            self.options.precision(),
+            check,
+            resources,
+            convert,
+        )?;
         dataset.provenance.notes.iter().for_each(|note| resources.observer.remark(note));
         Ok(dataset)
     }
@@ -127,9 +144,10 @@ impl Source {
     /// Converts the source to a store at `out`.
     pub fn import(&self, out: &Path, force: bool, resources: Resources) -> Result<Dataset> {
         refuse_overlap(out, self.files_read()?)?;
-        let dataset = store::create(out, force, self.precision(), resources, |workspace| {
-            self.convert(self.ready_made(Check::Always)?, workspace)
-        })?;
+        let dataset =
+            store::create(out, force, self.options.precision(), resources, |workspace| {
+                self.convert(self.ready_made(Check::Always)?, workspace)
+            })?;
         dataset.provenance.notes.iter().for_each(|note| resources.observer.remark(note));
         Ok(dataset)
     }
@@ -146,6 +164,7 @@ impl Source {
         let dataset = match &self.origin {
             Origin::Demo => demo(),
             Origin::Path(path) if store::is_store(path) => store::open_with(path, check)?,
+            Origin::Memory => bail!(NOT_KEPT),
             _ => return Ok(None),
         };
         let recorded = dataset.provenance.options.given();
@@ -161,13 +180,6 @@ impl Source {
             );
         }
         Ok(Some(dataset))
-    }
-
-    fn precision(&self) -> FeaturePrecision {
-        self.options
-            .feature_precision
-            .or(self.options.remembered().feature_precision)
-            .unwrap_or_default()
     }
 
     fn convert(&self, ready_made: Option<Dataset>, workspace: &Workspace) -> Result<Dataset> {
@@ -190,6 +202,7 @@ impl Source {
         let importer = import::Importer::new(&self.options, workspace);
         match &self.origin {
             Origin::Demo => Ok(demo()),
+            Origin::Memory => bail!(NOT_KEPT),
             Origin::Name(name) => {
                 let public = catalog::find(name)
                     .with_context(|| format!("this vrgnn knows no data set {name}; upgrade it"))?;
@@ -205,6 +218,7 @@ impl fmt::Display for Source {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match &self.origin {
             Origin::Demo => formatter.write_str("demo"),
+            Origin::Memory => formatter.write_str("the data in memory"),
             Origin::Name(name) => formatter.write_str(name),
             Origin::Path(path) | Origin::Tables { edges: path, .. } => {
                 path.display().fmt(formatter)

@@ -86,7 +86,7 @@ pub fn save(dataset: Dataset, path: &Path) -> Result<Dataset> {
 }
 
 /// Makes a store at `path` of what `build` returns. On any failure, what was there stays.
-pub(super) fn create(
+pub(crate) fn create(
     path: &Path,
     force: bool,
     precision: FeaturePrecision,

@@ -4,8 +4,10 @@
 //! that fills the GPU, so the next run checks again.
 
 use std::collections::BTreeMap;
+use std::ffi::CStr;
 use std::fs::File;
 use std::io;
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -88,10 +90,24 @@ fn check(device: &Device) -> Result<()> {
 fn binary_identity() -> String {
     let checksum = || {
         let mut sum = CrcWriter::new(io::sink());
-        io::copy(&mut File::open(std::env::current_exe()?)?, &mut sum)?;
+        io::copy(
+            &mut File::open(own_library().map_or_else(std::env::current_exe, Ok)?)?,
+            &mut sum,
+        )?;
         io::Result::Ok(format!("{:08x}", sum.crc().sum()))
     };
     // A program may be one that can be run and not read.
     let checksum = checksum().unwrap_or_else(|_| "unknown".to_owned());
     format!("vrgnn {}, in a program of checksum {checksum}", env!("CARGO_PKG_VERSION"))
+}
+
+/// The shared library that holds this code, as in Python, whose program is the interpreter.
+fn own_library() -> Option<PathBuf> {
+    // SAFETY: zeros are a valid `Dl_info`, and a name that the call gives lives as long as this code.
+    let name = unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        let is_found = libc::dladdr(own_library as *const libc::c_void, &mut found) != 0;
+        (is_found && !found.dli_fname.is_null()).then(|| CStr::from_ptr(found.dli_fname))?
+    };
+    Some(PathBuf::from(name.to_str().ok()?)).filter(|path| path.extension() == Some("so".as_ref()))
 }

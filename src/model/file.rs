@@ -133,7 +133,7 @@ impl Model {
         Self::from_file(&TensorFile::read(path)?)
     }
 
-    fn from_file(file: &TensorFile) -> Result<Self> {
+    pub fn from_file(file: &TensorFile) -> Result<Self> {
         let path = file.path.display();
         let mut envelope = file.envelope(FORMAT, VERSION)?;
         let recorded = envelope.contents.shift_remove(CHECKSUM);

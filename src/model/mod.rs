@@ -66,7 +66,7 @@ pub use tensors::Tensor;
 pub use thinning::Thinning;
 pub use training_nodes::{SplitMatch, TrainingNodes};
 
-use crate::data::{Expectation, Metric, Recipe};
+use crate::data::{Dataset, Expectation, Metric, Recipe};
 
 /// All that prediction needs beside the weights. It holds no time, path or machine setting, so
 /// that equal runs give equal files.
@@ -105,6 +105,21 @@ impl Description {
     pub fn expectation(&self, needs_labels: bool) -> Option<std::sync::Arc<Expectation>> {
         let recipe = self.recipe.clone()?;
         Some(Expectation { recipe, node_ids: self.node_ids.clone(), needs_labels }.into())
+    }
+
+    /// A warning for each way in which these edges were imported otherwise than its own.
+    pub fn other_edges(&self, dataset: &Dataset) -> impl Iterator<Item = String> {
+        let provenance = &dataset.provenance;
+        // Edges that were listed both ways are the same with --directed and without.
+        let is_as_listed = self.directed && provenance.dropped.mirrored_edges == 0;
+        let flags = [
+            ("--directed", self.directed, provenance.options.is_directed() || is_as_listed),
+            ("--edge-weight", self.weighted, dataset.graph.weights.is_some()),
+        ];
+        flags.into_iter().filter(|(_, trained, found)| trained != found).map(|(flag, trained, _)| {
+            let (trained, imported) = if trained { ("with", "without") } else { ("without", "with") };
+            format!("warning: the model's graph was imported {trained} {flag}, and this one {imported}")
+        })
     }
 }
 

@@ -64,7 +64,8 @@ impl TensorFile {
         Self::new(path, map.map(|map| Array::mapped(map, 0).expect("bytes need no alignment")))
     }
 
-    fn new(path: &Path, bytes: std::io::Result<Array<u8>>) -> Result<Self> {
+    /// `path` is what messages call it.
+    pub fn new(path: &Path, bytes: std::io::Result<Array<u8>>) -> Result<Self> {
         let name = path.display();
         ensure!(!path.is_dir(), "cannot read {name}: it is a folder, not a .safetensors file");
         let bytes = bytes.with_context(|| format!("cannot read {name}"))?;

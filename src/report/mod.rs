@@ -2,15 +2,19 @@
 
 mod chart;
 pub mod compare;
+pub mod evaluation;
 mod folder;
 mod page;
 mod profile;
 pub mod run;
 mod table;
 mod test_nodes;
+mod text;
+mod thresholds;
 pub mod variance;
 
 pub use folder::{Report, ResultFolder, WINNER};
 pub use page::Subject;
 pub use profile::Profile;
 pub use table::{Table, spreadsheet_text};
+pub use text::{caveat, figure};

@@ -9,6 +9,7 @@ use super::folder::{LOSS_BY_EPOCH, VAL_BY_EPOCH};
 use super::page::{Subject, plots};
 use super::table::{ABSENT, duration, score};
 use crate::config::{Bytes, spelling};
+use crate::data::Source;
 use crate::files::replace;
 use crate::train::folder::{PROFILE, REPORT};
 use crate::train::{Epoch, Outcome, RunFolder, Task};
@@ -24,6 +25,15 @@ pub fn write(
         let lines = profile.records()?.into_iter().map(|record| format!("{record}\n"));
         replace(&folder.file(PROFILE), lines.collect::<String>())?;
     }
+    replace(&folder.file(REPORT), page(task, outcome, profile, &folder.origin.source)?)
+}
+
+pub fn page(
+    task: &Task,
+    outcome: &Outcome,
+    profile: Option<&Profile>,
+    source: &Source,
+) -> Result<String> {
     let Outcome { summary, epochs, .. } = outcome;
     let metric = spelling(summary.metric);
     let curve = |name, value: fn(&Epoch) -> Option<f64>| {
@@ -66,7 +76,5 @@ pub fn write(
             (profile.table())
         }
     };
-    let subject =
-        Subject { source: &folder.origin.source, dataset: &task.dataset, config: &task.config };
-    replace(&folder.file(REPORT), subject.page("Training", body)?)
+    Subject { source, dataset: &task.dataset, config: &task.config }.page("Training", body)
 }

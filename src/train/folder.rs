@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Checkpoint, Event};
+use super::{Checkpoint, Event, Progress};
 use crate::config::{Config, Overlay};
-use crate::data::Source;
-use crate::files::{remove_partial_files, replace};
+use crate::data::{Dataset, Source};
+use crate::files::{Missing, remove_partial_files, replace};
 use crate::model::TensorFile;
 
 pub const CONFIG: &str = "config.toml";
@@ -29,6 +29,15 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// Refuses data that is not the `expected` of a resumed run.
+    pub fn of(source: Source, dataset: &Dataset, expected: Option<&Origin>) -> Result<Self> {
+        ensure!(
+            expected.is_none_or(|origin| dataset.has_fingerprint(&origin.fingerprint)),
+            "{source} is not the data that this run was trained on: it has changed; give the original as DATA, or start a new run"
+        );
+        Ok(Origin { source, fingerprint: dataset.fingerprint.clone() })
+    }
+
     /// From a run's folder.
     pub fn read(folder: &Path) -> Result<Self> {
         let file = std::io::BufReader::new(File::open(folder.join(DATA))?);
@@ -131,8 +140,14 @@ impl RunFolder {
         Ok(RunFolder { path: path.to_owned(), metrics: lock(path)?, origin })
     }
 
+    /// Cuts the metrics back to the checkpoint's.
+    pub fn resume(&mut self, origin: Origin, config: &Config, progress: &Progress) -> Result<()> {
+        self.origin = origin;
+        self.begin(config, &Vec::from_iter(progress.epochs.iter().copied().map(Event::Epoch)))
+    }
+
     /// Records the settings, and makes these the only lines of the metrics.
-    pub fn begin(&mut self, config: &Config, events: &[Event]) -> Result<()> {
+    fn begin(&mut self, config: &Config, events: &[Event]) -> Result<()> {
         replace(&self.file(DATA), serde_json::to_string_pretty(&self.origin)? + "\n")?;
         replace(&self.file(CONFIG), config.to_toml()?)?;
         self.set_metrics(events.iter().cloned())
@@ -184,8 +199,10 @@ pub fn model_path(run: &Path) -> Result<PathBuf> {
     let path = if run.is_dir() { run.join(MODEL) } else { run.to_owned() };
     ensure!(
         path.exists(),
-        "there is no model at {}; train one with `vrgnn train DATA --out RUN`",
-        path.display()
+        Missing(format!(
+            "there is no model at {}; train one with `vrgnn train DATA --out RUN`",
+            path.display()
+        ))
     );
     Ok(path)
 }

@@ -14,7 +14,9 @@ pub enum Event {
     Done(Summary),
 }
 
+/// An epoch's figures, as `vrgnn train --json` prints them.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Epoch {
     /// From 1.
     pub epoch: u32,
@@ -24,7 +26,8 @@ pub struct Epoch {
     pub val: Option<f64>,
     /// Without evaluation and checkpoints.
     pub train_seconds: f64,
-    /// Release 1's checkpoints lack it.
+    /// Spent on its validation.
+    // Release 1's checkpoints lack it.
     #[serde(default)]
     pub eval_seconds: f64,
     #[serde(default)]

@@ -43,6 +43,11 @@ pub trait Observer {
     fn interrupted(&self) -> bool {
         false
     }
+
+    /// Whether the run is to end after the epoch just reported, as if that were its last.
+    fn has_had_enough(&self) -> bool {
+        false
+    }
 }
 
 impl Observer for () {}
@@ -80,12 +85,21 @@ impl Display for Diverged {
     }
 }
 
-#[derive(Debug)]
-struct Interrupted;
+#[derive(Debug, Default)]
+pub struct Interrupted {
+    /// The step after which a checkpoint was written, and its folder.
+    kept: Option<(u32, String)>,
+}
 
 impl Display for Interrupted {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("interrupted")
+        match &self.kept {
+            Some((step, folder)) => write!(
+                formatter,
+                "interrupted after step {step}; go on with `vrgnn train --resume {folder}`"
+            ),
+            None => formatter.write_str("interrupted"),
+        }
     }
 }
 
@@ -230,10 +244,7 @@ impl<'a> Run<'a> {
             }
             let folder =
                 self.folder.map(|folder| folder.path().display().to_string()).unwrap_or_default();
-            bail!(
-                "interrupted after step {}; go on with `vrgnn train --resume {folder}`",
-                self.progress.steps
-            );
+            bail!(Interrupted { kept: Some((self.progress.steps, folder)) });
         }
         Err(error)
     }
@@ -261,7 +272,7 @@ impl<'a> Run<'a> {
             // The file may be gone by the time that the run is resumed.
             self.checkpoint(observer)?;
         }
-        while !self.is_over() {
+        while !self.is_over() && !observer.has_had_enough() {
             let (steps, loss) = self.train_epoch(observer)?;
             let (epoch, weights) = (self.progress.epochs.len() as u32 + 1, self.finite_weights()?);
             let figures = |scores: &Scores| (scores.score, scores.loss);
@@ -368,7 +379,7 @@ impl<'a> Run<'a> {
             let losses = self.engine.losses((self.progress.steps - first) as usize)?;
             self.progress.seconds += since.elapsed().as_secs_f64();
             ensure!(losses.iter().all(|loss| loss.is_finite()), NotFinite);
-            ensure!(!interrupted, Interrupted);
+            ensure!(!interrupted, Interrupted::default());
             if due {
                 self.checkpoint(observer)?;
             }
@@ -429,7 +440,7 @@ impl<'a> Run<'a> {
             embeddings: false,
             progress: &mut |done, total| {
                 observer.evaluated(done, total);
-                ensure!(!observer.interrupted(), Interrupted);
+                ensure!(!observer.interrupted(), Interrupted::default());
                 Ok(())
             },
             receive: &mut |outputs| {
@@ -446,7 +457,7 @@ impl<'a> Run<'a> {
         };
         let [overflowed, interrupted] = task.world.any([overflowed, interrupted]);
         ensure!(!overflowed, NotFinite);
-        ensure!(!interrupted, Interrupted);
+        ensure!(!interrupted, Interrupted::default());
         scorer.merge(task.world);
         let scores = scorer.finish();
         self.validation = Some(reach).filter(|_| repeats == Repeats::Yes);

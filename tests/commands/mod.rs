@@ -6,6 +6,7 @@ mod eval_fanout;
 mod formats;
 mod graphs;
 mod layers;
+mod library;
 mod lost_work;
 mod new_export;
 mod node_lists;

@@ -69,7 +69,9 @@ def check_guide() -> None:
     vrgnn("predict pandas-run next-week --probabilities --out pandas.csv")
     expected = pd.read_csv("pandas.csv", index_col="node").p_1
     truth = pd.read_csv("bank/truth.csv", index_col="account").fraud
-    ours, theirs = (metrics.average_precision_score(truth, p[truth.index]) for p in (found, expected))
+    ours, theirs = (
+        metrics.average_precision_score(truth, p[truth.index]) for p in (found, expected)
+    )
     print(f"average precision on the new accounts: {ours:.4f}, and through pandas {theirs:.4f}")
     assert theirs > 0.5 and abs(ours - theirs) <= 0.02
 
@@ -148,7 +150,9 @@ def check_quantiles() -> None:
 
 def check_parquet() -> None:
     def edges_by_id(nodes: str, status: int = 0) -> list:
-        record = vrgnn(f"import --edges e.parquet --nodes {nodes} --directed --out p --force", status)
+        record = vrgnn(
+            f"import --edges e.parquet --nodes {nodes} --directed --out p --force", status
+        )
         if status:
             return [record["message"]]
         vrgnn("export p --out arrays --force")

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use crate::config::Bytes;
+use crate::data::{Check, Dataset, ImportOptions, Observer, Resources, Source};
+use crate::model::Model;
 use anyhow::{Context, Result};
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-use vrgnn::config::Bytes;
-use vrgnn::data::{Check, Dataset, ImportOptions, Observer, Resources, Source};
-use vrgnn::model::Model;
 
 use crate::cli::output::{remark, shows_progress};
 

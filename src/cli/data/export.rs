@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::files::refuse_overlap;
 use anyhow::Result;
-use vrgnn::files::refuse_overlap;
 
 use super::{DataArgs, Limits};
 use crate::cli::Output;
@@ -37,6 +37,6 @@ pub fn run(
     let source = data.source()?;
     refuse_overlap(&out, source.files_read()?)?;
     let dataset = limits.apply(|resources| source.open(resources))?;
-    vrgnn::data::export(&dataset, split, sparse, &out, force)?;
+    crate::data::export(&dataset, split, sparse, &out, force)?;
     super::report(&dataset, split, &out, output)
 }

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
+use crate::data::FeaturePrecision;
+use crate::data::generate::{Shape, generate_store};
 use anyhow::Result;
-use vrgnn::data::FeaturePrecision;
-use vrgnn::data::generate::{Shape, generate_store};
 
 use super::Limits;
 use crate::cli::Output;

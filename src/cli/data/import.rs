@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::data::{ImportOptions, Source, label_warnings};
 use anyhow::{Context, Result};
-use vrgnn::data::{ImportOptions, Source, label_warnings};
 
 use super::Limits;
 use crate::cli::Output;

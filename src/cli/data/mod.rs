@@ -7,11 +7,11 @@ mod import;
 
 use std::path::Path;
 
+use crate::config::{Bytes, Config};
+use crate::data::{Dataset, Description, Resources, describe};
+use crate::machine::CountingAllocator;
 use anyhow::Result;
 use serde::Serialize;
-use vrgnn::config::{Bytes, Config};
-use vrgnn::data::{Dataset, Description, Resources, describe};
-use vrgnn::machine::CountingAllocator;
 
 use super::Output;
 use super::output::remark;

@@ -38,6 +38,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::buffer::Buffer;
 use super::edge_weights::summed_weights;
 use super::graph::{self, Edge};
+use super::npz::Arrays;
 use super::validate::validate_split;
 use super::wording::{counted, listed, quoted};
 use super::workspace::Workspace;
@@ -125,6 +126,12 @@ impl<'a> Importer<'a> {
         self.workspace.observer.progress("reading", 0, None);
         let parts = tables::read(&mut self, edges, nodes)?;
         self.assemble(parts).with_context(|| nodes.unwrap_or(edges).display().to_string())
+    }
+
+    pub fn import_arrays(mut self, arrays: &mut Arrays) -> Result<Dataset> {
+        recognize::refuse_table_options(self.given, &arrays.path)?;
+        let parts = arrays::read(&mut self, arrays)?;
+        self.assemble(parts)
     }
 
     fn note(&mut self, text: impl Into<String>) {

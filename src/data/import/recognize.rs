@@ -159,17 +159,21 @@ fn recognize_folder(folder: &Path, files: &[String]) -> Result<Option<Layout>> {
     }))
 }
 
+pub(super) fn refuse_table_options(options: &ImportOptions, source: &Path) -> Result<()> {
+    match options.given().keys().find(|flag| !GENERAL_OPTIONS.contains(&flag.as_str())) {
+        Some(flag) => bail!(
+            "--{flag} is for tables, and {} has a layout of its own; drop the flag",
+            source.display()
+        ),
+        None => Ok(()),
+    }
+}
+
 impl Recognized {
     pub(super) fn read(&self, importer: &mut Importer) -> Result<Parts> {
         let path = &self.path;
-        if !matches!(self.layout, Layout::Linqs { .. } | Layout::Tables { .. })
-            && let Some(flag) =
-                importer.given.given().keys().find(|flag| !GENERAL_OPTIONS.contains(&flag.as_str()))
-        {
-            bail!(
-                "--{flag} is for tables, and {} has a layout of its own; drop the flag",
-                path.display()
-            );
+        if !matches!(self.layout, Layout::Linqs { .. } | Layout::Tables { .. }) {
+            refuse_table_options(importer.given, path)?;
         }
         match &self.layout {
             Layout::Arrays => {

@@ -78,15 +78,15 @@ pub trait Members {
 }
 
 /// A matrix whose arrays' names begin alike.
-pub struct Prefixed<'a>(pub &'a mut Arrays, pub &'a str);
+pub struct Prefixed<'a, 'b>(pub &'a mut Arrays<'b>, pub &'a str);
 
-impl Members for Prefixed<'_> {
+impl Members for Prefixed<'_, '_> {
     fn member(&mut self, name: &str) -> Result<Npy<'_>> {
         self.0.get(&format!("{}{name}", self.1))
     }
 }
 
-impl Prefixed<'_> {
+impl Prefixed<'_, '_> {
     pub fn shape(&mut self) -> Result<[usize; 2]> {
         let shape = self.member("shape")?;
         let place = shape.place.clone();

@@ -15,6 +15,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 
+pub use self::parquet::hush_parquet_panics;
 use super::wording::quoted;
 use super::{IdLookup, limits};
 pub use batch::Batch;

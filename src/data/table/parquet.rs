@@ -5,7 +5,6 @@ use std::fs::File;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind, set_hook, take_hook};
 use std::path::{Path, PathBuf};
-use std::sync::Once;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use parquet::basic::{ConvertedType, LogicalType};
@@ -122,18 +121,18 @@ thread_local! {
     static IS_GUARDED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// The library asserts on some damage instead of reporting it. Here that becomes an error, and the
-/// panic hook keeps quiet about it.
+/// Keeps the panic hook quiet about what [`guarded`] catches. Only the owner of the process may call it.
+pub fn hush_parquet_panics() {
+    let usual = take_hook();
+    set_hook(Box::new(move |panic| {
+        if !IS_GUARDED.get() {
+            usual(panic);
+        }
+    }));
+}
+
+/// The library asserts on some damage instead of reporting it. Here that becomes an error.
 fn guarded<T>(name: &str, read: impl FnOnce() -> Result<T>) -> Result<T> {
-    static QUIET_HOOK: Once = Once::new();
-    QUIET_HOOK.call_once(|| {
-        let usual = take_hook();
-        set_hook(Box::new(move |panic| {
-            if !IS_GUARDED.get() {
-                usual(panic);
-            }
-        }));
-    });
     IS_GUARDED.set(true);
     let result = catch_unwind(AssertUnwindSafe(read))
         .unwrap_or_else(|_| Err(anyhow!("its pages make no sense")));

@@ -2,13 +2,13 @@
 
 use std::fmt::Write;
 
+use crate::data::Split;
+use crate::data::wording::quoted;
+use crate::model::{Cut, Ranking, Scores};
 use anyhow::Result;
 use serde_json::{Value, json};
-use vrgnn::data::Split;
-use vrgnn::data::wording::quoted;
-use vrgnn::model::{Cut, Ranking, Scores};
 
-use super::output::figure;
+use super::figure;
 
 const TOP_COUNTS: [usize; 6] = [10, 20, 50, 100, 500, 1000];
 

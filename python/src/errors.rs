@@ -1,0 +1,20 @@
+//! The library's kinds of error, as Python's.
+
+use pyo3::PyErr;
+use pyo3::exceptions::{PyOSError, PyValueError};
+use vrgnn::{ErrorKind, Failure};
+
+pyo3::import_exception!(vrgnn._errors, Diverged);
+pyo3::import_exception!(vrgnn._errors, DoesNotFit);
+
+pub fn raise(error: vrgnn::Error) -> PyErr {
+    let message = format!("{error:#}");
+    match error.downcast_ref().map(Failure::kind) {
+        Some(ErrorKind::Io(std::io::ErrorKind::OutOfMemory)) => PyOSError::new_err(message),
+        // This picks the subclass, such as `FileNotFoundError`.
+        Some(ErrorKind::Io(kind)) => std::io::Error::new(kind, message).into(),
+        Some(ErrorKind::DoesNotFit) => DoesNotFit::new_err(message),
+        Some(ErrorKind::Diverged) => Diverged::new_err(message),
+        _ => PyValueError::new_err(message),
+    }
+}

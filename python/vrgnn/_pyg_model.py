@@ -1,0 +1,1 @@
+../../examples/pyg_model.py

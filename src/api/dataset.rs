@@ -1,0 +1,89 @@
+//! Data sets.
+
+use std::path::Path;
+
+use super::settings::on_threads;
+use super::{Arrays, Error, Options};
+use crate::data::{self, Resources, Source, store, transient};
+
+/// A graph with its features, labels and splits. A clone shares its arrays.
+#[derive(Clone)]
+pub struct Dataset {
+    pub(super) data: data::Dataset,
+    pub(super) source: Source,
+}
+
+impl Dataset {
+    /// Opens whatever the commands take as DATA: a store, a source to convert, a public data set's
+    /// name, or `demo`.
+    pub fn open(name_or_path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::open_with(name_or_path, &Options::default())
+    }
+
+    pub fn open_with(name_or_path: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
+        let path = name_or_path.as_ref();
+        on_threads(options.threads, || {
+            let source = Source::resolve(path, &options.import)?;
+            Ok(Dataset { data: source.open(options.resources())?, source })
+        })
+    }
+
+    /// Copies the arrays once, through the checks that files get.
+    pub fn from_arrays(arrays: &Arrays, options: &Options) -> Result<Self, Error> {
+        Self::build(options, || {
+            transient::from_arrays(&arrays.0, &options.import, options.resources())
+        })
+    }
+
+    /// Reads tables as `vrgnn import --edges --nodes` does, and needs the files no longer.
+    pub fn from_tables(
+        edges: &Path,
+        nodes: Option<&Path>,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        Self::build(options, || {
+            transient::from_tables(edges, nodes, &options.import, options.resources())
+        })
+    }
+
+    fn build(
+        options: &Options,
+        read: impl FnOnce() -> anyhow::Result<data::Dataset> + Send,
+    ) -> Result<Self, Error> {
+        Ok(Dataset { data: on_threads(options.threads, read)?, source: Source::memory() })
+    }
+
+    /// Writes a store, which replaces another only with `force`.
+    pub fn save(&self, path: impl AsRef<Path>, force: bool) -> Result<(), Error> {
+        let path = path.as_ref();
+        on_threads(0, || {
+            crate::files::refuse_overlap(path, self.source.files_read()?)?;
+            let precision = self.data.feature_precision();
+            store::create(path, force, precision, Resources::default(), |_| Ok(self.data.clone()))
+                .map(drop)
+        })
+    }
+
+    pub fn nodes(&self) -> usize {
+        self.data.graph.nodes()
+    }
+
+    /// The user's own id of each node, in the order of a model's outputs.
+    pub fn node_ids(&self) -> impl Iterator<Item = String> {
+        (0..self.nodes() as u32).map(|node| self.data.node_id(node).into_owned())
+    }
+
+    pub fn class_names(&self) -> &[String] {
+        &self.data.class_names
+    }
+
+    /// What import assumed, dropped or left unused. The graver ones start with `warning`.
+    pub fn remarks(&self) -> &[String] {
+        &self.data.provenance.notes
+    }
+
+    /// Its sizes, in a line.
+    pub fn summary(&self) -> String {
+        data::describe(&self.data, 0).map(|description| description.summary()).unwrap_or_default()
+    }
+}

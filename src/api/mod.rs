@@ -1,0 +1,19 @@
+//! The supported library interface. Everything here is a promise, so it stays small.
+
+mod arrays;
+mod dataset;
+mod failure;
+mod model;
+mod observer;
+mod settings;
+mod training;
+
+pub use arrays::{Arrays, Number};
+pub use dataset::Dataset;
+pub use failure::{Error, ErrorKind, Failure};
+pub use model::{Evaluation, Model, Output, Rows};
+pub use observer::Observer;
+pub use settings::{Key, Options, Settings};
+pub use training::{Folder, Trained, resume, train, train_with};
+
+pub use crate::train::Epoch;

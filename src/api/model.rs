@@ -1,0 +1,181 @@
+//! Trained models.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::failure::failure;
+use super::{Dataset, Error, Observer, Options, Settings};
+use crate::config::Usage;
+use crate::data::{self, transient};
+use crate::model::{TensorFile, Thinning};
+use crate::report::evaluation::Request;
+use crate::train::Interrupted;
+use crate::train::folder::model_path;
+
+/// Weights, with all that prediction needs.
+#[derive(Clone)]
+pub struct Model(pub(super) crate::model::Model);
+
+/// What [`Model::infer`] gives for each node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Output {
+    /// Quantities are in the user's units.
+    Logits,
+    /// The input of the last dense step.
+    Embeddings,
+}
+
+/// A row for each node, end to end.
+#[non_exhaustive]
+pub struct Rows {
+    pub values: Vec<f32>,
+    pub width: usize,
+}
+
+/// A model's scores, where the data set has such nodes and they are fair.
+#[non_exhaustive]
+pub struct Evaluation {
+    pub train: Option<f64>,
+    pub val: Option<f64>,
+    pub test: Option<f64>,
+    /// All that `vrgnn evaluate --json` prints.
+    pub json: String,
+}
+
+fn follow(observer: &mut dyn Observer) -> impl FnMut(usize, usize) -> Result<()> {
+    |done, total| {
+        observer.progress(done as u64, total as u64);
+        ensure!(!observer.is_interrupted(), Interrupted::default());
+        Ok(())
+    }
+}
+
+impl Model {
+    /// From a model file, or from a run's folder.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let loaded = model_path(path.as_ref()).and_then(|path| crate::model::Model::load(&path));
+        loaded.map(Model).map_err(failure)
+    }
+
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        self.0.save(path.as_ref()).map_err(failure)
+    }
+
+    /// From the contents of a model file.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, Error> {
+        let file = TensorFile::new(Path::new("the model"), Ok(bytes.into()));
+        file.and_then(|file| crate::model::Model::from_file(&file)).map(Model).map_err(failure)
+    }
+
+    /// The contents of its file.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        self.0.description.model_bytes(&self.0.weights).map_err(failure)
+    }
+
+    /// In the order of the logits.
+    pub fn class_names(&self) -> &[String] {
+        &self.0.description.class_names
+    }
+
+    /// The exact logits, a row a node. Of the settings only the machine's count.
+    pub fn predict(&self, dataset: &Dataset, settings: &Settings) -> Result<Vec<f32>, Error> {
+        let mut exact = settings.clone();
+        exact.flags.eval_fanout = None;
+        Ok(self.infer(dataset, None, Output::Logits, &exact, &mut ())?.values)
+    }
+
+    /// The outputs of the nodes at these positions, or of all. Beside the machine's settings,
+    /// `eval-fanout` and its `seed` count.
+    pub fn infer(
+        &self,
+        dataset: &Dataset,
+        nodes: Option<&[usize]>,
+        output: Output,
+        settings: &Settings,
+        observer: &mut dyn Observer,
+    ) -> Result<Rows, Error> {
+        let count = dataset.nodes();
+        if let Some(node) = nodes.into_iter().flatten().find(|&&node| node >= count) {
+            return Err(failure(Usage(format!(
+                "there is no node {node}; the positions run from 0 to {}",
+                count - 1
+            ))));
+        }
+        let nodes: Vec<u32> = match nodes {
+            Some(nodes) => nodes.iter().map(|&node| node as u32).collect(),
+            None => (0..count as u32).collect(),
+        };
+        let architecture = &self.0.description.architecture;
+        let embeds = output == Output::Embeddings;
+        let width =
+            if embeds { architecture.plan().last_step().inputs() } else { architecture.classes };
+        let options = Options::default().within(settings)?.like(self, false);
+        settings.run(|config, machine| {
+            let data = &self.fitted(dataset, &options, observer)?;
+            let mut values = Vec::new();
+            values.try_reserve_exact(nodes.len() * width)?;
+            let thinning = Thinning::new(settings.flags.eval_fanout, config.seed);
+            self.0.predict(
+                (data, machine),
+                thinning,
+                nodes,
+                embeds,
+                &mut follow(observer),
+                &mut |outputs| {
+                    values.extend_from_slice(if embeds {
+                        outputs.embeddings
+                    } else {
+                        outputs.logits
+                    });
+                    Ok(())
+                },
+            )?;
+            Ok(Rows { values, width })
+        })
+    }
+
+    /// Does what `vrgnn evaluate` does. The settings count as in [`Model::infer`], and so do `metric` and `split`.
+    pub fn evaluate(
+        &self,
+        dataset: &Dataset,
+        settings: &Settings,
+        observer: &mut dyn Observer,
+    ) -> Result<Evaluation, Error> {
+        let options = Options::default().within(settings)?.like(self, true);
+        settings.run(|config, machine| {
+            let data = &self.fitted(dataset, &options, observer)?;
+            let flags = &settings.flags;
+            let request = Request {
+                run: None,
+                metric: flags.metric,
+                split: flags.split,
+                eval_fanout: flags.eval_fanout,
+                seed: config.seed,
+            };
+            let evaluation =
+                request.evaluate(self.0.clone(), data, machine, &mut follow(observer))?;
+            evaluation.doubt.iter().for_each(|text| observer.remark(text));
+            let [train, val, test] =
+                data::Split::PARTS.map(|part| evaluation.record[part].as_f64());
+            Ok(Evaluation { train, val, test, json: evaluation.record.to_string() })
+        })
+    }
+
+    /// The data set, with its features encoded as the model's own were.
+    fn fitted(
+        &self,
+        dataset: &Dataset,
+        options: &Options,
+        observer: &mut dyn Observer,
+    ) -> Result<data::Dataset> {
+        self.0.description.other_edges(&dataset.data).for_each(|text| observer.remark(&text));
+        let recoded = transient::recoded(&dataset.data, &options.import, options.resources())?;
+        recoded
+            .iter()
+            .flat_map(|data| &data.provenance.notes)
+            .for_each(|text| observer.remark(text));
+        Ok(recoded.unwrap_or_else(|| dataset.data.clone()))
+    }
+}

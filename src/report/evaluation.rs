@@ -1,0 +1,192 @@
+//! A saved model's scores on each part of a split and for each class, as JSON and as text.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{caveat, figure};
+use crate::config::spelling;
+use crate::data::{Dataset, Metric, Split};
+use crate::machine::{CountingAllocator, Machine, Placement};
+use crate::model::{ClassScore, Model, Progress, Scores, SplitMatch, Thinning, rarer_class};
+use crate::train::{Origin, check_metric};
+
+/// What is `None` is as in the model's training, or exact.
+pub struct Request<'a> {
+    /// The folder that the model came from.
+    pub run: Option<&'a Path>,
+    pub metric: Option<Metric>,
+    pub split: Option<usize>,
+    pub eval_fanout: Option<u32>,
+    pub seed: u64,
+}
+
+pub struct Evaluation {
+    pub record: Value,
+    pub text: String,
+    /// Why the scores may not be fair.
+    pub doubt: Option<String>,
+    pub placement: Placement,
+}
+
+impl Request<'_> {
+    /// Refuses one that does not suit the model.
+    pub fn metric(&self, model: &Model) -> Result<Metric> {
+        let metric = self.metric.unwrap_or(model.description.metric);
+        check_metric(metric, !model.description.units.is_empty())?;
+        Ok(metric)
+    }
+
+    pub fn evaluate(
+        &self,
+        mut model: Model,
+        dataset: &Dataset,
+        machine: &Machine,
+        progress: Progress,
+    ) -> Result<Evaluation> {
+        let metric = self.metric(&model)?;
+        let trained_on = if dataset.splits.len() > 1 { model.description.split } else { 0 };
+        let split = dataset.split(self.split.unwrap_or(trained_on))?;
+        let parts = split.parts();
+        let split_match = match_split(self.run, &model, dataset, split);
+        // Whoever names a split knows that it is another one.
+        let is_withheld = split_match == Some(SplitMatch::Leaking) && self.split.is_none();
+        model.description.metric = metric;
+        // A model of version 1 does not say which class is the positive one.
+        if model.description.positive_class.is_none()
+            && model.description.class_names == dataset.class_names
+        {
+            model.description.positive_class = rarer_class(dataset, &split.train);
+        }
+        let start = Instant::now();
+        let (mut scores, plan) = model.evaluate(
+            (dataset, machine),
+            Thinning::new(self.eval_fanout, self.seed),
+            &parts,
+            progress,
+        )?;
+        let eval_seconds = start.elapsed().as_secs_f64();
+
+        if is_withheld {
+            scores[1..].fill(Scores::default());
+        }
+        let is_other = split_match.is_some_and(|found| found != SplitMatch::Same);
+        let names = &model.description.class_names;
+        let mut record = json!({"event": "done", "metric": metric, "device": machine.device});
+        record["placement"] = json!(plan.placement);
+        record["own_split"] = json!(split_match.map(|found| found == SplitMatch::Same));
+        record["eval_fanout"] = json!(self.eval_fanout);
+        record["eval_seconds"] = json!(eval_seconds);
+        record["peak_bytes"] = json!(CountingAllocator::peak());
+        let width = (spelling(metric).len() + 2).max(10);
+        let mut text =
+            format!("{:<6}{:>10}{:>width$}{:>10}", "", "nodes", spelling(metric), "loss");
+        for ((part, nodes), scores) in Split::PARTS.iter().zip(parts).zip(&scores) {
+            record[part] = json!(scores.score);
+            record[format!("{part}_loss")] = json!(scores.loss);
+            record["classes"][part] = names.iter().zip(&scores.classes).map(named).collect();
+            let of_split = if is_other { "  (not the run's split)" } else { "" };
+            write!(
+                text,
+                "\n{part:<6}{:>10}{:>width$}{:>10}{of_split}",
+                nodes.len(),
+                figure(scores.score),
+                figure(scores.loss)
+            )?;
+        }
+        text += &caveat(self.eval_fanout);
+        if let Some((part, scores)) =
+            Split::PARTS.iter().zip(&scores).rfind(|(_, scores)| scores.loss.is_some())
+        {
+            let kind = if metric.is_of_quantities() { "target" } else { "class" };
+            write!(text, "\n\nby {kind}, on {part}:{}", class_table(names, kind, scores, metric)?)?;
+        }
+        if let Some(class) = model.description.positive_class {
+            text += &super::thresholds::describe(&scores, class, &names[class], &mut record)?;
+        }
+        let doubt = doubt_of_split(split_match, is_withheld);
+        Ok(Evaluation { record, text, doubt, placement: plan.placement })
+    }
+}
+
+/// `None` if nothing says what the model was trained on.
+fn match_split(
+    run: Option<&Path>,
+    model: &Model,
+    dataset: &Dataset,
+    split: &Split,
+) -> Option<SplitMatch> {
+    let description = &model.description;
+    if let Some(trained) = &description.training_nodes {
+        return Some(trained.compare(dataset, split));
+    }
+    // A model of version 1 has no record of its own, but its run's folder has the data's fingerprint.
+    let is_same = dataset.has_fingerprint(&Origin::read(run?).ok()?.fingerprint)
+        && dataset.split(description.split).is_ok_and(|own| *own.train == *split.train);
+    Some(if is_same { SplitMatch::Same } else { SplitMatch::Other })
+}
+
+fn doubt_of_split(split_match: Option<SplitMatch>, is_withheld: bool) -> Option<String> {
+    const REMEDY: &str = "a split column in the node table keeps each node's part";
+    match split_match {
+        Some(SplitMatch::Same) => None,
+        Some(SplitMatch::Leaking) => Some(format!(
+            "warning: this is another split than the run's, and the model was trained on some of its \
+             validation and test nodes, so their scores {}; {REMEDY}",
+            if is_withheld { "are left out" } else { "are too high" }
+        )),
+        Some(SplitMatch::Other) => Some(format!(
+            "warning: this is another split than the run's, so its scores are fair only if the model \
+             was trained on none of its validation and test nodes; {REMEDY}"
+        )),
+        None => Some(
+            "this model does not record its split, so these test nodes may have been training nodes".to_owned(),
+        ),
+    }
+}
+
+fn named((name, score): (&String, &ClassScore)) -> Value {
+    let mut record = json!(score);
+    record["class"] = json!(name);
+    record
+}
+
+fn class_table(names: &[String], kind: &str, scores: &Scores, metric: Metric) -> Result<String> {
+    type Column = (&'static str, fn(&ClassScore) -> Option<f64>);
+    let mut columns: Vec<Column> = match metric.is_of_quantities() {
+        true => {
+            vec![("r2", |class| class.r2), ("mae", |class| class.mae), ("rmse", |class| class.rmse)]
+        }
+        false => vec![
+            ("precision", |class| class.precision),
+            ("recall", |class| class.recall),
+            ("f1", |class| class.f1),
+        ],
+    };
+    match metric {
+        Metric::RocAuc => columns.push(("roc-auc", |class| class.roc_auc)),
+        Metric::AveragePrecision => columns.push(("av. prec.", |class| class.average_precision)),
+        _ => {}
+    }
+    let mut table = String::new();
+    let mut add_row = |nodes: &str, cells: Vec<String>, name: &str| {
+        write!(table, "\n{nodes:>10}")?;
+        cells.iter().try_for_each(|cell| write!(table, " {cell:>9}"))?;
+        // Escaped so that a terminal obeys nothing in a class's name.
+        let visible =
+            |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+        write!(table, "  {}", name.chars().map(visible).collect::<String>())
+    };
+    add_row("nodes", columns.iter().map(|(heading, _)| (*heading).to_owned()).collect(), kind)?;
+    for (name, class) in names.iter().zip(&scores.classes) {
+        add_row(
+            &class.support.to_string(),
+            columns.iter().map(|(_, score)| figure(score(class))).collect(),
+            name,
+        )?;
+    }
+    Ok(table)
+}

@@ -1,0 +1,116 @@
+"""Models go to PyG and come from it with the same logits."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch_geometric.nn import GAT, GCN, GIN, GraphSAGE
+
+import vrgnn
+
+NODE_NORM = {"norm": "layer", "norm_kwargs": {"mode": "node"}}
+
+
+def assert_agree(model, module, data):
+    with torch.no_grad():
+        weights = [] if data.edge_weight is None else [data.edge_weight]
+        expected = module(data.x, data.edge_index, *weights).numpy()
+    assert np.abs(expected).max() > 0.1
+    np.testing.assert_allclose(model.predict(data), expected, atol=1e-4, rtol=0, equal_nan=False)
+
+
+@pytest.mark.parametrize("model", ["gcn", "sage", "gat", "mlp"])
+@pytest.mark.parametrize("form", ["dense", "sparse", "weighted", "directed", "quantities"])
+def test_to_pyg(data, model, form):
+    settings = {"norm": "batch", "residual": True, "heads": 2}
+    if form == "dense":
+        settings = {"normalize": "quantile", "head": False, "heads": 4, "activation": "elu"}
+    elif form == "sparse":
+        kept = torch.rand(data.num_nodes, 100, generator=torch.manual_seed(0)) < 0.05
+        data.x = (data.x.repeat(1, 10) * kept).to_sparse()
+        settings["normalize"] = "row"
+    elif form == "weighted":
+        data.edge_weight = 0.1 + data.edge_index.sum(0) % 7
+    elif form == "directed":
+        data.edge_index = data.edge_index[:, ::3]
+        settings |= {"directed": True, "dense_layers": 2}
+    else:
+        data.y = 3 * data.x[:, :2] - 20
+        settings["regression"] = True
+    run = vrgnn.train(data, model=model, hidden=16, epochs=5, **settings)
+    assert_agree(run.model, run.model.to_pyg(), data)
+
+
+def trained(module, data):
+    """So that no bias, norm or running figure is as it starts."""
+    optimizer = torch.optim.Adam(module.parameters(), lr=0.01)
+    for _ in range(3):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(module(data.x, data.edge_index), data.y).backward()
+        optimizer.step()
+    return module.eval()
+
+
+@pytest.mark.parametrize(
+    ("stock", "layers", "settings"),
+    [
+        *[
+            (stock, 3, norm)
+            for stock in (GCN, GraphSAGE)
+            for norm in ({}, {"norm": "batch"}, NODE_NORM)
+        ],
+        *[(GAT, 2, {"heads": 4} | norm) for norm in ({}, {"norm": "batch"}, NODE_NORM)],
+        (GAT, 1, {"heads": 3}),
+        (GAT, 2, {"heads": 2, "jk": "last", "residual": True, "act": "elu"}),
+        (GAT, 2, {"heads": 2, "residual": True, "bias": False}),
+        (GCN, 2, {"bias": False, "jk": "last", "dropout": 0.5}),
+        (GraphSAGE, 2, {"root_weight": False, "act_first": True}),
+    ],
+)
+def test_from_pyg(data, stock, layers, settings):
+    torch.manual_seed(0)
+    data.edge_index = data.edge_index[:, ::2]
+    module = trained(stock(10, 12, layers, 3, **settings), data)
+    model = vrgnn.Model.from_pyg(module)
+    assert_agree(model, module, data)
+    assert_agree(model, model.to_pyg(), data)
+    accuracy = (module(data.x, data.edge_index).argmax(1) == data.y)[data.test_mask].double().mean()
+    assert model.evaluate(data)["test"] == pytest.approx(accuracy.item())
+
+
+@pytest.mark.parametrize(
+    ("stock", "settings", "name"),
+    [
+        (GIN, {}, "GIN"),
+        (GCN, {"improved": True}, "improved"),
+        (GCN, {"add_self_loops": False}, "add_self_loops"),
+        (GCN, {"jk": "cat"}, "jk"),
+        (GCN, {"act": "tanh"}, "Tanh"),
+        (GCN, {"norm": "layer"}, "mode='graph'"),
+        (GCN, {"norm": "instance"}, "InstanceNorm"),
+        (GCN, {"norm": "batch", "act_first": True}, "act_first"),
+        (GCN, {"norm": "batch", "norm_kwargs": {"eps": 0.1}}, "eps"),
+        (GraphSAGE, {"aggr": "max"}, "aggr"),
+        (GraphSAGE, {"project": True}, "project"),
+        (GraphSAGE, {"flow": "target_to_source"}, "flow"),
+        (GAT, {"v2": True}, "v2"),
+        (GAT, {"edge_dim": 2}, "edge_dim"),
+        (GAT, {"heads": 2, "concat": False}, "concat"),
+        (GAT, {"negative_slope": 0.1}, "negative_slope"),
+    ],
+)
+def test_from_pyg_refuses_by_name(stock, settings, name):
+    with pytest.raises((ValueError, TypeError), match=name):
+        vrgnn.Model.from_pyg(stock(10, 12, 2, 3, **settings))
+
+
+def test_the_docs_examples_run(data):
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    # Only the first line needs the network.
+    code = re.sub(r"^data = Planetoid.*$", "", "".join(examples), flags=re.MULTILINE)
+    names = {"data": data}
+    exec(code, names)
+    assert_agree(names["run"].model, names["module"], data)
