@@ -1,7 +1,9 @@
 //! The weighted sum over one row's edges, four at a time, in chunks that are added in order.
 
+use std::array::from_fn;
+
 use super::elementwise::update;
-use super::instructions::prefetch;
+use super::instructions::{prefetch, prefetch_far};
 use super::view::{Cells, Stored, View};
 use super::weigh_edges::weight_at;
 use super::{Cpu, Instructions};
@@ -13,6 +15,8 @@ pub const CHUNK_EDGES: usize = 256;
 const AHEAD: usize = 8;
 /// A sum this narrow fits in the vector registers.
 const REGISTER_WIDTH: usize = 64;
+/// Rows this long are read eight at a time.
+const LONG_WIDTH: usize = 96;
 /// The rows of a smaller matrix are in the caches, and asking for them only costs time.
 const CACHED_BYTES: usize = 6 << 20;
 
@@ -152,7 +156,18 @@ impl<'a> Gather<'a> {
         let len = sum.len();
         let weights = self.edges.weights_of(columns);
         let (quads, rest) = columns.as_chunks::<4>();
-        for (index, quad) in quads.iter().enumerate() {
+        let is_far = len >= LONG_WIDTH && size_of_val(cells) > CACHED_BYTES;
+        let eights = if is_far { columns.len() / 8 } else { 0 };
+        for first in (0..8 * eights).step_by(8) {
+            let term = |edge: usize| self.term(cells, columns[edge], weight_at(weights, edge), len);
+            let later = |edge: usize| {
+                let column = Self::column_at(columns, next, edge + 8).unwrap_or(columns[edge]);
+                prefetch(self.scales.as_ptr().wrapping_add(column as usize));
+                cells.as_ptr().wrapping_add(self.start_of(column))
+            };
+            add_eight(from_fn(|edge| term(first + edge)), from_fn(|edge| later(first + edge)), sum);
+        }
+        for (index, quad) in quads.iter().enumerate().skip(2 * eights) {
             let (a, a_scale) = self.term(cells, quad[0], weight_at(weights, 4 * index), len);
             let (b, b_scale) = self.term(cells, quad[1], weight_at(weights, 4 * index + 1), len);
             let (c, c_scale) = self.term(cells, quad[2], weight_at(weights, 4 * index + 2), len);
@@ -177,17 +192,59 @@ impl<'a> Gather<'a> {
 
     #[inline(always)]
     fn term<T>(self, cells: &[T], column: u32, weight: f32, len: usize) -> (&[T], f32) {
-        let start = self.source_row(column) * self.source.stride + self.first_column;
-        (&cells[start..][..len], weight * self.scales[column as usize])
+        (&cells[self.start_of(column)..][..len], weight * self.scales[column as usize])
+    }
+
+    #[inline(always)]
+    fn start_of(self, column: u32) -> usize {
+        self.source_row(column) * self.source.stride + self.first_column
+    }
+
+    #[inline(always)]
+    fn column_at(columns: &[u32], next: &[u32], edge: usize) -> Option<u32> {
+        columns.get(edge).or_else(|| next.get(edge - columns.len())).copied()
     }
 
     #[inline(always)]
     fn request(self, columns: &[u32], next: &[u32], edge: usize) {
-        if let Some(&column) = columns.get(edge).or_else(|| next.get(edge - columns.len())) {
+        if let Some(column) = Self::column_at(columns, next, edge) {
             self.source.prefetch(self.source_row(column), self.first_column);
             prefetch(self.scales.as_ptr().wrapping_add(column as usize));
         }
     }
+}
+
+/// Adds two fours of weighted rows, to the bits of one four after the other. Memory serves eight
+/// streams faster than four, and requests for the `later` rows wait less spread out than in a burst.
+#[inline(always)]
+fn add_eight<T: Stored>(terms: [(&[T], f32); 8], later: [*const T; 8], sum: &mut [f32]) {
+    let (runs, rest) = sum.as_chunks_mut::<16>();
+    for (run, sum) in runs.iter_mut().enumerate() {
+        later.iter().for_each(|row| prefetch_far(row.wrapping_add(16 * run)));
+        add_lanes(&terms, 16 * run, sum);
+    }
+    // Rows are padded to eights.
+    if let Ok(sum) = rest.try_into() {
+        add_lanes::<T, 8>(&terms, 16 * runs.len(), sum);
+    }
+}
+
+#[inline(always)]
+fn add_lanes<T: Stored, const LANES: usize>(
+    terms: &[(&[T], f32); 8],
+    first: usize,
+    sum: &mut [f32; LANES],
+) {
+    let mut lanes = *sum;
+    for quad in terms.as_chunks::<4>().0 {
+        let run = |edge: usize| &quad[edge].0[first..first + LANES];
+        let [a, b, c, d] = [run(0), run(1), run(2), run(3)];
+        for lane in 0..LANES {
+            lanes[lane] += (a[lane].widen() * quad[0].1 + b[lane].widen() * quad[1].1)
+                + (c[lane].widen() * quad[2].1 + d[lane].widen() * quad[3].1);
+        }
+    }
+    *sum = lanes;
 }
 
 /// A block's edges for one row, and for all the live rows after it.
