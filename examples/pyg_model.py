@@ -9,6 +9,7 @@ The logits are those of `vrgnn predict run DATA --out logits.npy`.
 
 import argparse
 import json
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -77,10 +78,22 @@ class Network(nn.Module):
         self.scaling = description.get("scaling", {"kind": "none"})
         self.directed = description.get("directed", True)
         self.units = description.get("units", [])
+        self.weighted = description.get("weighted", False)
+        recipe = description.get("recipe", {})
+        self.encoding = recipe.get("encoding", {})
+        self.counts_edges = recipe.get("options", {}).get("edge-weight") == "count"
 
     def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
-        x = scale(x.to_dense(), self.scaling)
-        edge_index, edge_weight = as_imported(edge_index, edge_weight, len(x), self.directed)
+        if edge_index.dim() != 2 or len(edge_index) != 2:
+            raise ValueError(f"edge_index has the shape {list(edge_index.shape)}, and not [2, E]")
+        if edge_weight is None and self.counts_edges:
+            edge_weight = torch.ones(edge_index.shape[1], device=edge_index.device)
+        elif edge_weight is None and self.weighted:
+            warnings.warn("this model was trained with weights; pass edge_weight", stacklevel=1)
+        dtype = next(self.parameters()).dtype
+        x = scale(encode(x.to_dense().reshape(len(x), -1), self.encoding), self.scaling).to(dtype)
+        weight = None if edge_weight is None else edge_weight.flatten().to(dtype)
+        edge_index, edge_weight = as_imported(edge_index.long(), weight, len(x), self.directed)
         for step in self.steps:
             x = step(x, edge_index, edge_weight)
         if self.units:
@@ -94,7 +107,7 @@ def as_imported(
 ) -> tuple[Tensor, Tensor | None]:
     """The graph that vrgnn makes of these edges: without self loops and repeats."""
     if weight is not None:
-        edge_index, weight = edge_index[:, weight > 0], weight[weight > 0].float()
+        edge_index, weight = edge_index[:, weight > 0], weight[weight > 0]
     edge_index, weight = coalesce(*remove_self_loops(edge_index, weight), num_nodes=nodes)
     if not directed:
         edge_index, weight = to_undirected(edge_index, weight, num_nodes=nodes, reduce="max")
@@ -175,6 +188,20 @@ def build(
     # Batch norm then uses its running figures.
     model.eval()
     return model
+
+
+def encode(x: Tensor, encoding: dict[str, Any]) -> Tensor:
+    """Fills and marks gaps, and adds identity features, unless `vrgnn export` has done so."""
+    if x.shape[1] != encoding.get("numbers"):
+        return x
+    if encoding["categories"]:
+        raise ValueError("this model has categories; give it the features of `vrgnn export`")
+    x = x.double()
+    gaps = x.isnan()
+    parts = [x.where(~gaps, x.new_tensor(encoding["fill"] or 0)), gaps[:, encoding["marked"]]]
+    if encoding["identities"]:
+        parts.append(torch.eye(len(x), encoding["identities"]["count"], device=x.device))
+    return torch.cat(parts, dim=1)
 
 
 def scale(x: Tensor, scaling: dict[str, Any]) -> Tensor:

@@ -84,10 +84,13 @@ def _compressed_rows(name: str, matrix: Any) -> dict[str, Any]:
 def named(arrays: Mapping[str, Any]) -> list[NamedArray]:
     """The arrays that are given, with a sparse `x` in the parts that the array layout has."""
     given = {name: value for name, value in arrays.items() if value is not None}
-    if _is_sparse(given.get("x")):
-        given |= _compressed_rows("x", given.pop("x"))
     if _is_sparse(given.get("edge_index")):
         raise TypeError(
             "`edge_index` cannot be a matrix; list its edges, as np.vstack(matrix.nonzero()) does"
         )
-    return [NamedArray(name, value) for name, value in given.items()]
+    try:
+        if _is_sparse(given.get("x")):
+            given |= _compressed_rows("x", given.pop("x"))
+        return [NamedArray(name, value) for name, value in given.items()]
+    except (RuntimeError, OverflowError) as error:
+        raise TypeError(f"an array cannot be read as numbers: {error}") from error

@@ -1,15 +1,14 @@
 """Data sets from files, arrays, PyG and pandas."""
 
-import csv
 import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
-from . import _arrays, _hooks, _keywords, _native
+from . import _arrays, _frames, _hooks, _keywords, _native
 from ._keywords import LIMITS, OPTIONS
 
 if TYPE_CHECKING:
@@ -33,10 +32,11 @@ class Dataset:
     read as that model's own was, with its columns, categories and fill values.
     """
 
-    def __init__(self, native: _native.Dataset) -> None:
+    def __init__(self, native: _native.Dataset, folder: str = "") -> None:
         if not isinstance(native, _native.Dataset):
             raise TypeError("use Dataset.open, .from_arrays, .from_pyg or .from_frames")
         self._native = native
+        self._folder = folder
         for text in self.remarks:
             _hooks.remark(text)
 
@@ -66,12 +66,10 @@ class Dataset:
         """
         _keywords.refuse_unknown(options, [*IMPORT, *SPLITS, *NAMES])
         arrays = {"x": x, "edge_index": edge_index, "y": y}
-        arrays |= {name: options.get(name) for name in SPLITS + NAMES}
         if edge_weight is not None and not isinstance(edge_weight, str):
             arrays["edge_weight"] = edge_weight
             edge_weight = "edge_weight"
-        native = _options(options | {"edge_weight": edge_weight}, like)
-        return cls(_native.Dataset.from_arrays(_arrays.named(arrays), native))
+        return cls(_from_arrays(arrays, options | {"edge_weight": edge_weight}, like))
 
     @classmethod
     @_keywords.listing(IMPORT)
@@ -88,16 +86,7 @@ class Dataset:
         `edge_weight` names another attribute for the weights, or is False for none.
         """
         _keywords.refuse_unknown(options, [*IMPORT, *SPLITS, *NAMES])
-        arrays = pyg_arrays(data, edge_weight, has_split=any(name in options for name in SPLITS))
-        return cls._from_pyg_arrays(arrays | options, like)
-
-    @classmethod
-    def _from_pyg_arrays(cls, keywords: Mapping[str, Any], like: "Model | None") -> Self:
-        dataset = cls.from_arrays(like=like, **keywords)
-        for text in dataset.remarks:
-            if text.startswith(EDGE_CHANGES):
-                _hooks.warn(text)
-        return dataset
+        return cls(_from_pyg(data, options | {"edge_weight": edge_weight}, like))
 
     @classmethod
     @_keywords.listing(IMPORT)
@@ -109,12 +98,15 @@ class Dataset:
         layout = {"delimiter": ",", "nodes_header": True, "edges_header": True}
         native = _options(options | layout, like)
         with tempfile.TemporaryDirectory() as folder:
-            nodes_file = _write_frame(nodes, Path(folder, "nodes"))
-            edges_file = _write_frame(edges, Path(folder, "edges"))
+            nodes_file = _frames.write(nodes, Path(folder, "nodes"))
+            edges_file = _frames.write(edges, Path(folder, "edges"))
             try:
-                return cls(_native.Dataset.from_tables(edges_file, nodes_file, native))
+                dataset = _native.Dataset.from_tables(edges_file, nodes_file, native)
             except ValueError as error:
                 raise ValueError(str(error).replace(folder + os.sep, "")) from None
+        if like is None:
+            _frames.warn_of_codes(nodes, options)
+        return cls(dataset, folder + os.sep)
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
         """Writes a store, for the command or for `Dataset.open`. `force` replaces another."""
@@ -136,20 +128,63 @@ class Dataset:
     @property
     def remarks(self) -> list[str]:
         """What import assumed, dropped or left unused."""
-        return self._native.remarks()
+        # The files that frames went through mean nothing to their user.
+        return [text.replace(self._folder, "") for text in self._native.remarks()]
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Dataset cannot be pickled; `save` it, and pass its path")
 
     def __repr__(self) -> str:
         return f"<vrgnn.Dataset: {self._native.summary()}>"
 
 
-def _options(keywords: Mapping[str, Any], like: "Model | None") -> _native.Options:
+def _options(
+    keywords: Mapping[str, Any], like: "Model | None", labelled: bool = True
+) -> _native.Options:
     if like is not None and not isinstance(getattr(like, "_native", None), _native.Model):
         raise TypeError(f"`like` must be a vrgnn.Model, and not a {type(like).__name__}")
-    return _keywords.options(keywords, like._native if like else None, needs_labels=False)
+    return _keywords.options(keywords, like._native if like else None, labelled)
 
 
-def pyg_arrays(data: Any, edge_weight: str | bool | None, has_split: bool) -> dict[str, Any]:
-    """The keywords of `from_arrays`. With `has_split`, the masks of the data are left out."""
+def _description(like: "Model | None") -> dict[str, Any]:
+    return getattr(like, "description", {})
+
+
+def _from_arrays(
+    arrays: dict[str, Any], keywords: Mapping[str, Any], like: "Model | None", labelled: bool = True
+) -> _native.Dataset:
+    options = {name: value for name, value in keywords.items() if value is not None}
+    arrays |= {name: options[name] for name in SPLITS + NAMES if name in options}
+    # A model of plain arrays has no recipe that would say these.
+    if _description(like).get("directed"):
+        options.setdefault("directed", True)
+    if arrays["x"] is None and _description(like).get("feature-names") == ["log_degree"]:
+        options.setdefault("degree_features", True)
+    return _native.Dataset.from_arrays(_arrays.named(arrays), _options(options, like, labelled))
+
+
+def _usual_weights(data: Any, like: "Model | None") -> str | None:
+    """The attribute that the model was trained with, or else PyG's usual one."""
+    description = _description(like)
+    usual = "edge_weight" if "edge_weight" in data else None
+    if description.get("weighted"):
+        name: str = (
+            description.get("recipe", {}).get("options", {}).get("edge-weight", "edge_weight")
+        )
+        return name if name == "count" or name in data else usual
+    # Of the models that came from PyG, only its GCN reads weights.
+    is_foreign_gcn = (
+        like and not description["training-nodes"] and description["architecture"]["model"] == "gcn"
+    )
+    return usual if like is None or is_foreign_gcn else None
+
+
+def _from_pyg(
+    data: Any, keywords: Mapping[str, Any], like: "Model | None", labelled: bool = True
+) -> _native.Dataset:
     if _arrays.is_a(data, "torch_geometric.data", "Dataset") and len(data) == 1:
         data = data[0]
     if not _arrays.is_a(data, "torch_geometric.data", "Data"):
@@ -157,19 +192,26 @@ def pyg_arrays(data: Any, edge_weight: str | bool | None, has_split: bool) -> di
             f"a {type(data).__name__} is not one graph with one kind of node; give PyG's Data, "
             "a vrgnn.Dataset, a path or a data set's name"
         )
-    names = ["x", "edge_index", "y", *([] if has_split else SPLITS)]
+    names = ["x", "edge_index"]
+    if labelled:
+        names += ["y"] if keywords.keys() & SPLITS else ["y", *SPLITS]
     arrays = {name: getattr(data, name, None) for name in names}
-    if arrays["x"] is None and arrays["y"] is None:
+    if arrays["x"] is None and arrays.get("y") is None:
         # Only this then tells the number of nodes.
         arrays["y"] = np.full(data.num_nodes or 0, np.nan)
-    if isinstance(edge_weight, str) or edge_weight is True:
-        name = "edge_weight" if edge_weight is True else edge_weight
-        if name != "count" and name not in data:
-            raise ValueError(f"the data has no attribute `{name}` for the weights")
-        arrays["edge_weight"] = getattr(data, name) if name in data else name
-    elif edge_weight is not False:
-        arrays["edge_weight"] = data.edge_weight if edge_weight is None else edge_weight
-    return arrays
+
+    weights = keywords.get("edge_weight")
+    if not isinstance(weights, str | bool | None):
+        raise TypeError("`edge_weight` must name an attribute of the data, or be False")
+    if not isinstance(weights, str):
+        weights = {None: _usual_weights(data, like), True: "edge_weight", False: None}[weights]
+    if weights is not None and weights in data:
+        arrays[weights] = data[weights]
+    dataset = _from_arrays(arrays, {**keywords, "edge_weight": weights}, like, labelled)
+    for text in dataset.remarks():
+        if text.startswith(EDGE_CHANGES):
+            _hooks.warn(text)
+    return dataset
 
 
 def as_dataset(
@@ -184,34 +226,5 @@ def as_dataset(
             raise TypeError(f"a Dataset is converted already; give `{name}` to its constructor")
         return data
     if isinstance(data, str | os.PathLike):
-        native = _keywords.options(options, like._native if like else None, labelled)
-        return Dataset(_native.Dataset.open(data, native))
-    arrays = pyg_arrays(data, options.pop("edge_weight", None), has_split=not labelled)
-    if not labelled and arrays["x"] is not None:
-        del arrays["y"]
-    if like is not None:
-        options = {"directed": like.description["directed"] or None} | options
-    return Dataset._from_pyg_arrays(arrays | options, like)
-
-
-def _write_frame(frame: Any, path: Path) -> Path:
-    if not _arrays.is_a(frame, "pandas", "DataFrame"):
-        raise TypeError(f"`{path.name}` must be a DataFrame, and not a {type(frame).__name__}")
-    if frame.columns.nlevels > 1:
-        raise ValueError(f"`{path.name}` has several levels of headings; keep one")
-    frame = frame.copy(deep=False)
-    for position in np.flatnonzero(frame.dtypes == np.dtype(object)):
-        # An array's own text is rounded and cut short.
-        cells = frame.iloc[:, position]
-        if any(isinstance(cell, np.ndarray) for cell in cells):
-            frame.isetitem(position, cells.map(lambda cell: np.asarray(cell).tolist()))
-    index = frame.index
-    is_named = any(name is not None and name not in frame.columns for name in index.names)
-    # A filter leaves an index with no name, and edges may still mean its labels.
-    may_be_ids = (
-        path.name == "nodes"
-        and index.names == [None]
-        and not np.array_equal(index, np.arange(len(index)))
-    )
-    frame.to_csv(path, index=is_named or may_be_ids, quoting=csv.QUOTE_NONNUMERIC)
-    return path
+        return Dataset(_native.Dataset.open(data, _options(options, like, labelled)))
+    return Dataset(_from_pyg(data, options, like, labelled))

@@ -45,6 +45,8 @@ def convert(module: Any) -> tuple[dict[str, Any], Tensors]:
         raise TypeError(f"vrgnn cannot reproduce a {name}; give PyG's stock GCN, GraphSAGE or GAT")
     if any(nn.parameter.is_lazy(parameter) for parameter in module.parameters()):
         raise refusal("a module whose in_channels is still -1", "run it once")
+    if any(part._forward_hooks or part._forward_pre_hooks for part in module.modules()):
+        raise refusal("forward hooks", "remove them")
     if module.jk_mode not in (None, "last"):
         raise refusal(f"jk={module.jk_mode!r}", "it needs None or 'last'")
     model, layer_type, attributes = KINDS[stock]

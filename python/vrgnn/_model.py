@@ -90,6 +90,9 @@ class Model:
 
         from ._pyg_model import build
 
+        names = self.class_names
+        if all(map(str.isdigit, names)) and [*map(int, names)] != [*range(len(names))]:
+            _hooks.warn(f"column i is the class `class_names[i]`, and those start with {names[:3]}")
         description, arrays = _model_file.read(self._native.to_bytes())
         tensors = {name: torch.tensor(array) for name, array in arrays.items()}
         # The layers draw initial weights, which must not move the user's random numbers.
@@ -139,7 +142,8 @@ def _unpickle(contents: bytes) -> Model:
 
 def _positions(nodes: Any, count: int) -> list[int]:
     array = _arrays.as_numpy("nodes", nodes)
-    if array.dtype == bool and array.shape == (count,):
+    # PyTorch's older masks are bytes.
+    if array.shape == (count,) and array.dtype in (bool, np.uint8) and array.max() <= 1:
         array = np.flatnonzero(array)
     if array.ndim != 1 or (array.size and (array.dtype.kind not in "iu" or array.min() < 0)):
         raise ValueError(f"`nodes` must be positions from 0, or a mask of all {count} nodes")

@@ -105,6 +105,11 @@ pub fn shapes() -> Vec<Shape> {
     };
     shapes.push(vary(Shape { neighborhood, width: 300, ..WITH_HUBS }, 1, 0));
 
+    // A source that no cache holds is read in another way.
+    let degrees = Degrees::NONE.with_hubs(&[8, 13, 23, 300]);
+    let neighborhood = NeighborhoodShape { degrees, ..neighborhood };
+    shapes.push(vary(Shape { neighborhood, width: 771, ..WITH_HUBS }, 0, 0));
+
     // Bag-of-words features can be wider than a whole grid.
     let neighborhood = NeighborhoodShape {
         rows: Size::full(2),

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ImportOptions;
+use super::{ImportOptions, Spellings};
 
 /// The features stand in the order of these fields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -45,11 +45,12 @@ impl Category {
         self.common.len() + usize::from(!self.rare.is_empty())
     }
 
-    /// Among its features. `None` for a value that it has never seen.
-    pub fn place(&self, value: &str) -> Option<usize> {
-        let find =
-            |values: &[String]| values.binary_search_by(|known| known.as_str().cmp(value)).ok();
-        find(&self.common).or(find(&self.rare).map(|_| self.common.len()))
+    /// Gives a value's place among its features, or `None` for one that it has never seen.
+    pub fn places(&self) -> impl Fn(&str) -> Option<usize> {
+        let common = Spellings::of(&self.common);
+        let is_rare =
+            |value: &str| self.rare.binary_search_by(|rare| rare.as_str().cmp(value)).is_ok();
+        move |value| if is_rare(value) { Some(self.common.len()) } else { common.find(value) }
     }
 }
 

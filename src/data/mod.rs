@@ -53,7 +53,7 @@ pub use generate::demo;
 pub use ids::{IdLookup, Texts};
 pub use label_warnings::label_warnings;
 pub use layout::FeatureLayout;
-pub use names::{find_class, positions};
+pub use names::{Spellings, find_class, positions};
 pub use node_list::read_node_list;
 pub use npz::StreamedArray;
 pub use options::{ImportOptions, MissingFeatures, Preparation};

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::table::cell::same_number;
+use super::table::cell::same_value;
 use super::wording::quoted;
 
 /// For each wanted name, its position among those found, or else why it has none.
@@ -23,6 +23,20 @@ pub fn positions(wanted: &[String], found: &[String], thing: &str) -> Result<Vec
 
 /// The class that a user names: exactly, or else in another case, or as `1` for `1.0`.
 pub fn find_class(names: &[String], wanted: &str) -> Option<usize> {
-    let is_like = |name: &String| same_number(name).eq_ignore_ascii_case(same_number(wanted));
+    let is_like = |name: &String| same_value(name).eq_ignore_ascii_case(same_value(wanted));
     names.iter().position(|name| name == wanted).or_else(|| names.iter().position(is_like))
+}
+
+/// Each name's position, by the name itself and also by its plainest spelling: `1` for `1.0` and `True`.
+pub struct Spellings<'a>(HashMap<&'a str, usize>);
+
+impl<'a> Spellings<'a> {
+    pub fn of(names: &'a [String]) -> Self {
+        let plain = names.iter().map(|name| same_value(name)).zip(0..);
+        Spellings(plain.chain(names.iter().map(String::as_str).zip(0..)).collect())
+    }
+
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.0.get(name).or_else(|| self.0.get(same_value(name))).copied()
+    }
 }

@@ -50,6 +50,19 @@ pub fn read_node_list(path: &Path, dataset: &Dataset, options: &ImportOptions) -
     let columns = table.columns.clone();
     ensure!(table.sample.rows() > 0, "{} lists no nodes; give one id a line", columns.file);
 
+    let first_row = Vec::from_iter((0..columns.width).map(|column| table.sample.cell(0, column)));
+    if columns.names.is_none()
+        && table.sample.rows() == 1
+        && columns.width > 1
+        && options.id.is_none()
+    {
+        ensure!(
+            lookup.find_each(&first_row).skip(1).any(|node| node.is_none()),
+            "{} has its ids on one line; give one id a line",
+            columns.file
+        );
+    }
+
     let column = match &options.id {
         Some(id) if columns.width > 1 => columns.find(id, "--id")?,
         _ => (columns.matching(|name| is_own(name.as_bytes())).first().copied())

@@ -116,10 +116,18 @@ impl Description {
             ("--directed", self.directed, provenance.options.is_directed() || is_as_listed),
             ("--edge-weight", self.weighted, dataset.graph.weights.is_some()),
         ];
-        flags.into_iter().filter(|(_, trained, found)| trained != found).map(|(flag, trained, _)| {
+        let of_flags =        flags.into_iter().filter(|(_, trained, found)| trained != found).map(|(flag, trained, _)| {
             let (trained, imported) = if trained { ("with", "without") } else { ("without", "with") };
             format!("warning: the model's graph was imported {trained} {flag}, and this one {imported}")
-        })
+        });
+        // An export has every kind of weights under one name.
+        let column = |recipe: &Option<Recipe>| {
+            recipe.as_ref()?.options().preparation.edge_weight.filter(|name| name != "edge_weight")
+        };
+        let columns = column(&self.recipe).zip(column(&provenance.recipe));
+        of_flags.chain(columns.filter(|(trained, found)| !trained.eq_ignore_ascii_case(found)).map(|(trained, found)| {
+            format!("warning: the model's graph was imported with --edge-weight {trained}, and this one with {found}")
+        }))
     }
 }
 

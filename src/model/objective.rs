@@ -1,7 +1,5 @@
 //! What a model is trained to predict: its targets, and their weights in the loss.
 
-use std::collections::HashMap;
-
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
@@ -95,11 +93,11 @@ impl Objective {
                 same.clone()
             }
             Labels::Single(labels) => {
-                let known: HashMap<&String, i32> = names.iter().zip(0..).collect();
+                let known = crate::data::Spellings::of(names);
                 let mut renumbered = vec![-1; labels.len()];
                 for &node in lists.iter().copied().flatten() {
                     let name = &found[labels[node as usize] as usize];
-                    renumbered[node as usize] = *known.get(name).with_context(|| {
+                    renumbered[node as usize] = known.find(name).map(|class| class as i32).with_context(|| {
                         format!(
                             "node {} has the class {}, which the model does not know; leave its label empty",
                             quoted(&*dataset.node_id(node)),

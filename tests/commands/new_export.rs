@@ -137,3 +137,31 @@ fn positions_may_end_earlier_or_later_than_the_models() {
         ["own", "narrower", "wider"].map(|data| sandbox.probabilities(data).0);
     assert_eq!([own["1"]; 2], [narrower["1"], wider["1"]]);
 }
+
+#[test]
+fn another_programs_spelling_gives_the_same_predictions_and_scores() {
+    let sandbox = Sandbox::new();
+    let write = |folder: &str, delimiter: &str, row: &dyn Fn(usize) -> String| {
+        std::fs::create_dir(sandbox.path(folder)).unwrap();
+        let nodes = format!("id;size;vip;label\n{}", String::from_iter((0..20).map(row)));
+        for (name, text) in [("nodes", &*nodes), ("edges", "source;target;a;b\nn0;n1;2;3\n")] {
+            std::fs::write(
+                sandbox.path(&format!("{folder}/{name}.csv")),
+                text.replace(';', delimiter),
+            )
+            .unwrap();
+        }
+    };
+    write("old", ";", &|node| {
+        format!("n{node};{},125;{};{}\n", node + 1, ["True", "False"][node % 2], node / 3 % 2)
+    });
+    write("new", ",", &|node| {
+        format!("n{node};{}.125;{};{}.0\n", node + 1, 1 - node % 2, node / 3 % 2)
+    });
+    sandbox
+        .json("train old --decimal-comma --categorical vip --edge-weight a --epochs 2 --out run");
+    let [old, new] = ["old", "new"].map(|folder| sandbox.done(&format!("evaluate run {folder}")));
+    assert!(old["train_loss"].is_f64() && old["train_loss"] == new["train_loss"], "{old} {new}");
+    sandbox.json("import new --categorical vip --edge-weight b --out store");
+    assert!(sandbox.remarks("evaluate run store").contains("--edge-weight a, and this one with b"));
+}

@@ -291,3 +291,38 @@ fn no_order_heading_or_further_text_gives_another_graph() {
     }
     assert!(imported >= 180, "only {imported} of 240 were read");
 }
+
+#[test]
+fn codes_beside_the_ends_are_never_taken_for_them() {
+    let nodes: String = (0..200).map(|node| format!("{node},{}\n", node % 2)).collect();
+    let sandbox = tables("", &format!("id,a\n{nodes}"));
+    let import = |headings: &str, codes: usize| {
+        let row = |edge: usize| {
+            format!("{},{},{},{}\n", edge, 199 - edge, edge % codes, edge / 3 % codes)
+        };
+        sandbox.write("e.csv", format!("{headings}\n{}", String::from_iter((0..100).map(row))))
+    };
+    for headings in
+        ["user,friend,kind,x", "user1,user2,from_mobile,to_business", "p,q,source_port,target_port"]
+    {
+        assert_eq!(import(headings, 2).import(FILES).0.lists()[7], [192], "{headings}");
+    }
+    import("account,counterparty,sender_bank,receiver_bank", 30)
+        .refuses(FILES, &["`account`", "`sender_bank`"]);
+}
+
+#[test]
+fn a_later_file_is_never_misread() {
+    let nodes =
+        "id,a,month\n0,1,11.2023\n1,2,12.2023\n2,3,01.2024\n3,4,02.2024\n4,5,\n5,6,03.2024\n";
+    let sandbox = tables("source,target\n0,1\n", nodes);
+    let flags = format!("{FILES} --label-file l.csv");
+    sandbox.write("l.csv", "label,user\nx,3\ny,1\nx,2\ny,0\nx,5\ny,5\n");
+    sandbox.refuses(&format!("{flags} --label label"), &["l.csv", "`5`"]);
+    sandbox.write("l.csv", "id,label,verified\n0,1,0\n1,0,1\n2,1,1\n3,0,0\n");
+    assert!(!sandbox.import(&flags).0.labels.is_multi());
+    sandbox
+        .write("t.txt", "0,1,2\n")
+        .refuses(&format!("{flags} --train-nodes t.txt"), &["one id a line"]);
+    sandbox.refuses(&format!("{flags} --split-by month"), &["months"]);
+}

@@ -92,6 +92,10 @@ def test_frames_give_the_commands_model_and_serve_a_new_export(arrays, command):
     later = nodes.drop(columns="kind").iloc[::-1, ::-1]
     logits = model.predict(Dataset.from_frames(later, edges, like=model))
     np.testing.assert_allclose(logits[::-1], model.predict(dataset), atol=1e-5)
+    labelled = Dataset.from_frames(nodes, edges, like=model)
+    assert model.evaluate(labelled)["test"] == model.evaluate(dataset)["test"] > 0
+    with pytest.warns(UserWarning, match="`zip` are read as numbers"):
+        Dataset.from_frames(nodes.assign(zip=pd.Categorical(arrays["y"] + 10)), edges, **options)
     # Its own split gives it other fill values, which the model's must replace.
     apart = Dataset.from_frames(nodes, edges, split_seed=5, **options)
     np.testing.assert_allclose(model.predict(apart), model.predict(dataset), atol=1e-5)
@@ -134,6 +138,8 @@ ODD_VALUES = [
     np.full((2, 5), -7),
     np.ma.masked_equal(np.arange(240), 3),
     torch.zeros(240, 3, device="meta"),
+    torch.ones(240, 3).to_sparse(1),
+    [[10**400]] * 240,
     scipy.sparse.eye(3),
 ]
 

@@ -22,7 +22,7 @@ def assert_agree(model, module, data):
 
 
 @pytest.mark.parametrize("model", ["gcn", "sage", "gat", "mlp"])
-@pytest.mark.parametrize("form", ["dense", "sparse", "weighted", "directed", "quantities"])
+@pytest.mark.parametrize("form", ["dense", "sparse", "weighted", "directed", "gaps", "quantities"])
 def test_to_pyg(data, model, form):
     settings = {"norm": "batch", "residual": True, "heads": 2}
     if form == "dense":
@@ -36,11 +36,43 @@ def test_to_pyg(data, model, form):
     elif form == "directed":
         data.edge_index = data.edge_index[:, ::3]
         settings |= {"directed": True, "dense_layers": 2}
+    elif form == "gaps":
+        data.x[::5, 3] = torch.nan
+        settings |= {"missing_features": "fill", "identity_features": True}
     else:
         data.y = 3 * data.x[:, :2] - 20
         settings["regression"] = True
     run = vrgnn.train(data, model=model, hidden=16, epochs=5, **settings)
     assert_agree(run.model, run.model.to_pyg(), data)
+
+
+def test_a_model_reads_the_weights_that_it_was_trained_with(data):
+    plain = data.clone()
+    data.edge_weight = 0.1 + data.edge_index.sum(0) % 7
+    data.edge_attr = 1 / data.edge_weight
+    ones = torch.ones(data.num_edges)
+    for choice, weights in (("edge_attr", data.edge_attr), ("count", ones), (False, None)):
+        run = vrgnn.train(data, edge_weight=choice, epochs=2)
+        assert run.model.evaluate(data)["val"] == run.val
+        expected = run.model.to_pyg()(data.x, data.edge_index.int(), weights).detach()
+        np.testing.assert_allclose(run.model.predict(data), expected, atol=1e-4)
+    with pytest.warns(UserWarning, match="pass edge_weight"):
+        vrgnn.train(data, epochs=1).model.to_pyg()(data.x, data.edge_index)
+    foreign = vrgnn.Model.from_pyg(GAT(10, 12, 2, 3))
+    assert np.array_equal(foreign.predict(data), foreign.predict(plain))
+
+
+def test_a_model_reads_other_data_as_it_read_its_own(data):
+    data.edge_index = data.edge_index[:, ::3]
+    data.num_nodes = len(data.x)
+    data.x = None
+    data.y += 1
+    model = vrgnn.train(data, directed=True, degree_features=True, epochs=2).model
+    logits = model.predict(data)
+    assert np.array_equal(model.predict(vrgnn.Dataset.from_pyg(data, like=model)), logits)
+    assert np.array_equal(model.predict(data, nodes=data.val_mask.byte()), logits[data.val_mask])
+    with pytest.warns(UserWarning, match="class_names"):
+        model.to_pyg()
 
 
 def trained(module, data):

@@ -233,14 +233,15 @@ impl Importer<'_> {
             let column = column.with_context(|| {
                 format!("the data set has no column {}, whose categories the model was trained on; add it", quoted(&category.column))
             })?;
-            let feature =
-                |code| category.place(column.value(code)).map(|place| (first + place) as u32);
+            let place_of = category.places();
+            let feature = |code| place_of(column.value(code)).map(|place| (first + place) as u32);
             let features = Vec::from_iter((0..column.values.count()).map(feature));
             let is_new = |code: &&u32| **code != NO_VALUE && features[**code as usize].is_none();
             if let count @ 1.. = column.codes.iter().filter(is_new).count() {
                 let new = (0..features.len()).filter(|&code| features[code].is_none());
                 self.note(format!(
-                    "{} has a category that is new to the model for {}, which gives zeros: {}",
+                    "{}{} has a category that is new to the model for {}, which gives zeros: {}",
+                    if 2 * count > column.codes.len() { "warning: " } else { "" },
                     quoted(&category.column),
                     counted(count, "node"),
                     listed(new.map(|code| quoted(column.value(code))))

@@ -41,6 +41,16 @@ pub fn same_number(text: &str) -> &str {
     whole.map_or(text, |(whole, _)| whole)
 }
 
+/// One spelling for a truth value or a whole number, however a program writes it.
+pub fn same_value(text: &str) -> &str {
+    let whole = text.strip_suffix(",0").filter(|whole| whole.parse::<i64>().is_ok());
+    match text.as_bytes() {
+        cell if is_one_of(cell, &["true"]) => "1",
+        cell if is_one_of(cell, &["false"]) => "0",
+        _ => whole.unwrap_or(same_number(text)),
+    }
+}
+
 /// An entry of a list, without the type that NumPy prints around it, as in `np.int64(3)`.
 pub fn unwrapped(entry: &str) -> &str {
     let Some(scalar) = entry.strip_prefix("np.") else { return entry };

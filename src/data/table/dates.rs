@@ -47,6 +47,11 @@ fn readings(text: &str) -> [Option<f64>; 2] {
     }
 }
 
+fn is_month(text: &str) -> bool {
+    let date = NaiveDate::parse_from_str(&format!("1.{text}"), "%d.%m.%Y");
+    date.is_ok_and(|date| (1900..2100).contains(&chrono::Datelike::year(&date)))
+}
+
 pub fn is_date(cell: &[u8]) -> bool {
     str::from_utf8(cell).is_ok_and(|text| readings(text) != [None; 2])
 }
@@ -57,6 +62,8 @@ pub struct SortKeys {
     /// The first cell that the two read differently.
     doubtful: Option<String>,
     are_dates: Option<bool>,
+    /// Whether every number so far could be a month and a year, as `03.2024` could.
+    may_be_months: bool,
     decimal_comma: Option<bool>,
 }
 
@@ -66,6 +73,7 @@ impl SortKeys {
             keys: [Some(spill.empty()), Some(spill.empty())],
             doubtful: None,
             are_dates: None,
+            may_be_months: true,
             decimal_comma,
         }
     }
@@ -78,6 +86,7 @@ impl SortKeys {
         };
         let is_like_others = cell::is_missing(text)
             || *self.are_dates.get_or_insert(number.is_none()) == number.is_none();
+        self.may_be_months &= cell::is_missing(text) || is_month(cell::text(text)?);
         for (keys, key) in self.keys.iter_mut().zip(found) {
             match (keys.as_mut(), key) {
                 (Some(keys), Some(key)) => keys.push(key)?,
@@ -96,6 +105,10 @@ impl SortKeys {
     }
 
     pub fn finish(self) -> Result<Buffer<f64>> {
+        ensure!(
+            !self.may_be_months || self.are_dates.is_none(),
+            "its values may be numbers or months; write dates as 2024-03-31"
+        );
         let [day_first, month_first] = self.keys;
         if let Some(date) = self.doubtful.filter(|_| day_first.is_some() && month_first.is_some()) {
             anyhow::bail!(

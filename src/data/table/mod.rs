@@ -17,7 +17,7 @@ use rayon::prelude::*;
 
 pub use self::parquet::hush_parquet_panics;
 use super::wording::quoted;
-use super::{IdLookup, limits};
+use super::{IdLookup, ImportOptions, limits};
 pub use batch::Batch;
 pub use columns::{is_id_heading, is_index_heading, simplified, words};
 
@@ -125,15 +125,25 @@ impl Table {
         Ok(table)
     }
 
-    /// What the user said, or else what the cells show. Between semicolons, a comma that cannot group
-    /// thousands is a decimal one, unless another cell has a decimal point.
-    pub fn decimal_comma(&self, given: Option<bool>) -> Option<bool> {
+    /// What the user said, or a model's user did, or else what the cells show. Between semicolons, a comma
+    /// that cannot group thousands is a decimal one, unless another cell has a decimal point.
+    pub fn decimal_comma(&self, options: &ImportOptions) -> Option<bool> {
         let cells = (0..self.columns.width).flat_map(|column| self.sample.column(column));
         let mut signs = cells.filter_map(cell::has_decimal_comma).peekable();
-        given.or_else(|| {
-            (self.delimiter == Some(b';') && signs.peek().is_some() && signs.all(|sign| sign))
-                .then_some(true)
-        })
+        let is_shown = signs.peek().is_some() && signs.all(|sign| sign);
+        // Parquet's numbers have no spelling, and a later export may come from another program.
+        let is_doubtful = self.columns.unit == "row"
+            || (self.delimiter == Some(b',') && options.remembered().decimal_comma == Some(true));
+        match options.decimal_comma {
+            Some(true) if is_doubtful => is_shown.then_some(true),
+            None => (is_shown && self.delimiter == Some(b';')).then_some(true),
+            given => given,
+        }
+    }
+
+    /// How many different cells a column's first rows have.
+    pub fn variety(&self, column: usize) -> usize {
+        self.sample.column(column).collect::<std::collections::BTreeSet<_>>().len()
     }
 
     /// Visits every row, a batch at a time, while the next batch is being read.

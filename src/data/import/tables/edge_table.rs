@@ -59,7 +59,7 @@ pub fn read(
     parts.weights = weight.map(|_| workspace.spill.empty());
     let unused_weight =
         columns.customary(&["weight"]).filter(|column| weight.is_none() && !ends.contains(column));
-    let decimal_comma = table.decimal_comma(options.decimal_comma);
+    let decimal_comma = table.decimal_comma(&options);
     let counts_from_one = counts_from_one(&table, lookup)?;
     parts.is_symmetric =
         table.matrix_banner.as_ref().is_some_and(|banner| !banner.contains("general"));

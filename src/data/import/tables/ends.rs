@@ -114,7 +114,10 @@ pub fn choose(
     let is_free = |column: &usize| !named.contains(&Some(*column)) && !attributes.contains(column);
     let free = Vec::from_iter((0..columns.width).filter(is_free));
     let mut fitting = Vec::from_iter(free.iter().copied().filter(holds_ids));
-    let headed = by_headings(columns, &free, &fitting);
+    if named == [None; 2] {
+        fitting = leading_pair(table, &fitting).map_or(fitting, Vec::from);
+    }
+    let headed = by_headings(table, &free, &fitting);
     let chosen = [0, 1].map(|end| named[end].or(headed[end]));
     let missing = chosen.iter().filter(|end| end.is_none()).count();
     if missing == 2 {
@@ -140,21 +143,49 @@ pub fn choose(
     }
 }
 
+fn has_end_word(columns: &Columns, column: usize, end: usize) -> bool {
+    columns.has_word(column, END_WORDS[end]) || columns.has_word(column, ROLE_WORDS[end])
+}
+
+fn is_attribute(columns: &Columns, column: usize) -> bool {
+    columns.name(column).is_some_and(is_index_heading) || columns.has_word(column, &ATTRIBUTE_WORDS)
+}
+
+/// The first two of these columns, if all the others hold only a few codes beside them.
+fn leading_pair(table: &Table, fitting: &[usize]) -> Option<[usize; 2]> {
+    const MOST_CODES: usize = 12;
+    let columns = &table.columns;
+    let mut rivals = fitting.iter().copied().filter(|&column| !is_attribute(columns, column));
+    let pair = [rivals.next()?, rivals.next()?];
+    let most = MOST_CODES.min(table.variety(pair[0]).min(table.variety(pair[1])) / 5);
+    let is_directed = |&column: &usize| (0..2).any(|end| has_end_word(columns, column, end));
+    let stands_out = columns.names.is_some()
+        && pair.iter().filter(|column| is_directed(column)).count() != 1
+        && rivals.all(|column| table.variety(column) <= most);
+    stands_out.then_some(pair)
+}
+
 /// The ends that one heading alone names.
-fn by_headings(columns: &Columns, free: &[usize], fitting: &[usize]) -> [Option<usize>; 2] {
+fn by_headings(table: &Table, free: &[usize], fitting: &[usize]) -> [Option<usize>; 2] {
+    let columns = &table.columns;
     let only = |found: Vec<usize>| found.first().copied().filter(|_| found.len() == 1);
     let among = |list: &[usize], test: &dyn Fn(usize) -> bool| {
         only(list.iter().copied().filter(|&column| test(column)).collect())
     };
     let is_customary =
         |column, end| columns.name(column).is_some_and(|name| names_end(&simplified(name), end));
-    let has_word = |column, end: usize| {
-        columns.has_word(column, END_WORDS[end]) || columns.has_word(column, ROLE_WORDS[end])
+    // A word such as `from` also heads banks and ports, whose few numbers may pass for ids.
+    let is_outdone = |column| {
+        let is_rival = |&&other: &&usize| {
+            !is_attribute(columns, other) && table.variety(other) > table.variety(column)
+        };
+        fitting.iter().take(64).filter(is_rival).count() >= 2
     };
     let found = [0, 1].map(|end| {
         let by_word = |column| {
-            has_word(column, end)
-                && !has_word(column, 1 - end)
+            has_end_word(columns, column, end)
+                && !has_end_word(columns, column, 1 - end)
+                && !is_outdone(column)
                 && !columns.has_word(column, &ATTRIBUTE_WORDS)
         };
         among(fitting, &|column| is_customary(column, end)).or(among(fitting, &by_word))
@@ -178,11 +209,7 @@ fn by_values(
     if let Some(twins) = twins(columns, &fitting).filter(|_| missing == 2) {
         return Ok(twins.into());
     }
-    let is_attribute = |column: usize| {
-        columns.name(column).is_some_and(is_index_heading)
-            || columns.has_word(column, &ATTRIBUTE_WORDS)
-    };
-    fitting.retain(|&column| !is_attribute(column));
+    fitting.retain(|&column| !is_attribute(columns, column));
     let file = &columns.file;
     ensure!(
         fitting.len() <= missing,

@@ -3,7 +3,7 @@
 //! by position only where no column could be a key.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
@@ -47,10 +47,6 @@ impl Table {
             is_index_heading(name)
                 || (name == "X" && column <= 1 && self.sample.counts_rows(column))
         })
-    }
-
-    fn variety(&self, column: usize) -> usize {
-        self.sample.column(column).collect::<BTreeSet<_>>().len()
     }
 }
 
@@ -217,7 +213,8 @@ impl KeyFinder<'_> {
         }
         let names_nodes = |&column: &usize| {
             Some(column) != index
-                && self.table.variety(column) == sample.rows()
+                && (self.table.variety(column) == sample.rows()
+                    || (sample.rows() > 5 && self.could_be_key(column)))
                 && 2 * known(column) > sample.rows()
                 && self.seldom_repeats(column, lookup)
         };
@@ -253,7 +250,7 @@ impl KeyFinder<'_> {
             }
             Ok(())
         });
-        read.is_err() || 10 * repeats < rows
+        read.is_err() || 10 * repeats < rows.max(11)
     }
 }
 

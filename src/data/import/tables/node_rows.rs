@@ -37,7 +37,7 @@ pub fn read(importer: &mut Importer, table: Table, roles: &Roles) -> Result<Node
         && !importer.options.is_regression()
         && roles.labels.len() == 1
         && columns.width == 2;
-    let decimal_comma = table.decimal_comma(importer.options.decimal_comma);
+    let decimal_comma = table.decimal_comma(&importer.options);
     let category_spill =
         spill.shared_by((roles.categories.len() + roles.possible_categories.len()).max(1));
     let category = |&column: &usize| {

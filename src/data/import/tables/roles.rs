@@ -272,7 +272,10 @@ impl Chooser<'_> {
         let mut free: Vec<usize> = (0..columns.width).filter(is_free).collect();
         if has_labels && labels.is_empty() && subject == Subject::Labels {
             ensure!(!free.is_empty(), "{} has no column left for the labels", columns.file);
-            labels = std::mem::take(&mut free);
+            let headed = columns
+                .customary(&["label", "class", "target"])
+                .filter(|column| free.contains(column));
+            labels = headed.map_or_else(|| std::mem::take(&mut free), |column| vec![column]);
         }
         free.retain(|&column| !columns.name(column).is_some_and(is_reserved));
         let is_text = |&column: &usize| {
