@@ -62,16 +62,17 @@ DEVICE void attend(const AttentionArgs& args) {
                 const u32 source = args.scored.rows ? args.scored.rows[columns[i]] : columns[i];
                 terms[i].score =
                     target_score + load_score(row_of<T>(args.scored.matrix, source) + scores);
-                terms[i].scale = i < live ? gather.scales.column[columns[i]] *
-                                                weight_at(gather, edges + (done + i) * step)
-                                          : 0.0f;
+                terms[i].scale = i < live ? gather.scales.column[columns[i]] : 0.0f;
                 shift = fmaxf(shift, leaky_relu(heads, terms[i].score));
             }
             raise_shift(sums, shift);
 #pragma unroll
-            for (u32 i = 0; i < IN_FLIGHT; ++i)
+            for (u32 i = 0; i < IN_FLIGHT; ++i) {
+                // Read any earlier, the weight takes a register that sm_80 does not have.
+                if (i < live) terms[i].scale *= weight_at(gather, edges + (done + i) * step);
                 add_term(sums, heads, {terms[i].score, shift, terms[i].scale, 1.0f},
                          unpack(values[i]));
+            }
         }
         return sums;
     };
