@@ -74,12 +74,9 @@ impl Part {
         let mut names = Vec::new();
         for (leaf, column) in schema.columns().iter().enumerate() {
             let root = schema.get_column_root(leaf);
-            let is_vector = root.is_group()
-                && root
-                    .get_fields()
-                    .iter()
-                    .map(|field| field.name())
-                    .eq(["type", "size", "indices", "values"]);
+            let has_field = |name: &str| root.get_fields().iter().any(|field| field.name() == name);
+            let is_vector =
+                root.is_group() && ["type", "size", "indices", "values"].into_iter().all(has_field);
             ensure!(
                 !is_vector,
                 "{name}: {} is a Spark ML vector; write it as a list, with pyspark.ml.functions.vector_to_array",
