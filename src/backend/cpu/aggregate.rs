@@ -2,7 +2,7 @@
 
 use super::Cpu;
 use super::dropout::StepMask;
-use super::edge_sums::{Gather, RowEdges, own_weight, row_and_rest};
+use super::edge_sums::{Gather, RowEdges, own_weight, request_own_weight, row_and_rest};
 use super::elementwise::{RowGate, map, update};
 use super::moving_average::RowBlend;
 use super::read_ahead::read_neighbors_ahead;
@@ -42,6 +42,7 @@ pub fn aggregate(cpu: &mut Cpu, op: Aggregate<Cpu>) {
         _ => false,
     };
     let own_index = |row: usize| if op.source.by_node { nodes[row] as usize } else { row };
+    let rows_ahead = source.layout().rows_ahead();
     cpu.workers.run(
         nodes.len(),
         TASK_ROWS,
@@ -52,13 +53,16 @@ pub fn aggregate(cpu: &mut Cpu, op: Aggregate<Cpu>) {
             let [other, partial] = scratch_rows(scratch, stride);
             for row in rows {
                 let (own, sum) = whole.split_at_mut(stride);
-                let (node, next_row) = (nodes[row], (row + 1).min(nodes.len() - 1));
+                let node = nodes[row];
+                let later_row = (row + rows_ahead).min(nodes.len() - 1);
                 let (columns, next, row_scale) = row_edges.of_row(row);
                 if op.own_row != OwnRow::Omitted {
-                    source.prefetch(own_index(next_row), 0);
+                    source.prefetch(own_index(later_row), 0);
                 }
-
-                output.prefetch(next_row);
+                if op.own_row.is_added() {
+                    request_own_weight(graph, nodes, row);
+                }
+                output.prefetch(later_row);
                 if is_summed {
                     // SAFETY: each row belongs to one task.
                     unsafe { output.load(row, sum) };
@@ -87,7 +91,7 @@ pub fn aggregate(cpu: &mut Cpu, op: Aggregate<Cpu>) {
                     update(sum, source.row(own_index(row), other), |sum, own| sum + weight * own);
                 }
                 if let RowEstimate::MovingAverage(blend) = &estimate {
-                    blend.prefetch(next_row, nodes[next_row]);
+                    blend.prefetch(later_row, nodes[later_row]);
                     // SAFETY: each row belongs to one task.
                     unsafe { blend.apply(row, node, sum, [other, partial]) };
                 }
@@ -112,6 +116,7 @@ pub fn aggregate_backward(cpu: &mut Cpu, op: AggregateBackward<Cpu>) {
     let gate = op.gate.map(|gate| RowGate::new(gate, mask.map_or(1.0, |mask| mask.scale)));
     let live = Live { edges: op.transposed, rows: sources, columns: destinations.len() };
     let is_summed = sum_by_slices(cpu, gather, live, output.stride, &output);
+    let rows_ahead = output.layout().rows_ahead();
     cpu.workers.run(
         sources,
         TASK_ROWS,
@@ -121,7 +126,7 @@ pub fn aggregate_backward(cpu: &mut Cpu, op: AggregateBackward<Cpu>) {
             let [sum, other] = scratch_rows(scratch, output.stride);
             for row in rows {
                 let (columns, next) = row_and_rest(op.transposed, row, sources);
-                output.prefetch(row + 1);
+                output.prefetch(row + rows_ahead);
                 if is_summed {
                     // SAFETY: each row belongs to one task.
                     unsafe { output.load(row, sum) };
@@ -133,7 +138,9 @@ pub fn aggregate_backward(cpu: &mut Cpu, op: AggregateBackward<Cpu>) {
                     None => map(sum, |sum| scale * sum),
                     Some(&node) => {
                         let mut scale = scale;
+                        gradient.prefetch(row + rows_ahead, 0);
                         if op.own_row.is_added() {
+                            request_own_weight(op.graph, destinations, row);
                             let weight = own_weight(op.graph, node);
                             gradient.load(row, first_column, other);
                             update(sum, other, |sum, own| scale * sum + weight * own);
@@ -148,7 +155,7 @@ pub fn aggregate_backward(cpu: &mut Cpu, op: AggregateBackward<Cpu>) {
                     mask.apply(op.sources.nodes[row], 0, sum);
                 }
                 if let Some(gate) = gate {
-                    gate.output.prefetch(row + 1, 0);
+                    gate.output.prefetch(row + rows_ahead, 0);
                     gate.apply(row, sum, other);
                 }
                 // SAFETY: each row belongs to one task.

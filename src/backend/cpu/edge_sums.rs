@@ -48,7 +48,7 @@ impl<'a> Gather<'a> {
     }
 
     #[inline(always)]
-    pub fn source_row(self, column: u32) -> usize {
+    pub fn source_row(&self, column: u32) -> usize {
         self.source_rows.map_or(column, |rows| rows[column as usize]) as usize
     }
 
@@ -76,7 +76,7 @@ impl<'a> Gather<'a> {
 
     /// For one chunk without weights. It gives the bits of [`Gather::sum_in_memory`].
     #[inline(always)]
-    fn sum_narrow<T: Stored>(self, cells: &[T], columns: &[u32], next: &[u32], sum: &mut [f32]) {
+    fn sum_narrow<T: Stored>(&self, cells: &[T], columns: &[u32], next: &[u32], sum: &mut [f32]) {
         if size_of_val(cells) > CACHED_BYTES {
             (0..columns.len()).for_each(|edge| self.request(columns, next, edge + AHEAD));
         }
@@ -88,7 +88,7 @@ impl<'a> Gather<'a> {
     /// Sets as many whole runs of `LANES` as `sum` has from `first` on, and gives where they end.
     #[inline(always)]
     fn sum_lanes<T: Stored, const LANES: usize>(
-        self,
+        &self,
         cells: &[T],
         columns: &[u32],
         mut first: usize,
@@ -128,7 +128,7 @@ impl<'a> Gather<'a> {
     }
 
     #[inline(always)]
-    fn sum_in_memory(self, columns: &[u32], next: &[u32], sum: &mut [f32], partial: &mut [f32]) {
+    fn sum_in_memory(&self, columns: &[u32], next: &[u32], sum: &mut [f32], partial: &mut [f32]) {
         sum.fill(0.0);
         for start in (0..columns.len()).step_by(CHUNK_EDGES) {
             let chunk = &columns[start..columns.len().min(start + CHUNK_EDGES)];
@@ -152,7 +152,7 @@ impl<'a> Gather<'a> {
     }
 
     #[inline(always)]
-    fn add<T: Stored>(self, cells: &[T], columns: &[u32], next: &[u32], sum: &mut [f32]) {
+    fn add<T: Stored>(&self, cells: &[T], columns: &[u32], next: &[u32], sum: &mut [f32]) {
         let len = sum.len();
         let weights = self.edges.weights_of(columns);
         let (quads, rest) = columns.as_chunks::<4>();
@@ -161,7 +161,7 @@ impl<'a> Gather<'a> {
         for first in (0..8 * eights).step_by(8) {
             let term = |edge: usize| self.term(cells, columns[edge], weight_at(weights, edge), len);
             let later = |edge: usize| {
-                let column = Self::column_at(columns, next, edge + 8).unwrap_or(columns[edge]);
+                let column = column_at(columns, next, edge + 8).unwrap_or(columns[edge]);
                 prefetch(self.scales.as_ptr().wrapping_add(column as usize));
                 cells.as_ptr().wrapping_add(self.start_of(column))
             };
@@ -191,23 +191,18 @@ impl<'a> Gather<'a> {
     }
 
     #[inline(always)]
-    fn term<T>(self, cells: &[T], column: u32, weight: f32, len: usize) -> (&[T], f32) {
+    fn term<'b, T>(&self, cells: &'b [T], column: u32, weight: f32, len: usize) -> (&'b [T], f32) {
         (&cells[self.start_of(column)..][..len], weight * self.scales[column as usize])
     }
 
     #[inline(always)]
-    fn start_of(self, column: u32) -> usize {
+    fn start_of(&self, column: u32) -> usize {
         self.source_row(column) * self.source.stride + self.first_column
     }
 
     #[inline(always)]
-    fn column_at(columns: &[u32], next: &[u32], edge: usize) -> Option<u32> {
-        columns.get(edge).or_else(|| next.get(edge - columns.len())).copied()
-    }
-
-    #[inline(always)]
-    fn request(self, columns: &[u32], next: &[u32], edge: usize) {
-        if let Some(column) = Self::column_at(columns, next, edge) {
+    fn request(&self, columns: &[u32], next: &[u32], edge: usize) {
+        if let Some(column) = column_at(columns, next, edge) {
             self.source.prefetch(self.source_row(column), self.first_column);
             prefetch(self.scales.as_ptr().wrapping_add(column as usize));
         }
@@ -247,6 +242,12 @@ fn add_lanes<T: Stored, const LANES: usize>(
     *sum = lanes;
 }
 
+/// An edge's column, where `next` follows `columns`.
+#[inline(always)]
+fn column_at(columns: &[u32], next: &[u32], edge: usize) -> Option<u32> {
+    columns.get(edge).or_else(|| next.get(edge - columns.len())).copied()
+}
+
 /// A block's edges for one row, and for all the live rows after it.
 #[inline(always)]
 pub fn row_and_rest(edges: &Edges<Cpu>, row: usize, live_rows: usize) -> (&[u32], &[u32]) {
@@ -257,6 +258,15 @@ pub fn row_and_rest(edges: &Edges<Cpu>, row: usize, live_rows: usize) -> (&[u32]
 #[inline(always)]
 pub fn own_weight(graph: &Propagation<Cpu>, node: u32) -> f32 {
     graph.scales.row[node as usize] * graph.scales.column[node as usize]
+}
+
+/// Asks for the scales of a row somewhat after this one, which lie anywhere among the graph's.
+#[inline(always)]
+pub fn request_own_weight(graph: &Propagation<Cpu>, nodes: &[u32], row: usize) {
+    if let Some(&later) = nodes.get(row + AHEAD) {
+        prefetch(&graph.scales.row[later as usize]);
+        prefetch(&graph.scales.column[later as usize]);
+    }
 }
 
 /// The edges of each live row.

@@ -40,6 +40,13 @@ impl Layout {
         self.lines(row, first_column, len).prefetch();
     }
 
+    /// How many rows before its turn to ask for one. Short rows pass sooner than memory answers.
+    #[inline(always)]
+    pub fn rows_ahead(self) -> usize {
+        const BYTES_AHEAD: usize = 2048;
+        BYTES_AHEAD.div_ceil(self.stride.max(1) * self.value_bytes)
+    }
+
     /// Deals these rows out over this many turns.
     #[inline(always)]
     pub fn lookahead(self, rows: Range<usize>, turns: usize) -> Lookahead {

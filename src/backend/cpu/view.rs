@@ -123,7 +123,7 @@ impl<'a> View<'a> {
     /// Asks for a row from this column on; the hardware's own prefetcher follows a long one.
     #[inline(always)]
     pub fn prefetch(self, row: usize, first_column: usize) {
-        const MOST_VALUES: usize = 256;
+        const MOST_VALUES: usize = 640;
         self.layout().prefetch(row, first_column, MOST_VALUES.min(self.stride - first_column));
     }
 
