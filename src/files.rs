@@ -35,6 +35,14 @@ impl Replacement {
         })
     }
 
+    /// With all its bytes written, so that it has claimed its room on the disk.
+    pub fn with(target: &Path, bytes: &[u8]) -> Result<Self> {
+        let mut file = Replacement::new(target)?;
+        file.write_all(bytes)?;
+        file.flush()?;
+        Ok(file)
+    }
+
     pub fn commit(mut self) -> Result<()> {
         self.flush()?;
         let (file, target) = (self.file.into_parts().0, self.target);
@@ -103,9 +111,19 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 pub fn replace(target: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
-    let mut file = Replacement::new(target)?;
-    file.write_all(bytes.as_ref())?;
-    file.commit()
+    Replacement::with(target, bytes.as_ref())?.commit()
+}
+
+/// Refuses to replace a file that holds anything, unless it is an earlier output of this `kind`.
+pub fn refuse_foreign(target: &Path, kind: &str, is_of_kind: impl Fn(&Path) -> bool) -> Result<()> {
+    let Ok(found) = target.metadata() else { return Ok(()) };
+    // Writing says what is wrong with a folder, and reading a pipe would wait.
+    ensure!(
+        found.is_dir() || (found.is_file() && (found.len() == 0 || is_of_kind(target))),
+        "{} exists, and is no earlier {kind}; choose another name, or replace it with --force",
+        target.display()
+    );
+    Ok(())
 }
 
 /// Removes what killed processes left in a folder that nobody else is writing to.

@@ -5,9 +5,10 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::failure::failure;
-use super::{Dataset, Error, Observer, Options, Settings};
-use crate::config::Usage;
-use crate::data::{self, transient};
+use super::{Dataset, Error, Observer, Settings};
+use crate::config::{Config, Usage};
+use crate::data::{self, Resources};
+use crate::files::refuse_foreign;
 use crate::model::{TensorFile, Thinning};
 use crate::report::evaluation::Request;
 use crate::train::Interrupted;
@@ -32,6 +33,8 @@ pub enum Output {
 pub struct Rows {
     pub values: Vec<f32>,
     pub width: usize,
+    /// The same, for quantities that lie so far from 0 that float32 cannot tell them apart.
+    pub precise_values: Option<Vec<f64>>,
 }
 
 /// A model's scores, where the data set has such nodes and they are fair.
@@ -59,7 +62,15 @@ impl Model {
         loaded.map(Model).map_err(failure)
     }
 
+    /// It replaces a model, and refuses to replace any other file.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let is_model = crate::model::Model::is_model_file;
+        refuse_foreign(path.as_ref(), "model", is_model).map_err(failure)?;
+        self.save_over(path)
+    }
+
+    /// It replaces any file.
+    pub fn save_over(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         self.0.save(path.as_ref()).map_err(failure)
     }
 
@@ -79,11 +90,9 @@ impl Model {
         &self.0.description.class_names
     }
 
-    /// The exact logits, a row a node. Of the settings only the machine's count.
+    /// The logits or the quantities, a row a node. The settings count as in [`Model::infer`].
     pub fn predict(&self, dataset: &Dataset, settings: &Settings) -> Result<Vec<f32>, Error> {
-        let mut exact = settings.clone();
-        exact.flags.eval_fanout = None;
-        Ok(self.infer(dataset, None, Output::Logits, &exact, &mut ())?.values)
+        Ok(self.infer(dataset, None, Output::Logits, settings, &mut ())?.values)
     }
 
     /// The outputs of the nodes at these positions, or of all. Beside the machine's settings,
@@ -111,9 +120,8 @@ impl Model {
         let embeds = output == Output::Embeddings;
         let width =
             if embeds { architecture.plan().last_step().inputs() } else { architecture.classes };
-        let options = Options::default().within(settings)?.like(self, false);
         settings.run(|config, machine| {
-            let data = &self.fitted(dataset, &options, observer)?;
+            let data = &self.fitted(dataset, config, observer)?;
             let mut values = Vec::new();
             values.try_reserve_exact(nodes.len() * width)?;
             let thinning = Thinning::new(settings.flags.eval_fanout, config.seed);
@@ -132,7 +140,13 @@ impl Model {
                     Ok(())
                 },
             )?;
-            Ok(Rows { values, width })
+            let description = &self.0.description;
+            let precise_values = (!embeds && description.needs_float64())
+                .then(|| Vec::from_iter(description.with_offsets(&values)));
+            for (value, &precise) in values.iter_mut().zip(precise_values.iter().flatten()) {
+                *value = precise as f32;
+            }
+            Ok(Rows { values, width, precise_values })
         })
     }
 
@@ -143,9 +157,8 @@ impl Model {
         settings: &Settings,
         observer: &mut dyn Observer,
     ) -> Result<Evaluation, Error> {
-        let options = Options::default().within(settings)?.like(self, true);
         settings.run(|config, machine| {
-            let data = &self.fitted(dataset, &options, observer)?;
+            let data = &self.fitted(dataset, config, observer)?;
             let flags = &settings.flags;
             let request = Request {
                 run: None,
@@ -167,15 +180,12 @@ impl Model {
     fn fitted(
         &self,
         dataset: &Dataset,
-        options: &Options,
+        config: &Config,
         observer: &mut dyn Observer,
     ) -> Result<data::Dataset> {
-        self.0.description.other_edges(&dataset.data).for_each(|text| observer.remark(&text));
-        let recoded = transient::recoded(&dataset.data, &options.import, options.resources())?;
-        recoded
-            .iter()
-            .flat_map(|data| &data.provenance.notes)
-            .for_each(|text| observer.remark(text));
-        Ok(recoded.unwrap_or_else(|| dataset.data.clone()))
+        let resources = Resources::within(config.memory_limit);
+        let fitted = self.0.description.for_inference(&dataset.data, resources)?;
+        fitted.provenance.notes.iter().for_each(|text| observer.remark(text));
+        Ok(fitted)
     }
 }

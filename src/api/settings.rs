@@ -9,6 +9,7 @@ use super::{Error, Model};
 use crate::config::{Bytes, Config, Overlay, parse_flags, parser_of};
 use crate::data::{ImportOptions, Resources};
 use crate::machine::Machine;
+use crate::train::over_initial_architecture;
 
 /// A setting or an option, as `--help` describes it.
 #[derive(Clone, Debug)]
@@ -64,7 +65,10 @@ impl Settings {
     }
 
     pub(super) fn resolve(&self) -> Result<Config, Error> {
-        self.flags.resolve(self.file.as_deref()).map_err(failure)
+        over_initial_architecture(|defaults| {
+            self.flags.resolve_over(defaults, self.file.as_deref())
+        })
+        .map_err(failure)
     }
 
     /// Runs `work` on the device and the threads that the settings ask for.
@@ -111,11 +115,12 @@ impl Options {
 
     /// Reads the source as this model's own was read: with its columns, categories and fill values.
     pub fn like(mut self, model: &Model, needs_labels: bool) -> Self {
-        self.import.preparation.expectation = model.0.description.expectation(needs_labels);
+        self.import.preparation.expectation =
+            Some(model.0.description.expectation(needs_labels).into());
         self
     }
 
     pub(super) fn resources(&self) -> Resources<'static> {
-        Resources { memory_limit: self.memory_limit.map(|limit| limit.0), observer: &() }
+        Resources::within(self.memory_limit)
     }
 }

@@ -62,7 +62,7 @@ pub fn train_with(
         let run = Run::new(&task, machine, None)?;
         let origin = Origin::of(dataset.source.clone(), &dataset.data, None)?;
         let folder = out.map(|path| RunFolder::create(path, &task.config, origin)).transpose()?;
-        announce(&task, machine, true, observer)?;
+        announce(&task, machine, observer);
         finish(run, &task, dataset, folder, observer)
     })
 }
@@ -81,10 +81,11 @@ pub fn resume(
         let mut folder = RunFolder::reopen(folder, saved.origin.clone())?;
         let machine = &Machine::choose(&config)?;
         let reopen = || {
-            let resources =
-                Resources { memory_limit: config.memory_limit.map(|limit| limit.0), observer: &() };
-            let source = saved.origin.source.clone();
-            anyhow::Ok(Dataset { data: source.open(resources)?, source })
+            let resources = Resources::within(config.memory_limit);
+            let source = saved.source(None)?;
+            let earlier = source.cached_earlier(&saved.origin.fingerprint);
+            let data = earlier.map_or_else(|| source.open(resources), Ok)?;
+            anyhow::Ok(Dataset { data, source })
         };
         let dataset = dataset.cloned().map_or_else(reopen, Ok)?;
         let origin = Origin::of(dataset.source.clone(), &dataset.data, Some(&saved.origin))?;
@@ -95,23 +96,16 @@ pub fn resume(
             &settled(&config, machine)?,
             saved.checkpoint.as_ref(),
         )?;
-        let is_new = saved.checkpoint.is_none();
         let run = Run::new(&task, machine, saved.checkpoint)?;
         folder.resume(origin, &task.config, run.progress())?;
-        announce(&task, machine, is_new, observer)?;
+        announce(&task, machine, observer);
         finish(run, &task, &dataset, Some(folder), observer)
     })
 }
 
-fn announce(
-    task: &Task,
-    machine: &Machine,
-    is_new: bool,
-    observer: &mut dyn Observer,
-) -> Result<()> {
+fn announce(task: &Task, machine: &Machine, observer: &mut dyn Observer) {
     observer.remark(&machine.explanation);
-    remarks::at_start(task, is_new)?.iter().for_each(|text| observer.remark(text));
-    Ok(())
+    remarks::at_start(task).iter().for_each(|text| observer.remark(text));
 }
 
 fn finish(

@@ -9,7 +9,7 @@ use super::eval_fanout::EvalFanout;
 use super::output::{Output, remark};
 use super::progress::Bar;
 use super::settings::{MachineSettings, announce_placement, start_machine};
-use crate::data::Metric;
+use crate::data::{Check, Metric};
 use crate::model::Model;
 use crate::report::evaluation::Request;
 use crate::train::folder::model_path;
@@ -36,7 +36,7 @@ pub struct Evaluate {
     data: DataArgs,
 }
 
-pub fn run(mut evaluate: Evaluate, output: Output) -> Result<()> {
+pub fn run(evaluate: Evaluate, output: Output) -> Result<()> {
     let model = Model::load(&model_path(&evaluate.run)?)?;
     let machine = start_machine(&evaluate.machine.0)?;
     let EvalFanout { eval_fanout, seed } = evaluate.sampling;
@@ -49,9 +49,7 @@ pub fn run(mut evaluate: Evaluate, output: Output) -> Result<()> {
     };
     // A wrong flag must not wait for a long import.
     request.metric(&model)?;
-    evaluate.data.expect(&model, true);
-    let dataset = evaluate.data.open(machine.memory_limit)?;
-    model.description.other_edges(&dataset).for_each(remark);
+    let dataset = evaluate.data.open_for(&model, true, Check::Always, machine.memory_limit)?;
     let evaluation = request.evaluate(model, &dataset, &machine, &mut Bar::of_rows())?;
     announce_placement(evaluation.placement, &machine);
     evaluation.doubt.iter().for_each(remark);

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use crate::config::Bytes;
-use crate::data::{describe, label_warnings};
+use crate::data::{describe, label_warning};
 use crate::machine::{Machine, Place};
 use crate::train::{Task, plan};
 use anyhow::Result;
@@ -31,7 +31,7 @@ pub fn run(info: Info, output: Output) -> Result<()> {
     start_threads(&config)?;
     let dataset = info.data.open(config.memory_limit)?;
     let description = describe(&dataset, config.split)?;
-    label_warnings(&dataset, config.split).iter().for_each(remark);
+    label_warning(&dataset, config.split).iter().for_each(remark);
     let (mut record, mut text) =
         (json!(description), description.to_string().trim_end().to_owned());
     record["memory"] = json!(null);

@@ -10,6 +10,7 @@ mod info;
 mod manual;
 mod output;
 mod predict;
+mod prediction_guard;
 mod prediction_table;
 mod progress;
 mod settings;

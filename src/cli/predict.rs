@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use crate::config::Usage;
 use crate::data::wording::{counted, listed, quoted};
-use crate::data::{Check, find_class, npy_header, read_node_list};
-use crate::files::{Replacement, refuse_overlap, resolved};
+use crate::data::{Check, ClassNames, npy_header, read_node_list};
+use crate::files::{Replacement, resolved};
 use crate::machine::CountingAllocator;
 use crate::model::{Description, Model};
 use crate::train::folder::model_path;
@@ -16,6 +16,7 @@ use serde_json::json;
 
 use super::data::DataArgs;
 use super::eval_fanout::EvalFanout;
+use super::prediction_guard::Guard;
 use super::prediction_table::{Columns, Csv, Parquet, Raw, Rows, Top};
 use super::progress::Bar;
 use super::settings::{MachineSettings, announce_placement, start_machine};
@@ -49,9 +50,12 @@ pub struct Predict {
     /// Also write the input of the model's last dense step, a row a node
     #[arg(long, value_name = "FILE.npy")]
     embeddings: Option<PathBuf>,
-    /// Put an apostrophe before ids and names that a spreadsheet would run as formulas
-    #[arg(long)]
+    /// In CSV, put an apostrophe before ids and names that a spreadsheet would run as formulas; =false keeps their bytes
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value = "true", action = clap::ArgAction::Set)]
     spreadsheet_safe: bool,
+    /// Replace a file that holds something other than earlier predictions
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     sampling: EvalFanout,
     #[command(flatten)]
@@ -60,7 +64,7 @@ pub struct Predict {
     data: DataArgs,
 }
 
-fn has_extension(path: &Path, extension: &str) -> bool {
+pub(super) fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }
 
@@ -95,7 +99,7 @@ impl Predict {
     fn ranked_class(&self, model: &Description) -> Result<usize> {
         let names = &model.class_names;
         let found = match &self.class {
-            Some(name) => find_class(names, name),
+            Some(name) => ClassNames::of(names).find(name),
             None => model.positive_class.or((names.len() == 1).then_some(0)),
         };
         found.with_context(|| {
@@ -120,7 +124,7 @@ pub fn run(predict: Predict, output: Output) -> Result<()> {
         .or_else(|error| if is_only_stdout && is_closed_pipe(&error) { Ok(()) } else { Err(error) })
 }
 
-fn write(mut predict: Predict, output: Output) -> Result<()> {
+fn write(predict: Predict, output: Output) -> Result<()> {
     let format = predict.format(output)?;
     let Predict { out, embeddings, .. } = &predict;
     ensure!(
@@ -130,18 +134,22 @@ fn write(mut predict: Predict, output: Output) -> Result<()> {
         Usage("--embeddings needs a .npy file of its own".to_owned())
     );
     let model_file = model_path(&predict.run)?;
-    let mut inputs = predict.data.source()?.files();
-    inputs.extend(predict.nodes.iter().chain([&model_file]).cloned());
-    [out].into_iter().chain(embeddings).try_for_each(|path| refuse_overlap(path, &inputs))?;
     let model = Model::load(&model_file)?;
     let description = &model.description;
+    let guard = Guard {
+        model: description,
+        run: &predict.run,
+        source: &predict.data.source()?,
+        named_inputs: predict.nodes.iter().chain([&model_file]).cloned().collect(),
+        force: predict.force,
+    };
+    let mut files = [out].into_iter().filter(|_| format != Format::Stdout).chain(embeddings);
+    files.try_for_each(|path| guard.check(path))?;
     let ranked_class = predict.top.map(|_| predict.ranked_class(description)).transpose()?;
     let machine = start_machine(&predict.machine.0)?;
     // A few nodes take far less time than a check of the whole store.
     let check = if predict.nodes.is_some() { Check::IfChanged } else { Check::Always };
-    predict.data.expect(&model, false);
-    let dataset = predict.data.open_with(check, machine.memory_limit)?;
-    description.other_edges(&dataset).for_each(remark);
+    let dataset = predict.data.open_for(&model, false, check, machine.memory_limit)?;
     let nodes: Vec<u32> = match &predict.nodes {
         Some(path) => read_node_list(path, &dataset, &predict.data.options)?,
         None => (0..dataset.graph.nodes() as u32).collect(),
@@ -149,17 +157,23 @@ fn write(mut predict: Predict, output: Output) -> Result<()> {
 
     let architecture = &description.architecture;
     let count = predict.top.map_or(nodes.len(), |top| nodes.len().min(top as usize));
-    let array = |path: &Path, width: usize| -> Result<Replacement> {
+    let array = |path: &Path, dtype: &str, width: usize| -> Result<Replacement> {
         let mut file = Replacement::new(path)?;
-        file.write_all(&npy_header("<f4", &[count, width]))?;
+        file.write_all(&npy_header(dtype, &[count, width]))?;
         Ok(file)
     };
     let embedding_width = architecture.plan().last_step().inputs();
-    let mut embeddings =
-        predict.embeddings.as_deref().map(|path| array(path, embedding_width)).transpose()?;
+    let mut embeddings = predict
+        .embeddings
+        .as_deref()
+        .map(|path| array(path, "<f4", embedding_width))
+        .transpose()?;
     let mut file = match format {
         Format::Stdout => None,
-        Format::Npy => Some(array(&predict.out, architecture.classes)?),
+        Format::Npy => {
+            let dtype = if description.needs_float64() { "<f8" } else { "<f4" };
+            Some(array(&predict.out, dtype, architecture.classes)?)
+        }
         Format::Csv | Format::Parquet => Some(Replacement::new(&predict.out)?),
     };
     let mut stdout = std::io::stdout();
@@ -170,12 +184,13 @@ fn write(mut predict: Predict, output: Output) -> Result<()> {
     let is_shown = |&class: &usize| predict.probabilities || ranked_class == Some(class);
     let answers = description.answers((0..architecture.classes).filter(is_shown));
     let columns = Columns { model: description, dataset: &dataset, answers };
+    let mut formulas = 0;
     let mut rows: Box<dyn Rows> = match format {
         Format::Stdout | Format::Csv => {
-            Box::new(Csv::new(columns, sink, predict.spreadsheet_safe)?)
+            Box::new(Csv::new(columns, sink, predict.spreadsheet_safe.then_some(&mut formulas))?)
         }
         Format::Parquet => Box::new(Parquet::new(columns, sink)?),
-        Format::Npy => Box::new(Raw(sink)),
+        Format::Npy => Box::new(Raw { model: description, sink }),
     };
     if let Some(class) = ranked_class {
         rows = Box::new(Top { model: description, class, count, held: Vec::new(), rest: rows });
@@ -203,6 +218,14 @@ fn write(mut predict: Predict, output: Output) -> Result<()> {
     let out = predict.out.display().to_string();
     announce_placement(plan.placement, &machine);
     let mut record = json!({"event": "done", "nodes": count, "out": out, "device": machine.device});
+    if formulas > 0 {
+        remark(format_args!(
+            "put an apostrophe before {} that a spreadsheet would run as a formula; Parquet and \
+             --spreadsheet-safe=false keep the bytes",
+            counted(formulas, "cell")
+        ));
+    }
+    record["escaped_cells"] = json!(formulas);
     record["placement"] = json!(plan.placement);
     record["eval_fanout"] = json!(predict.sampling.eval_fanout);
     record["eval_seconds"] = json!(eval_seconds);

@@ -4,17 +4,21 @@ use std::borrow::Cow;
 use std::io::Write;
 use std::sync::Arc;
 
-use crate::data::Dataset;
+use crate::data::{Dataset, formula};
 use crate::model::{Answer, Description};
 use anyhow::Result;
 use parquet::basic::{Compression, ConvertedType, Repetition, Type as Physical};
-use parquet::data_type::{ByteArrayType, DataType, FloatType, Int64Type};
+use parquet::data_type::{ByteArrayType, DataType, DoubleType, FloatType, Int64Type};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::Type;
 
 /// A group of Parquet's rows ends once it has this many cells, which bounds the memory.
 const GROUP_CELLS: usize = 1 << 17;
+
+/// The heading of the ids, and the name of a Parquet file's schema.
+pub const NODE: &str = "node";
+pub const SCHEMA: &str = "predictions";
 
 pub struct Columns<'a> {
     pub model: &'a Description,
@@ -33,35 +37,43 @@ type Sink<'a> = &'a mut (dyn Write + Send);
 pub struct Csv<'a> {
     columns: Columns<'a>,
     writer: csv::Writer<Sink<'a>>,
-    spreadsheet_safe: bool,
+    /// Counts the cells that get an apostrophe. Without it none does.
+    formulas: Option<&'a mut usize>,
 }
 
 impl<'a> Csv<'a> {
-    pub fn new(columns: Columns<'a>, sink: Sink<'a>, spreadsheet_safe: bool) -> Result<Self> {
+    pub fn new(
+        columns: Columns<'a>,
+        sink: Sink<'a>,
+        mut formulas: Option<&'a mut usize>,
+    ) -> Result<Self> {
         let mut writer = csv::Writer::from_writer(sink);
-        writer.write_field("node")?;
-        writer.write_record(
-            columns.answers.iter().map(|(heading, _)| cell(heading, spreadsheet_safe).into_owned()),
-        )?;
-        Ok(Csv { columns, writer, spreadsheet_safe })
+        writer.write_field(NODE)?;
+        let headings = columns.answers.iter().map(|(heading, _)| cell(heading, &mut formulas));
+        writer.write_record(headings)?;
+        Ok(Csv { columns, writer, formulas })
     }
 }
 
-fn cell(text: &str, spreadsheet_safe: bool) -> Cow<'_, str> {
-    if spreadsheet_safe { crate::report::spreadsheet_text(text) } else { text.into() }
+fn cell(text: &str, formulas: &mut Option<&mut usize>) -> String {
+    let Some(count) = formulas else { return text.to_owned() };
+    **count += usize::from(formula::is_formula(text));
+    formula::escaped(text).into_owned()
 }
 
 impl Rows for Csv<'_> {
     fn push(&mut self, node: u32, outputs: &[f32]) -> Result<()> {
         let Columns { model, dataset, answers } = &self.columns;
-        let text = |&(_, answer): &(String, Answer)| match (answer, model.figure(answer, outputs)) {
-            (Answer::Label, class) => {
-                cell(&model.class_names[class as usize], self.spreadsheet_safe).into_owned()
-            }
-            (_, figure) => figure.to_string(),
+        self.writer.write_field(cell(&dataset.node_id(node), &mut self.formulas))?;
+        let needs_float64 = model.needs_float64();
+        let text = |((_, answer), figure): (&(String, Answer), f64)| match answer {
+            Answer::Label => cell(&model.class_names[figure as usize], &mut self.formulas),
+            _ if needs_float64 => figure.to_string(),
+            _ => (figure as f32).to_string(),
         };
-        self.writer.write_field(&*cell(&dataset.node_id(node), self.spreadsheet_safe))?;
-        Ok(self.writer.write_record(answers.iter().map(text))?)
+        Ok(self
+            .writer
+            .write_record(answers.iter().zip(model.figures(answers, outputs)).map(text))?)
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
@@ -76,7 +88,7 @@ pub struct Parquet<'a> {
     has_integer_ids: bool,
     nodes: Vec<u32>,
     /// By answer.
-    figures: Vec<Vec<f32>>,
+    figures: Vec<Vec<f64>>,
 }
 
 impl<'a> Parquet<'a> {
@@ -100,16 +112,18 @@ impl<'a> Parquet<'a> {
                 .map(Arc::new)
         };
         let mut fields = vec![field(
-            "node",
+            NODE,
             if has_integer_ids { Physical::INT64 } else { Physical::BYTE_ARRAY },
         )?];
         for (heading, answer) in &columns.answers {
-            fields.push(field(
-                heading,
-                if *answer == Answer::Label { Physical::BYTE_ARRAY } else { Physical::FLOAT },
-            )?);
+            let kind = match answer {
+                Answer::Label => Physical::BYTE_ARRAY,
+                _ if columns.model.needs_float64() => Physical::DOUBLE,
+                _ => Physical::FLOAT,
+            };
+            fields.push(field(heading, kind)?);
         }
-        let schema = Type::group_type_builder("predictions").with_fields(fields).build()?;
+        let schema = Type::group_type_builder(SCHEMA).with_fields(fields).build()?;
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
         let writer = SerializedFileWriter::new(sink, schema.into(), properties.into())?;
         let figures = vec![Vec::new(); columns.answers.len()];
@@ -131,13 +145,19 @@ impl<'a> Parquet<'a> {
             )?,
         }
         for ((_, answer), figures) in answers.iter().zip(&mut self.figures) {
-            let name = |class: f32| model.class_names[class as usize].as_str().into();
+            let name = |class: f64| model.class_names[class as usize].as_str().into();
             match answer {
                 Answer::Label => write_column::<ByteArrayType>(
                     &mut group,
                     figures.drain(..).map(name).collect(),
                 )?,
-                _ => write_column::<FloatType>(&mut group, std::mem::take(figures))?,
+                _ if model.needs_float64() => {
+                    write_column::<DoubleType>(&mut group, std::mem::take(figures))?
+                }
+                _ => write_column::<FloatType>(
+                    &mut group,
+                    figures.drain(..).map(|figure| figure as f32).collect(),
+                )?,
             }
         }
         Ok(group.close().map(drop)?)
@@ -156,8 +176,9 @@ fn write_column<T: DataType>(
 impl Rows for Parquet<'_> {
     fn push(&mut self, node: u32, outputs: &[f32]) -> Result<()> {
         self.nodes.push(node);
-        for (figures, &(_, answer)) in self.figures.iter_mut().zip(&self.columns.answers) {
-            figures.push(self.columns.model.figure(answer, outputs));
+        let Columns { model, answers, .. } = &self.columns;
+        for (column, figure) in self.figures.iter_mut().zip(model.figures(answers, outputs)) {
+            column.push(figure);
         }
         if self.nodes.len() * self.figures.len() < GROUP_CELLS {
             Ok(())
@@ -175,11 +196,18 @@ impl Rows for Parquet<'_> {
 }
 
 /// The raw outputs, as the data of a `.npy` file.
-pub struct Raw<'a>(pub Sink<'a>);
+pub struct Raw<'a> {
+    pub model: &'a Description,
+    pub sink: Sink<'a>,
+}
 
 impl Rows for Raw<'_> {
     fn push(&mut self, _: u32, outputs: &[f32]) -> Result<()> {
-        Ok(self.0.write_all(bytemuck::cast_slice(outputs))?)
+        if self.model.needs_float64() {
+            let quantities = Vec::from_iter(self.model.with_offsets(outputs));
+            return Ok(self.sink.write_all(bytemuck::cast_slice(&quantities))?);
+        }
+        Ok(self.sink.write_all(bytemuck::cast_slice(outputs))?)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {

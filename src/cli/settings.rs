@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use crate::cluster::World;
 use crate::config::{Config, Overlay};
 use crate::machine::{Machine, Placement};
+use crate::train::over_initial_architecture;
 use anyhow::{Context, Result};
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
@@ -21,7 +22,9 @@ pub struct Settings {
 
 impl Settings {
     pub fn resolve(&self) -> Result<Config> {
-        self.flags.resolve(self.config.as_deref())
+        over_initial_architecture(|defaults| {
+            self.flags.resolve_over(defaults, self.config.as_deref())
+        })
     }
 }
 

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use crate::config::Config;
-use crate::data::{Dataset, Source, label_warnings};
+use crate::data::{Dataset, Source, label_warning};
 use crate::machine::Machine;
 use crate::report::{Report, ResultFolder, Subject, Table};
 use crate::study::{Label, Proposal, Status, Variant};
-use crate::train::Observer;
+use crate::train::{Observer, initial_expectation};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
@@ -67,11 +67,11 @@ impl StudyArgs {
         variants.iter().try_for_each(|variant| check(&config, variant))?;
         self.out.iter().try_for_each(|out| ResultFolder::check_way(out, self.force))?;
         let machine = start_machine(&config)?;
-        let source = self.data.source()?;
+        let source = self.data.source()?.expecting(initial_expectation(&config)?);
         let folder = self.out.as_deref().map(ResultFolder::create).transpose()?;
         let config = machine.settle(&config);
         let dataset = data::open(&source, config.memory_limit)?;
-        label_warnings(&dataset, config.split).iter().for_each(remark);
+        label_warning(&dataset, config.split).iter().for_each(remark);
         Ok(Setup { config, variants, machine, dataset, source, folder })
     }
 }

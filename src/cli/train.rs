@@ -14,7 +14,8 @@ use crate::cluster::World;
 use crate::config::{Bytes, Config, DeviceChoice, spelling};
 use crate::report::{Profile, caveat, figure};
 use crate::train::{
-    Epoch, Event, Observer, Origin, Outcome, Run, RunFolder, Saved, Task, changed, remarks, settled,
+    Epoch, Event, Observer, Origin, Outcome, Run, RunFolder, Saved, Task, changed,
+    initial_expectation, remarks, settled,
 };
 
 /// Train a model, evaluate it, and keep the run in a folder
@@ -30,7 +31,7 @@ pub struct Train {
     /// Keep the model, the metrics, a report and checkpoints in this folder
     #[arg(long, value_name = "RUN")]
     out: Option<PathBuf>,
-    /// Replace the run that the folder holds
+    /// Replace the run that the folder holds, once the new one has a model
     #[arg(long)]
     force: bool,
     /// Go on with the run in this folder, from its last checkpoint; give DATA only if it has moved
@@ -49,15 +50,12 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
     if !world.is_first() {
         silence();
     }
-    let (mut folder, mut expected, mut checkpoint) = (None, None, None);
-    let config = match &train.resume {
-        Some(path) => {
-            let saved = Saved::read(path)?;
-            folder = world
-                .is_first()
-                .then(|| RunFolder::reopen(path, saved.origin.clone()))
-                .transpose()?;
-            (expected, checkpoint) = (Some(saved.origin), saved.checkpoint);
+    let saved = train.resume.as_deref().map(Saved::read).transpose()?;
+    let kept = train.resume.as_ref().zip(saved.as_ref()).filter(|_| world.is_first());
+    let mut folder =
+        kept.map(|(path, saved)| RunFolder::reopen(path, saved.origin.clone())).transpose()?;
+    let config = match &saved {
+        Some(saved) => {
             changed(&saved.config, &train.settings.flags, train.settings.config.as_deref())?
         }
         None => train.settings.resolve()?,
@@ -65,15 +63,21 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
     let out = train.out.as_deref().filter(|_| world.is_first());
     out.map_or(Ok(()), |path| RunFolder::check_way(path, train.force))?;
     let machine = start_machine_among(world, &config)?;
-    let source = match &expected {
-        Some(origin) if train.data.data.is_none() => origin.source.clone(),
-        _ => train.data.source()?,
+    let expected = saved.as_ref().map(|saved| &saved.origin);
+    let source = match &saved {
+        Some(saved) => {
+            saved.source(train.data.data.as_ref().map(|_| train.data.source()).transpose()?)?
+        }
+        None => train.data.source()?.expecting(initial_expectation(&config)?),
     };
-    let dataset = data::open(&source, config.memory_limit)?;
-    let origin = Origin::of(source, &dataset, expected.as_ref())?;
+    let dataset = match expected.and_then(|origin| source.cached_earlier(&origin.fingerprint)) {
+        Some(dataset) => dataset,
+        None => data::open(&source, config.memory_limit)?,
+    };
+    let origin = Origin::of(source, &dataset, expected)?;
+    let checkpoint = saved.and_then(|saved| saved.checkpoint);
 
     let task = Task::among(world, &dataset, &settled(&config, &machine)?, checkpoint.as_ref())?;
-    let is_new = checkpoint.is_none();
     check_agreement(&task)?;
     let run = Run::new(&task, &machine, checkpoint)?;
     if let Some(folder) = &mut folder {
@@ -93,7 +97,7 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
         ));
     }
     announce_placement(run.plan().placement, &machine);
-    remarks::at_start(&task, is_new)?.iter().for_each(remark);
+    remarks::at_start(&task).iter().for_each(remark);
 
     let profile = train.profile.then(|| Profile::new(&machine, task.shape.model.layers.len()));
     let mut terminal = Terminal { output, bar: Bar::new("steps"), profile, failure: None };

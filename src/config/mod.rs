@@ -60,7 +60,7 @@ macro_rules! settings {
     };
 }
 
-// Defaults are a promise to scripts; docs/choosing.md has the measurements behind them.
+// docs/choosing.md has the measurements behind the defaults.
 settings! {
     "Model" {
         /// How a layer combines a node with its neighbours
@@ -93,9 +93,9 @@ settings! {
         /// Share of each dense step's inputs that is dropped
         #[arg(value_name = "RATE", value_parser = rate, allow_negative_numbers = true)]
         dropout: f64 => f64 = 0.3;
-        /// The same for the very first step [default: as --dropout]
-        #[arg(value_name = "RATE", value_parser = rate, allow_negative_numbers = true)]
-        input_dropout: f64 => Option<f64> = None;
+        /// The same for the features; `same` is --dropout, and so is `auto` on many words a node, but 0 elsewhere
+        #[arg(value_name = "RATE", allow_negative_numbers = true)]
+        input_dropout: InputDropout => InputDropout = InputDropout::Auto;
     }
     "Sampler" {
         /// Which edges a step sees
@@ -157,18 +157,18 @@ settings! {
         /// Time between checkpoints; 0 is after every step
         #[arg(value_name = "SECONDS", value_parser = not_negative, allow_negative_numbers = true)]
         checkpoint_every: f64 => f64 = 60.0;
-        /// Start from the weights in this file
+        /// Start from this model or file of weights; a model brings its architecture and its scaling
         #[arg(value_name = "FILE.safetensors")]
         init: PathBuf => Option<PathBuf> = None;
-        /// Scale the features as the --init model did, in place of --normalize
+        /// Scale the features as the --init model did [default: unless --normalize names another way]
         #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-        keep_scaling: bool => bool = false;
+        keep_scaling: bool => Option<bool> = None;
         /// Fixes the initial weights, the batches, the samples and the dropout masks
         #[arg(value_name = "N", value_parser = clap::value_parser!(u64).range(..=i64::MAX as u64))]
         seed: u64 => u64 = 0;
     }
     "Data" {
-        /// How features are scaled [default: standardize, unless they are sparse or nearly standard]
+        /// How features are scaled [default: by-column]
         normalize: Normalize => Option<Normalize> = None;
         /// Train on the subgraph of the training nodes alone
         #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -176,7 +176,7 @@ settings! {
         /// Which of several stored splits, from 0
         #[arg(value_name = "N")]
         split: usize => usize = 0;
-        /// The score [default: the data set's own, or else accuracy; micro-f1 if multi-label, r2 for quantities]
+        /// The score [default: the data set's own; average-precision if positives are under a tenth; else accuracy, micro-f1 if multi-label, or r2]
         metric: Metric => Option<Metric> = None;
         /// Of two classes, the one that precision and thresholds are about [default: the rarer]
         #[arg(value_name = "NAME", allow_negative_numbers = true)]
@@ -203,8 +203,12 @@ settings! {
 }
 
 impl Config {
+    /// Until the data has settled `auto`, this is the most that it can be.
     pub fn first_dropout(&self) -> f64 {
-        self.input_dropout.unwrap_or(self.dropout)
+        match self.input_dropout {
+            InputDropout::Auto | InputDropout::Same => self.dropout,
+            InputDropout::Rate(rate) => rate,
+        }
     }
 
     /// Whether a layer drops its sources' rows, and not their aggregate.
@@ -245,7 +249,10 @@ impl Config {
             )
         } else if self.preaggregate && attends {
             "--preaggregate sums the features once, and gat learns how to weigh them; add --preaggregate=false".to_owned()
-        } else if self.preaggregate && self.drops_features() {
+        } else if self.preaggregate
+            && self.drops_features()
+            && self.input_dropout != InputDropout::Auto
+        {
             "--preaggregate sums the features once, so --dropout-first cannot drop them before; \
          add --input-dropout 0, or --preaggregate=false"
                 .to_owned()

@@ -124,7 +124,7 @@ impl Overlay {
     /// Applies the preset, and then the settings.
     pub fn apply(&self, config: &mut Config) {
         if let Some(preset) = self.preset {
-            (config.input_dropout, config.patience) = (None, None);
+            config.patience = None;
             preset.overlay().apply_settings(config);
         }
         self.apply_settings(config);

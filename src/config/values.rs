@@ -81,6 +81,8 @@ choices! {
         Balanced,
     }
     Normalize {
+        /// Each column as suits its values; sparse ones and flags keep their zeros
+        ByColumn,
         /// As they are
         None,
         /// Each node's absolute values sum to 1
@@ -130,6 +132,38 @@ pub(super) fn weight(text: &str) -> Result<f64, String> {
 
 pub(super) fn not_negative(text: &str) -> Result<f64, String> {
     real(text, |value| (0.0..f32::MAX).contains(&value), "give a finite number, 0 or more")
+}
+
+/// The share of the features that is dropped.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum InputDropout {
+    /// As [`InputDropout::Same`] where no single column matters much, and otherwise none.
+    Auto,
+    /// That of every other dense step.
+    Same,
+    Rate(f64),
+}
+
+impl FromStr for InputDropout {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match &*text.to_lowercase() {
+            "auto" => Ok(Self::Auto),
+            "same" => Ok(Self::Same),
+            _ => rate(text).map(Self::Rate).map_err(|remedy| remedy + ", or auto or same"),
+        }
+    }
+}
+
+impl Serialize for InputDropout {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Auto => "auto".serialize(serializer),
+            Self::Same => "same".serialize(serializer),
+            Self::Rate(rate) => rate.serialize(serializer),
+        }
+    }
 }
 
 /// Training nodes a step.
@@ -254,6 +288,12 @@ impl FromStr for Bytes {
             .filter(|bytes| (1.0..1e18).contains(bytes))
             .map(|bytes| Bytes(bytes as u64))
             .ok_or("give a size such as 512MiB or 8GiB")
+    }
+}
+
+impl From<Bytes> for u64 {
+    fn from(bytes: Bytes) -> u64 {
+        bytes.0
     }
 }
 

@@ -152,7 +152,12 @@ pub fn checksums(dataset: &Dataset) -> Checksums {
 
 pub fn fingerprint(dataset: &Dataset, checksums: &Checksums) -> String {
     let content = (checksums, dataset.features.width, &dataset.class_names, &dataset.feature_names);
-    digest(serde_json::json!(content).to_string().as_bytes())
+    let mut text = serde_json::json!(content).to_string();
+    let offsets = [dataset.feature_offsets(), &dataset.target_offsets];
+    if offsets.iter().any(|offsets| !offsets.is_empty()) {
+        text += &serde_json::json!(offsets).to_string();
+    }
+    digest(text.as_bytes())
 }
 
 /// The first half of the SHA-256, in hexadecimal.

@@ -21,6 +21,8 @@ pub struct Dataset {
     /// The user's own name for each class, or for each column of a multi-label task or of quantities. Empty if no
     /// node has a label, as in a graph that is only there to be predicted on.
     pub class_names: Vec<String>,
+    /// For each column of quantities, what has been taken from it. Empty if that is 0 for all.
+    pub target_offsets: Vec<f64>,
     /// At least one.
     pub splits: Vec<Split>,
     /// The user's own id for each node. `None` stands for 0, 1, 2 and so on.
@@ -51,6 +53,7 @@ impl Dataset {
             features,
             labels,
             class_names: numbered(classes),
+            target_offsets: Vec::new(),
             splits: vec![split],
             ids: None,
             feature_names: None,
@@ -81,11 +84,39 @@ impl Dataset {
     }
 
     pub fn default_metric(&self) -> Metric {
-        self.metric.unwrap_or(match self.labels {
-            Labels::Single(_) => Metric::Accuracy,
-            Labels::Multi(_) => Metric::MicroF1,
-            Labels::Quantities(_) => Metric::R2,
-        })
+        /// With fewer positives than one in this many, a model that finds none has the best accuracy.
+        const RARE: usize = 10;
+        let train = &self.splits[0].train;
+        let sizes = self.class_sizes(train.iter().copied());
+        let (positives, usual) = match self.labels {
+            Labels::Single(_) => (train.len() - sizes.iter().max().unwrap_or(&0), Metric::Accuracy),
+            Labels::Multi(_) => (sizes.iter().sum(), Metric::MicroF1),
+            Labels::Quantities(_) => (0, Metric::R2),
+        };
+        let are_rare = positives > 0 && RARE * positives < self.known_entries(train);
+        self.metric.unwrap_or(if are_rare { Metric::AveragePrecision } else { usual })
+    }
+
+    /// How many answers these labelled nodes have: one each, unless they have several labels.
+    pub fn known_entries(&self, nodes: &[u32]) -> usize {
+        let Labels::Multi(labels) = &self.labels else { return nodes.len() };
+        let classes = self.class_names.len();
+        let entries = nodes.iter().flat_map(|&node| &labels[node as usize * classes..][..classes]);
+        entries.filter(|&&entry| entry >= 0).count()
+    }
+
+    pub fn target_offset(&self, column: usize) -> f64 {
+        self.target_offsets.get(column).copied().unwrap_or(0.0)
+    }
+
+    /// What has been taken from each of the first features. Empty if that is 0 for all.
+    pub fn feature_offsets(&self) -> &[f64] {
+        self.provenance.recipe.as_ref().map_or(&[], |recipe| &recipe.encoding.offsets)
+    }
+
+    /// Whether the user named the nodes, even if only 0, 1, 2 and so on.
+    pub fn has_own_ids(&self) -> bool {
+        self.ids.is_some() || self.provenance.id_column.is_some()
     }
 
     /// How many of these nodes have each class.
@@ -132,6 +163,7 @@ pub(super) fn node_id(ids: Option<&Texts>, node: usize) -> Cow<'_, str> {
 #[serde(rename_all = "kebab-case")]
 pub enum Metric {
     Accuracy,
+    EntryAccuracy,
     MicroF1,
     RocAuc,
     AveragePrecision,
@@ -144,6 +176,11 @@ pub enum Metric {
 impl Metric {
     pub fn is_of_quantities(self) -> bool {
         matches!(self, Metric::R2 | Metric::Mae | Metric::Rmse)
+    }
+
+    /// Up to version 2 of models and checkpoints, `accuracy` counted a multi-label task's entries.
+    pub fn as_release_2_meant_it(self, is_multi_label: bool) -> Self {
+        if is_multi_label && self == Metric::Accuracy { Metric::EntryAccuracy } else { self }
     }
 
     /// Whether it judges the order of the nodes, and needs each one's score.
@@ -211,6 +248,16 @@ impl Graph {
     pub fn edges_of(&self, node: u32) -> std::ops::Range<usize> {
         let bounds = &self.offsets[node as usize..][..2];
         bounds[0] as usize..bounds[1] as usize
+    }
+
+    /// Whether every edge has a reverse of the same weight.
+    pub fn is_symmetric(&self) -> bool {
+        (0..self.nodes() as u32).all(|node| {
+            self.weighted_neighbors_of(node).all(|(neighbor, weight)| {
+                self.neighbors_of(neighbor).binary_search(&node).is_ok()
+                    && self.weight(node, neighbor) == weight
+            })
+        })
     }
 
     pub fn degrees(&self) -> impl Iterator<Item = usize> {
@@ -330,6 +377,16 @@ impl Features {
                 columns.iter().copied().zip(values.iter().copied()).for_each(visit)
             }
         }
+    }
+
+    /// A node's columns and values that are not zero, once each of `shifts` is added to its column.
+    pub(super) fn shifted_nonzeros(&self, node: u32, shifts: &[(u32, f64)]) -> Vec<(u32, f64)> {
+        let mut terms = shifts.to_vec();
+        self.for_each_nonzero(node, |column, value| terms.push((column, value.into())));
+        terms.sort_by_key(|&(column, _)| column);
+        let cells = terms.chunk_by(|a, b| a.0 == b.0);
+        let sums = cells.map(|cell| (cell[0].0, cell.iter().map(|term| term.1).sum::<f64>()));
+        sums.filter(|&(_, sum)| sum != 0.0).collect()
     }
 
     /// A copy of a node's unpadded row. Loops use [`Features::read_row`].

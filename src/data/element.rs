@@ -27,7 +27,7 @@ macro_rules! elements {
 }
 elements! {
     u8 => "|u1", i8 => "|i1", u16 => "<u2", u32 => "<u4",
-    i32 => "<i4", u64 => "<u8", i64 => "<i8", f32 => "<f4"
+    i32 => "<i4", u64 => "<u8", i64 => "<i8", f32 => "<f4", f64 => "<f8"
 }
 
 pub fn header(dtype: &str, shape: &[usize]) -> Vec<u8> {
@@ -44,6 +44,11 @@ pub fn is_our_npy(path: &Path) -> bool {
     let mut header = [0; HEADER_BYTES];
     File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
         && header.trim_ascii_end().ends_with(b", ), }")
+}
+
+pub fn is_npy(path: &Path) -> bool {
+    let mut magic = [0; MAGIC.len()];
+    File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == MAGIC
 }
 
 /// Writes an array in C order, whose bytes `fill` supplies.

@@ -13,6 +13,9 @@ pub struct Encoding {
     pub numbers: usize,
     /// Whether they were listed by position, so that the largest position set their number.
     pub are_positions: bool,
+    /// What has been taken from each number, so that float32 tells its values apart. Empty if that is 0 for all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub offsets: Vec<f64>,
     /// What each number's gaps are filled with. Empty if gaps are refused.
     pub fill: Vec<f32>,
     /// The numbers that have a feature to mark their gaps, in ascending order.
@@ -87,13 +90,17 @@ pub struct Expectation {
     pub recipe: Recipe,
     /// The ids of the nodes that have a feature each, unless those are 0, 1, 2 and so on.
     pub node_ids: Option<Vec<String>>,
+    pub class_names: Vec<String>,
+    pub multi_label: bool,
     pub needs_labels: bool,
+    /// Whether the model's own data was read with no recipe, as most data in public layouts is.
+    pub is_plain: bool,
 }
 
 impl Recipe {
     /// Keeps those of the options that a new export needs too.
     pub fn remembering(options: &ImportOptions) -> serde_json::Map<String, serde_json::Value> {
-        const REMEMBERED: [&str; 20] = [
+        const REMEMBERED: [&str; 21] = [
             "directed",
             "multi-label",
             "degree-features",
@@ -108,6 +115,7 @@ impl Recipe {
             "id",
             "label",
             "missing-label",
+            "label-case",
             "split-column",
             "source-column",
             "target-column",
@@ -122,9 +130,10 @@ impl Recipe {
 
     /// Whether its parts agree with each other and with features of this width.
     pub fn is_sound(&self, width: usize) -> bool {
-        let Encoding { numbers, fill, marked, .. } = &self.encoding;
+        let Encoding { numbers, offsets, fill, marked, .. } = &self.encoding;
         self.encoding.width() == width
             && self.number_names.as_ref().is_none_or(|names| names.len() == *numbers)
+            && [0, *numbers].contains(&offsets.len())
             && [0, *numbers].contains(&fill.len())
             && marked.is_sorted_by(|a, b| a < b)
             && marked.last().is_none_or(|&last| last < fill.len())

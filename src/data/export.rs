@@ -5,13 +5,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::buffer::{Spill, ensure_room};
+use super::buffer::ensure_room;
 use super::dataset::numbered;
 use super::element::{Element, is_our_npy, write_npy};
 use super::import::arrays::{CLASS_NAMES, EDGE_WEIGHT, FEATURE_NAMES, NODE_IDS, SPARSE_X};
-use super::layout::compress;
 use super::staging::{Overwrite, Staging};
+use super::store::is_store;
 use super::{Dataset, Features, Labels, Split};
+use crate::files::resolved;
 
 /// Writes the data set, with the stored split of this number, to the folder `out`. With `sparse`,
 /// the features are compressed rows, and otherwise a dense `x`, however the data set holds them.
@@ -29,9 +30,9 @@ pub fn export(
     let nodes = graph.nodes();
 
     if sparse {
-        write_sparse_x(features, nodes, staging.path())?;
+        write_sparse_x(features, dataset.feature_offsets(), nodes, staging.path())?;
     } else {
-        write_dense_x(features, nodes, staging.path())?;
+        write_dense_x(features, dataset.feature_offsets(), nodes, staging.path())?;
     }
     let sources = graph.neighbors.iter().map(|&source| i64::from(source));
     let targets =
@@ -49,8 +50,14 @@ pub fn export(
                 labels.iter().map(|&entry| if entry < 0 { f32::NAN } else { entry.into() });
             write_numbers(&file("y"), &[nodes, class_names.len()], entries)?;
         }
-        Labels::Quantities(targets) => {
+        Labels::Quantities(targets) if dataset.target_offsets.is_empty() => {
             write_numbers(&file("y"), &[nodes, class_names.len()], targets.iter().copied())?
+        }
+        Labels::Quantities(targets) => {
+            let offsets = dataset.target_offsets.iter().cycle();
+            let whole =
+                targets.iter().zip(offsets).map(|(&target, offset)| f64::from(target) + offset);
+            write_numbers(&file("y"), &[nodes, class_names.len()], whole)?
         }
     }
     for (part, members) in Split::PARTS.into_iter().zip(split.parts()) {
@@ -73,11 +80,33 @@ pub fn export(
     staging.commit(|_| false)
 }
 
-fn write_dense_x(features: &Features, nodes: usize, folder: &Path) -> Result<()> {
-    let bytes = nodes * features.width * size_of::<f32>();
-    ensure_room(folder, bytes as u64, "x.npy")
+/// The rows as the source had them, which takes float64.
+fn with_offsets<'a>(
+    features: &'a Features,
+    offsets: &'a [f64],
+    nodes: usize,
+) -> impl Iterator<Item = Vec<f64>> + Clone {
+    (0..nodes as u32).map(move |node| {
+        let offsets = offsets.iter().chain(std::iter::repeat(&0.0));
+        features
+            .row(node)
+            .iter()
+            .zip(offsets)
+            .map(|(&value, offset)| f64::from(value) + offset)
+            .collect()
+    })
+}
+
+fn write_dense_x(features: &Features, offsets: &[f64], nodes: usize, folder: &Path) -> Result<()> {
+    let path = folder.join("x.npy");
+    let shape = [nodes, features.width];
+    let value_bytes = if offsets.is_empty() { size_of::<f32>() } else { size_of::<f64>() };
+    ensure_room(folder, (nodes * features.width * value_bytes) as u64, "x.npy")
         .context("cannot write dense features (--sparse leaves out their zeros)")?;
-    write_npy(&folder.join("x.npy"), f32::DTYPE, &[nodes, features.width], |file| {
+    if !offsets.is_empty() {
+        return write_numbers(&path, &shape, with_offsets(features, offsets, nodes).flatten());
+    }
+    write_npy(&path, f32::DTYPE, &shape, |file| {
         let mut row = vec![0.0; features.width];
         (0..nodes as u32).try_for_each(|node| {
             features.read_row(node, &mut row);
@@ -86,28 +115,49 @@ fn write_dense_x(features: &Features, nodes: usize, folder: &Path) -> Result<()>
     })
 }
 
-fn write_sparse_x(features: &Features, nodes: usize, folder: &Path) -> Result<()> {
-    // Dense features are compressed through files, so this keeps to any memory limit.
-    let sparse = compress(features, nodes, &Spill { folder: folder.to_owned(), above: 0 })?;
+fn write_sparse_x(features: &Features, offsets: &[f64], nodes: usize, folder: &Path) -> Result<()> {
     let [data, indices, indptr, shape] = SPARSE_X.map(|name| folder.join(format!("{name}.npy")));
-    let count = sparse.values.len();
-    write_numbers(&data, &[count], sparse.values.iter().copied())?;
-    write_numbers(&indices, &[count], sparse.columns.iter().map(|&column| i64::from(column)))?;
-    write_numbers(&indptr, &[nodes + 1], sparse.offsets.iter().map(|&offset| offset as i64))?;
+    let shifts =
+        Vec::from_iter((0..).zip(offsets.iter().copied()).filter(|&(_, offset)| offset != 0.0));
+    let row = |node: u32| features.shifted_nonzeros(node, &shifts);
+    let entries = || (0..nodes as u32).flat_map(row);
+    let ends = (0..nodes as u32).scan(0, |end, node| {
+        *end += row(node).len() as i64;
+        Some(*end)
+    });
+    let count = entries().count();
+    match offsets.is_empty() {
+        true => write_numbers(&data, &[count], entries().map(|(_, value)| value as f32))?,
+        false => write_numbers(&data, &[count], entries().map(|(_, value)| value))?,
+    }
+    write_numbers(&indices, &[count], entries().map(|(column, _)| i64::from(column)))?;
+    write_numbers(&indptr, &[nodes + 1], std::iter::once(0).chain(ends))?;
     write_numbers(&shape, &[2], [nodes as i64, features.width as i64].into_iter())
+}
+
+/// Every export has these arrays.
+const ALWAYS: [&str; 5] = ["edge_index", "y", "train_idx", "val_idx", "test_idx"];
+const SOMETIMES: [&str; 5] = ["x", EDGE_WEIGHT, NODE_IDS, CLASS_NAMES, FEATURE_NAMES];
+
+/// Whether a file is part of a store, or of a folder in the array layout.
+pub fn is_array_of_a_data_set(path: &Path) -> bool {
+    let path = resolved(path);
+    let Some((folder, name)) = path.parent().zip(path.file_stem().and_then(|name| name.to_str()))
+    else {
+        return false;
+    };
+    let has_layouts_name =
+        ALWAYS.into_iter().chain(SOMETIMES).chain(SPARSE_X).any(|known| known == name)
+            || name.ends_with("_mask")
+            || name.ends_with("_idx");
+    (is_store(folder) && is_our_npy(&path))
+        || (has_layouts_name && folder.join("edge_index.npy").exists())
 }
 
 /// Whether a folder holds an export and nothing else. The user's own arrays have the same names.
 fn is_export(folder: &Path) -> bool {
-    const ALWAYS: [&str; 5] = ["edge_index", "y", "train_idx", "val_idx", "test_idx"];
     let file = |name: &str| folder.join(format!("{name}.npy"));
-    let names = ALWAYS.into_iter().chain(SPARSE_X).chain([
-        "x",
-        EDGE_WEIGHT,
-        NODE_IDS,
-        CLASS_NAMES,
-        FEATURE_NAMES,
-    ]);
+    let names = ALWAYS.into_iter().chain(SOMETIMES).chain(SPARSE_X);
     let is_ours = |path: &Path| {
         path.ends_with(".DS_Store")
             || (names.clone().any(|name| file(name) == path) && is_our_npy(path))

@@ -141,6 +141,7 @@ pub fn generate(plan: &Plan, seed: u64, workspace: &Workspace) -> Result<Dataset
     Ok(Dataset {
         graph,
         features: generator.features(&group_of, workspace)?,
+        target_offsets: Vec::new(),
         labels: generator.labels(&group_of, workspace)?,
         class_names: numbered(plan.classes),
         splits: vec![generator.split(&workspace.spill)?],

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 
 use super::Array;
 use super::buffer::{Buffer, Spill};
+use super::formula::other_spelling;
 
 /// Strings, end to end.
 #[derive(Clone)]
@@ -198,7 +199,9 @@ impl IdLookup {
     pub fn find(&self, id: impl AsRef<[u8]>) -> Option<u32> {
         match self {
             IdLookup::Rows(nodes) => row_number(id.as_ref()).filter(|&row| (row as usize) < *nodes),
-            IdLookup::Named(interner) => interner.find(id.as_ref()),
+            IdLookup::Named(interner) => interner
+                .find(id.as_ref())
+                .or_else(|| interner.find(other_spelling(id.as_ref())?.as_bytes())),
             IdLookup::Stored(_) => self.find_each(&[id.as_ref()]).next().flatten(),
         }
     }
@@ -209,7 +212,23 @@ impl IdLookup {
         nodes.into_iter().map(|node| (node != Self::UNKNOWN).then_some(node))
     }
 
+    /// An id that is a formula is found with an apostrophe before it and without.
     pub fn find_all(&self, ids: &[&[u8]], nodes: &mut [u32]) {
+        self.find_exactly(ids, nodes);
+        let unknown = (0..ids.len()).filter(|&place| nodes[place] == Self::UNKNOWN);
+        let respelt =
+            Vec::from_iter(unknown.filter_map(|place| Some((place, other_spelling(ids[place])?))));
+        if !respelt.is_empty() {
+            let mut found = vec![Self::UNKNOWN; respelt.len()];
+            self.find_exactly(
+                &Vec::from_iter(respelt.iter().map(|(_, id)| id.as_bytes())),
+                &mut found,
+            );
+            respelt.iter().zip(found).for_each(|((place, _), node)| nodes[*place] = node);
+        }
+    }
+
+    fn find_exactly(&self, ids: &[&[u8]], nodes: &mut [u32]) {
         match self {
             IdLookup::Rows(_) => {
                 for (node, id) in nodes.iter_mut().zip(ids) {

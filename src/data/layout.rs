@@ -82,11 +82,7 @@ fn has_negative_zero(features: &Features) -> bool {
     }
 }
 
-/// The features in compressed rows, which they may be in already.
-pub(super) fn compress(features: &Features, nodes: usize, spill: &Spill) -> Result<SparseFeatures> {
-    if let Some(sparse) = features.sparse() {
-        return Ok(sparse.clone());
-    }
+fn compress(features: &Features, nodes: usize, spill: &Spill) -> Result<SparseFeatures> {
     let mut offsets = spill.zeros::<u64>(nodes + 1)?;
     let mut count = 0;
     for node in 0..nodes {

@@ -2,6 +2,9 @@
 
 use std::collections::HashMap;
 
+use unicode_normalization::UnicodeNormalization;
+
+use super::formula;
 use super::table::cell::same_value;
 use super::wording::quoted;
 
@@ -21,10 +24,41 @@ pub fn positions(wanted: &[String], found: &[String], thing: &str) -> Result<Vec
     wanted.iter().map(take).collect()
 }
 
-/// The class that a user names: exactly, or else in another case, or as `1` for `1.0`.
-pub fn find_class(names: &[String], wanted: &str) -> Option<usize> {
-    let is_like = |name: &String| same_value(name).eq_ignore_ascii_case(same_value(wanted));
-    names.iter().position(|name| name == wanted).or_else(|| names.iter().position(is_like))
+/// With each accent as one character with its letter, which macOS often writes as two.
+pub fn composed(name: &str) -> String {
+    name.trim().nfc().collect()
+}
+
+/// The same in lower case.
+pub fn folded(name: &str) -> String {
+    composed(&name.to_lowercase())
+}
+
+/// Finds a class by its name: exactly, or else as another program or person would spell it.
+pub struct ClassNames<'a> {
+    exact: Spellings<'a>,
+    /// `None` where only their case tells two apart.
+    loose: HashMap<String, Option<usize>>,
+}
+
+impl<'a> ClassNames<'a> {
+    pub fn of(names: &'a [String]) -> Self {
+        let mut loose = HashMap::new();
+        for (class, name) in names.iter().enumerate() {
+            loose.entry(Self::loosely(name)).and_modify(|twin| *twin = None).or_insert(Some(class));
+        }
+        ClassNames { exact: Spellings::of(names), loose }
+    }
+
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.exact.find(name).or_else(|| *self.loose.get(&Self::loosely(name))?)
+    }
+
+    fn loosely(name: &str) -> String {
+        let name = formula::unescaped(name);
+        let unsigned = name.strip_prefix('+').filter(|rest| rest.parse::<f64>().is_ok());
+        folded(same_value(unsigned.unwrap_or(name)))
+    }
 }
 
 /// Each name's position, by the name itself and also by its plainest spelling: `1` for `1.0` and `True`.

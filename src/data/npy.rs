@@ -89,6 +89,11 @@ impl<'a> Npy<'a> {
         self.dtype.type_char() == TypeChar::Bool
     }
 
+    /// Whether float32 holds every value of its type.
+    pub fn fits_float32(&self) -> bool {
+        self.item_bytes < 4 || (self.item_bytes == 4 && self.dtype.type_char() == TypeChar::Float)
+    }
+
     pub fn is_text(&self) -> bool {
         matches!(self.dtype.type_char(), TypeChar::ByteStr | TypeChar::UnicodeStr)
     }

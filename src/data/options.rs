@@ -45,7 +45,7 @@ pub struct ImportOptions {
     /// Labels in a file of their own: a .npy array, a matrix, or a table with an id column
     #[arg(long, help_heading = "Tables", value_name = "FILE")]
     pub label_file: Option<PathBuf>,
-    /// A label that means "unlabelled", in place of NA, NaN, null and negative numbers
+    /// A label that means "no label"; any other is then a class, so '' makes all of them classes
     #[arg(long, help_heading = "Tables", value_name = "TEXT", allow_negative_numbers = true)]
     pub missing_label: Vec<String>,
     /// The column that says train, val or test [default: `split`]
@@ -54,7 +54,7 @@ pub struct ImportOptions {
     /// Features in a file of their own: a .npy array, a matrix, a table with an id column, or JSON
     #[arg(long, help_heading = "Tables", value_name = "FILE")]
     pub features: Option<PathBuf>,
-    /// The columns to take as features [default: all numeric ones left over]
+    /// The columns to take as features [default: all numeric ones left over, but for row counters]
     #[arg(long, help_heading = "Tables", value_name = "COLUMN", value_delimiter = ',')]
     pub feature_columns: Vec<String>,
     /// Columns of the node table to leave out
@@ -116,7 +116,15 @@ pub struct Preparation {
     #[arg(long, help_heading = "Import", value_name = "COLUMN")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub edge_weight: Option<String>,
-    /// The labels are quantities to predict, and not classes
+    /// Whether `Cat` and `cat` are one class [default: ignore in words; import asks about short codes]
+    #[arg(long, help_heading = "Import", value_name = "RULE", ignore_case = true)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label_case: Option<LabelCase>,
+    /// Take a feature even if its values are one-to-one with the labels
+    #[arg(long, help_heading = "Features", switch = ())]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allow_label_copy: Option<bool>,
+    /// The labels are quantities to predict; with =false they are classes, whatever they look like
     #[arg(long, help_heading = "Import", switch = ())]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub regression: Option<bool>,
@@ -175,6 +183,15 @@ pub enum MissingFeatures {
     Fill,
     /// An error that names the place
     Refuse,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum LabelCase {
+    /// Labels that differ only in case are one class
+    Ignore,
+    /// They are classes of their own
+    Keep,
 }
 
 impl Preparation {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,8 @@ use super::download::download;
 use super::npz::file_names;
 use super::workspace::Workspace;
 use super::{
-    Check, Dataset, ImportOptions, Preparation, Resources, cache, demo, import, layout, store,
+    Check, Dataset, Expectation, ImportOptions, Preparation, Resources, cache, demo, import,
+    layout, store,
 };
 use crate::files::{Missing, refuse_overlap};
 
@@ -89,6 +91,22 @@ impl Source {
         Ok(Source { origin, options })
     }
 
+    /// The same source, to be read as a model's own data was.
+    pub fn expecting(mut self, expectation: Option<Expectation>) -> Self {
+        self.options.preparation.expectation = expectation.map(Arc::new);
+        self
+    }
+
+    pub fn has_expectation(&self) -> bool {
+        self.options.expectation().is_some()
+    }
+
+    /// The store that release 2 cached for these very files, if it has this fingerprint. A run of
+    /// that release goes on with it, even where the files would be read otherwise today.
+    pub fn cached_earlier(&self, fingerprint: &str) -> Option<Dataset> {
+        cache::of_release_2(&self.files_read().ok()?).find(|store| store.fingerprint == fingerprint)
+    }
+
     /// The files and folders that the user named.
     pub fn files(&self) -> Vec<PathBuf> {
         let named = match &self.origin {
@@ -116,6 +134,13 @@ impl Source {
     }
 
     pub fn open_with(&self, check: Check, resources: Resources) -> Result<Dataset> {
+        // The store that training cached then serves, and a large source is not converted twice.
+        if let Some(expectation) = self.options.expectation().filter(|expected| expected.is_plain)
+            && let Ok(dataset) = self.clone().expecting(None).open_with(check, resources)
+            && expectation.is_met_by(&dataset)
+        {
+            return Ok(dataset);
+        }
         let mut ready_made = self.ready_made(check)?;
         let serves = |dataset: &mut Dataset| {
             self.options.feature_layout.is_none_or(|layout| layout.is_met_by(dataset))

@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use memmap2::Mmap;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::checked::{Check, FileStates};
 use super::contents::{
@@ -26,8 +27,9 @@ use crate::files::resolved;
 
 const MANIFEST: &str = "manifest.json";
 const FORMAT: &str = "vrgnn-store";
-/// The newest version, which adds sparse features, weights and quantities to the first.
-pub const VERSION: u64 = 2;
+/// Version 2 added sparse features, weights and quantities, and 3 the offsets and the manifest's checksum.
+pub const VERSION: u64 = 3;
+const CHECKSUM: &str = "checksum";
 
 /// Larger dense features are not checksummed on opening: no index comes from them, and a run may need few.
 const CHECKED_FEATURE_BYTES: usize = 2 << 30;
@@ -44,6 +46,8 @@ struct Manifest {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     regression: bool,
     class_names: Vec<String>,
+    #[serde(default)]
+    target_offsets: Vec<f64>,
     splits: usize,
     metric: Option<Metric>,
     checksums: Checksums,
@@ -57,12 +61,19 @@ pub fn is_store(path: &Path) -> bool {
         || (has(OFFSETS) && has(NEIGHBORS) && (has(FEATURES) || has(FEATURE_VALUES)))
 }
 
-/// The oldest version that can hold the data set, so that as many releases as possible open it.
-fn version_for(dataset: &Dataset) -> u64 {
-    let is_new = dataset.features.sparse().is_some()
-        || dataset.graph.weights.is_some()
-        || dataset.labels.are_quantities();
-    if is_new { 2 } else { 1 }
+/// It covers the keys and values and not the bytes, so line ends and spaces do not count.
+fn manifest_checksum(manifest: &Value) -> Value {
+    contents::digest(manifest.to_string().as_bytes()).into()
+}
+
+fn checked(mut manifest: Value) -> Result<Manifest> {
+    let recorded = manifest.as_object_mut().and_then(|keys| keys.shift_remove(CHECKSUM));
+    let has_none = manifest["version"].as_u64().is_some_and(|version| (1..3).contains(&version));
+    ensure!(
+        recorded.map_or(has_none, |recorded| recorded == manifest_checksum(&manifest)),
+        "{MANIFEST} has changed since it was written: its checksum is wrong"
+    );
+    serde_json::from_value(manifest).context(MANIFEST)
 }
 
 /// Something in a store's folder that is no part of a store, such as a run.
@@ -121,7 +132,7 @@ fn write(dataset: &mut Dataset, folder: &Path) -> Result<()> {
     dataset.fingerprint = contents::fingerprint(dataset, &checksums);
     let manifest = Manifest {
         format: FORMAT.into(),
-        version: version_for(dataset),
+        version: VERSION,
         fingerprint: dataset.fingerprint.clone(),
         features: dataset.features.width,
         feature_precision: dataset.feature_precision(),
@@ -129,11 +140,14 @@ fn write(dataset: &mut Dataset, folder: &Path) -> Result<()> {
         multi_label: dataset.labels.is_multi(),
         regression: dataset.labels.are_quantities(),
         class_names: dataset.class_names.clone(),
+        target_offsets: dataset.target_offsets.clone(),
         splits: dataset.splits.len(),
         metric: dataset.metric,
         checksums,
         provenance: dataset.provenance.clone(),
     };
+    let mut manifest = serde_json::to_value(manifest)?;
+    manifest[CHECKSUM] = manifest_checksum(&manifest);
     let path = folder.join(MANIFEST);
     fs::write(&path, serde_json::to_string_pretty(&manifest)? + "\n")
         .with_context(|| format!("cannot write {}", path.display()))
@@ -155,9 +169,7 @@ pub(super) fn open_with(path: &Path, check: Check) -> Result<Dataset> {
             path.display()
         );
     }
-    let loaded = serde_json::from_value(manifest)
-        .context(MANIFEST)
-        .and_then(|manifest| load(files, manifest, check));
+    let loaded = checked(manifest).and_then(|manifest| load(files, manifest, check));
     loaded.map_err(|error| {
         if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::OutOfMemory) {
             error.context(format!("cannot map the store {}; raise `ulimit -v`", path.display()))
@@ -194,6 +206,7 @@ fn load(mut files: StoreFiles, manifest: Manifest, check: Check) -> Result<Datas
             Labels::Single(files.map(LABELS)?)
         },
         class_names: manifest.class_names,
+        target_offsets: manifest.target_offsets,
         splits: (0..manifest.splits).map(|index| files.split(index)).collect::<Result<_>>()?,
         ids: has(ID_BYTES).then(|| files.ids()).transpose()?,
         feature_names: manifest.feature_names,
@@ -202,8 +215,7 @@ fn load(mut files: StoreFiles, manifest: Manifest, check: Check) -> Result<Datas
         provenance: manifest.provenance,
     };
     ensure!(
-        manifest.version == version_for(&dataset)
-            && manifest.feature_precision == dataset.feature_precision()
+        manifest.feature_precision == dataset.feature_precision()
             && dataset
                 .provenance
                 .recipe
@@ -254,7 +266,7 @@ impl<'a> StoreFiles<'a> {
         Ok(file)
     }
 
-    fn manifest(&mut self) -> Result<serde_json::Value> {
+    fn manifest(&mut self) -> Result<Value> {
         let mut bytes = Vec::new();
         self.open(MANIFEST).and_then(|mut file| file.read_to_end(&mut bytes)).context(MANIFEST)?;
         serde_json::from_slice(&bytes).context(MANIFEST)

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::import::Importer;
 use super::npz::Arrays;
 use super::workspace::Workspace;
-use super::{Dataset, ImportOptions, Resources, StreamedArray, contents, layout};
+use super::{Dataset, Expectation, ImportOptions, Resources, StreamedArray, contents, layout};
 
 pub fn from_arrays(
     arrays: &[StreamedArray],
@@ -26,18 +26,16 @@ pub fn from_tables(
     build(options, resources, |importer| importer.import_tables(edges, nodes))
 }
 
-/// With the features that the options' model expects, or `None` if it has those already.
+/// The same data set with the features that a model expects.
 pub fn recoded(
     dataset: &Dataset,
-    options: &ImportOptions,
+    expectation: Expectation,
     resources: Resources,
-) -> Result<Option<Dataset>> {
-    let options =
-        &ImportOptions { feature_precision: Some(dataset.feature_precision()), ..options.clone() };
-    let unmet = options.expectation().filter(|expectation| !expectation.is_met_by(dataset));
-    unmet
-        .map(|_| build(options, resources, |importer| importer.recode(dataset.clone())))
-        .transpose()
+) -> Result<Dataset> {
+    let feature_precision = Some(dataset.feature_precision());
+    let mut options = ImportOptions { feature_precision, ..ImportOptions::default() };
+    options.preparation.expectation = Some(expectation.into());
+    build(&options, resources, |importer| importer.recode(dataset.clone()))
 }
 
 /// Large arrays are mapped files, as in a store, so the system can take their pages back once a run

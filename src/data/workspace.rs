@@ -39,6 +39,11 @@ impl Default for Resources<'_> {
 impl Resources<'_> {
     /// Below this, the readers' own buffers would break the limit.
     pub const LEAST_MEMORY: u64 = 16 << 20;
+
+    /// With nobody to report to.
+    pub fn within(memory_limit: Option<impl Into<u64>>) -> Self {
+        Resources { memory_limit: memory_limit.map(Into::into), observer: &() }
+    }
 }
 
 /// No step holds more than twenty buffers, which leaves over a third of the limit for the rest.

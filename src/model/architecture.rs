@@ -51,6 +51,34 @@ impl Architecture {
         }
     }
 
+    /// These settings, with the architecture in place of their own.
+    pub fn in_settings(&self, config: Config) -> Config {
+        let Architecture {
+            model,
+            layers,
+            dense_layers,
+            hidden,
+            norm,
+            activation,
+            head,
+            residual,
+            heads,
+            ..
+        } = *self;
+        Config {
+            model,
+            layers,
+            dense_layers,
+            hidden,
+            norm,
+            activation,
+            head,
+            residual,
+            heads,
+            ..config
+        }
+    }
+
     /// Each way in which this differs from `other`, as in "hidden 64 against 128 here".
     pub fn differences(&self, other: &Self) -> Vec<String> {
         let other = serde_json::json!(other);

@@ -2,23 +2,25 @@
 
 use std::path::Path;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use half::{bf16, f16};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Architecture, Description, Envelope, Model, Scaling, TensorFile};
+use super::{Architecture, Description, Envelope, Model, TensorFile};
 use crate::config::{MOST_DENSE_LAYERS, MOST_HEADS, MOST_HIDDEN, MOST_LAYERS};
+use crate::data::Metric;
 use crate::data::wording::quoted;
 
 const FORMAT: &str = "model";
-/// Version 2 has keys that a reader of version 1 would ignore.
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const CHECKSUM: &str = "checksum";
 
 impl TensorFile {
-    fn weights(&self, architecture: &Architecture) -> Result<Vec<f32>> {
+    pub(super) fn weights(&self, architecture: &Architecture) -> Result<Vec<f32>> {
         let path = self.path.display();
         let mut tensors = architecture.tensors();
         // A file from elsewhere may lack the untrained figures, which then start afresh.
@@ -68,48 +70,11 @@ fn decode<const N: usize>(bytes: &[u8], value: fn([u8; N]) -> f32) -> Vec<f32> {
     bytes.as_chunks().0.iter().copied().map(value).collect()
 }
 
-/// The weights that a run starts from.
-pub struct InitialWeights {
-    file: TensorFile,
-    /// Only a model that vrgnn wrote has one.
-    pub description: Option<Description>,
-}
-
-impl InitialWeights {
-    pub fn read(path: &Path) -> Result<Self> {
-        let file = TensorFile::read(path)?;
-        let model = file.has_envelope().then(|| Model::from_file(&file)).transpose()?;
-        Ok(InitialWeights { description: model.map(|model| model.description), file })
-    }
-
-    /// The flat vector, if the file has this architecture's tensors.
-    pub fn weights(&self, architecture: &Architecture) -> Result<Vec<f32>> {
-        self.file.weights(architecture).map_err(|error| {
-            let known = self.description.as_ref().map(|model| model.architecture);
-            let differences = known.map(|known| known.differences(architecture).join(", "));
-            let cause = differences.map(|list| format!(" (it has {list})")).unwrap_or_default();
-            anyhow!(
-                "{error:#}; --init needs the --model, --layers, --dense-layers, --hidden, --heads, --norm, --residual and \
-                 --head of its weights, and as many features and classes{cause}"
-            )
-        })
-    }
-}
-
 impl Description {
     /// Whether the parts agree, as they do in every file that vrgnn wrote.
-    fn is_sound(&self) -> bool {
+    pub fn is_sound(&self) -> bool {
         let Architecture { layers, dense_layers, hidden, heads, features, classes, .. } =
             self.architecture;
-        let scaled = match &self.scaling {
-            Scaling::Standardize { mean, deviation } => {
-                mean.len() == features
-                    && deviation.len() == features
-                    && deviation.iter().all(|&deviation| deviation > 0.0)
-            }
-            Scaling::Quantile { columns } => columns.iter().all(|column| column.is_sound(features)),
-            _ => true,
-        };
         (1..=MOST_LAYERS as usize).contains(&layers)
             && (1..=MOST_DENSE_LAYERS as usize).contains(&dense_layers)
             && (1..=MOST_HIDDEN as usize).contains(&hidden)
@@ -119,7 +84,7 @@ impl Description {
             && classes > 0
             && classes == self.class_names.len()
             && self.feature_names.as_ref().is_none_or(|names| names.len() == features)
-            && scaled
+            && self.scaling.is_sound(features)
             && [0, classes].contains(&self.units.len())
             && self.units.is_empty() != self.metric.is_of_quantities()
             && self.positive_class.is_none_or(|class| class < classes && classes == 2)
@@ -138,6 +103,9 @@ impl Model {
         let mut envelope = file.envelope(FORMAT, VERSION)?;
         let recorded = envelope.contents.shift_remove(CHECKSUM);
         let described = serde_json::to_vec(&envelope)?;
+        if envelope.version < 3 {
+            migrate_from_version_2(&mut envelope.contents);
+        }
         let description: Description = file.parse(envelope)?;
         ensure!(description.is_sound(), "{path} is damaged: its description contradicts itself");
         let model = Model { weights: file.weights(&description.architecture)?, description };
@@ -150,8 +118,27 @@ impl Model {
         Ok(model)
     }
 
+    /// Replaces whatever is there.
     pub fn save(&self, path: &Path) -> Result<()> {
         crate::files::replace(path, self.description.model_bytes(&self.weights)?)
+    }
+
+    pub fn is_model_file(path: &Path) -> bool {
+        TensorFile::map(path).is_ok_and(|file| file.envelope(FORMAT, VERSION).is_ok())
+    }
+}
+
+fn migrate_from_version_2(description: &mut Map<String, Value>) {
+    // It records one run's training nodes, where version 3 has a list.
+    if let Some(record) = description.get_mut("training-nodes").filter(|record| record.is_object())
+    {
+        *record = json!([record]);
+    }
+    let is_multi_label = description.get("multi-label") == Some(&json!(true));
+    if let Some(metric) = description.get_mut("metric")
+        && let Ok(named) = Metric::deserialize(&*metric)
+    {
+        *metric = json!(named.as_release_2_meant_it(is_multi_label));
     }
 }
 

@@ -10,7 +10,9 @@ mod excerpt;
 mod file;
 #[cfg(feature = "cuda")]
 mod gpu_scratch;
+mod id_filter;
 mod inference;
+mod initial;
 mod inputs;
 mod intake;
 mod kept_inputs;
@@ -18,9 +20,9 @@ mod layer;
 mod neighborhood;
 mod node_set;
 mod objective;
+mod other_data;
 mod plan;
 mod predict;
-mod quantiles;
 mod ranking;
 mod reach;
 mod residuals;
@@ -40,10 +42,10 @@ pub use architecture::Architecture;
 pub use chunk::Chunk;
 pub use dense_step::{BackwardPass, RunningFigures};
 pub use excerpt::Excerpt;
-pub use file::InitialWeights;
 pub use inference::{
     DenseAggregates, Inference, NotFinite, Outputs, Progress, Query, inference_plan,
 };
+pub use initial::InitialWeights;
 pub use inputs::{Inputs, Subject, fill_with, propagation, propagation_scales};
 pub use intake::Products;
 pub use layer::{Layer, LayerCapacity, Pass, layers};
@@ -57,16 +59,16 @@ pub use plan::{
 pub use predict::working_bytes;
 pub use ranking::{Cut, Ranking};
 pub use reach::Reach;
-pub use scaling::{ScaledFeatures, Scaling};
+pub use scaling::{Population, ScaledFeatures, Scaling, Sight, Survey};
 pub use score::{ClassScore, Detail, Scorer, Scores, argmax, sigmoid, softmax};
 pub use sparse_table::{SparseTable, loading_bytes, term_counts};
 pub use table::{Table, staging};
 pub use tensor_file::{Envelope, TensorFile};
 pub use tensors::Tensor;
 pub use thinning::Thinning;
-pub use training_nodes::{SplitMatch, TrainingNodes};
+pub use training_nodes::{TrainingNodes, Unseen};
 
-use crate::data::{Dataset, Expectation, Metric, Recipe};
+use crate::data::{Metric, Recipe};
 
 /// All that prediction needs beside the weights. It holds no time, path or machine setting, so
 /// that equal runs give equal files.
@@ -83,7 +85,7 @@ pub struct Description {
     pub metric: Metric,
     /// Which of the data set's splits it was trained on.
     pub split: usize,
-    /// A model of version 1 does not say.
+    /// A model of version 1 does not say, nor does one that was trained elsewhere.
     pub training_nodes: Option<TrainingNodes>,
     /// As [`Objective::units`].
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -95,40 +97,9 @@ pub struct Description {
     pub weighted: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recipe: Option<Recipe>,
-    /// As [`Expectation::node_ids`].
+    /// As [`crate::data::Expectation::node_ids`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_ids: Option<Vec<String>>,
-}
-
-impl Description {
-    /// What makes other data read as its own was, if it knows how that was.
-    pub fn expectation(&self, needs_labels: bool) -> Option<std::sync::Arc<Expectation>> {
-        let recipe = self.recipe.clone()?;
-        Some(Expectation { recipe, node_ids: self.node_ids.clone(), needs_labels }.into())
-    }
-
-    /// A warning for each way in which these edges were imported otherwise than its own.
-    pub fn other_edges(&self, dataset: &Dataset) -> impl Iterator<Item = String> {
-        let provenance = &dataset.provenance;
-        // Edges that were listed both ways are the same with --directed and without.
-        let is_as_listed = self.directed && provenance.dropped.mirrored_edges == 0;
-        let flags = [
-            ("--directed", self.directed, provenance.options.is_directed() || is_as_listed),
-            ("--edge-weight", self.weighted, dataset.graph.weights.is_some()),
-        ];
-        let of_flags =        flags.into_iter().filter(|(_, trained, found)| trained != found).map(|(flag, trained, _)| {
-            let (trained, imported) = if trained { ("with", "without") } else { ("without", "with") };
-            format!("warning: the model's graph was imported {trained} {flag}, and this one {imported}")
-        });
-        // An export has every kind of weights under one name.
-        let column = |recipe: &Option<Recipe>| {
-            recipe.as_ref()?.options().preparation.edge_weight.filter(|name| name != "edge_weight")
-        };
-        let columns = column(&self.recipe).zip(column(&provenance.recipe));
-        of_flags.chain(columns.filter(|(trained, found)| !trained.eq_ignore_ascii_case(found)).map(|(trained, found)| {
-            format!("warning: the model's graph was imported with --edge-weight {trained}, and this one with {found}")
-        }))
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

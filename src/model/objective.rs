@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Description, fill_with};
 use crate::backend::{Memory, Targets};
 use crate::data::wording::quoted;
-use crate::data::{Dataset, Labels, positions};
+use crate::data::{ClassNames, Dataset, Labels, positions};
 
 /// The true answers, in a model's numbering of the classes.
 #[derive(Clone)]
@@ -26,9 +26,22 @@ pub struct Objective {
 pub struct Unit {
     pub mean: f64,
     pub deviation: f64,
+    /// It is added last and in float64, since float32 would lose the differences beside it.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub offset: f64,
+}
+
+fn is_zero(number: &f64) -> bool {
+    *number == 0.0
 }
 
 impl Unit {
+    /// The same unit, for quantities from which this offset has been taken.
+    pub fn beside(self, offset: f64) -> Self {
+        Unit { mean: self.mean + (self.offset - offset), offset, ..self }
+    }
+
+    /// The quantity, less the offset.
     pub fn restore(self, output: f32) -> f64 {
         self.mean + self.deviation * f64::from(output)
     }
@@ -49,7 +62,8 @@ impl Unit {
             );
             let mean = known.clone().sum::<f64>() / count;
             let variance = known.map(|target| (target - mean).powi(2)).sum::<f64>() / count;
-            Ok(Unit { mean, deviation: if variance > 0.0 { variance.sqrt() } else { 1.0 } })
+            let deviation = if variance > 0.0 { variance.sqrt() } else { 1.0 };
+            Ok(Unit { mean, deviation, offset: dataset.target_offset(column) })
         };
         dataset.class_names.iter().enumerate().map(fit).collect()
     }
@@ -93,7 +107,7 @@ impl Objective {
                 same.clone()
             }
             Labels::Single(labels) => {
-                let known = crate::data::Spellings::of(names);
+                let known = ClassNames::of(names);
                 let mut renumbered = vec![-1; labels.len()];
                 for &node in lists.iter().copied().flatten() {
                     let name = &found[labels[node as usize] as usize];
@@ -113,7 +127,11 @@ impl Objective {
             }
         };
         let mut objective = Objective::new(labels, names.len());
-        objective.units = model.units.clone();
+        let unit = |(unit, name): (&Unit, &String)| {
+            let column = found.iter().position(|found| found == name).unwrap_or(0);
+            unit.beside(dataset.target_offset(column))
+        };
+        objective.units = model.units.iter().zip(names).map(unit).collect();
         objective.positive_class = model.positive_class.or(objective.positive_class);
         Ok(objective)
     }
@@ -173,7 +191,7 @@ impl Objective {
             Labels::Quantities(targets) => {
                 let mut standardised = memory.allocate(targets.len())?;
                 fill_with(memory, &mut standardised, targets.len(), |entry| {
-                    let Unit { mean, deviation } = self.units[entry % self.classes];
+                    let Unit { mean, deviation, .. } = self.units[entry % self.classes];
                     ((f64::from(targets[entry]) - mean) / deviation) as f32
                 })?;
                 Targets::Quantities(standardised)

@@ -1,16 +1,15 @@
 //! Applies a saved model to a data set, which need not be the one that it was trained on.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::scaling::LOAD_VALUES;
 use super::{
     DenseAggregates, DenseStep, Description, Detail, Excerpt, Inference, Inputs, LayerPlan, Model,
     ModelPlan, NotFinite, Objective, Outputs, Progress, Query, Reach, Scorer, Scores, Subject,
-    Thinning, inference_plan, loading_bytes,
+    Thinning, TrainingNodes, inference_plan, loading_bytes,
 };
 use crate::backend::{Backend, Home, Memory};
-use crate::data::wording::counted;
-use crate::data::{Dataset, padded, positions};
+use crate::data::{Dataset, padded};
 use crate::machine::{FeatureNeeds, Machine, Placement, Plan};
 
 /// A bound on the host memory that inference and scoring take beside the back end's buffers.
@@ -33,7 +32,9 @@ pub fn working_bytes(
         .weights
         .as_ref()
         .map_or(0, |_| 16 * subject.graph().nodes() + 8 * subject.staged_rows());
-    let descriptions = 4 * model.node_ids.iter().flatten().map(|id| 32 + id.len()).sum::<usize>();
+    let of_ids: usize = model.node_ids.iter().flatten().map(|id| 32 + id.len()).sum();
+    let of_training_nodes = model.training_nodes.as_ref().map_or(0, TrainingNodes::bytes);
+    let descriptions = 4 * of_ids + 12 * of_training_nodes;
     // A chunk's results on their way to the host, and its lists.
     let staged = [subject.placement.features, subject.placement.tables].contains(&Home::Staged);
     let kept =
@@ -59,24 +60,6 @@ pub fn working_bytes(
 }
 
 impl Model {
-    /// The data set's column for each of the model's, unless they are in the same order.
-    fn feature_columns(&self, dataset: &Dataset) -> Result<Option<Vec<usize>>> {
-        let (expected, found) = (self.description.architecture.features, dataset.features.width);
-        let names = self.description.feature_names.as_ref().zip(dataset.feature_names.as_ref());
-        let columns = names
-            .filter(|(model, data)| model != data)
-            .map(|(model, data)| positions(model, data, "feature"));
-        let remedy = "import the graph with the feature columns that the model was trained on";
-        let columns =
-            columns.transpose().map_err(|problem| anyhow::anyhow!("{problem}; {remedy}"))?;
-        ensure!(
-            columns.is_some() || expected == found,
-            "the model takes {}, and the data set has {found}; {remedy}",
-            counted(expected, "feature")
-        );
-        Ok(columns)
-    }
-
     /// Plans the inference of these nodes, of which `scored` are also to be scored.
     fn prepare<'a>(
         &'a self,
@@ -103,7 +86,7 @@ impl Model {
             targets.iter_mut().for_each(|node| *node = excerpt.nodes.row_of(*node) as u32);
         }
 
-        let columns = self.feature_columns(dataset)?;
+        let columns = self.description.feature_columns(dataset)?;
         let graph = excerpt.as_ref().map_or(whole, |excerpt| &excerpt.graph);
         let largest_degree = graph.degrees().max().unwrap_or(0);
         let mut prediction = Prediction {
@@ -148,7 +131,7 @@ impl Model {
     }
 
     /// Hands `receive` the outputs for these nodes, in their order, and gives the plan that
-    /// it followed. Quantities are in the user's units.
+    /// it followed. Quantities are in the user's units, less their [`super::Unit::offset`].
     pub fn predict(
         &self,
         (dataset, machine): (&Dataset, &Machine),

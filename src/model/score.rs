@@ -18,7 +18,7 @@ pub fn argmax(logits: &[f32]) -> usize {
     (0..logits.len()).fold(0, |best, class| if logits[class] > logits[best] { class } else { best })
 }
 
-fn log_sum_exp(logits: &[f32]) -> f64 {
+pub(super) fn log_sum_exp(logits: &[f32]) -> f64 {
     let largest = logits[argmax(logits)];
     f64::from(largest)
         + logits.iter().map(|logit| f64::from((logit - largest).exp())).sum::<f64>().ln()
@@ -142,7 +142,12 @@ impl<'a> Scorer<'a> {
                 .iter_mut()
                 .flat_map(|c| [&mut c.hits, &mut c.predicted, &mut c.actual]);
             let counters: Vec<&mut u64> = counters
-                .chain([&mut tally.right, &mut tally.known])
+                .chain([
+                    &mut tally.right,
+                    &mut tally.known,
+                    &mut tally.right_nodes,
+                    &mut tally.nodes,
+                ])
                 .chain(&mut tally.confusion)
                 .collect();
             let all = world.all_gather(&Vec::from_iter(counters.iter().map(|counter| **counter)));
@@ -180,6 +185,9 @@ struct Tally<'a> {
     /// Of nodes, or of multi-label entries.
     right: u64,
     known: u64,
+    /// Those of which every known entry is right, and all.
+    right_nodes: u64,
+    nodes: u64,
     loss: f64,
     weight: f64,
     /// By class, each node's score and whether it has the class.
@@ -207,6 +215,8 @@ impl<'a> Tally<'a> {
             counts: vec![Counts::default(); classes],
             right: 0,
             known: 0,
+            right_nodes: 0,
+            nodes: 0,
             loss: 0.0,
             weight: 0.0,
             ranked: (0..ranked).map(|_| Vec::with_capacity(nodes)).collect(),
@@ -227,6 +237,13 @@ impl<'a> Tally<'a> {
     }
 
     fn add(&mut self, node: u32, logits: &[f32]) {
+        let wrong_before = self.known - self.right;
+        self.add_terms(node, logits);
+        self.right_nodes += u64::from(self.known - self.right == wrong_before);
+        self.nodes += 1;
+    }
+
+    fn add_terms(&mut self, node: u32, logits: &[f32]) {
         match &self.objective.labels {
             Labels::Single(labels) => {
                 let (label, predicted, total) =
@@ -275,7 +292,7 @@ impl<'a> Tally<'a> {
                     self.add_term(column, ((pair[1] - pair[0]) / unit.deviation).powi(2), false);
                     self.residuals[column].add(pair[0], pair[1]);
                     if column == 0 && self.residuals[0].count().is_multiple_of(self.pair_step) {
-                        self.pairs.push(pair);
+                        self.pairs.push(pair.map(|quantity| quantity + unit.offset));
                     }
                 }
             }
@@ -327,7 +344,8 @@ impl<'a> Tally<'a> {
                 false => mean(score),
             };
         match self.metric {
-            Metric::Accuracy => ratio(self.right, self.known),
+            Metric::Accuracy => ratio(self.right_nodes, self.nodes),
+            Metric::EntryAccuracy => ratio(self.right, self.known),
             Metric::MicroF1 => {
                 let sum = |count: fn(&Counts) -> u64| self.counts.iter().map(count).sum();
                 let all = Counts {

@@ -7,7 +7,7 @@ use super::inputs::scale_rules;
 use super::scaling::LOAD_VALUES;
 use super::{ScaledFeatures, Subject};
 use crate::backend::{Home, Memory, OwnRow, SparseBounds, SparseMatrix};
-use crate::config::ModelKind;
+use crate::config::{ModelKind, Normalize};
 use crate::data::{Graph, SparseFeatures, padded};
 
 /// A column and its value.
@@ -31,7 +31,7 @@ impl SparseBounds {
 #[derive(Clone, Copy)]
 pub struct SparseRows<'a> {
     stored: &'a SparseFeatures,
-    /// As [`super::Scaling::filled_columns`].
+    /// The number of [`super::Scaling::filled_columns`].
     filled: usize,
 }
 
@@ -50,12 +50,15 @@ impl SparseRows<'_> {
 impl<'a> Subject<'a> {
     /// The features, if they are sparse and stay so when they are scaled.
     pub fn sparse_features(&self) -> Option<SparseRows<'a>> {
-        /// Scaling may fill one column in this many.
+        /// A named scaling may fill one column in this many.
         const COLUMNS_A_FILLED_ONE: usize = 8;
         let stored = self.dataset.features.sparse()?;
-        let filled = self.scaling.filled_columns();
+        let filled = self.scaling.filled_columns().len();
         let width = self.columns.map_or(self.dataset.features.width, <[_]>::len);
-        (COLUMNS_A_FILLED_ONE * filled <= width).then_some(SparseRows { stored, filled })
+        // `by-column` fills only columns that were half full already.
+        let is_by_column = self.scaling.kind() == Normalize::ByColumn;
+        (is_by_column || COLUMNS_A_FILLED_ONE * filled <= width)
+            .then_some(SparseRows { stored, filled })
     }
 
     /// The number of stored values of each of its nodes, if they are sparse.

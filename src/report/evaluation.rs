@@ -11,8 +11,13 @@ use super::{caveat, figure};
 use crate::config::spelling;
 use crate::data::{Dataset, Metric, Split};
 use crate::machine::{CountingAllocator, Machine, Placement};
-use crate::model::{ClassScore, Model, Progress, Scores, SplitMatch, Thinning, rarer_class};
+use crate::model::{
+    ClassScore, Model, Progress, Scores, Thinning, TrainingNodes, Unseen, rarer_class,
+};
 use crate::train::{Origin, check_metric};
+
+const UNRECORDED: &str = "warning: this model does not record its training nodes, so its scores are \
+    fair only if it was trained on none of these validation and test nodes";
 
 /// What is `None` is as in the model's training, or exact.
 pub struct Request<'a> {
@@ -27,7 +32,7 @@ pub struct Request<'a> {
 pub struct Evaluation {
     pub record: Value,
     pub text: String,
-    /// Why the scores may not be fair.
+    /// Which nodes the scores leave out, or why they may not be fair.
     pub doubt: Option<String>,
     pub placement: Placement,
 }
@@ -50,10 +55,8 @@ impl Request<'_> {
         let metric = self.metric(&model)?;
         let trained_on = if dataset.splits.len() > 1 { model.description.split } else { 0 };
         let split = dataset.split(self.split.unwrap_or(trained_on))?;
-        let parts = split.parts();
-        let split_match = match_split(self.run, &model, dataset, split);
-        // Whoever names a split knows that it is another one.
-        let is_withheld = split_match == Some(SplitMatch::Leaking) && self.split.is_none();
+        let (unseen, own_split) = self.unseen(&model, dataset, split);
+        let parts = unseen.split.parts();
         model.description.metric = metric;
         // A model of version 1 does not say which class is the positive one.
         if model.description.positive_class.is_none()
@@ -62,7 +65,7 @@ impl Request<'_> {
             model.description.positive_class = rarer_class(dataset, &split.train);
         }
         let start = Instant::now();
-        let (mut scores, plan) = model.evaluate(
+        let (scores, plan) = model.evaluate(
             (dataset, machine),
             Thinning::new(self.eval_fanout, self.seed),
             &parts,
@@ -70,14 +73,10 @@ impl Request<'_> {
         )?;
         let eval_seconds = start.elapsed().as_secs_f64();
 
-        if is_withheld {
-            scores[1..].fill(Scores::default());
-        }
-        let is_other = split_match.is_some_and(|found| found != SplitMatch::Same);
         let names = &model.description.class_names;
         let mut record = json!({"event": "done", "metric": metric, "device": machine.device});
         record["placement"] = json!(plan.placement);
-        record["own_split"] = json!(split_match.map(|found| found == SplitMatch::Same));
+        record["own_split"] = json!(own_split);
         record["eval_fanout"] = json!(self.eval_fanout);
         record["eval_seconds"] = json!(eval_seconds);
         record["peak_bytes"] = json!(CountingAllocator::peak());
@@ -87,8 +86,9 @@ impl Request<'_> {
         for ((part, nodes), scores) in Split::PARTS.iter().zip(parts).zip(&scores) {
             record[part] = json!(scores.score);
             record[format!("{part}_loss")] = json!(scores.loss);
+            record[format!("{part}_nodes")] = json!(nodes.len());
             record["classes"][part] = names.iter().zip(&scores.classes).map(named).collect();
-            let of_split = if is_other { "  (not the run's split)" } else { "" };
+            let of_split = if own_split == Some(false) { "  (not the run's split)" } else { "" };
             write!(
                 text,
                 "\n{part:<6}{:>10}{:>width$}{:>10}{of_split}",
@@ -107,44 +107,31 @@ impl Request<'_> {
         if let Some(class) = model.description.positive_class {
             text += &super::thresholds::describe(&scores, class, &names[class], &mut record)?;
         }
-        let doubt = doubt_of_split(split_match, is_withheld);
+        let is_unrecorded = model.description.training_nodes.is_none() && own_split != Some(true);
+        let doubt = unseen.remark().or(is_unrecorded.then(|| UNRECORDED.to_owned()));
         Ok(Evaluation { record, text, doubt, placement: plan.placement })
     }
-}
 
-/// `None` if nothing says what the model was trained on.
-fn match_split(
-    run: Option<&Path>,
-    model: &Model,
-    dataset: &Dataset,
-    split: &Split,
-) -> Option<SplitMatch> {
-    let description = &model.description;
-    if let Some(trained) = &description.training_nodes {
-        return Some(trained.compare(dataset, split));
-    }
-    // A model of version 1 has no record of its own, but its run's folder has the data's fingerprint.
-    let is_same = dataset.has_fingerprint(&Origin::read(run?).ok()?.fingerprint)
-        && dataset.split(description.split).is_ok_and(|own| *own.train == *split.train);
-    Some(if is_same { SplitMatch::Same } else { SplitMatch::Other })
-}
-
-fn doubt_of_split(split_match: Option<SplitMatch>, is_withheld: bool) -> Option<String> {
-    const REMEDY: &str = "a split column in the node table keeps each node's part";
-    match split_match {
-        Some(SplitMatch::Same) => None,
-        Some(SplitMatch::Leaking) => Some(format!(
-            "warning: this is another split than the run's, and the model was trained on some of its \
-             validation and test nodes, so their scores {}; {REMEDY}",
-            if is_withheld { "are left out" } else { "are too high" }
-        )),
-        Some(SplitMatch::Other) => Some(format!(
-            "warning: this is another split than the run's, so its scores are fair only if the model \
-             was trained on none of its validation and test nodes; {REMEDY}"
-        )),
-        None => Some(
-            "this model does not record its split, so these test nodes may have been training nodes".to_owned(),
-        ),
+    /// The nodes to score, and whether the split is the model's own, if anything says.
+    fn unseen(&self, model: &Model, dataset: &Dataset, split: &Split) -> (Unseen, Option<bool>) {
+        let description = &model.description;
+        if let Some(training_nodes) = &description.training_nodes {
+            let unseen = training_nodes.unseen(dataset, split);
+            let is_own = unseen.is_own;
+            return (unseen, Some(is_own));
+        }
+        // A model of version 1 has no record of its own, but its run's folder has the data's fingerprint.
+        let origin = self.run.and_then(|run| Origin::read(run).ok());
+        let is_same_data = origin.map(|origin| dataset.has_fingerprint(&origin.fingerprint));
+        match dataset.split(description.split).ok().filter(|_| is_same_data == Some(true)) {
+            Some(own) => {
+                let unseen =
+                    TrainingNodes::default().and(dataset, &own.train).unseen(dataset, split);
+                let is_own = unseen.is_own;
+                (unseen, Some(is_own))
+            }
+            None => (Unseen::whole(split), is_same_data),
+        }
     }
 }
 

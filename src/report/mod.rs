@@ -16,5 +16,5 @@ pub mod variance;
 pub use folder::{Report, ResultFolder, WINNER};
 pub use page::Subject;
 pub use profile::Profile;
-pub use table::{Table, spreadsheet_text};
+pub use table::Table;
 pub use text::{caveat, figure};

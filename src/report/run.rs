@@ -21,6 +21,10 @@ pub fn write(
     profile: Option<&Profile>,
     folder: &RunFolder,
 ) -> Result<()> {
+    // The new run could not write its model, so the old one keeps its report.
+    if folder.holds_old_run() {
+        return Ok(());
+    }
     if let Some(profile) = profile {
         let lines = profile.records()?.into_iter().map(|record| format!("{record}\n"));
         replace(&folder.file(PROFILE), lines.collect::<String>())?;

@@ -1,6 +1,5 @@
 //! Tables for a terminal, a page and a spreadsheet, and the way that they write numbers.
 
-use std::borrow::Cow;
 use std::fmt::{self, Display};
 
 use anyhow::Result;
@@ -132,13 +131,6 @@ pub fn magnitude(count: f64) -> String {
     rounded(count / 1e3f64.powi(power as i32)) + PREFIXES[power]
 }
 
-/// With an apostrophe before text that a spreadsheet would run as a formula.
-pub fn spreadsheet_text(text: &str) -> Cow<'_, str> {
-    let is_formula =
-        text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula { format!("'{text}").into() } else { text.into() }
-}
-
 /// JSON objects with the same keys as CSV: a column a key, but for `event`.
 pub fn csv(records: &[Value]) -> Result<Vec<u8>> {
     let mut table = csv::Writer::from_writer(Vec::new());
@@ -149,7 +141,7 @@ pub fn csv(records: &[Value]) -> Result<Vec<u8>> {
         }
         table.write_record(fields().map(|(_, value)| match value {
             Value::Null => String::new(),
-            Value::String(text) => spreadsheet_text(text).into_owned(),
+            Value::String(text) => crate::data::formula::escaped(text).into_owned(),
             other => other.to_string(),
         }))?;
     }

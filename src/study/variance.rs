@@ -12,7 +12,7 @@ use super::correlation::{self, Correlation};
 use super::stepper::Stepper;
 use super::{Label, Moments, Variant};
 use crate::backend::Part;
-use crate::config::{BetaSchedule, Config, EstimatorKind, SamplerKind, Usage};
+use crate::config::{BetaSchedule, Config, EstimatorKind, InputDropout, SamplerKind, Usage};
 use crate::data::Dataset;
 use crate::machine::Machine;
 use crate::train::{Observer, Run, Task, plan};
@@ -110,7 +110,7 @@ impl Probe<'_> {
                 let gradient = stepper.engine.gradients()?;
                 ensure!(
                     gradient.iter().all(|value| value.is_finite()),
-                    "a gradient is NaN or infinite; lower --lr, or use --normalize standardize"
+                    "a gradient is NaN or infinite; lower --lr"
                 );
                 receive((step - first) as usize, batch, gradient);
             }
@@ -121,7 +121,7 @@ impl Probe<'_> {
 }
 
 fn without_dropout(config: &Config) -> Config {
-    Config { dropout: 0.0, input_dropout: None, ..config.clone() }
+    Config { dropout: 0.0, input_dropout: InputDropout::Same, ..config.clone() }
 }
 
 fn difference<'a>(a: &'a [f32], b: &'a [f32]) -> impl Iterator<Item = f32> + 'a {
@@ -154,7 +154,7 @@ impl<'a> Study<'a> {
         };
         let task = Task::new(dataset, &config)?;
         let (len, steps_per_epoch) = (task.architecture().flat_len(), task.steps_per_epoch);
-        let has_dropout = config.first_dropout() > 0.0 || config.dropout > 0.0;
+        let has_dropout = task.config.first_dropout() > 0.0 || config.dropout > 0.0;
         let mut needed = plan(&task, machine)?;
         // Beside the exact gradients: the weights, and three running means in float64.
         let vectors = (samples as usize * (1 + usize::from(has_dropout))) + 7;

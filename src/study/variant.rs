@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 
 use crate::config::{Config, Overlay, Usage};
 use crate::data::wording::{listed, quoted};
+use crate::train::over_initial_architecture;
 
 /// The methods of the two papers. Each takes its fan-out, layer size and β from the shared settings.
 const LINE_UP: [(&str, &str); 10] = [
@@ -180,8 +181,12 @@ impl Variant {
                 Usage(format!("two variants are called {}; rename one", quoted(name)))
             );
             let preset = overlay.preset.take().or(flags.preset);
-            let mut config = Overlay { preset, ..flags.clone() }.resolve(file)?;
-            overlay.apply(&mut config);
+            let mut config = over_initial_architecture(|defaults| {
+                let mut config =
+                    Overlay { preset, ..flags.clone() }.resolve_over(defaults, file)?;
+                overlay.apply(&mut config);
+                Ok(config)
+            })?;
             let lost_preaggregation =
                 config.bars_preaggregation().filter(|_| is_from_line_up && config.preaggregate);
             if lost_preaggregation.is_some() {

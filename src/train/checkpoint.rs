@@ -11,14 +11,18 @@ use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use serde::{Deserialize, Serialize};
 
+use super::describe::describe;
 use super::{Origin, Progress};
 use crate::backend::{AnyBuffer, Element, Memory, NONE, Named};
 use crate::cluster::World;
-use crate::data::padded;
-use crate::model::{Architecture, Envelope, Scaling, Tensor, TensorFile};
+use crate::config::Config;
+use crate::data::{Dataset, padded};
+use crate::model::{
+    Architecture, Description, Envelope, Population, Scaling, Sight, Tensor, TensorFile,
+};
 
 const FORMAT: &str = "checkpoint";
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const BEST_WEIGHTS: &str = "best_weights";
 /// The last tensor: the CRC-32 of every byte before it.
 const CHECKSUM: &str = "checksum";
@@ -31,7 +35,11 @@ pub struct Snapshot {
     pub config: String,
     pub ranks: usize,
     pub progress: Progress,
-    /// Under `--keep-scaling`, since the model that it came from may be gone.
+    /// Since version 3, so that nothing is fitted again and the `--init` model may be gone.
+    #[serde(default)]
+    pub model: Option<Description>,
+    /// Version 2 has only this of it, and only under `--keep-scaling`.
+    #[serde(default)]
     pub kept_scaling: Option<Scaling>,
 }
 
@@ -137,7 +145,47 @@ impl Checkpoint {
         let mut crc = Crc::new();
         crc.update(contents);
         ensure!(crc.sum().to_le_bytes() == checksum, checkpoint.damage("its checksum is wrong"));
+        let model = checkpoint.snapshot.model.as_ref();
+        ensure!(
+            model.is_none_or(Description::is_sound),
+            checkpoint.damage("it contradicts itself")
+        );
         Ok(checkpoint)
+    }
+
+    /// That of the model which it trains.
+    pub fn description(
+        &self,
+        dataset: &Dataset,
+        config: &Config,
+        population: Population,
+    ) -> Result<Description> {
+        let architecture =
+            Architecture::new(config, dataset.features.width, dataset.class_names.len());
+        let description = match &self.snapshot.model {
+            Some(model) => model.clone(),
+            None => self.description_before_version_3(dataset, config, population)?,
+        };
+        ensure!(
+            description.architecture == architecture && description.is_sound(),
+            self.damage("its model, its settings and its data disagree")
+        );
+        Ok(description)
+    }
+
+    fn description_before_version_3(
+        &self,
+        dataset: &Dataset,
+        config: &Config,
+        population: Population,
+    ) -> Result<Description> {
+        let population = Population { sight: Sight::AsBeforeCheckpoint3, ..population };
+        let mut description = describe(dataset, config, population, None)?;
+        description.metric = description.metric.as_release_2_meant_it(description.multi_label);
+        if let Some(kept) = &self.snapshot.kept_scaling {
+            description.scaling = kept.clone();
+        }
+        Ok(description)
     }
 
     pub fn damage(&self, cause: &str) -> String {

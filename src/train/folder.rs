@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Checkpoint, Event, Progress};
+use super::{Checkpoint, Event, Progress, initial_expectation};
 use crate::config::{Config, Overlay};
 use crate::data::{Dataset, Source};
 use crate::files::{Missing, remove_partial_files, replace};
@@ -26,6 +26,9 @@ pub const PROFILE: &str = "profile.jsonl";
 pub struct Origin {
     pub source: Source,
     pub fingerprint: String,
+    /// Whether it was read as a model's own data was, and so has to be again.
+    #[serde(default)]
+    pub follows_model: bool,
 }
 
 impl Origin {
@@ -35,7 +38,8 @@ impl Origin {
             expected.is_none_or(|origin| dataset.has_fingerprint(&origin.fingerprint)),
             "{source} is not the data that this run was trained on: it has changed; give the original as DATA, or start a new run"
         );
-        Ok(Origin { source, fingerprint: dataset.fingerprint.clone() })
+        let follows_model = source.has_expectation();
+        Ok(Origin { source, fingerprint: dataset.fingerprint.clone(), follows_model })
     }
 
     /// From a run's folder.
@@ -53,6 +57,19 @@ pub struct Saved {
 }
 
 impl Saved {
+    /// The run's source, or the one that it has moved to, read as it was at the start.
+    pub fn source(&self, moved: Option<Source>) -> Result<Source> {
+        let source = moved.unwrap_or_else(|| self.origin.source.clone());
+        let expectation = match &self.checkpoint {
+            _ if !self.origin.follows_model => None,
+            Some(checkpoint) => {
+                checkpoint.snapshot.model.as_ref().map(|model| model.expectation(true))
+            }
+            None => initial_expectation(&self.config)?,
+        };
+        Ok(source.expecting(expectation))
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
         if path.join(CHECKPOINT).exists() {
             let checkpoint = Checkpoint::open(&path.join(CHECKPOINT))?;
@@ -89,6 +106,7 @@ pub struct RunFolder {
     /// Locked, which keeps a second process out of the folder.
     metrics: File,
     pub origin: Origin,
+    holds_old_run: bool,
 }
 
 impl RunFolder {
@@ -118,39 +136,54 @@ impl RunFolder {
         Ok(())
     }
 
-    /// Starts a run, in place of any that the folder holds.
+    /// Starts a run. If the folder holds one that has a model, that stays whole for now.
     pub fn create(path: &Path, config: &Config, origin: Origin) -> Result<Self> {
-        let failure = || format!("cannot keep a run in {}", path.display());
-        fs::create_dir_all(path).with_context(failure)?;
-        let mut folder = RunFolder { path: path.to_owned(), metrics: lock(path)?, origin };
-        for name in [CONFIG, CHECKPOINT, MODEL, REPORT, PROFILE] {
-            match fs::remove_file(path.join(name)) {
-                Err(error) if error.kind() != ErrorKind::NotFound => {
-                    return Err(error).with_context(failure);
-                }
-                _ => {}
-            }
+        fs::create_dir_all(path)
+            .with_context(|| format!("cannot keep a run in {}", path.display()))?;
+        let mut folder = Self::reopen(path, origin)?;
+        folder.holds_old_run = [MODEL, CHECKPOINT].iter().any(|name| path.join(name).exists());
+        if !folder.holds_old_run {
+            folder.remove_old_run()?;
+            folder.begin(config, &Progress::new())?;
         }
-        folder.begin(config, &[])?;
         Ok(folder)
     }
 
     /// Takes hold of a folder whose run is to be resumed.
     pub fn reopen(path: &Path, origin: Origin) -> Result<Self> {
-        Ok(RunFolder { path: path.to_owned(), metrics: lock(path)?, origin })
+        Ok(RunFolder { path: path.to_owned(), metrics: lock(path)?, origin, holds_old_run: false })
+    }
+
+    /// Whether its files are still those of the run that `--force` is to replace.
+    pub fn holds_old_run(&self) -> bool {
+        self.holds_old_run
+    }
+
+    /// The model is left for the new one to replace, so that there is one at every moment.
+    pub fn remove_old_run(&mut self) -> Result<()> {
+        for path in [CONFIG, CHECKPOINT, REPORT, PROFILE].map(|name| self.file(name)) {
+            match fs::remove_file(&path) {
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    return Err(error).with_context(|| format!("cannot remove {}", path.display()));
+                }
+                _ => {}
+            }
+        }
+        self.holds_old_run = false;
+        Ok(())
     }
 
     /// Cuts the metrics back to the checkpoint's.
     pub fn resume(&mut self, origin: Origin, config: &Config, progress: &Progress) -> Result<()> {
         self.origin = origin;
-        self.begin(config, &Vec::from_iter(progress.epochs.iter().copied().map(Event::Epoch)))
+        self.begin(config, progress)
     }
 
-    /// Records the settings, and makes these the only lines of the metrics.
-    fn begin(&mut self, config: &Config, events: &[Event]) -> Result<()> {
+    /// Records the settings, and makes these epochs the only lines of the metrics.
+    pub fn begin(&mut self, config: &Config, progress: &Progress) -> Result<()> {
         replace(&self.file(DATA), serde_json::to_string_pretty(&self.origin)? + "\n")?;
         replace(&self.file(CONFIG), config.to_toml()?)?;
-        self.set_metrics(events.iter().cloned())
+        self.set_metrics(progress.epochs.iter().copied().map(Event::Epoch))
     }
 
     pub fn set_metrics(&mut self, mut events: impl Iterator<Item = Event>) -> Result<()> {

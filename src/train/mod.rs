@@ -1,12 +1,13 @@
 //! Training: the step on its device, the loop around it, and what a run keeps on disk.
 
 mod checkpoint;
+mod describe;
 mod engine;
 pub mod folder;
 #[cfg(feature = "cuda")]
 mod gpu_scratch;
+mod initial;
 mod network;
-mod normalize;
 mod plan;
 mod record;
 pub mod remarks;
@@ -21,6 +22,7 @@ mod task;
 pub use checkpoint::Checkpoint;
 pub use engine::{Engine, start, start_as_planned};
 pub use folder::{Origin, RunFolder, Saved};
+pub use initial::{initial_expectation, over_initial_architecture};
 pub use plan::plan;
 pub use record::{Epoch, Event, Progress, Summary};
 pub use resume::{changed, settled};

@@ -63,58 +63,32 @@ pub struct Summary {
 pub struct Progress {
     pub steps: u32,
     /// Those that have been reported.
-    pub epochs: Epochs,
+    pub epochs: Vec<Epoch>,
     /// Spent on the steps since.
     pub seconds: f64,
+    /// A run from a checkpoint before version 3 keeps the earliest of the epochs that tie.
+    #[serde(default)]
+    pub loss_breaks_ties: bool,
 }
 
 impl Progress {
-    /// The earliest of the epochs with the best validation score.
-    pub fn best(&self, metric: Metric) -> Option<&Epoch> {
-        let is_higher_better = metric.merit(1.0) > 0.0;
-        if is_higher_better { self.epochs.highest.as_ref() } else { self.epochs.lowest.as_ref() }
+    pub fn new() -> Self {
+        Progress { loss_breaks_ties: true, ..Progress::default() }
     }
-}
 
-/// A list that knows its extreme epochs, so that a long run does not search for them again and again.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(from = "Vec<Epoch>", into = "Vec<Epoch>")]
-pub struct Epochs {
-    all: Vec<Epoch>,
-    highest: Option<Epoch>,
-    lowest: Option<Epoch>,
-}
-
-impl Epochs {
-    pub fn push(&mut self, epoch: Epoch) {
-        if epoch.val > self.highest.and_then(|highest| highest.val) {
-            self.highest = Some(epoch);
-        }
-        if epoch.val.is_some() && self.lowest.is_none_or(|lowest| epoch.val < lowest.val) {
-            self.lowest = Some(epoch);
-        }
-        self.all.push(epoch);
+    /// Whether an epoch validates better than the best before it.
+    pub fn is_better(&self, epoch: &Epoch, best: Option<&Epoch>, metric: Metric) -> bool {
+        let merit = |epoch: &Epoch| {
+            let loss = epoch.val_loss.filter(|_| self.loss_breaks_ties);
+            Some((metric.merit(epoch.val?), loss.map(|loss| -loss)))
+        };
+        merit(epoch) > best.and_then(merit)
     }
-}
 
-impl std::ops::Deref for Epochs {
-    type Target = [Epoch];
-
-    fn deref(&self) -> &[Epoch] {
-        &self.all
-    }
-}
-
-impl From<Vec<Epoch>> for Epochs {
-    fn from(all: Vec<Epoch>) -> Self {
-        let mut epochs = Epochs::default();
-        all.into_iter().for_each(|epoch| epochs.push(epoch));
-        epochs
-    }
-}
-
-impl From<Epochs> for Vec<Epoch> {
-    fn from(epochs: Epochs) -> Self {
-        epochs.all
+    /// It takes a pass over the epochs.
+    pub fn best(&self, metric: Metric) -> Option<Epoch> {
+        self.epochs.iter().fold(None, |best, epoch| {
+            if self.is_better(epoch, best.as_ref(), metric) { Some(*epoch) } else { best }
+        })
     }
 }

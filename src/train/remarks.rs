@@ -1,14 +1,11 @@
 //! What a user should hear of a run, above all if it works but probably not as they mean.
 
-use anyhow::Result;
-
 use super::{Outcome, Task};
 use crate::config::spelling;
-use crate::data::wording::{counted, quoted};
-use crate::data::{Labels, Metric, label_warnings};
-use crate::model::InitialWeights;
+use crate::data::wording::{counted, listed, quoted};
+use crate::data::{Labels, Metric, label_warning};
 
-pub fn at_start(task: &Task, is_new: bool) -> Result<Vec<String>> {
+pub fn at_start(task: &Task) -> Vec<String> {
     let mut remarks = Vec::new();
     let (config, split) = (&task.config, task.split());
     let method = match config.model.reads_edges() {
@@ -25,7 +22,7 @@ pub fn at_start(task: &Task, is_new: bool) -> Result<Vec<String>> {
         counted(split.train.len(), "node"),
         counted(task.steps_per_epoch, "step"),
     ));
-    remarks.extend(label_warnings(&task.dataset, config.split));
+    remarks.extend(label_warning(&task.dataset, config.split));
     if split.val.is_empty() {
         remarks.push("there are no validation nodes, so the last epoch is kept".to_owned());
     }
@@ -43,10 +40,9 @@ pub fn at_start(task: &Task, is_new: bool) -> Result<Vec<String>> {
             "warning: --patience does nothing without validation scores along the way".to_owned(),
         );
     }
-    if is_new {
-        warn_of_initial_model(task, &mut remarks)?;
-    }
-    Ok(remarks)
+    remarks.extend(task.unseen.remark());
+    remarks.extend(new_classes(task));
+    remarks
 }
 
 pub fn at_end(task: &Task, outcome: &Outcome) -> Vec<String> {
@@ -66,36 +62,17 @@ pub fn at_end(task: &Task, outcome: &Outcome) -> Vec<String> {
     remarks
 }
 
-/// Says how the run differs from the one that made its `--init` model.
-fn warn_of_initial_model(task: &Task, remarks: &mut Vec<String>) -> Result<()> {
-    let initial = task.config.init.as_deref().map(InitialWeights::read).transpose()?;
-    // Any other file of weights has nothing to compare.
-    let Some(initial) = initial.and_then(|weights| weights.description) else { return Ok(()) };
-    let current = &task.description;
-    let features = initial.feature_names.as_ref().zip(current.feature_names.as_ref());
-    if initial.class_names != current.class_names || features.is_some_and(|(a, b)| a != b) {
-        remarks.push("warning: the --init model has other class or feature names, or another order; its weights are taken by position".to_owned());
-    }
-    for difference in initial.architecture.differences(&current.architecture) {
-        remarks.push(format!(
-            "warning: the --init model has {difference}; its weights are taken as they are"
-        ));
-    }
-    if initial.scaling != current.scaling {
-        remarks.push(format!(
-            "warning: the features are scaled afresh ({}), and not as for the --init model ({}); \
-             --keep-scaling keeps the model's scaling",
-            spelling(current.scaling.kind()),
-            spelling(initial.scaling.kind())
-        ));
-    }
-    Ok(())
+/// Names the classes that the `--init` model has no weights for.
+fn new_classes(task: &Task) -> Option<String> {
+    let names = &task.description.class_names;
+    let classes = names.iter().zip(task.initial.as_ref()?.own_classes(names));
+    let new = listed(classes.filter(|(_, own)| own.is_none()).map(|(name, _)| quoted(name)));
+    (!new.is_empty())
+        .then(|| format!("the --init model has no output for {new}, which start afresh"))
 }
 
-/// Says when accuracy would be as high for a model that always gives the commonest class.
+/// Says when accuracy is as high for a model that always gives the commonest class.
 fn warn_of_imbalance(task: &Task, val: Option<f64>, remarks: &mut Vec<String>) {
-    /// Above this share of one class, accuracy hides the others however well the model does.
-    const DOMINANT: f64 = 0.9;
     let Labels::Single(labels) = &task.dataset.labels else { return };
     let split = task.split();
     let nodes = if split.val.is_empty() { &split.train } else { &split.val };
@@ -106,12 +83,10 @@ fn warn_of_imbalance(task: &Task, val: Option<f64>, remarks: &mut Vec<String>) {
     };
     let share = count as f64 / nodes.len() as f64;
     let is_no_better = share > 0.5 && val.is_some_and(|val| val <= share);
-    if matches!(task.description.metric, Metric::Accuracy | Metric::MicroF1)
-        && (share >= DOMINANT || is_no_better)
-    {
+    if matches!(task.description.metric, Metric::Accuracy | Metric::MicroF1) && is_no_better {
         remarks.push(format!(
-            "warning: always predicting {} would score {share:.4}, so this score says little of the \
-             other classes; use --class-weights balanced and --metric roc-auc or average-precision",
+            "warning: always predicting {} would score {share:.4}, and the model does no better; \
+             --metric roc-auc shows whether it has learnt anything",
             quoted(&task.dataset.class_names[class])
         ));
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use crate::config::{Config, Overlay, Usage};
+use crate::config::{Config, InputDropout, Overlay, Usage};
 use crate::machine::Machine;
 
 /// The settings that a resumed run may change, because they leave its past as it was.
@@ -29,7 +29,7 @@ pub fn settled(config: &Config, machine: &Machine) -> Result<Config> {
 /// A resumed run's settings under the flags.
 pub fn changed(config: &Config, flags: &Overlay, file: Option<&Path>) -> Result<Config> {
     let mut changed = flags.resolve_over(config.clone(), file)?;
-    changed.input_dropout = Some(changed.first_dropout());
+    changed.input_dropout = InputDropout::Rate(changed.first_dropout());
     changed.init = changed.init.map(std::path::absolute).transpose()?;
     let (before, after) = (toml::Table::try_from(config)?, toml::Table::try_from(&changed)?);
     if let Some(key) = after

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
-use std::io::Write;
 use std::time::Instant;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -15,9 +14,7 @@ use crate::cluster::World;
 use crate::data::wording::counted;
 use crate::files::{Patient, Replacement};
 use crate::machine::{CountingAllocator, Machine, Place, Plan};
-use crate::model::{
-    Detail, InitialWeights, Model, NotFinite, Query, Reach, Scorer, Scores, Thinning,
-};
+use crate::model::{Detail, Model, NotFinite, Query, Reach, Scorer, Scores, Thinning};
 
 pub trait Observer {
     fn stepped(&mut self, _done: u32, _total: u32) {}
@@ -79,9 +76,7 @@ impl Display for Diverged {
         if let Some(epoch) = self.kept {
             write!(formatter, ", and the model of epoch {epoch}, the best so far, is kept")?;
         }
-        formatter.write_str(
-            "; lower the learning rate (--lr), or scale the features with --normalize standardize",
-        )
+        formatter.write_str("; lower the learning rate (--lr), or use --normalize by-column")
     }
 }
 
@@ -121,6 +116,7 @@ pub struct Run<'a> {
     /// By file name: why the latest attempt to write it failed.
     unsaved: BTreeMap<&'static str, anyhow::Error>,
     progress: Progress,
+    best: Option<Epoch>,
     /// Empty until an epoch has a validation score.
     best_weights: Vec<f32>,
     validation: Option<Reach>,
@@ -141,9 +137,14 @@ impl<'a> Run<'a> {
         machine: &'a Machine,
         checkpoint: Option<Checkpoint>,
     ) -> Result<Self> {
-        let (mut engine, architecture) = (start(task, machine)?, task.architecture());
-        let (mut progress, mut best_weights) = (Progress::default(), Vec::new());
-        match (&checkpoint, &task.config.init) {
+        if checkpoint.is_none() {
+            task.check_labels()?;
+        }
+        let mut engine = start(task, machine)?;
+        let architecture = task.architecture();
+        let mut progress = Progress::new();
+        let mut best_weights = Vec::new();
+        match (&checkpoint, &task.initial) {
             (Some(checkpoint), _) => {
                 let (before, now) = (checkpoint.snapshot.ranks, task.world.size);
                 ensure!(
@@ -167,8 +168,8 @@ impl<'a> Run<'a> {
                 best_weights = checkpoint.best_weights(architecture)?;
                 engine.restore(checkpoint)?;
             }
-            (None, Some(path)) => {
-                engine.set_weights(&InitialWeights::read(path)?.weights(architecture)?)?
+            (None, Some(initial)) => {
+                engine.set_weights(&initial.weights(&task.description, task.config.seed)?)?
             }
             (None, None) => engine.set_weights(&architecture.initial_weights(task.config.seed))?,
         }
@@ -188,6 +189,7 @@ impl<'a> Run<'a> {
             folder: None,
             is_kept: false,
             unsaved: BTreeMap::new(),
+            best: progress.best(task.description.metric),
             progress,
             best_weights,
             validation: None,
@@ -224,7 +226,7 @@ impl<'a> Run<'a> {
             Err(error) => error,
         };
         if error.is::<NotFinite>() {
-            let kept = self.best().map(|best| best.epoch).filter(|_| self.folder.is_some());
+            let kept = self.best.map(|best| best.epoch).filter(|_| self.folder.is_some());
             if kept.is_some() {
                 self.save_model(self.best_weights.clone(), observer);
             }
@@ -249,13 +251,9 @@ impl<'a> Run<'a> {
         Err(error)
     }
 
-    fn best(&self) -> Option<&Epoch> {
-        self.progress.best(self.task.description.metric)
-    }
-
     fn is_over(&self) -> bool {
         let (config, epochs) = (&self.task.config, &self.progress.epochs);
-        let stale = self.best().zip(epochs.last().filter(|last| last.val.is_some()));
+        let stale = self.best.zip(epochs.last().filter(|last| last.val.is_some()));
         let out_of_patience = stale.zip(config.patience).is_some_and(|((best, last), patience)| {
             last.epoch.saturating_sub(best.epoch) >= patience
         });
@@ -268,7 +266,8 @@ impl<'a> Run<'a> {
         let (task, parts) = (self.task, self.task.split().parts());
         // The last epoch scores every part in one pass, which is the only one if that epoch is the best.
         let mut final_scores = None;
-        if task.config.init.is_some() && self.progress.steps == 0 {
+        let holds_old_run = self.folder.as_ref().is_some_and(|folder| folder.holds_old_run());
+        if task.initial.is_some() && task.world.any([holds_old_run]) == [false] {
             // The file may be gone by the time that the run is resumed.
             self.checkpoint(observer)?;
         }
@@ -298,7 +297,8 @@ impl<'a> Run<'a> {
                 eval_seconds: std::mem::take(&mut self.eval_seconds),
             };
             self.progress.epochs.push(record);
-            if self.best().is_some_and(|best| best.epoch == epoch) {
+            if self.progress.is_better(&record, self.best.as_ref(), task.description.metric) {
+                self.best = Some(record);
                 self.best_weights = weights;
             }
             self.log(Event::Epoch(record), observer);
@@ -307,7 +307,7 @@ impl<'a> Run<'a> {
         self.checkpoint(observer)?;
 
         let (last, weights) = (self.progress.epochs.len() as u32, self.finite_weights()?);
-        let best = self.best().copied().filter(|best| best.epoch != last);
+        let best = self.best.filter(|best| best.epoch != last);
         // Of weights that are not kept, only the training loss is wanted.
         let wanted = if best.is_some() { &parts[..1] } else { &parts };
         let mut final_scores = final_scores
@@ -343,7 +343,7 @@ impl<'a> Run<'a> {
                 + self.progress.epochs.iter().map(|epoch| epoch.eval_seconds).sum::<f64>(),
         };
         self.log(Event::Done(summary), observer);
-        let epochs = std::mem::take(&mut self.progress.epochs).into();
+        let epochs = std::mem::take(&mut self.progress.epochs);
         let unsaved =
             [MODEL, METRICS, CHECKPOINT].iter().find_map(|name| self.unsaved.remove(name));
         Ok(Outcome { summary, epochs, model, test_scores, unsaved })
@@ -480,7 +480,9 @@ impl<'a> Run<'a> {
     }
 
     fn log(&mut self, event: Event, observer: &mut dyn Observer) {
-        let Some(folder) = &mut self.folder else { return };
+        let Some(folder) = self.folder.as_mut().filter(|folder| !folder.holds_old_run()) else {
+            return;
+        };
         let result = match self.unsaved.contains_key(METRICS) {
             false => folder.log(&event),
             // Lines are missing, so the file is written again from the start.
@@ -496,9 +498,25 @@ impl<'a> Run<'a> {
     fn save_model(&mut self, weights: Vec<f32>, observer: &mut dyn Observer) -> Model {
         let model = Model { description: self.task.description.clone(), weights };
         if let Some(folder) = &self.folder {
-            self.note_saving(MODEL, model.save(&folder.file(MODEL)), observer);
+            let bytes = model.description.model_bytes(&model.weights);
+            let file = bytes.and_then(|bytes| Replacement::with(&folder.file(MODEL), &bytes));
+            let saved = file.and_then(|file| {
+                self.replace_old_run(observer)?;
+                file.commit()
+            });
+            self.note_saving(MODEL, saved, observer);
         }
         model
+    }
+
+    /// Under `--force` the folder's old run stays until this one has written a model.
+    fn replace_old_run(&mut self, observer: &mut dyn Observer) -> Result<()> {
+        if let Some(folder) = self.folder.as_mut().filter(|folder| folder.holds_old_run()) {
+            folder.remove_old_run()?;
+            let begun = folder.begin(&self.task.config, &self.progress);
+            self.note_saving(METRICS, begun, observer);
+        }
+        Ok(())
     }
 
     /// Writes the checkpoint, and the best model so far.
@@ -524,7 +542,8 @@ impl<'a> Run<'a> {
             config: task.config.to_toml()?,
             ranks: task.world.size,
             progress: self.progress.clone(),
-            kept_scaling: task.config.keep_scaling.then(|| task.description.scaling.clone()),
+            model: Some(task.description.clone()),
+            kept_scaling: None,
         };
         let bytes = match self.best_weights.is_empty() {
             true => task.description.model_bytes(&weights)?,
@@ -536,14 +555,17 @@ impl<'a> Run<'a> {
 
         // The model claims its room on the disk first. It appears last, because a model without a
         // checkpoint is a run that cannot be resumed.
-        let mut model = Patient::new(Replacement::new(&folder.file(MODEL)));
-        model.write_all(&bytes)?;
+        let model = Replacement::with(&folder.file(MODEL), &bytes);
         drop(bytes);
-        model.flush()?;
         let mut checkpoint = Patient::new(Replacement::new(&folder.file(CHECKPOINT)));
         self.engine.write_checkpoint(Some(&snapshot), &self.best_weights, &mut checkpoint)?;
-        self.note_saving(CHECKPOINT, checkpoint.commit(), observer);
-        self.note_saving(MODEL, model.commit(), observer);
+        let model = model.and_then(|model| self.replace_old_run(observer).map(|()| model));
+        let saved = match self.folder.as_ref().is_some_and(|folder| folder.holds_old_run()) {
+            true => Err(anyhow!("the old run is kept, since the new model cannot be written")),
+            false => checkpoint.commit(),
+        };
+        self.note_saving(CHECKPOINT, saved, observer);
+        self.note_saving(MODEL, model.and_then(Replacement::commit), observer);
         Ok(())
     }
 }

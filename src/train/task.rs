@@ -1,19 +1,21 @@
 //! A data set and settings, checked against each other: all that follows from them on the host.
 
-use anyhow::{Context, Result, ensure};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
 use rand::seq::SliceRandom;
 
-use super::normalize::{initial_scaling, suited_to};
-use super::{Checkpoint, StepShape};
+use super::describe::{describe, keeps_scaling};
+use super::{Checkpoint, StepShape, initial};
 use crate::backend::Beta;
 use crate::cluster::World;
-use crate::config::{BetaSchedule, ClassWeights, Config, Usage, spelling};
-use crate::data::wording::{listed, quoted};
-use crate::data::{Dataset, Graph, Metric, Split};
+use crate::config::{BetaSchedule, ClassWeights, Config, InputDropout, Usage, spelling};
+use crate::data::wording::quoted;
+use crate::data::{Dataset, Graph, Labels, Metric, Resources, Split};
 use crate::machine::Placement;
 use crate::model::{
-    Architecture, DenseAggregates, Description, LayerPlan, ModelPlan, Objective, Scaling, Subject,
-    Thinning, TrainingNodes, Unit, inference_plan, rarer_class,
+    Architecture, DenseAggregates, Description, InitialWeights, LayerPlan, ModelPlan, Objective,
+    Population, Sight, Subject, Survey, Thinning, Unseen, inference_plan,
 };
 use crate::random::{Key, Purpose};
 use crate::sampler::{Degrees, HopPlan};
@@ -23,6 +25,10 @@ pub struct Task {
     pub dataset: Dataset,
     pub config: Config,
     pub description: Description,
+    /// What a new run starts from, under `--init`.
+    pub initial: Option<Arc<InitialWeights>>,
+    /// The split, without the validation and test nodes that the `--init` model was trained on.
+    pub unseen: Unseen,
     /// The training nodes' subgraph, under `--inductive`.
     pub subgraph: Option<Graph>,
     /// The training graph's.
@@ -61,9 +67,6 @@ impl Task {
             !train.is_empty(),
             "the data set has no training nodes; import it with labels, and with a split that has some"
         );
-        let multi_label = dataset.labels.is_multi();
-        let metric = config.metric.unwrap_or(dataset.default_metric());
-        check_metric(metric, dataset.labels.are_quantities())?;
         ensure!(
             config.class_weights == ClassWeights::None || !dataset.labels.are_quantities(),
             Usage(
@@ -71,45 +74,37 @@ impl Task {
                     .to_owned()
             )
         );
-        let recipe = dataset.provenance.recipe.clone();
-        let numbers =
-            recipe.as_ref().map_or(dataset.features.width, |recipe| recipe.encoding.numbers);
-        let has_identities =
-            recipe.as_ref().is_some_and(|recipe| recipe.encoding.identities.is_some());
-        let ids = dataset.ids.as_ref().filter(|_| has_identities);
-        let scaling = match resumed.and_then(|checkpoint| checkpoint.snapshot.kept_scaling.clone())
-        {
-            Some(scaling) => scaling,
-            None if config.keep_scaling => initial_scaling(dataset, config)?,
-            None => {
-                let normalize = config
-                    .normalize
-                    .unwrap_or_else(|| suited_to(&dataset.features, numbers, train));
-                Scaling::fit(normalize, &dataset.features, numbers, train)
-            }
+        let initial = if resumed.is_some() { None } else { initial::read(config)? };
+        let initial_model = initial.as_ref().and_then(|initial| initial.description.as_ref());
+        ensure!(
+            config.keep_scaling != Some(true) || initial_model.is_some() || resumed.is_some(),
+            Usage("--keep-scaling needs --init with a model that vrgnn wrote".to_owned())
+        );
+        let resumed_model = resumed.and_then(|checkpoint| checkpoint.snapshot.model.as_ref());
+        let dataset = &match initial_model.or(resumed_model) {
+            Some(model) => model.for_training(dataset, Resources::within(config.memory_limit))?,
+            None => dataset.clone(),
         };
-        let normalize = scaling.kind();
-        let description = Description {
-            architecture: Architecture::new(
-                config,
-                dataset.features.width,
-                dataset.class_names.len(),
-            ),
-            scaling,
-            feature_names: dataset.feature_names.clone(),
-            class_names: dataset.class_names.clone(),
-            multi_label,
-            directed: dataset.provenance.options.is_directed(),
-            metric,
-            split: config.split,
-            training_nodes: Some(TrainingNodes::of(dataset, train)),
-            units: Unit::fit(dataset, train)?,
-            positive_class: positive_class(dataset, train, config.positive_class.as_deref())?,
-            weighted: dataset.graph.weights.is_some(),
-            recipe,
-            node_ids: ids.map(|ids| {
-                (0..dataset.graph.nodes()).map(|node| ids.get(node).into_owned()).collect()
-            }),
+
+        let sight = if config.inductive { Sight::TrainingNodes } else { Sight::AllNodes };
+        let population = Population::new(dataset, train, sight);
+        let description = match resumed {
+            Some(checkpoint) => checkpoint.description(dataset, config, population)?,
+            None => describe(dataset, config, population, initial.as_ref())?,
+        };
+        let split = dataset.split(config.split)?;
+        let unseen = match &description.training_nodes {
+            Some(training_nodes) => training_nodes.unseen(dataset, split),
+            None => Unseen::whole(split),
+        };
+        let settled = Config {
+            metric: Some(description.metric),
+            normalize: Some(description.scaling.kind()),
+            input_dropout: InputDropout::Rate(input_dropout(config, population)),
+            keep_scaling: initial_model
+                .map(|model| keeps_scaling(config, model))
+                .or(config.keep_scaling),
+            ..config.clone()
         };
 
         let batch_size = config.batch_size.among(train.len());
@@ -130,13 +125,10 @@ impl Task {
         let plain = description.architecture.plan();
         let task = Task {
             dataset: dataset.clone(),
-            config: Config {
-                metric: Some(metric),
-                normalize: Some(normalize),
-                input_dropout: Some(config.first_dropout()),
-                ..config.clone()
-            },
+            config: settled,
             description,
+            initial: initial.map(Arc::new),
+            unseen,
             degrees: Degrees::count(training_graph.degrees()),
             batch_degrees: Degrees::count(
                 train.iter().map(|&node| training_graph.neighbors_of(node).len()),
@@ -166,6 +158,33 @@ impl Task {
             if has_aggregates { DenseAggregates::InFirstLayer } else { DenseAggregates::Nowhere };
         task.inference = inference_plan(task.architecture(), task.subject(), wanted);
         Ok(task)
+    }
+
+    /// Refuses training nodes that all have the same answer, of which any model would score perfectly.
+    pub fn check_labels(&self) -> Result<()> {
+        let dataset = &self.dataset;
+        let train = &self.split().train;
+        let sizes = dataset.class_sizes(train.iter().copied());
+        let sameness = match dataset.labels {
+            Labels::Single(_) => sizes.iter().position(|&size| size == train.len()).map(|class| {
+                format!("every training node has the class {}", quoted(&dataset.class_names[class]))
+            }),
+            Labels::Multi(_) => {
+                let positives: usize = sizes.iter().sum();
+                [(0, "no"), (dataset.known_entries(train), "yes")]
+                    .into_iter()
+                    .find(|&(count, _)| count == positives)
+                    .map(|(_, answer)| {
+                        format!("every known label of the training nodes is a {answer}")
+                    })
+            }
+            Labels::Quantities(_) => None,
+        };
+        let Some(sameness) = sameness else { return Ok(()) };
+        anyhow::bail!(
+            "{sameness}, so there is nothing to learn; check --label and the split, and if another \
+             class was read as no label, import with --missing-label ''"
+        )
     }
 
     /// The first layer of training, and that of evaluation.
@@ -208,7 +227,7 @@ impl Task {
     }
 
     pub fn split(&self) -> &Split {
-        &self.dataset.splits[self.config.split]
+        &self.unseen.split
     }
 
     pub fn training_graph(&self) -> &Graph {
@@ -245,22 +264,14 @@ pub fn check_metric(metric: Metric, has_quantities: bool) -> Result<(), Usage> {
     Err(Usage(format!("--metric {} scores {remedy}", spelling(metric))))
 }
 
-fn positive_class(dataset: &Dataset, train: &[u32], name: Option<&str>) -> Result<Option<usize>> {
-    let rarer = rarer_class(dataset, train);
-    let Some(name) = name else { return Ok(rarer) };
-    let names = &dataset.class_names;
-    ensure!(
-        rarer.is_some(),
-        Usage("--positive-class is for two classes, one a node; drop the flag".to_owned())
-    );
-    let class = crate::data::find_class(names, name);
-    class.map(Some).with_context(|| {
-        Usage(format!(
-            "--positive-class {} is none of {}",
-            quoted(name),
-            listed(names.iter().map(quoted))
-        ))
-    })
+/// Dropping a column that matters on its own would hide the answer from a share of the nodes.
+fn input_dropout(config: &Config, population: Population) -> f64 {
+    // Features that are summed once cannot be dropped before that.
+    let can_drop = !(config.preaggregate && config.drops_first());
+    match config.input_dropout {
+        InputDropout::Auto if !(can_drop && Survey::of(population).is_redundant()) => 0.0,
+        _ => config.first_dropout(),
+    }
 }
 
 /// The edges between these nodes. Every node keeps its id, so features and histories need no map.

@@ -273,7 +273,9 @@ fn scaled_features(dataset: &Dataset, normalize: Normalize, train: &[u32]) -> Ro
     let or_one = |divisor: f64| if divisor == 0.0 { 1.0 } else { divisor };
     match normalize {
         Normalize::None => {}
-        Normalize::Quantile => unreachable!("tests/pytorch/tables.py follows this scaling"),
+        Normalize::Quantile | Normalize::ByColumn => {
+            unreachable!("tests/pytorch/tables.py follows these scalings")
+        }
         Normalize::Row => rows.values_mut().for_each(|row| {
             let sum = or_one(row.iter().map(|x| x.abs()).sum());
             row.iter_mut().for_each(|x| *x /= sum);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use vrgnn::config::{Config, ModelKind, Norm};
+use vrgnn::config::{Config, InputDropout, ModelKind, Norm};
 use vrgnn::data::padded;
 use vrgnn::random::{Key, Purpose};
 
@@ -165,7 +165,11 @@ impl Model {
     fn mask(&self, index: usize, mode: Mode, node: u32, columns: usize) -> Row {
         let Mode::Training { step } = mode else { return vec![1.0; columns] };
         let Config { seed, dropout, input_dropout, .. } = self.config;
-        let rate = input_dropout.filter(|_| index == 0).unwrap_or(dropout) as f32;
+        let rate = match input_dropout {
+            InputDropout::Rate(rate) if index == 0 => rate as f32,
+            InputDropout::Auto => unreachable!("the tests' settings name the input's dropout"),
+            _ => dropout as f32,
+        };
         let key = Key::new(seed, Purpose::Dropout, index).at(step);
         // Masks count columns as the product stores them, with each half padded.
         let half = self.steps[index].width;

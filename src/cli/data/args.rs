@@ -27,19 +27,26 @@ impl DataArgs {
         Source::resolve(self.data.as_deref().context("DATA is missing")?, &self.options)
     }
 
-    /// From now on the data is read as this model's own was.
-    pub fn expect(&mut self, model: &Model, needs_labels: bool) {
-        self.options.preparation.expectation = model.description.expectation(needs_labels);
-    }
-
     /// A conversion keeps to the memory limit.
     pub fn open(&self, memory_limit: Option<Bytes>) -> Result<Dataset> {
         open(&self.source()?, memory_limit)
     }
 
-    pub fn open_with(&self, check: Check, memory_limit: Option<Bytes>) -> Result<Dataset> {
-        let source = self.source()?;
-        with_terminal(memory_limit, |resources| source.open_with(check, resources))
+    /// Reads the data as this model's own was.
+    pub fn open_for(
+        &self,
+        model: &Model,
+        needs_labels: bool,
+        check: Check,
+        memory_limit: Option<Bytes>,
+    ) -> Result<Dataset> {
+        let source = self.source()?.expecting(Some(model.description.expectation(needs_labels)));
+        with_terminal(memory_limit, |resources| {
+            let opened = source.open_with(check, resources)?;
+            let dataset = model.description.for_inference(&opened, resources)?;
+            dataset.provenance.notes.iter().for_each(|note| resources.observer.remark(note));
+            Ok(dataset)
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::data::{ImportOptions, Source, label_warnings};
+use crate::data::{ImportOptions, Source, label_warning};
 use anyhow::{Context, Result};
 
 use super::Limits;
@@ -58,6 +58,6 @@ pub fn run(
         None => Source::resolve(&source.context("SOURCE is missing")?, &options)?,
     };
     let dataset = limits.apply(|resources| source.import(&out, force, resources))?;
-    label_warnings(&dataset, 0).iter().for_each(remark);
+    label_warning(&dataset, 0).iter().for_each(remark);
     super::report(&dataset, 0, &out, output)
 }

@@ -51,7 +51,12 @@ pub(super) fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts
         let bytes = importer.workspace.feature_bytes(rows, check_width(width, &x.place)?);
         importer.workspace.ensure_room_to_import(rows, bytes, edges, directed)?;
         parts.nodes = rows;
-        parts.features = Some(importer.features_of(x, rows)?);
+        let mut numbers = importer.numbers(x, &[])?;
+        if !numbers.offsets.is_empty() {
+            numbers = importer.numbers(arrays.get("x")?, &numbers.offsets)?;
+        }
+        parts.features = Some(numbers.features);
+        parts.feature_offsets = numbers.offsets;
     } else if has_sparse_x {
         let [rows, _] = Prefixed(arrays, "x_").shape()?;
         check_node_count(rows, &format!("`x_shape` in {path}"))?;
@@ -85,7 +90,7 @@ pub(super) fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts
     parts.splits = splits::combine(lists).context(path)?;
 
     if arrays.has("y") || !parts.splits.is_empty() {
-        parts.classes = Some(importer.classes(arrays.get("y")?, nodes)?);
+        parts.classes = Some(importer.classes_beside(arrays.get("y")?, nodes, &parts.splits)?);
     }
     read_names(arrays, NODE_IDS, &mut parts, spill)?;
     if let Some(unread) = arrays.unread() {

@@ -4,11 +4,9 @@ use anyhow::{Result, ensure};
 
 use super::Importer;
 use super::categories::CategoryColumn;
-use super::encode::{Numbers, Unencoded};
+use super::unencoded::{Numbers, SparseRows, Unencoded};
 use crate::data::wording::quoted;
-use crate::data::{
-    Dataset, Encoding, Expectation, FeatureValues, Features, Recipe, SparseFeatures,
-};
+use crate::data::{Dataset, Encoding, Expectation, Recipe};
 
 impl Dataset {
     /// Its own, or else that of features which were taken as they are.
@@ -26,11 +24,13 @@ impl Expectation {
     pub fn is_met_by(&self, dataset: &Dataset) -> bool {
         let wanted = &self.recipe.encoding;
         let Recipe { encoding: found, number_names, .. } = dataset.recipe();
-        let is_plain = |encoding: &Encoding| encoding.width() == encoding.numbers;
+        let is_plain = |encoding: &Encoding| {
+            encoding.width() == encoding.numbers && encoding.offsets.is_empty()
+        };
         (*wanted == found && self.recipe.number_names == number_names)
             || (is_plain(wanted) && is_plain(&found) && (!found.are_positions || wanted.numbers == found.numbers))
             // An export holds encoded features, and no record of how they came to be.
-            || (dataset.provenance.recipe.is_none() && dataset.features.width == wanted.width())
+            || (dataset.provenance.recipe.is_none() && dataset.features.width == wanted.width() && wanted.offsets.is_empty())
     }
 }
 
@@ -65,9 +65,7 @@ impl Importer<'_> {
             );
             columns.push(CategoryColumn::new(category.column.clone(), spill)?);
         }
-        let mut offsets = spill.collect([0])?;
-        let mut places = spill.empty();
-        let mut values = spill.empty();
+        let mut rows = SparseRows::new(self.workspace)?;
         for node in 0..dataset.graph.nodes() as u32 {
             let mut row = std::collections::BTreeMap::new();
             dataset.features.for_each_nonzero(node, |column, value| {
@@ -78,11 +76,7 @@ impl Importer<'_> {
                     row.insert(number, f32::NAN);
                 }
             }
-            for (&place, &value) in row.range(..width) {
-                places.push(place as u32)?;
-                values.push(value)?;
-            }
-            offsets.push(values.len() as u64)?;
+            rows.push(row.range(..width).map(|(&place, &value)| (place as u32, value)))?;
             let mut first = width + marked.len();
             for (category, column) in categories.iter().zip(&mut columns) {
                 let set = row.range(first..first + category.width()).next();
@@ -92,17 +86,13 @@ impl Importer<'_> {
                 first += category.width();
             }
         }
-        let sparse = SparseFeatures {
-            offsets: offsets.into_array()?,
-            columns: places.into_array()?,
-            values: values.into_array()?,
+        let numbers = Numbers {
+            features: rows.finish(*width)?,
+            names: recipe.number_names.clone(),
+            offsets: recipe.encoding.offsets.clone(),
         };
-        let features = (*width > 0)
-            .then_some(Features { values: FeatureValues::Sparse(sparse), width: *width });
         Ok(Unencoded {
-            numbers: Vec::from_iter(
-                features.map(|features| Numbers { features, names: recipe.number_names.clone() }),
-            ),
+            numbers: Vec::from_iter((*width > 0).then_some(numbers)),
             are_tables: true,
             are_positions: recipe.encoding.are_positions,
             may_have_gaps: !marked.is_empty(),

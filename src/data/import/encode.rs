@@ -7,31 +7,13 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-use super::Importer;
 use super::categories::{CategoryColumn, MOST_COMMON, NO_VALUE};
-use super::features::{check_width, in_lower_case};
+use super::features::check_width;
+use super::unencoded::{SparseRows, Unencoded, title};
+use super::{Importer, label_copies, offsets};
 use crate::data::contents::hexadecimal;
 use crate::data::wording::{counted, listed, quoted};
-use crate::data::{
-    Dataset, Encoding, FeatureValues, Features, IdLookup, Identities, Recipe, SparseFeatures,
-};
-
-/// Numbers that stand side by side, with NaN for a gap.
-pub struct Numbers {
-    pub features: Features,
-    pub names: Option<Vec<String>>,
-}
-
-/// A source's columns, by node.
-#[derive(Default)]
-pub struct Unencoded {
-    pub numbers: Vec<Numbers>,
-    pub are_tables: bool,
-    pub are_positions: bool,
-    /// Whether the reader let gaps through.
-    pub may_have_gaps: bool,
-    pub categories: Vec<CategoryColumn>,
-}
+use crate::data::{Dataset, Encoding, Features, IdLookup, Identities, Recipe};
 
 /// An encoding's features, and what they are called.
 pub struct Encoded {
@@ -39,46 +21,6 @@ pub struct Encoded {
     pub names: Option<Vec<String>>,
     pub number_names: Option<Vec<String>>,
     pub encoding: Encoding,
-}
-
-impl Unencoded {
-    fn width(&self) -> usize {
-        self.numbers.iter().map(|numbers| numbers.features.width).sum()
-    }
-
-    fn names(&self) -> Option<Vec<String>> {
-        let parts: Option<Vec<_>> =
-            self.numbers.iter().map(|numbers| numbers.names.clone()).collect();
-        parts.map(|parts| in_lower_case(parts.concat()))
-    }
-
-    /// Whether these are an export's features, which have been encoded already.
-    fn is_encoded_by(&self, encoding: &Encoding) -> bool {
-        let is_one_array =
-            self.numbers.len() == 1 && self.categories.is_empty() && !self.are_tables;
-        is_one_array && encoding.width() > encoding.numbers && self.width() == encoding.width()
-    }
-
-    /// Visits a node's numbers that are not zero, gaps included.
-    fn for_each_number(&self, node: u32, mut visit: impl FnMut(usize, f32)) {
-        let mut first = 0;
-        for Numbers { features, .. } in &self.numbers {
-            features.for_each_nonzero(node, |column, value| visit(first + column as usize, value));
-            first += features.width;
-        }
-    }
-
-    /// For each number: how many of these nodes have a gap, and the sum over the others.
-    fn totals(&self, nodes: impl Iterator<Item = u32>) -> Vec<(usize, f64)> {
-        let mut totals = vec![(0, 0.0); self.width()];
-        for node in nodes {
-            self.for_each_number(node, |column, value| match value.is_nan() {
-                true => totals[column].0 += 1,
-                false => totals[column].1 += f64::from(value),
-            });
-        }
-        totals
-    }
 }
 
 pub fn identities(dataset: &Dataset) -> Identities {
@@ -91,18 +33,17 @@ pub fn identities(dataset: &Dataset) -> Identities {
     Identities { count, digest: hexadecimal(&digest.finalize()[..16]) }
 }
 
-fn number_title(names: Option<&Vec<String>>, column: usize) -> String {
-    names.map_or_else(|| format!("column {column}"), |names| quoted(&names[column]))
-}
-
 impl Importer<'_> {
     /// `dataset` gives the nodes and the split; its features are not read.
     pub(super) fn encode(&mut self, dataset: &Dataset, mut source: Unencoded) -> Result<Encoded> {
+        let nodes = dataset.graph.nodes() as u32;
         let found_names = source.names();
         let expected = self.given.expectation().map(|expectation| &expectation.recipe);
         if let Some(Recipe { encoding, number_names, .. }) = expected
             && source.is_encoded_by(encoding)
         {
+            let wanted = |column| Some(offsets::at(&encoding.offsets, column));
+            source.move_offsets(nodes, wanted, self.workspace)?;
             let features = source.numbers.remove(0).features;
             return Ok(Encoded {
                 features,
@@ -111,27 +52,29 @@ impl Importer<'_> {
                 encoding: encoding.clone(),
             });
         }
-        let nodes = dataset.graph.nodes() as u32;
-        let gaps = match source.may_have_gaps {
-            true => source.totals(0..nodes).iter().map(|total| total.0).collect(),
-            false => Vec::new(),
-        };
-        let gapped = Vec::from_iter((0..gaps.len()).filter(|&column| gaps[column] > 0));
+        let mut places = Vec::from_iter((0..source.width()).map(Some));
+        if let Some(Recipe { encoding, number_names, .. }) = expected {
+            places = self.places(encoding, number_names.as_ref(), &source, found_names.as_ref())?;
+            let wanted = |column: usize| Some(offsets::at(&encoding.offsets, places[column]?));
+            source.move_offsets(nodes, wanted, self.workspace)?;
+        }
+        let totals = if source.may_have_gaps { source.totals(0..nodes) } else { Vec::new() };
+        let gapped = Vec::from_iter((0..totals.len()).filter(|&column| totals[column].0 > 0));
+        if expected.is_none() && self.options.preparation.allow_label_copy != Some(true) {
+            label_copies::refuse(dataset, &source, &gapped)?;
+        }
         if !gapped.is_empty() {
-            let titles =
-                listed(gapped.iter().map(|&column| number_title(found_names.as_ref(), column)));
+            let titles = listed(gapped.iter().map(|&column| title(found_names.as_deref(), column)));
             self.note(format!(
                 "filled {} in {titles} with the training nodes' mean; --missing-features refuse stops instead",
-                counted(gaps.iter().sum::<usize>(), "gap")
+                counted(totals.iter().map(|total| total.0).sum::<usize>(), "gap")
             ));
         }
-        let own = self.fit(dataset, &source, &gapped);
+        let own = self.fit(dataset, &source, &totals, &gapped);
         let (mut encoding, number_names) = match expected {
             Some(Recipe { encoding, number_names, .. }) => (encoding.clone(), number_names.clone()),
             None => (own.clone(), found_names.clone()),
         };
-        let places =
-            self.places(&encoding, number_names.as_ref(), &source, found_names.as_ref())?;
         // A model that knows no fill values takes the data's own.
         if encoding.fill.is_empty() && !gapped.is_empty() {
             encoding.fill = vec![0.0; encoding.numbers];
@@ -152,17 +95,29 @@ impl Importer<'_> {
         Ok(Encoded { features, names, number_names, encoding })
     }
 
-    fn fit(&mut self, dataset: &Dataset, source: &Unencoded, gapped: &[usize]) -> Encoding {
+    /// `totals` are those of all nodes.
+    fn fit(
+        &mut self,
+        dataset: &Dataset,
+        source: &Unencoded,
+        totals: &[(usize, f64)],
+        gapped: &[usize],
+    ) -> Encoding {
         let mut encoding = Encoding::plain(source.width());
         encoding.are_positions = source.are_positions;
+        encoding.offsets = source.offsets();
         if source.may_have_gaps {
             let train = &dataset.splits[0].train;
-            let (count, totals) = match train.is_empty() {
-                true => (dataset.graph.nodes(), source.totals(0..dataset.graph.nodes() as u32)),
-                false => (train.len(), source.totals(train.iter().copied())),
+            let nodes = dataset.graph.nodes();
+            let mean = |(gaps, sum): (usize, f64), count: usize| {
+                (count > gaps).then(|| (sum / (count - gaps) as f64) as f32)
             };
-            let mean = |(gaps, sum): (usize, f64)| (sum / (count - gaps).max(1) as f64) as f32;
-            encoding.fill = totals.into_iter().map(mean).collect();
+            // A column that no training node has, such as one of another kind of node, goes by all.
+            let fill = |(of_training, &of_all)| {
+                mean(of_training, train.len()).or(mean(of_all, nodes)).unwrap_or(0.0)
+            };
+            encoding.fill =
+                source.totals(train.iter().copied()).into_iter().zip(totals).map(fill).collect();
             encoding.marked = gapped.to_vec();
         }
         if self.given.expectation().is_some() {
@@ -253,9 +208,7 @@ impl Importer<'_> {
         let identity_of = self.identity_lookup(dataset, encoding);
 
         let workspace = self.workspace;
-        let mut offsets = workspace.spill.collect([0])?;
-        let mut columns = workspace.spill.empty();
-        let mut values = workspace.spill.empty();
+        let mut rows = SparseRows::new(workspace)?;
         let mut row: Vec<(u32, f32)> = Vec::new();
         let mut strangers = 0;
         for node in 0..dataset.graph.nodes() as u32 {
@@ -278,11 +231,7 @@ impl Importer<'_> {
                 Some(None) => strangers += 1,
                 None => {}
             }
-            for (column, value) in row.drain(..).filter(|entry| entry.1 != 0.0) {
-                columns.push(column)?;
-                values.push(value)?;
-            }
-            offsets.push(values.len() as u64)?;
+            rows.push(row.drain(..))?;
         }
         drop(identity_of);
         if strangers > 0 {
@@ -292,12 +241,7 @@ impl Importer<'_> {
             ));
         }
         workspace.remove_dense_features()?;
-        let sparse = SparseFeatures {
-            offsets: offsets.into_array()?,
-            columns: columns.into_array()?,
-            values: values.into_array()?,
-        };
-        Ok(Features { values: FeatureValues::Sparse(sparse), width })
+        rows.finish(width)
     }
 
     /// Gives each node's place among the identity features, if there are any.

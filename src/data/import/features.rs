@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 
-use super::{Importer, check_node_count, check_rows};
+use super::unencoded::Numbers;
+use super::{Importer, check_node_count, check_rows, offsets};
 use crate::data::npy::Npy;
 use crate::data::workspace::{FeatureRows, Workspace};
 use crate::data::{Features, Graph, limits};
@@ -40,22 +41,37 @@ fn check_columns(width: usize, most: usize, place: &str) -> Result<usize> {
 impl Importer<'_> {
     /// The number of rows of a dense array, and the rows.
     pub(super) fn features(&self, array: Npy) -> Result<(usize, Features)> {
-        let (rows, width) = array.matrix()?;
-        check_node_count(rows, &array.place)?;
+        Ok((array.matrix()?.0, self.numbers(array, &[])?.features))
+    }
+
+    /// A dense array's rows less these offsets, with the offsets that suit them. An array is a
+    /// stream, so in the rare case that any do, the caller reads it again with those.
+    pub(super) fn numbers(&self, array: Npy, taken: &[f64]) -> Result<Numbers> {
+        let (nodes, width) = array.matrix()?;
+        check_node_count(nodes, &array.place)?;
         check_width(width, &array.place)?;
-        let features =
-            self.workspace.features(rows, width, |rows| match self.allows_gaps_in_arrays() {
-                false => copy_rows(array, rows, Some),
-                true => array.for_each(|node, column, number| {
-                    rows.set(
-                        node,
-                        column,
-                        if number.is_nan() { f32::NAN } else { finite(number, node, column)? },
-                    );
-                    Ok(())
-                }),
-            })?;
-        Ok((rows, features))
+        let sampled = if array.fits_float32() { 0 } else { nodes };
+        let step = offsets::sample_step(nodes).next_power_of_two();
+        let mut sample = self.workspace.spill.zeros(sampled.div_ceil(step) * width)?;
+        let allows_gaps = self.allows_gaps_in_arrays();
+        let features = self.workspace.features(nodes, width, |rows| {
+            let sample = &mut *sample;
+            array.for_each(|node, column, number| {
+                if node & (step - 1) == 0 && node < sampled {
+                    sample[node / step * width + column] = number;
+                }
+                let value = match allows_gaps && number.is_nan() {
+                    true => f32::NAN,
+                    false => finite(number - offsets::at(taken, column), node, column)?,
+                };
+                rows.set(node, column, value);
+                Ok(())
+            })
+        })?;
+        let offsets = self.feature_offsets(sample.len() / width, width, |row, column| {
+            sample[row * width + column]
+        });
+        Ok(Numbers { features, names: None, offsets })
     }
 
     /// The same, where the number of nodes is known.

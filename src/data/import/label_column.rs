@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Importer;
+use super::class_names::NamedClasses;
 use super::labels::Classes;
+use super::unlabelled::NA_AS_TEXT;
 use crate::data::buffer::{Buffer, Spill};
 use crate::data::dataset::numbered;
 use crate::data::ids::Interner;
-use crate::data::limits;
-use crate::data::table::cell::{self, same_number};
-use crate::data::wording::{counted, listed, quoted};
+use crate::data::table::cell;
+use crate::data::wording::quoted;
 
 const SEPARATORS: [char; 3] = ['|', ';', ','];
 
@@ -24,15 +25,23 @@ pub struct LabelColumn {
     cells: Buffer<u32>,
     /// Further cells of nodes that have several rows.
     further: Buffer<[u32; 2]>,
+    /// As [`crate::data::table::Columns::marks_text`].
+    marks_text: bool,
 }
 
 impl LabelColumn {
-    pub fn new(spill: &Spill) -> Result<Self> {
+    pub fn new(marks_text: bool, spill: &Spill) -> Result<Self> {
         Ok(LabelColumn {
+            marks_text,
             distinct: Interner::new(spill)?,
             cells: spill.empty(),
             further: spill.empty(),
         })
+    }
+
+    /// What to give it for a cell, of which the file may say that it is text.
+    pub fn cell(text: &[u8], is_text: bool) -> &[u8] {
+        if is_text && text == b"NA" { NA_AS_TEXT.as_bytes() } else { text }
     }
 
     /// Takes the next node's cell.
@@ -67,7 +76,9 @@ impl Importer<'_> {
             .map(|number| cell::text(column.distinct.get(number)))
             .collect::<Result<_>>()?;
         let spill = &self.workspace.spill;
-        let known = self.known_labels(&texts, &column.cells);
+        let mut counts = vec![0; texts.len()];
+        column.cells.iter().for_each(|&cell| counts[cell as usize] += 1);
+        let known = self.known_labels(&texts, &counts, column.marks_text)?;
         let is_list = |text: &str| text.starts_with('[') && text.ends_with(']');
         match self.options.multi_label {
             Some(true) => {
@@ -92,88 +103,12 @@ impl Importer<'_> {
             None => refuse_joined_names(&known)?,
             Some(false) => {}
         }
-        let (names, class_of) = self.name_classes(known.iter().flatten().copied())?;
-        let labels: Vec<i32> = known
-            .iter()
-            .map(|text| text.map_or(-1, |text| class_of[same_number(text)] as i32))
-            .collect();
+        let counted = known.iter().zip(counts).filter_map(|(text, nodes)| Some(((*text)?, nodes)));
+        let NamedClasses { names, class_of } = self.name_classes(counted)?;
+        self.refuse_quantities(&names)?;
+        let labels: Vec<i32> =
+            known.iter().map(|text| text.map_or(-1, |text| class_of[text] as i32)).collect();
         Classes::single(column.cells.iter().map(|&cell| labels[cell as usize]), names, spill)
-    }
-
-    /// Each distinct cell, or `None` if it means "unlabelled".
-    fn known_labels<'t>(&mut self, texts: &[&'t str], cells: &[u32]) -> Vec<Option<&'t str>> {
-        self.unused_flags.remove("missing-label");
-        let chosen = &self.options.missing_label;
-        let is_missing = |text: &str| cell::is_missing(text.as_bytes());
-        let all_numbers = texts.iter().all(|text| is_missing(text) || text.parse::<f64>().is_ok());
-        let is_negative =
-            |text: &str| all_numbers && text.parse::<f64>().is_ok_and(|number| number < 0.0);
-        let means_none = |text: &str| match chosen.is_empty() {
-            true => is_missing(text) || is_negative(text),
-            false => {
-                text.is_empty()
-                    || chosen.iter().any(|chosen| same_number(chosen) == same_number(text))
-            }
-        };
-        let known: Vec<_> = texts.iter().map(|&text| (!means_none(text)).then_some(text)).collect();
-        let is_marker = |number: usize| known[number].is_none() && !texts[number].is_empty();
-        let marked = cells.iter().filter(|&&cell| is_marker(cell as usize)).count();
-        if marked > 0 && chosen.is_empty() {
-            let markers = listed(
-                (0..texts.len())
-                    .filter(|&number| is_marker(number))
-                    .map(|number| quoted(texts[number])),
-            );
-            let nodes = counted(marked, "node");
-            self.note(format!(
-                "{markers} is read as no label, for {nodes}; --missing-label '' makes it a class"
-            ));
-        }
-        known
-    }
-
-    /// The names in order, by value if all are numbers, and each one's class under its [`same_number`].
-    fn name_classes<'t>(
-        &mut self,
-        texts: impl Iterator<Item = &'t str>,
-    ) -> Result<(Vec<String>, BTreeMap<&'t str, usize>)> {
-        let mut spellings = BTreeMap::new();
-        for text in texts {
-            spellings
-                .entry(same_number(text))
-                .and_modify(|name: &mut &str| *name = text.min(name))
-                .or_insert(text);
-        }
-        let mut names: Vec<&str> = spellings.into_values().collect();
-        ensure!(
-            names.len() <= limits::COLUMNS,
-            "there are more classes than the limit of {}; is --label right?",
-            limits::COLUMNS
-        );
-        let value = |name: &str| name.parse::<f64>().unwrap_or(f64::NAN);
-        if names.iter().all(|name| value(name).is_finite()) {
-            names.sort_by(|a, b| value(a).total_cmp(&value(b)));
-            if let Some(name) = names.iter().find(|name| value(name).fract() != 0.0) {
-                let (name, classes) = (quoted(name), counted(names.len(), "class"));
-                self.note(format!(
-                    "warning: labels such as {name} are read as the names of {classes}, not as \
-                     quantities; --regression predicts them as such"
-                ));
-            }
-        }
-        let mut folded = BTreeMap::new();
-        if let Some((a, b)) =
-            names.iter().find_map(|&name| Some((folded.insert(name.to_lowercase(), name)?, name)))
-        {
-            self.note(format!(
-                "warning: {} and {} are two classes, though they differ only in case",
-                quoted(a),
-                quoted(b)
-            ));
-        }
-        let class_of =
-            names.iter().enumerate().map(|(class, name)| (same_number(name), class)).collect();
-        Ok((names.into_iter().map(String::from).collect(), class_of))
     }
 
     /// From cells that each list a node's classes, or hold a row of zeros and ones.
@@ -188,10 +123,10 @@ impl Importer<'_> {
             list.len() == width && list.iter().all(|entry| cell::flag(entry.as_bytes()).is_some())
         };
         let are_rows = width > 1 && lists.iter().flatten().all(is_row);
-        let (names, class_of) = if are_rows {
-            (numbered(width), BTreeMap::new())
+        let NamedClasses { names, class_of } = if are_rows {
+            NamedClasses { names: numbered(width), class_of: BTreeMap::new() }
         } else {
-            self.name_classes(lists.iter().flatten().flatten().copied())?
+            self.name_classes(lists.iter().flatten().flatten().map(|&name| (name, 1)))?
         };
         ensure!(!names.is_empty(), "no cell names a class");
         let size = column.cells.len().checked_mul(names.len()).filter(|&size| size <= MOST_ENTRIES);
@@ -210,7 +145,7 @@ impl Importer<'_> {
             for (place, entry) in list.iter().enumerate() {
                 match are_rows {
                     true => row[place] |= i8::from(cell::flag(entry.as_bytes()) == Some(true)),
-                    false => row[class_of[same_number(entry)]] = 1,
+                    false => row[class_of[entry]] = 1,
                 }
             }
         }

@@ -1,6 +1,8 @@
 //! The splits that import makes: at random, by class, by date, or from lists of ids.
 
-use anyhow::{Result, bail, ensure};
+use std::iter::successors;
+
+use anyhow::{Context, Result, bail};
 use rand::seq::SliceRandom;
 
 use super::{Importer, splits};
@@ -97,7 +99,7 @@ impl Importer<'_> {
         let mut classes = None;
         let manner = match keys {
             Some(keys) => {
-                // Ties go by the ids, so the order of the rows does not count.
+                // Nodes that tie are ordered by their ids, so the order of the rows does not count.
                 let draw = |node: u32| dataset.node_id(node).bytes().fold(key, Key::at).0;
                 nodes.sort_unstable_by(|&a, &b| {
                     keys[a as usize]
@@ -135,19 +137,47 @@ impl Importer<'_> {
         let mut parts: [Buffer<u32>; 3] = [0; 3].map(|_| spill.empty());
         let class_of = |node: u32| classes.map(|labels| labels[node as usize]);
         for group in nodes.chunk_by(|&a, &b| class_of(a) == class_of(b)) {
-            let cut = |parts: usize| {
-                (shares[..parts].iter().sum::<f64>() * group.len() as f64
-                    / shares.iter().sum::<f64>())
-                .round() as usize
+            let by_shares = [1, 2].map(|parts| {
+                let share = shares[..parts].iter().sum::<f64>();
+                (share * group.len() as f64 / shares.iter().sum::<f64>()).round() as usize
+            });
+            let [first, second] = match keys {
+                Some(keys) => cuts_between_values(group, keys, by_shares)?,
+                None => by_shares,
             };
-            (0..3).try_for_each(|part| parts[part].extend(&group[cut(part)..cut(part + 1)]))?;
-        }
-        if let Some((keys, (&first, &last))) = keys.zip(nodes.first().zip(nodes.last())) {
-            ensure!(
-                keys[first as usize] < keys[last as usize],
-                "every labelled node has the same value for --split-by; name another column"
-            );
+            let members = [&group[..first], &group[first..second], &group[second..]];
+            parts.iter_mut().zip(members).try_for_each(|(part, members)| part.extend(members))?;
         }
         splits::from_lists(parts, Ok)
     }
+}
+
+/// Moves two cuts to the nearest places where the keys change, so that no value lies in two parts.
+/// A part that has nodes keeps some. `nodes` are in the order of their keys.
+fn cuts_between_values(nodes: &[u32], keys: &[f64], wanted: [usize; 2]) -> Result<[usize; 2]> {
+    let key = |node: &u32| keys[*node as usize];
+    // A cut may have to give way to the other, so each has two places on either side to choose from.
+    let places = |cut: usize| {
+        let start_of = |place: usize| nodes.partition_point(|node| key(node) < key(&nodes[place]));
+        let end_of = |place: usize| nodes.partition_point(|node| key(node) <= key(&nodes[place]));
+        let first = if cut < nodes.len() { start_of(cut) } else { cut };
+        let earlier = successors(Some(first), move |&place| Some(start_of(place.checked_sub(1)?)));
+        let later =
+            successors(Some(first), move |&place| (place < nodes.len()).then(|| end_of(place)));
+        earlier.take(2).chain(later.skip(1).take(2))
+    };
+    let are_filled =
+        |[first, second]: [usize; 2]| [first > 0, second > first, nodes.len() > second];
+    let pairs =
+        places(wanted[0]).flat_map(|first| places(wanted[1]).map(move |second| [first, second]));
+    let cuts = pairs
+        .filter(|&cuts| cuts[0] <= cuts[1] && are_filled(cuts) == are_filled(wanted))
+        .min_by_key(|cuts| cuts[0].abs_diff(wanted[0]) + cuts[1].abs_diff(wanted[1]));
+    cuts.with_context(|| match key(&nodes[0]) == key(&nodes[nodes.len() - 1]) {
+        true => "every labelled node has the same value for --split-by; name another column",
+        false => {
+            "the labelled nodes have only two values for --split-by, and a value lies in one part; \
+             name another column, or leave a part out, as with --split-shares 80,0,20"
+        }
+    })
 }

@@ -4,6 +4,7 @@
 pub mod arrays;
 mod categories;
 mod class_map;
+mod class_names;
 mod csr_npz;
 mod decode;
 mod dgl_ppi;
@@ -16,10 +17,12 @@ mod graphsage;
 mod graphsaint;
 mod heterophilous;
 mod label_column;
+mod label_copies;
 mod labels;
 mod linqs;
 mod made_split;
 mod node_link;
+mod offsets;
 mod ogb;
 mod pickle;
 mod planetoid;
@@ -28,7 +31,9 @@ mod sparse;
 mod splits;
 mod table_folder;
 mod tables;
+mod unencoded;
 mod unknown_ids;
+mod unlabelled;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -47,9 +52,9 @@ use super::{
     Provenance, Recipe, Split, Texts, limits,
 };
 use categories::CategoryColumn;
-use encode::{Numbers, Unencoded};
 use labels::Classes;
 pub use recognize::recognize;
+use unencoded::{Numbers, Unencoded};
 pub use unknown_ids::UnknownIds;
 
 /// In place of a column of the edges: how often each is listed.
@@ -70,6 +75,8 @@ struct Parts {
     are_tables: bool,
     features: Option<Features>,
     feature_names: Option<Vec<String>>,
+    /// As [`Numbers::offsets`].
+    feature_offsets: Vec<f64>,
     /// Whether the features were listed by the positions of their ones.
     are_positions: bool,
     /// They follow the features.
@@ -174,7 +181,7 @@ impl<'a> Importer<'a> {
             parts.feature_names = Some(vec!["log_degree".into()]);
             parts.features = Some(features::log_degree(&graph, self.workspace)?);
         }
-        let Classes { labels, names } = self.checked_classes(parts.classes, nodes)?;
+        let Classes { labels, names, offsets } = self.checked_classes(parts.classes, nodes)?;
         refuse_repeats(parts.feature_names.as_deref().unwrap_or_default(), "features")?;
 
         // The split comes before the features, whose gaps it fills.
@@ -183,6 +190,7 @@ impl<'a> Importer<'a> {
             features: Features::from_rows(&[], 1),
             labels,
             class_names: names,
+            target_offsets: offsets,
             splits: parts.splits,
             ids: parts.ids,
             feature_names: None,
@@ -200,8 +208,11 @@ impl<'a> Importer<'a> {
 
         let refuses_gaps =
             self.options.preparation.missing_features == Some(MissingFeatures::Refuse);
-        let numbers =
-            parts.features.map(|features| Numbers { features, names: parts.feature_names });
+        let numbers = parts.features.map(|features| Numbers {
+            features,
+            names: parts.feature_names,
+            offsets: parts.feature_offsets,
+        });
         let source = Unencoded {
             numbers: numbers.into_iter().chain(parts.further_numbers).collect(),
             are_positions: parts.are_positions,
@@ -273,7 +284,7 @@ impl<'a> Importer<'a> {
         let unlabelled =
             || Classes::single(std::iter::repeat_n(-1, nodes), Vec::new(), &self.workspace.spill);
         let classes = classes.map_or_else(unlabelled, Ok)?;
-        let Classes { labels, names } = &classes;
+        let Classes { labels, names, .. } = &classes;
         ensure!(
             !self.options.is_regression()
                 || labels.are_quantities()
@@ -298,9 +309,6 @@ impl<'a> Importer<'a> {
                 self.note(format!("no label for {}", counted(nodes - count, "node")))
             }
             _ => {}
-        }
-        if names.len() == 1 && matches!(labels, super::Labels::Single(_)) {
-            self.note("warning: every label is the same, so there is nothing to learn");
         }
         Ok(classes)
     }

@@ -6,11 +6,13 @@ pub struct Batch {
     /// Where each cell starts, and where the last one ends.
     bounds: Vec<usize>,
     lines: Vec<u64>,
+    /// The cells that hold `NA` as text, in ascending order.
+    text_nas: Vec<usize>,
 }
 
 impl Batch {
     pub(super) fn new(width: usize) -> Self {
-        Batch { width, bytes: Vec::new(), bounds: vec![0], lines: Vec::new() }
+        Batch { width, bytes: Vec::new(), bounds: vec![0], lines: Vec::new(), text_nas: Vec::new() }
     }
 
     pub fn rows(&self) -> usize {
@@ -24,6 +26,17 @@ impl Batch {
 
     pub fn column(&self, column: usize) -> impl Iterator<Item = &[u8]> + Clone {
         (0..self.rows()).map(move |row| self.cell(row, column))
+    }
+
+    /// Whether a cell is an `NA` that the file quotes or types as text, and so not R's gap.
+    pub fn is_text_na(&self, row: usize, column: usize) -> bool {
+        self.text_nas.binary_search(&(row * self.width + column)).is_ok()
+    }
+
+    /// Says that of these columns of the last row.
+    pub(super) fn mark_text_nas(&mut self, columns: impl IntoIterator<Item = usize>) {
+        let first = (self.rows() - 1) * self.width;
+        self.text_nas.extend(columns.into_iter().map(|column| first + column));
     }
 
     /// The row's line in the file, from 1.
@@ -49,6 +62,7 @@ impl Batch {
         self.bytes.clear();
         self.bounds.truncate(1);
         self.lines.clear();
+        self.text_nas.clear();
     }
 
     /// Adds a row, unless it has too few cells, or too many that are not empty: then gives their number.

@@ -101,10 +101,10 @@ pub enum Fault {
 pub fn features(
     cell: &[u8],
     decimal_comma: Option<bool>,
-    values: &mut Vec<f32>,
+    values: &mut Vec<f64>,
 ) -> Result<(), Fault> {
     let mut push = |number: f64| {
-        values.push(number as f32);
+        values.push(number);
         if (number as f32).is_infinite() { Err(Fault::Infinite) } else { Ok(()) }
     };
     if let Some(number) = number(cell)
@@ -166,7 +166,7 @@ fn grouped(text: &str, mark: char, decimal: char) -> Option<f64> {
     format!("{}.{fraction}", whole.replace(mark, "")).parse().ok()
 }
 
-fn is_formatted(text: &str) -> bool {
+pub fn is_formatted(text: &str) -> bool {
     const DRESS: [char; 11] = ['$', '€', '£', '¥', '₹', '%', '(', ')', '−', '-', '\''];
     let bare = text.trim_matches(|c: char| DRESS.contains(&c) || c.is_whitespace());
     let plain = bare.replace([' ', '\u{A0}', '\u{202F}', '\'', '’'], "_");

@@ -16,6 +16,8 @@ const MOST_TITLES: usize = 20;
 pub struct Row {
     pub line: u64,
     pub cells: Vec<Vec<u8>>,
+    /// Those that hold `NA` in quotes.
+    pub text_nas: Vec<usize>,
 }
 
 impl Row {
@@ -32,7 +34,9 @@ impl Row {
         let first = self.cells[0][1..].trim_ascii().to_vec();
         let cells =
             Some(first).filter(|first| !first.is_empty() || self.cells.len() == 1).into_iter();
-        Row { line: self.line, cells: cells.chain(self.cells[1..].iter().cloned()).collect() }
+        let cells = cells.chain(self.cells[1..].iter().cloned()).collect();
+        // It is only ever a header, so none of its cells is a label.
+        Row { line: self.line, cells, text_nas: Vec::new() }
     }
 }
 

@@ -6,6 +6,7 @@ mod columns;
 pub mod dates;
 mod header;
 mod parquet;
+mod quotes;
 mod text;
 
 use std::fs::File;
@@ -62,6 +63,8 @@ pub struct Columns {
     pub file: String,
     pub width: usize,
     pub names: Option<Vec<String>>,
+    /// Whether text is marked as such, by its type or as R and pandas can, with quotes.
+    pub marks_text: bool,
     /// "line" or "row".
     unit: &'static str,
 }

@@ -41,8 +41,13 @@ pub fn open(name: String, mut paths: Vec<PathBuf>) -> Result<Table> {
     paths.reverse();
     let part = Part::open(&name, &paths.pop().expect("a table has a file"))?;
     let names = part.names.clone();
-    let columns =
-        Columns { file: name.clone(), width: names.len(), names: Some(names), unit: "row" };
+    let columns = Columns {
+        file: name.clone(),
+        width: names.len(),
+        names: Some(names),
+        marks_text: true,
+        unit: "row",
+    };
     let mut rest =
         Parquet { name, part, later_paths: paths, readers: Vec::new(), step: 0, left: 0, rows: 0 };
     let mut sample = Batch::new(columns.width);
@@ -188,6 +193,8 @@ impl Rows for Parquet {
                 batch
                     .push(self.rows, cells.chain(index.as_ref().map(String::as_bytes)))
                     .map_err(|_| anyhow!("a row group lacks columns"))?;
+                let is_na = |&column: &usize| batch.cell(batch.rows() - 1, column) == b"NA";
+                batch.mark_text_nas(Vec::from_iter((0..columns.len()).filter(is_na)));
             }
             self.left -= rows;
             Ok(())

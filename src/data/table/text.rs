@@ -9,6 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::HumanBytes;
 
 use super::header::{self, Row, is_comment};
+use super::quotes::{Tape, are_quoted};
 use super::{Batch, Columns, Reading, Rows, Table};
 use crate::data::limits;
 use crate::data::wording::counted;
@@ -62,11 +63,12 @@ pub fn open(file: String, bytes: Stream, reading: Reading) -> Result<Table> {
     let rows = records.head(reading.skip)?;
     let top = header::find(&rows, reading, &records.columns, is_quoted && delimiter != b',')?;
     (records.columns.width, records.columns.names) = (top.width, top.names);
+    records.columns.marks_text = is_quoted && records.columns.names.is_some();
     records.flags = reading.flags;
 
     let mut sample = Batch::new(top.width);
     for row in &rows[top.data..] {
-        records.add(&mut sample, row.line, row.cells.iter().map(Vec::as_slice))?;
+        records.add(&mut sample, row.line, row.cells.iter().map(Vec::as_slice), &row.text_nas)?;
     }
     if sample.rows() == 0 {
         records.fill(&mut sample)?;
@@ -116,8 +118,10 @@ fn find_delimiter(head: &[u8], line_end: u8, skip: usize) -> u8 {
 }
 
 struct Records {
-    reader: csv::Reader<Take<Stream>>,
+    reader: csv::Reader<Take<Tape<Stream>>>,
     record: ByteRecord,
+    /// The record's cells that hold `NA` in quotes.
+    text_nas: Vec<usize>,
     line: u64,
     /// Whether any run of spaces and tabs is one delimiter.
     is_spaced: bool,
@@ -138,11 +142,12 @@ impl Records {
             .delimiter(delimiter)
             .terminator(Terminator::Any(line_end))
             .buffer_capacity(BUFFER_BYTES)
-            .from_reader(stream.take(0));
+            .from_reader(Tape::new(stream).take(0));
         let columns = Columns { unit: "line", ..Columns::default() };
         Records {
             reader,
             record: ByteRecord::new(),
+            text_nas: Vec::new(),
             line: 0,
             is_spaced,
             line_end,
@@ -157,6 +162,7 @@ impl Records {
         loop {
             self.reader.get_mut().set_limit(limits::ROW_BYTES + BUFFER_BYTES as u64);
             let start = self.reader.position().line();
+            let first_byte = self.reader.position().byte();
             let found = self
                 .reader
                 .read_byte_record(&mut self.record)
@@ -177,12 +183,27 @@ impl Records {
                 "{}: a quote is never closed; close it, or remove it",
                 self.columns.place(start)
             );
+            self.find_text_nas(first_byte);
             let is_blank_line = self.record.len() == 1 && !self.record.as_slice().is_empty();
             if self.cells().any(|cell| !cell.is_empty())
                 || (self.keep_empty_rows && !is_blank_line && !self.is_spaced)
             {
                 return Ok(true);
             }
+        }
+    }
+
+    fn find_text_nas(&mut self, first_byte: u64) {
+        let bytes = self.reader.get_mut().get_mut().since(first_byte);
+        self.text_nas.clear();
+        if self.record.as_slice().contains(&b'N')
+            && self.record.iter().any(|cell| trim(cell) == b"NA")
+        {
+            let quoted = are_quoted(bytes, self.line_end, self.record.iter());
+            let cells = self.record.iter().map(trim).zip(quoted);
+            let cells = cells.filter(|(cell, _)| !self.is_spaced || !cell.is_empty()).enumerate();
+            let text_nas = cells.filter(|&(_, (cell, is_quoted))| is_quoted && cell == b"NA");
+            self.text_nas.extend(text_nas.map(|(column, _)| column));
         }
     }
 
@@ -197,7 +218,8 @@ impl Records {
     }
 
     fn row(&self) -> Row {
-        Row { line: self.line, cells: self.cells().map(<[u8]>::to_vec).collect() }
+        let cells = self.cells().map(<[u8]>::to_vec).collect();
+        Row { line: self.line, cells, text_nas: self.text_nas.clone() }
     }
 
     /// The first rows after `skip`: more of them if all are comments, fewer if they are long.
@@ -231,6 +253,7 @@ impl Records {
         batch: &mut Batch,
         line: u64,
         mut cells: impl Iterator<Item = &'a [u8]> + Clone,
+        text_nas: &[usize],
     ) -> Result<()> {
         match batch.push(line, cells.clone()) {
             Err(count) if !cells.next().is_some_and(is_comment) => Err(anyhow!(
@@ -242,7 +265,11 @@ impl Records {
                 counted(self.columns.width, "column"),
                 self.flags
             )),
-            _ => Ok(()),
+            Err(_) => Ok(()),
+            Ok(()) => {
+                batch.mark_text_nas(text_nas.iter().copied());
+                Ok(())
+            }
         }
     }
 }
@@ -250,7 +277,7 @@ impl Records {
 impl Rows for Records {
     fn fill(&mut self, batch: &mut Batch) -> Result<()> {
         while !batch.is_full() && self.advance()? {
-            self.add(batch, self.line, self.cells())?;
+            self.add(batch, self.line, self.cells(), &self.text_nas)?;
         }
         Ok(())
     }

@@ -5,8 +5,9 @@ use anyhow::Result;
 use crate::data::IdLookup;
 use crate::data::buffer::Buffer;
 use crate::data::graph::Edge;
-use crate::data::import::encode::Numbers;
 use crate::data::import::features::finite;
+use crate::data::import::unencoded::Numbers;
+use crate::data::import::{Importer, offsets};
 use crate::data::workspace::Workspace;
 
 /// By the node's end: a source's rows go out of it.
@@ -47,7 +48,7 @@ impl EdgeSummary {
         }
     }
 
-    pub fn finish(mut self, workspace: &Workspace) -> Result<Numbers> {
+    pub fn finish(mut self, importer: &Importer) -> Result<Numbers> {
         let len = self.way_len();
         let width = WAYS.len() * len;
         for totals in self.totals.chunks_mut(len) {
@@ -55,12 +56,17 @@ impl EdgeSummary {
                 *filled = *sum / filled.max(1.0);
             }
         }
-        let features = workspace.features(self.totals.len() / width, width, |rows| {
+        let nodes = self.totals.len() / width;
+        let offsets = importer
+            .feature_offsets(nodes, width, |node, column| self.totals[node * width + column]);
+        let features = importer.workspace.features(nodes, width, |rows| {
             for (index, &total) in self.totals.iter().enumerate() {
+                let node = index / width;
+                let column = index % width;
                 rows.set(
-                    index / width,
-                    index % width,
-                    finite(total, index / width, index % width)?,
+                    node,
+                    column,
+                    finite(total - offsets::at(&offsets, column), node, column)?,
                 );
             }
             Ok(())
@@ -72,6 +78,6 @@ impl EdgeSummary {
                 names.extend(FIGURES.map(|figure| format!("{way}:{figure}({heading})")));
             }
         }
-        Ok(Numbers { features, names: Some(names) })
+        Ok(Numbers { features, names: Some(names), offsets })
     }
 }

@@ -107,7 +107,7 @@ pub fn read(
         ));
     }
     settle_dangling(importer, columns, lookup, &unknown, edges.len())?;
-    parts.further_numbers = summary.map(|summary| summary.finish(workspace)).transpose()?;
+    parts.further_numbers = summary.map(|summary| summary.finish(importer)).transpose()?;
     parts.edges = edges;
     parts.dangling_edges = unknown.rows;
     Ok(())

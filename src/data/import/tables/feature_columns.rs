@@ -6,11 +6,12 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail, ensure};
 use rayon::prelude::*;
 
+use super::counters::is_counter;
 use super::roles::Roles;
 use crate::data::Features;
 use crate::data::buffer::{Buffer, Spill};
-use crate::data::import::Importer;
 use crate::data::import::features::check_width;
+use crate::data::import::{Importer, offsets};
 use crate::data::table::cell::{self, Fault};
 use crate::data::table::{Batch, Columns};
 use crate::data::wording::{counted, quoted};
@@ -22,7 +23,7 @@ pub struct FeatureColumns {
     allows_gaps: bool,
     rows: usize,
     /// Row after row, with NaN for a gap: the values of the columns that had a width at the time.
-    values: Buffer<f32>,
+    values: Buffer<f64>,
     /// The first row and the first value of each run of rows that are laid out alike, and their length.
     runs: Vec<[usize; 3]>,
 }
@@ -31,7 +32,7 @@ pub struct FeatureColumns {
 struct Column {
     index: usize,
     /// The current batch's, as long as there is no flaw.
-    values: Vec<f32>,
+    values: Vec<f64>,
     /// Where they go in a row, once one cell is filled. Earlier rows end before that.
     start: Option<usize>,
     /// Values in a cell.
@@ -55,6 +56,14 @@ pub struct Taken {
     pub columns: Vec<usize>,
     pub features: Option<Features>,
     pub names: Option<Vec<String>>,
+    pub offsets: Vec<f64>,
+    /// The columns that are left out because they only number the rows.
+    pub counters: Vec<usize>,
+}
+
+/// A row that was read before a column's first filled cell ends before that column's place.
+fn value(row: &[f64], place: Option<usize>) -> f64 {
+    place.and_then(|place| row.get(place)).copied().unwrap_or(f64::NAN)
 }
 
 impl Column {
@@ -75,7 +84,7 @@ impl Column {
         self.numeric_cells += usize::from(!matches!(fault, Some(Fault::Text | Fault::Missing)));
         match fault {
             Some(Fault::Missing) if allows_gaps => {
-                self.values.resize(before + self.width, f32::NAN)
+                self.values.resize(before + self.width, f64::NAN)
             }
             Some(_) => return Err(fault),
             None if !allows_gaps && self.values[before..].iter().any(|value| value.is_nan()) => {
@@ -83,7 +92,7 @@ impl Column {
             }
             None if self.width == 0 && self.flaw.is_none() => {
                 self.width = self.values.len();
-                self.values.splice(0..0, std::iter::repeat_n(f32::NAN, row * self.width));
+                self.values.splice(0..0, std::iter::repeat_n(f64::NAN, row * self.width));
             }
             None if self.values.len() - before != self.width => return Err(None),
             None => {}
@@ -155,7 +164,7 @@ impl FeatureColumns {
         Ok(())
     }
 
-    fn row(&self, row: usize) -> &[f32] {
+    fn row(&self, row: usize) -> &[f64] {
         let [first_row, first_value, stride] =
             self.runs[self.runs.partition_point(|run| run[0] <= row) - 1];
         &self.values[first_value + (row - first_row) * stride..][..stride]
@@ -181,25 +190,26 @@ impl FeatureColumns {
                 columns.place(*line)
             );
         }
+        let counters = self.leave_out_counters(importer)?;
         if self.columns.is_empty() {
-            return Ok(Taken::default());
+            return Ok(Taken { counters, ..Taken::default() });
         }
 
-        self.columns.iter_mut().for_each(|column| column.width = column.width.max(1));
-        let width =
-            check_width(self.columns.iter().map(|column| column.width).sum(), &columns.file)?;
+        // Each feature's place in a row as it was read, unless its column is empty.
+        let places =
+            Vec::from_iter(self.columns.iter().flat_map(|column| {
+                (0..column.width.max(1)).map(|entry| Some(column.start? + entry))
+            }));
+        let width = check_width(places.len(), &columns.file)?;
+        let offsets = importer
+            .feature_offsets(self.rows, width, |row, column| value(self.row(row), places[column]));
         let mut row_of_node = importer.workspace.spill.zeros(node_of_row.len())?;
         node_of_row.iter().enumerate().for_each(|(row, &node)| row_of_node[node as usize] = row);
         let features = importer.workspace.features(row_of_node.len(), width, |rows| {
             rows.set_all(|node, row| {
                 let read = self.row(row_of_node[node]);
-                let mut rest = row;
-                for Column { start, width, .. } in &self.columns {
-                    let values = rest.split_off_mut(..*width).expect("the widths sum to the row's");
-                    match start.and_then(|start| read.get(start..start + width)) {
-                        Some(cells) => values.copy_from_slice(cells),
-                        None => values.fill(f32::NAN),
-                    }
+                for (column, (feature, &place)) in row.iter_mut().zip(&places).enumerate() {
+                    *feature = (value(read, place) - offsets::at(&offsets, column)) as f32;
                 }
             });
             Ok(())
@@ -209,7 +219,27 @@ impl FeatureColumns {
             columns: self.columns.iter().map(|column| column.index).collect(),
             features: Some(features),
             names,
+            offsets,
+            counters,
         })
+    }
+
+    /// Gives their columns. One stays if the user has chosen it, or if a model was trained with it.
+    fn leave_out_counters(&mut self, importer: &Importer) -> Result<Vec<usize>> {
+        let width: usize = self.columns.iter().map(|column| column.width.max(1)).sum();
+        let expected = importer.given.expectation().map(|model| model.recipe.encoding.numbers);
+        let mut counters = Vec::new();
+        if self.are_chosen || expected == Some(width) {
+            return Ok(counters);
+        }
+        for column in self.columns.iter().filter(|column| column.width == 1) {
+            let values = (0..self.rows).map(|row| value(self.row(row), column.start));
+            if is_counter(values.filter(|value| !value.is_nan()), &importer.workspace.spill)? {
+                counters.push(column.index);
+            }
+        }
+        self.columns.retain(|column| !counters.contains(&column.index));
+        Ok(counters)
     }
 
     fn problem(&self, column: &Column, flaw: &Flaw) -> String {
@@ -248,7 +278,7 @@ impl FeatureColumns {
                 quoted(name)
             );
             match column.width {
-                1 => names.push(name.to_owned()),
+                0 | 1 => names.push(name.to_owned()),
                 width => names.extend((0..width).map(|entry| format!("{name}[{entry}]"))),
             }
         }

@@ -1,5 +1,6 @@
 //! The user's own tables: one of edges, and what is known of the nodes in up to three files.
 
+mod counters;
 mod edge_summary;
 pub mod edge_table;
 pub mod ends;
@@ -122,7 +123,7 @@ impl Reader<'_, '_> {
             path.display()
         );
         if is_array {
-            return self.array(Npy::open(path)?, subject);
+            return self.array(path, subject);
         }
         let is_first = self.lookup.is_none();
         feature_json::read(self.importer, path, &mut self.lookup, &mut self.parts)?;
@@ -157,12 +158,18 @@ impl Reader<'_, '_> {
         check_rows(rows, nodes, place)
     }
 
-    fn array(&mut self, array: Npy, subject: Subject) -> Result<()> {
+    fn array(&mut self, path: &Path, subject: Subject) -> Result<()> {
+        let array = Npy::open(path)?;
         let (rows, place) = (array.matrix()?.0, array.place.clone());
         let nodes = self.lookup.get_or_insert(IdLookup::Rows(rows)).nodes();
         self.check_order(rows, nodes, &place)?;
         if subject == Subject::Features {
-            self.parts.features = Some(self.importer.features(array)?.1);
+            let mut numbers = self.importer.numbers(array, &[])?;
+            if !numbers.offsets.is_empty() {
+                numbers = self.importer.numbers(Npy::open(path)?, &numbers.offsets)?;
+            }
+            self.parts.features = Some(numbers.features);
+            self.parts.feature_offsets = numbers.offsets;
             self.importer.note(format!("features: the rows of {place}, in the order of the nodes"));
         } else {
             self.parts.classes = Some(self.importer.classes(array, nodes)?);
@@ -210,11 +217,13 @@ impl Reader<'_, '_> {
         roles.explain(
             self.importer,
             &columns,
-            &taken.columns,
+            &taken,
             &Vec::from_iter(categories.iter().map(|(column, _)| *column)),
         );
         if taken.features.is_some() {
-            (self.parts.features, self.parts.feature_names) = (taken.features, taken.names);
+            self.parts.features = taken.features;
+            self.parts.feature_names = taken.names;
+            self.parts.feature_offsets = taken.offsets;
         } else if subject == Subject::Features && categories.is_empty() {
             bail!("{} has no numeric column, so it gives no features", columns.file);
         }
@@ -224,7 +233,7 @@ impl Reader<'_, '_> {
             category.codes = spread(&category.codes, NO_VALUE, &node_of_row, nodes, spill)?;
             self.parts.categories.push(category);
         }
-        if let Some(Classes { labels, names }) = classes {
+        if let Some(Classes { labels, names, offsets }) = classes {
             let labels = match labels {
                 Labels::Single(labels) => {
                     Labels::Single(spread(&labels, -1, &node_of_row, nodes, spill)?.into_array()?)
@@ -236,7 +245,7 @@ impl Reader<'_, '_> {
                     spread(&targets, f32::NAN, &node_of_row, nodes, spill)?.into_array()?,
                 ),
             };
-            self.parts.classes = Some(Classes { labels, names });
+            self.parts.classes = Some(Classes { labels, names, offsets });
             self.importer.remember(
                 "label",
                 Vec::from_iter(roles.labels.iter().map(|&column| columns.reference(column))),

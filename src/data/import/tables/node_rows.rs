@@ -63,7 +63,7 @@ pub fn read(importer: &mut Importer, table: Table, roles: &Roles) -> Result<Node
         lists_members,
         ids: Interner::new(spill)?,
         lines: spill.empty(),
-        label: LabelColumn::new(spill)?,
+        label: LabelColumn::new(columns.marks_text, spill)?,
         indicators: spill.empty(),
         split_parts: spill.empty(),
     };
@@ -105,10 +105,13 @@ pub fn read(importer: &mut Importer, table: Table, roles: &Roles) -> Result<Node
         ([], _) => Ok(None),
         (_, Some(quantities)) => {
             importer.unused_flags.remove("missing-label");
-            Classes::quantities(quantities, names).map(Some)
+            Classes::quantities(&quantities, names, spill).map(Some)
         }
         ([name], _) => importer.classes_from_column(label, name).map(Some),
-        _ => importer.classes_from_indicators(indicators, names).map(Some),
+        _ => {
+            importer.unused_flags.remove("missing-label");
+            importer.classes_from_indicators(indicators, names).map(Some)
+        }
     };
     Ok(NodeRows {
         ids: if roles.id.is_some() {
@@ -138,7 +141,7 @@ struct Rows<'a> {
     label: LabelColumn,
     indicators: Buffer<i8>,
     /// In place of both, for regression.
-    quantities: Option<Buffer<f32>>,
+    quantities: Option<Buffer<f64>>,
     missing_labels: &'a [String],
     decimal_comma: Option<bool>,
     split_parts: Buffer<u8>,
@@ -167,6 +170,7 @@ impl Rows<'_> {
 
     fn take(&mut self, batch: &Batch, row: usize) -> Result<()> {
         let (cell, title) = (|column| batch.cell(row, column), |column| self.columns.title(column));
+        let label = |column| LabelColumn::cell(cell(column), batch.is_text_na(row, column));
         ensure!(
             self.lines.len() < limits::NODES,
             "there are more nodes than the limit of {}",
@@ -190,7 +194,7 @@ impl Rows<'_> {
             match self.ids.insert(id.as_bytes())? {
                 (_, true) => {}
                 (node, false) if self.lists_members => {
-                    return self.label.add(node, cell(self.roles.labels[0]));
+                    return self.label.add(node, label(self.roles.labels[0]));
                 }
                 (node, false) => bail!(
                     "the id {} in {} is also at {}; give each node one row, or name the column \
@@ -212,30 +216,20 @@ impl Rows<'_> {
         match (&self.roles.labels[..], &mut self.quantities) {
             (labels, Some(quantities)) => {
                 for &column in labels {
-                    let text = cell::same_number(cell::text(cell(column))?);
-                    let text = if self
-                        .missing_labels
-                        .iter()
-                        .any(|missing| cell::same_number(missing) == text)
-                    {
-                        &[]
-                    } else {
-                        cell(column)
-                    };
+                    let text = unless_missing(cell(column), self.missing_labels)?;
                     quantities.push(
-                        cell::quantity(text, self.decimal_comma).with_context(|| title(column))?
-                            as f32,
+                        cell::quantity(text, self.decimal_comma).with_context(|| title(column))?,
                     )?;
                 }
             }
-            (&[column], _) => self.label.push(cell(column))?,
+            (&[column], _) => self.label.push(label(column))?,
             (several, _) => {
                 for (class, &column) in several.iter().enumerate() {
-                    let number =
-                        cell::flag(cell(column)).map(f64::from).or(cell::number(cell(column)));
+                    let text = unless_missing(cell(column), self.missing_labels)?;
+                    let number = cell::flag(text).map(f64::from).or(cell::number(text));
                     let entry = number
                         .and_then(|number| indicator(number, row, class).ok())
-                        .or(cell::is_missing(cell(column)).then_some(-1));
+                        .or(cell::is_missing(text).then_some(-1));
                     self.indicators.push(entry.with_context(|| {
                         format!(
                             "{} holds {}, but each of several label columns holds 0, 1 or nothing, unless --regression is given",
@@ -282,6 +276,13 @@ impl Rows<'_> {
         }
         self.lines.push(batch.line(row))
     }
+}
+
+/// A label's cell, or an empty one if `--missing-label` names it.
+fn unless_missing<'c>(label: &'c [u8], missing_labels: &[String]) -> Result<&'c [u8]> {
+    let text = cell::same_number(cell::text(label)?);
+    let is_missing = missing_labels.iter().any(|missing| cell::same_number(missing) == text);
+    Ok(if is_missing { &[] } else { label })
 }
 
 /// The part that a cell names, which may be [`NO_PART`].

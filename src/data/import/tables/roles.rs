@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
+use super::feature_columns::Taken;
 use super::keys::{KeyFinder, can_reread};
 use super::node_rows::split_part;
 use crate::data::import::Importer;
@@ -354,15 +355,23 @@ impl Chooser<'_> {
     /// `labels`, so that comes last.
     fn customary_label(&self, used: &[bool]) -> Result<Vec<usize>> {
         let Table { columns, sample, .. } = self.table;
-        let is_coordinate = |column: usize| {
+        let has_fractions = |column: usize| {
             sample
                 .column(column)
                 .any(|cell| cell::number(cell).is_some_and(|number| number.fract().abs() > 0.0))
         };
+        let is_coordinate = |column: usize| {
+            columns.customary(&["y"]) == Some(column) && columns.customary(&["x"]).is_some()
+        };
         let mut found = columns.matching(|name| LABEL_HEADINGS.contains(&&*simplified(name)));
-        found.retain(|&column| {
-            !used[column] && (self.options.is_regression() || !is_coordinate(column))
-        });
+        found.retain(|&column| !used[column]);
+        if !self.options.is_regression() {
+            // Measured values alone under such a heading are the labels, and beside classes a feature.
+            let has_classes = !found.iter().all(|&column| has_fractions(column));
+            found.retain(|&column| {
+                !has_fractions(column) || !(has_classes || is_coordinate(column))
+            });
+        }
         ensure!(
             found.len() <= 1,
             "{}: any of {} may be the label; name it with --label",
@@ -405,7 +414,7 @@ impl Roles {
         &self,
         importer: &mut Importer,
         columns: &Columns,
-        features: &[usize],
+        taken: &Taken,
         categories: &[usize],
     ) {
         let split = self.split.as_ref().map(SplitColumns::columns).unwrap_or_default();
@@ -414,7 +423,7 @@ impl Roles {
             ("labels", &self.labels),
             ("the split", &split),
             ("the order of the split", self.split_by.as_slice()),
-            ("features", features),
+            ("features", &taken.columns),
             ("categories", categories),
         ];
         let mut is_left = vec![true; columns.width];
@@ -427,6 +436,14 @@ impl Roles {
             clauses.insert(0, "row i as node i, from 0".into());
         }
         importer.note(format!("{}: took {}", columns.file, clauses.join("; ")));
+        if !taken.counters.is_empty() {
+            importer.note(format!(
+                "{}: left out {}, which only numbers the rows; --feature-columns takes it",
+                columns.file,
+                columns.titles(taken.counters.iter().copied())
+            ));
+        }
+        taken.counters.iter().for_each(|&column| is_left[column] = false);
         if is_left.contains(&true) {
             let is_text = self.features.iter().any(|&column| is_left[column])
                 && importer.options.preparation.categorical.is_empty();

@@ -1,114 +1,17 @@
-//! How features are scaled on their way to the device.
+//! Reads a data set's features in a model's order and scaling.
 
 use anyhow::Result;
-use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
-use super::quantiles::QuantileColumn;
-use super::sparse_table::Entry;
-use super::{NodeSet, Subject};
+use super::Scaling;
 use crate::backend::{Matrix, Memory, NONE};
-use crate::config::Normalize;
 use crate::data::wording::quoted;
 use crate::data::{FeatureValues, Features, padded};
+use crate::model::sparse_table::Entry;
+use crate::model::{NodeSet, Subject};
 use crate::read_ahead::{read_ahead, row};
 
 /// Values scaled at a time, which bounds the host memory that loading takes.
 pub const LOAD_VALUES: usize = 1 << 18;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", tag = "kind")]
-pub enum Scaling {
-    None,
-    Row,
-    Standardize {
-        mean: Vec<f64>,
-        deviation: Vec<f64>,
-    },
-    /// The columns ascend, and the others stay as they are.
-    Quantile {
-        columns: Vec<QuantileColumn>,
-    },
-}
-
-impl Scaling {
-    pub fn kind(&self) -> Normalize {
-        match self {
-            Scaling::None => Normalize::None,
-            Scaling::Row => Normalize::Row,
-            Scaling::Standardize { .. } => Normalize::Standardize,
-            Scaling::Quantile { .. } => Normalize::Quantile,
-        }
-    }
-
-    /// Standardising takes the first `numbers` columns, and leaves the rest, which encode categories.
-    pub fn fit(normalize: Normalize, features: &Features, numbers: usize, train: &[u32]) -> Self {
-        match normalize {
-            Normalize::None => Scaling::None,
-            Normalize::Row => Scaling::Row,
-            Normalize::Quantile => {
-                Scaling::Quantile { columns: QuantileColumn::fit_all(features, train) }
-            }
-            Normalize::Standardize => {
-                // Measuring from the first row makes a constant column's variance exactly 0.
-                let first = features.row(train[0]);
-                let offset = column_means(features, numbers, train, |column, x| {
-                    x - f64::from(first[column])
-                });
-                let mut mean: Vec<f64> = first
-                    .iter()
-                    .zip(offset)
-                    .map(|(&first, offset)| f64::from(first) + offset)
-                    .collect();
-                let variance =
-                    column_means(features, numbers, train, |column, x| (x - mean[column]).powi(2));
-                let deviation = variance
-                    .iter()
-                    .map(|&variance| if variance > 0.0 { variance.sqrt() } else { 1.0 });
-                mean.resize(features.width, 0.0);
-                let deviation = deviation.chain(std::iter::repeat(1.0)).take(features.width);
-                Scaling::Standardize { deviation: deviation.collect(), mean }
-            }
-        }
-    }
-
-    pub fn apply(&self, row: &mut [f32]) {
-        match self {
-            Scaling::None => {}
-            Scaling::Row => {
-                let sum: f64 = row.iter().map(|value| f64::from(value.abs())).sum();
-                if sum > 0.0 {
-                    row.iter_mut().for_each(|value| *value = (f64::from(*value) / sum) as f32);
-                }
-            }
-            Scaling::Standardize { mean, deviation } => {
-                for ((value, mean), deviation) in row.iter_mut().zip(mean).zip(deviation) {
-                    *value = ((f64::from(*value) - mean) / deviation) as f32;
-                }
-            }
-            Scaling::Quantile { columns } => {
-                columns.iter().for_each(|map| row[map.column] = map.apply(row[map.column]));
-            }
-        }
-    }
-
-    /// How many columns it may fill where they were 0: all up to the last that it changes.
-    pub fn filled_columns(&self) -> usize {
-        match self {
-            Scaling::None | Scaling::Row => 0,
-            Scaling::Standardize { mean, deviation } => {
-                let last = mean
-                    .iter()
-                    .zip(deviation)
-                    .rposition(|(&mean, &deviation)| mean != 0.0 || deviation != 1.0);
-                last.map_or(0, |last| last + 1)
-            }
-            Scaling::Quantile { columns } => {
-                columns.iter().map(|map| map.column + 1).max().unwrap_or(0)
-            }
-        }
-    }
-}
 
 /// A data set's features as a model wants them, made a row at a time.
 pub struct ScaledFeatures {
@@ -121,7 +24,7 @@ pub struct ScaledFeatures {
     /// The data set's node for each of an excerpt's.
     nodes: Option<NodeSet>,
     /// As [`Scaling::filled_columns`].
-    filled_columns: usize,
+    filled_columns: Vec<u32>,
 }
 
 impl ScaledFeatures {
@@ -190,15 +93,16 @@ impl ScaledFeatures {
             let sum: f64 = row.iter().map(|(_, value)| f64::from(value.abs())).sum();
             row.iter_mut().for_each(|(_, value)| *value = (f64::from(*value) / sum) as f32);
         }
-        if self.filled_columns > 0 {
-            let mut front = vec![0.0; self.filled_columns];
-            let stored =
-                entries[start..].partition_point(|&(column, _)| (column as usize) < front.len());
-            entries[start..][..stored]
-                .iter()
-                .for_each(|&(column, value)| front[column as usize] = value);
-            self.scaling.apply(&mut front);
-            entries.splice(start..start + stored, (0..).zip(front));
+        if !self.filled_columns.is_empty() {
+            // The sort is stable, so a column's stored value precedes its zero and is the one kept.
+            let mut row = entries.split_off(start);
+            row.extend(self.filled_columns.iter().map(|&column| (column, 0.0)));
+            row.sort_by_key(|&(column, _)| column);
+            row.dedup_by_key(|&mut (column, _)| column);
+            entries.append(&mut row);
+        }
+        for (column, value) in &mut entries[start..] {
+            *value = self.scaling.apply_to_column(*column as usize, *value);
         }
     }
 
@@ -246,38 +150,15 @@ impl Subject<'_> {
     }
 }
 
-fn read_rows_ahead(features: &Features, nodes: &[u32], stored_node: impl Fn(u32) -> u32 + Sync) {
+pub(super) fn read_rows_ahead(
+    features: &Features,
+    nodes: &[u32],
+    stored_node: impl Fn(u32) -> u32 + Sync,
+) {
     let range = |node| [row(stored_node(node), padded(features.width))];
     match &features.values {
         FeatureValues::F32(values) => read_ahead(values, nodes, range),
         FeatureValues::Bf16(values) => read_ahead(values, nodes, range),
         FeatureValues::Sparse(_) => {}
     }
-}
-
-/// For the first `width` columns, the mean of `term(column, value)` over these nodes, summed in a fixed order.
-fn column_means(
-    features: &Features,
-    width: usize,
-    nodes: &[u32],
-    term: impl Fn(usize, f64) -> f64 + Sync,
-) -> Vec<f64> {
-    const PARTS: usize = 64;
-    let sum_part = |part: &[u32]| {
-        let mut sums = vec![0.0; width];
-        let mut row = vec![0.0; width];
-        read_rows_ahead(features, part, |node| node);
-        for &node in part {
-            features.read_row(node, &mut row);
-            for (column, (sum, &value)) in sums.iter_mut().zip(&row).enumerate() {
-                *sum += term(column, value.into());
-            }
-        }
-        sums
-    };
-    let parts: Vec<Vec<f64>> =
-        nodes.par_chunks(nodes.len().div_ceil(PARTS)).map(sum_part).collect();
-    (0..width)
-        .map(|column| parts.iter().map(|sums| sums[column]).sum::<f64>() / nodes.len() as f64)
-        .collect()
 }

@@ -1,0 +1,96 @@
+//! Keeps `predict` from writing over a file that is not an earlier output of its own.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+
+use super::predict::has_extension;
+use super::prediction_table::{NODE, SCHEMA};
+use crate::data::{Source, formula, is_array_of_a_data_set, is_npy};
+use crate::files::{refuse_foreign, refuse_overlap};
+use crate::model::Description;
+use crate::train::Origin;
+
+/// So many rows of a table show who wrote it.
+const ROWS_READ: usize = 100;
+/// A computed float32 seldom has fewer significant digits, and a price or a count seldom as many.
+const COMPUTED_DIGITS: usize = 6;
+
+pub struct Guard<'a> {
+    pub model: &'a Description,
+    pub run: &'a Path,
+    pub source: &'a Source,
+    /// The files that the command reads beside its data.
+    pub named_inputs: Vec<PathBuf>,
+    pub force: bool,
+}
+
+impl Guard<'_> {
+    pub fn check(&self, path: &Path) -> Result<()> {
+        refuse_overlap(path, &self.named_inputs)?;
+        // A folder of tables may well hold its predictions too.
+        let is_beside_data = path.is_file() && self.is_earlier_table(path);
+        let inputs = self.source.files().into_iter();
+        refuse_overlap(path, inputs.filter(|input| !(is_beside_data && input.is_dir())))?;
+        if self.force {
+            return Ok(());
+        }
+        refuse_foreign(path, "prediction", |path| {
+            self.is_earlier_table(path) || self.is_spare_array(path)
+        })
+    }
+
+    fn is_earlier_table(&self, path: &Path) -> bool {
+        (has_extension(path, "parquet") && is_earlier_parquet(path).unwrap_or(false))
+            || (has_extension(path, "csv") && self.is_earlier_csv(path).unwrap_or(false))
+    }
+
+    fn is_earlier_csv(&self, path: &Path) -> Result<bool> {
+        let mut table = csv::Reader::from_path(path)?;
+        let headings = table.headers()?.clone();
+        let headings = Vec::from_iter(headings.iter().map(formula::unescaped));
+        Ok(match headings[..] {
+            [NODE, "label", "probability", ref rest @ ..] => {
+                rest.iter().all(|heading| heading.starts_with("p_"))
+            }
+            // The user's own table of true values may have these headings too.
+            [NODE, ref rest @ ..] if rest == self.model.class_names => {
+                let rows = table.records().take(ROWS_READ).collect::<Result<Vec<_>, _>>()?;
+                let cells = Vec::from_iter(rows.iter().flat_map(|row| row.iter().skip(1)));
+                2 * cells.iter().filter(|cell| self.is_computed(cell)).count() > cells.len()
+            }
+            _ => false,
+        })
+    }
+
+    /// Whether a cell is written as this model's figures are.
+    fn is_computed(&self, cell: &str) -> bool {
+        let digits = cell.trim_start_matches(['-', '0', '.']).replace('.', "").len();
+        match self.model.needs_float64() {
+            true => {
+                cell.split_once('.').is_some_and(|(_, fraction)| fraction.len() >= COMPUTED_DIGITS)
+            }
+            false => {
+                digits >= COMPUTED_DIGITS
+                    && cell.parse::<f32>().is_ok_and(|figure| figure.to_string() == cell)
+            }
+        }
+    }
+
+    /// Whether it is an array, and belongs neither to a data set nor to the data that the run was trained on.
+    fn is_spare_array(&self, path: &Path) -> bool {
+        let training_files = Origin::read(self.run).and_then(|origin| origin.source.files_read());
+        is_npy(path)
+            && !is_array_of_a_data_set(path)
+            && refuse_overlap(path, training_files.unwrap_or_default()).is_ok()
+    }
+}
+
+fn is_earlier_parquet(path: &Path) -> Result<bool> {
+    let file = SerializedFileReader::new(File::open(path)?)?;
+    let schema = file.metadata().file_metadata().schema();
+    Ok(schema.name() == SCHEMA
+        && schema.get_fields().first().is_some_and(|field| field.name() == NODE))
+}
