@@ -29,7 +29,7 @@ impl GpuCheck {
     pub fn open(ordinal: usize, precision: Precision) -> Result<Self> {
         let whole = Cuda::open(ordinal, precision)?;
         let capped = Cuda::open_capped(ordinal, precision, Some(NonZeroU32::MIN))?;
-        Ok(GpuCheck { whole, capped, cpu: Cpu::new(precision) })
+        Ok(GpuCheck { whole, capped, cpu: Cpu::reference(precision) })
     }
 
     pub fn run(&mut self, operation: &Operation, extent: Extent) -> Verdict {

@@ -29,10 +29,14 @@ pub fn kernel_names() -> PossibleValuesParser {
 }
 
 pub fn run(doctor: Doctor, output: Output) -> Result<()> {
-    let (instructions, threads) = (Instructions::best().to_string(), rayon::current_num_threads());
+    let instructions = Instructions::best().to_string();
+    let threads = rayon::current_num_threads();
+    let warning = Instructions::warning();
+    let mut text = format!("cpu: {instructions}, {threads} threads");
+    text.extend(warning.iter().map(|warning| format!("\n  {warning}")));
     output.result(
-        &json!({"event": "backend", "name": "cpu", "usable": true, "instructions": instructions, "threads": threads}),
-        format_args!("cpu: {instructions}, {threads} threads"),
+        &json!({"event": "backend", "name": "cpu", "usable": true, "instructions": instructions, "threads": threads, "warning": warning}),
+        text,
     )?;
     let extent = if doctor.short { Extent::Short } else { Extent::Full };
     let Tally { passed, failed } = gpu::check(&doctor.kernels, extent, output)?;

@@ -178,7 +178,7 @@ impl Machine {
         let gpu_name = gpu.as_ref().map(|gpu| gpu.name.clone());
         let (name, precision, news) = match gpu {
             Some(UsableGpu { name, precision, news }) => (name, precision?, news),
-            None => (cpu(), config.precision.unwrap_or(Precision::F32), None),
+            None => (cpu(), config.precision.unwrap_or(Precision::F32), Instructions::warning()),
         };
         let mut explanation = format!("using {} on {name}{reason}", spelling(precision));
         explanation.extend(news.map(|news| format!("\n{news}")));

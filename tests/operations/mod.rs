@@ -3,6 +3,8 @@
 //! Tests are named `OPERATION::cpu` and `OPERATION::cuda`, so `cargo test
 //! operations::gemm::cuda` runs one operation on one back end.
 
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod amx;
 mod comparison;
 #[cfg(feature = "cuda")]
 mod doctor;

@@ -136,7 +136,9 @@ fn sum_slabs(
 ) -> bool {
     let Slabs { live_rows, weight_len, len: slab_len, .. } = slabs;
     #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
-    if workers.instructions() == super::Instructions::Amx && kernel.paired {
+    if workers.instructions() == super::Instructions::Amx
+        && matches!(input.cells, super::view::Cells::Bf16(_))
+    {
         super::amx::sum_slabs(workers, [gradient, input], slabs, partials);
         return false;
     }

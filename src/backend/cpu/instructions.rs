@@ -11,14 +11,23 @@ pub enum Instructions {
     /// AVX-512 with the bf16 dot product.
     #[cfg(target_arch = "x86_64")]
     Avx512Bf16,
-    /// The same, with the tile unit for dense products in bf16.
+    /// AVX-512, with the tile unit for dense products in bf16.
     #[cfg(target_arch = "x86_64")]
     Amx,
 }
 
 impl Instructions {
-    /// Those that this processor has, the best last.
+    /// Those that this processor has, the best last. AMX counts only if it passes its trial, which
+    /// the first call runs.
     pub fn available() -> Vec<Self> {
+        #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+        if super::amx::is_trusted() {
+            return [Self::without_amx(), vec![Self::Amx]].concat();
+        }
+        Self::without_amx()
+    }
+
+    pub(super) fn without_amx() -> Vec<Self> {
         #[cfg(target_arch = "x86_64")]
         let further = {
             use std::arch::is_x86_feature_detected as has;
@@ -26,8 +35,6 @@ impl Instructions {
                 (Self::Avx2, has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2")),
                 (Self::Avx512, has!("avx512bw") && has!("avx512dq") && has!("avx512vl")),
                 (Self::Avx512Bf16, has!("avx512bf16")),
-                #[cfg(target_os = "linux")]
-                (Self::Amx, has!("avx512bf16") && super::amx::is_usable()),
             ]
         };
         #[cfg(not(target_arch = "x86_64"))]
@@ -38,6 +45,27 @@ impl Instructions {
 
     pub fn best() -> Self {
         Self::available().pop().unwrap_or(Self::Baseline)
+    }
+
+    /// Whether the processor can run them, rightly or not. Asking starts no trial.
+    pub(super) fn are_present(self) -> bool {
+        #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+        if self == Self::Amx {
+            return super::amx::is_present();
+        }
+        Self::without_amx().contains(&self)
+    }
+
+    pub(super) fn best_without_amx() -> Self {
+        Self::without_amx().pop().unwrap_or(Self::Baseline)
+    }
+
+    /// What to tell the user, if this processor has AMX and it failed its trial.
+    pub fn warning() -> Option<String> {
+        #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+        return super::amx::warning();
+        #[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
+        None
     }
 
     /// Runs `work` as compiled for these instructions, which reach only the code that is inlined

@@ -35,7 +35,7 @@ impl MicroKernel {
                 sparse: x86::sparse_avx2,
             },
             #[cfg(target_arch = "x86_64")]
-            (Instructions::Avx512Bf16 | Instructions::Amx, true) => MicroKernel {
+            (Instructions::Avx512Bf16, true) => MicroKernel {
                 panel_width: 64,
                 paired: true,
                 strip_width: 128,

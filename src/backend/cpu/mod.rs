@@ -55,6 +55,9 @@ use anyhow::Result;
 
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 pub use amx::multiply_adds as tile_multiply_adds;
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+#[doc(hidden)]
+pub use amx::{Product as TileProduct, set_stand_in as set_tile_stand_in};
 pub use buffer::{Buffer, spill_folder};
 pub use instructions::Instructions;
 pub use scratch::scratch_bytes;
@@ -81,9 +84,21 @@ impl Cpu {
         Self::with_instructions(precision, Instructions::best())
     }
 
+    /// The CPU that a GPU is compared with. It never uses AMX, so that a fault of the tile unit
+    /// cannot be blamed on the GPU.
+    pub fn reference(precision: Precision) -> Self {
+        Self::untried(precision, Instructions::best_without_amx())
+    }
+
     /// # Panics
-    /// If this processor lacks the instructions.
+    /// If the instructions are not among [`Instructions::available`].
     pub fn with_instructions(precision: Precision, instructions: Instructions) -> Self {
+        assert!(Instructions::available().contains(&instructions), "no {instructions} here");
+        Self::untried(precision, instructions)
+    }
+
+    /// It neither starts the tile unit's trial nor waits for it, so the trial itself can use it.
+    fn untried(precision: Precision, instructions: Instructions) -> Self {
         Cpu {
             precision,
             workers: Workers::new(instructions),

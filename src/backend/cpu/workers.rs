@@ -19,7 +19,7 @@ pub struct Workers {
 
 impl Workers {
     pub fn new(instructions: Instructions) -> Self {
-        assert!(Instructions::available().contains(&instructions), "no {instructions} here");
+        assert!(instructions.are_present(), "no {instructions} here");
         Workers { instructions, scratch: Vec::new() }
     }
 

@@ -13,7 +13,7 @@ pub const BLOCK_ROWS: usize = 4 * SIDE;
 pub const GROUP_COLUMNS: usize = 8 * SIDE;
 
 /// The depth that is multiplied at a time, of which [`SIDE`] indices take 24 KiB.
-const CHUNK_DEPTH: usize = 12 * SIDE;
+pub const CHUNK_DEPTH: usize = 12 * SIDE;
 
 /// `depths` in chunks, none much shorter than the others.
 pub fn chunks(depths: Range<usize>) -> impl Iterator<Item = Range<usize>> {

@@ -5,8 +5,10 @@
 mod blocks;
 mod packing;
 mod tiles;
+mod trial;
 
-pub use tiles::{is_usable, multiply_adds};
+pub use tiles::{Product, is_present, multiply_adds, set_stand_in};
+pub use trial::{is_trusted, warning};
 
 use super::Cpu;
 use super::elementwise::update;

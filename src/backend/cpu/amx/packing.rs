@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 use std::ops::Range;
 
 use super::super::view::{Cells, View};
-use super::tiles::{SIDE, TILE_CELLS, is_usable};
+use super::tiles::{SIDE, TILE_CELLS, is_present};
 
 /// The way in which a product's depth runs through a matrix.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,9 +36,9 @@ type Tile = [__m512i; TILE_CELLS / 16];
 impl Operand<'_> {
     /// Packs some indices and depths as [`super::tiles::Product`] takes them, into the start of `packed`.
     pub fn pack(self, indices: Range<usize>, depths: Range<usize>, packed: &mut [f32]) -> &[f32] {
-        assert!(is_usable());
+        assert!(is_present());
         let packed = &mut packed[..packed_len(indices.len(), depths.len())];
-        // SAFETY: every processor with tiles has these instructions.
+        // SAFETY: tiles count as present only beside AVX-512, which has these instructions.
         unsafe { self.pack_squares(indices, depths, bytemuck::cast_slice_mut(packed)) };
         packed
     }

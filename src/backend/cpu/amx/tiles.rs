@@ -2,10 +2,10 @@
 
 use std::arch::asm;
 use std::arch::x86_64::__cpuid_count;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use super::super::buffer::CACHE_LINE;
-use super::super::instructions::prefetch_far;
+use super::super::instructions::{Instructions, prefetch_far};
 use super::super::lookahead::Lookahead;
 
 /// The rows and the columns of the sums that the registers hold, and the depth of one step.
@@ -13,20 +13,34 @@ pub const SIDE: usize = 32;
 /// The cells of one tile: sixteen rows of sixteen pairs of bf16.
 pub const TILE_CELLS: usize = 256;
 
-/// Whether the processor has bf16 tiles, and the system lets this process use them.
-pub fn is_usable() -> bool {
-    static IS_USABLE: LazyLock<bool> = LazyLock::new(|| {
-        const TILES_AND_BF16: u32 = 1 << 24 | 1 << 22;
-        const REQUEST_PERMISSION: libc::c_long = 0x1023;
-        const TILE_DATA: libc::c_long = 18;
-        // SAFETY: a processor with AVX-512 has this leaf, and the request only enlarges signal frames.
+static STAND_IN: OnceLock<fn(Product)> = OnceLock::new();
+
+/// Lets a test put a function in the tile unit's place, so that all the code around the instructions
+/// runs on any processor with AVX-512. It must come before the process first chooses instructions.
+pub fn set_stand_in(multiply: fn(Product)) {
+    STAND_IN.set(multiply).expect("a process has only one stand-in");
+}
+
+/// Whether there are bf16 tiles for this process to use. They may still give wrong results.
+pub fn is_present() -> bool {
+    static IS_PRESENT: LazyLock<bool> = LazyLock::new(|| {
         std::env::var_os("VRGNN_AMX").is_none_or(|value| value != "0")
-            && unsafe {
-                __cpuid_count(7, 0).edx & TILES_AND_BF16 == TILES_AND_BF16
-                    && libc::syscall(libc::SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0
-            }
+            && Instructions::without_amx().contains(&Instructions::Avx512)
+            && (STAND_IN.get().is_some() || request_tiles())
     });
-    *IS_USABLE
+    *IS_PRESENT
+}
+
+/// Says whether the processor, which must have AVX-512, has bf16 tiles and the system grants them.
+fn request_tiles() -> bool {
+    const TILES_AND_BF16: u32 = 1 << 24 | 1 << 22;
+    const REQUEST_PERMISSION: libc::c_long = 0x1023;
+    const TILE_DATA: libc::c_long = 18;
+    // SAFETY: a processor with AVX-512 has this leaf, and the request only enlarges signal frames.
+    unsafe {
+        __cpuid_count(7, 0).edx & TILES_AND_BF16 == TILES_AND_BF16
+            && libc::syscall(libc::SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0
+    }
 }
 
 /// Packed operands, and the sums that their product goes to.
@@ -43,24 +57,33 @@ pub struct Product<'a> {
 
 /// This thread's eight tile registers, each set to sixteen rows of 64 bytes. The compiler never uses
 /// them, so they keep their values from one block of assembly to the next.
-pub struct Tiles(());
+pub struct Tiles {
+    /// With a stand-in, no register is touched.
+    stand_in: Option<fn(Product)>,
+}
 
 impl Tiles {
     pub fn claim() -> Self {
-        assert!(is_usable());
+        assert!(is_present());
+        if let Some(&multiply) = STAND_IN.get() {
+            return Tiles { stand_in: Some(multiply) };
+        }
         let mut layout = [0u8; 64];
         layout[0] = 1;
         for tile in 0..8 {
             layout[16 + 2 * tile] = 64;
             layout[48 + tile] = 16;
         }
-        // SAFETY: the tiles are usable, and the layout is a valid one.
+        // SAFETY: the tiles are present and real, and the layout is a valid one.
         unsafe { asm!("ldtilecfg [{}]", in(reg) layout.as_ptr(), options(nostack, readonly)) };
-        Tiles(())
+        Tiles { stand_in: None }
     }
 
     /// Each step of each square takes a turn of `ahead`.
     pub fn multiply(&mut self, product: Product, ahead: &mut [Lookahead]) {
+        if let Some(multiply) = self.stand_in {
+            return multiply(product);
+        }
         let Product { steps, left, right, sums, sums_stride, accumulate } = product;
         let step_cells = 2 * TILE_CELLS;
         let block_cells = steps * step_cells;
@@ -101,7 +124,8 @@ pub fn multiply_adds(rounds: u32) -> f64 {
     const ONES: u32 = 0x3F80_3F80;
     let ones = [f32::from_bits(ONES); 2 * TILE_CELLS];
     let mut sums = [0.0; SIDE * SIDE];
-    let _tiles = Tiles::claim();
+    let tiles = Tiles::claim();
+    assert!(tiles.stand_in.is_none(), "a stand-in has no speed to measure");
     // SAFETY: the tiles are claimed, and the arrays hold two tiles and a square.
     unsafe {
         zero_sums();
@@ -123,8 +147,10 @@ pub fn multiply_adds(rounds: u32) -> f64 {
 impl Drop for Tiles {
     /// Tiles in use make every switch of threads save 8 KiB.
     fn drop(&mut self) {
-        // SAFETY: the tiles were claimed.
-        unsafe { asm!("tilerelease", options(nostack, nomem)) };
+        if self.stand_in.is_none() {
+            // SAFETY: the tiles were claimed.
+            unsafe { asm!("tilerelease", options(nostack, nomem)) };
+        }
     }
 }
 
