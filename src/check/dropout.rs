@@ -61,11 +61,13 @@ impl Case {
     }
 
     pub(super) fn load<'a, B: Backend + 'a>(&'a self, backend: &mut B) -> Result<Loaded<'a, B>> {
-        let Shape { rows, width, by_node, rate, half, .. } = self.shape;
+        let Shape { rows, width, by_node, half, .. } = self.shape;
         let step = self.step.load(backend)?;
         let source = self.source.load(backend)?;
-        let tolerance =
-            self.mask.map_or(Tolerance::EXACT, |_| Tolerance::of_sum(1, 1.0 / (1.0 - rate)));
+        // The scale may be huge, and the other half of a row is not scaled, so each value has a
+        // bound of its own size.
+        let scaled = Tolerance { relative: 8.0 * f64::from(f32::EPSILON), absolute: 0.0 };
+        let tolerance = self.mask.map_or(Tolerance::EXACT, |_| scaled);
         loaded(
             self.before.load(backend)?,
             move |backend: &mut B, output| {

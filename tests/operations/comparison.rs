@@ -1,10 +1,12 @@
 //! The comparison itself: it must be able to fail.
 
+use std::collections::BTreeMap;
+
 use vrgnn::backend::Precision;
 use vrgnn::backend::cpu::Cpu;
-use vrgnn::check::{Output, Tolerance};
+use vrgnn::check::{Extent, OPERATIONS, Output, Tolerance};
 
-use super::cases;
+use super::{PRECISIONS, cases};
 
 fn output(value: f64, tolerance: Tolerance) -> Output {
     Output { name: "output".into(), values: vec![0.0, value], width: 1, tolerance }
@@ -35,6 +37,33 @@ fn a_second_launch_gives_the_same_outputs() {
                 loaded.read(&mut cpu).unwrap()
             });
             assert!(first == second, "{operation} {:?}", case.shape());
+        }
+    }
+}
+
+/// The short cases and the doubled tolerance are those of the check on a GPU's first use.
+#[test]
+fn zeros_in_place_of_any_output_fail_a_short_case() {
+    for precision in PRECISIONS {
+        let mut cpu = Cpu::reference(precision);
+        for operation in OPERATIONS {
+            let mut is_rejected: BTreeMap<String, bool> = BTreeMap::new();
+            for case in operation.each_case(0, precision, Extent::Short) {
+                for right in case.run(&mut cpu).unwrap() {
+                    let values = vec![0.0; right.values.len()];
+                    if right.values == values {
+                        continue;
+                    }
+                    let zeros = Output { name: right.name.clone(), values, ..right };
+                    let fails = zeros.check_against_peer(&right).is_err();
+                    *is_rejected.entry(right.name).or_default() |= fails;
+                }
+            }
+            assert!(
+                !is_rejected.is_empty() && is_rejected.values().all(|&rejected| rejected),
+                "{} in {precision:?}: {is_rejected:?}",
+                operation.name
+            );
         }
     }
 }

@@ -3,6 +3,7 @@
 use super::functions::{Row, add_scaled, dot};
 use super::graph::{Block, Rows};
 use super::model::Parameters;
+use super::rounding::Rounding;
 use super::softmax::{Term, term_gradients, weighted_sum};
 
 pub struct Attention {
@@ -14,6 +15,7 @@ pub struct Attention {
     pub is_averaged: bool,
     pub has_residual: bool,
     pub bend: f64,
+    pub rounding: Rounding,
 }
 
 /// What a control variate knows of a layer's rows: all their edges, and the history of their ends.
@@ -88,13 +90,15 @@ impl Attention {
         remembered: Option<&'a Remembered>,
     ) -> Projected<'a> {
         let matrix = &weights[&self.name("dense.0.weight")];
-        let products =
-            |rows: &Rows| rows.iter().map(|(&v, row)| (v, multiply(matrix, row))).collect();
+        let products = |rows: &Rows| {
+            self.rounding.stored(rows.iter().map(|(&v, row)| (v, multiply(matrix, row))).collect())
+        };
+        let history = remembered.map(|remembered| self.rounding.stored(remembered.rows.clone()));
         Projected {
             block,
             remembered,
             current: products(h),
-            scored: products(remembered.map_or(h, |remembered| &remembered.rows)),
+            scored: products(history.as_ref().unwrap_or(h)),
         }
     }
 
@@ -129,6 +133,23 @@ impl Attention {
             }
         }
         terms.into_iter().unzip()
+    }
+
+    /// The largest sum of magnitudes among the dot products that make node u's scores in one head.
+    fn score_magnitude(
+        &self,
+        weights: &Parameters,
+        projected: &Projected,
+        (u, sources): (u32, &[u32]),
+        head: usize,
+    ) -> f64 {
+        let magnitude = |role: &str, node: u32| {
+            let vector = &weights[&self.name(role)][self.part(head)];
+            let values = &projected.scored[&node][self.part(head)];
+            vector.iter().zip(values).map(|(factor, value)| (factor * value).abs()).sum::<f64>()
+        };
+        let of_sources = sources.iter().map(|&v| magnitude("attention.source", v));
+        magnitude("attention.target", u) + of_sources.fold(0.0, f64::max)
     }
 
     pub fn forward(
@@ -180,8 +201,11 @@ impl Attention {
                     add_scaled(&mut rows.get_mut(&node).unwrap()[self.part(head)], factor, row)
                 };
                 let (sources, terms) = self.terms(weights, &projected, u, head);
-                for ((v, term), (weight, of_score)) in
-                    sources.into_iter().zip(&terms).zip(term_gradients(&terms, &of_sum, self.bend))
+                // Random errors would seldom find the one score that a real rounding takes across.
+                let magnitude = self.score_magnitude(weights, &projected, (u, &sources), head);
+                let bend = self.bend + self.rounding.worst_error(magnitude);
+                let of_terms = term_gradients(&terms, &of_sum, bend, self.rounding);
+                for ((v, term), (weight, of_score)) in sources.into_iter().zip(&terms).zip(of_terms)
                 {
                     if term.is_correction {
                         add_to(&mut of_current, v, weight, &of_sum);
@@ -206,6 +230,8 @@ impl Attention {
                 }
             }
         }
+        let of_current = self.rounding.stored(of_current);
+        let of_scored = self.rounding.stored(of_scored);
         let mut through = |part: &str, rows: &Rows, of_products: &Rows, is_current: bool| {
             let name = self.name(part);
             for (v, gradient) in of_products {

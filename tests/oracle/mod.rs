@@ -12,6 +12,7 @@ pub mod functions;
 pub mod graph;
 pub mod model;
 pub mod norm;
+pub mod rounding;
 pub mod softmax;
 
 use std::collections::BTreeMap;
@@ -218,8 +219,9 @@ impl Oracle {
         let mut h = self.features_of(&frozen.blocks[0].sources);
         let mut passes: Vec<Pass> = vec![];
         let mut inputs = vec![];
+        let rounding = self.model.rounding;
         for (layer, (block, carried)) in frozen.blocks.iter().zip(&frozen.carried).enumerate() {
-            h = self.model.drop_sources(layer, mode, h);
+            h = rounding.stored(self.model.drop_sources(layer, mode, h));
             let z = self.mix(weights, layer, block, &h, carried);
             passes.push(self.model.forward(weights, layer, &h, &z, mode));
             inputs.push(std::mem::replace(&mut h, passes[layer].output.clone()));

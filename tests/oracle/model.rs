@@ -11,6 +11,7 @@ use super::draws::dropout_factor;
 use super::functions::{Row, activate, add_scaled, dot, slope};
 use super::graph::Rows;
 use super::norm::{Normalized, RunningFigures};
+use super::rounding::Rounding;
 
 /// By the names in a model file, in PyTorch's layout.
 pub type Parameters = BTreeMap<String, Row>;
@@ -36,6 +37,7 @@ pub struct Model {
     steps: Vec<Dense>,
     /// Where the backward pass takes the leaky ReLU's bend to be.
     pub bend: f64,
+    pub rounding: Rounding,
 }
 
 struct Dense {
@@ -112,7 +114,7 @@ impl Model {
         let last = steps.last_mut().unwrap();
         last.outputs = classes;
         last.is_last = true;
-        Model { config: config.clone(), steps, bend: 0.0 }
+        Model { config: config.clone(), steps, bend: 0.0, rounding: Rounding::NONE }
     }
 
     /// `None` unless the model is a GAT.
@@ -127,6 +129,7 @@ impl Model {
             is_averaged: dense.is_last,
             has_residual: self.config.residual,
             bend: self.bend,
+            rounding: self.rounding,
         })
     }
 
@@ -222,12 +225,17 @@ impl Model {
     ) -> Trace {
         let dense = &self.steps[index];
         let tensor = |part| &weights[&dense.tensor(part)];
-        let inputs: Vec<Row> =
+        let mut inputs: Vec<Row> =
             rows.iter().zip(&masks).map(|(row, mask)| times(row, mask)).collect();
+        inputs.iter_mut().for_each(|row| self.rounding.store(row));
         let matrix = dense.matrix(weights);
         let bias = tensor("bias");
         let multiply = |x: &Row| matrix.iter().zip(bias).map(|(w, b)| dot(x, w) + b).collect();
-        let products: Vec<Row> = inputs.iter().map(multiply).collect();
+        let mut products: Vec<Row> = inputs.iter().map(multiply).collect();
+        // The logits stay in float32.
+        if !dense.is_last {
+            products.iter_mut().for_each(|row| self.rounding.store(row));
+        }
 
         let mut normalized = None;
         let mut outputs = match self.norm(dense) {
@@ -236,7 +244,7 @@ impl Model {
                 let running = dense.running_figures(weights);
                 products.iter().map(|row| running.normalize(row)).collect()
             }
-            kind => normalized.insert(Normalized::new(kind, &products)).rows.clone(),
+            kind => normalized.insert(Normalized::new(kind, &products, self.rounding)).rows.clone(),
         };
         for row in &mut outputs {
             if self.norm(dense) != Norm::None {
@@ -300,7 +308,9 @@ impl Model {
     ) -> Vec<Row> {
         let dense = &self.steps[trace.index];
         let mut add_to = |name: &String, row: &[f64]| {
-            add_scaled(gradients.get_mut(name).unwrap(), 1.0, row);
+            let sums = gradients.get_mut(name).unwrap();
+            add_scaled(sums, 1.0, row);
+            sums.iter_mut().for_each(|sum| *sum = self.rounding.computed(*sum));
         };
         if !dense.is_last {
             for (g, output) in rows.iter_mut().zip(&trace.outputs) {
@@ -308,13 +318,15 @@ impl Model {
                 *g = times(g, &Row::from_iter(slopes));
             }
         }
+        rows.iter_mut().for_each(|row| self.rounding.store(row));
         if let Some(normalized) = &trace.normalized {
             for (g, x) in rows.iter_mut().zip(&normalized.rows) {
                 add_to(&dense.tensor("norm.weight"), &times(g, x));
                 add_to(&dense.tensor("norm.bias"), g);
                 *g = times(g, &weights[&dense.tensor("norm.weight")]);
             }
-            rows = normalized.backward(&rows);
+            rows = normalized.backward(&rows, self.rounding);
+            rows.iter_mut().for_each(|row| self.rounding.store(row));
         }
         let names = dense.weight_names();
         let matrix = dense.matrix(weights);
@@ -327,6 +339,9 @@ impl Model {
             let mut of_input = vec![0.0; input.len()];
             matrix.iter().zip(&*g).for_each(|(w, &g)| add_scaled(&mut of_input, g, w));
             *g = times(&of_input, mask);
+            if dense.input != Input::Attended {
+                self.rounding.store(g);
+            }
         }
         rows
     }

@@ -4,6 +4,7 @@
 use vrgnn::config::Norm;
 
 use super::functions::{Row, dot, norm_statistics, normalize, normalize_backward};
+use super::rounding::Rounding;
 
 /// The share of a running figure that each step replaces.
 pub const MOMENTUM: f64 = 0.1;
@@ -17,19 +18,28 @@ pub struct Normalized {
 
 impl Normalized {
     /// Normalises by the rows' own statistics.
-    pub fn new(kind: Norm, rows: &[Row]) -> Self {
+    pub fn new(kind: Norm, rows: &[Row], rounding: Rounding) -> Self {
         let groups = regroup(kind, rows);
-        let statistics: Vec<_> = groups.iter().map(|group| norm_statistics(group)).collect();
+        let of_group = |group: &Row| {
+            let [_, inverse_deviation] = norm_statistics(group);
+            [mean(group, rounding), inverse_deviation]
+        };
+        let statistics: Vec<_> = groups.iter().map(of_group).collect();
         let normalized = groups.iter().zip(&statistics).map(|(group, &own)| normalize(group, own));
         Normalized { kind, rows: regroup(kind, &Vec::from_iter(normalized)), statistics }
     }
 
     /// The gradient of the products, from that of the normalised rows.
-    pub fn backward(&self, of_normalized: &[Row]) -> Vec<Row> {
+    pub fn backward(&self, of_normalized: &[Row], rounding: Rounding) -> Vec<Row> {
         let groups = regroup(self.kind, &self.rows);
         let gradients = regroup(self.kind, of_normalized);
-        let of_group =
-            |i: usize| normalize_backward(&groups[i], self.statistics[i][1], &gradients[i]);
+        let of_group = |i: usize| {
+            let [_, inverse_deviation] = self.statistics[i];
+            let exact = normalize_backward(&groups[i], inverse_deviation, &gradients[i]);
+            // The error of the mean gradient is the same in every value, so it does not average out.
+            let error = mean(&gradients[i], rounding) - mean(&gradients[i], Rounding::NONE);
+            Row::from_iter(exact.iter().map(|gradient| gradient - inverse_deviation * error))
+        };
         regroup(self.kind, &Vec::from_iter((0..groups.len()).map(of_group)))
     }
 }
@@ -60,6 +70,10 @@ impl RunningFigures {
             self.variances[j] += MOMENTUM * (variance - self.variances[j]);
         }
     }
+}
+
+fn mean(values: &[f64], rounding: Rounding) -> f64 {
+    rounding.computed(rounding.sum(values.iter().copied()) / values.len() as f64)
 }
 
 /// Turns rows into the groups of values that are normalised together, and those back into rows.

@@ -1,6 +1,7 @@
 //! One head's attention at one node, forward and backward.
 
-use super::functions::{Row, add_scaled, dot};
+use super::functions::{Row, add_scaled};
+use super::rounding::Rounding;
 
 const SLOPE: f64 = 0.2;
 
@@ -36,11 +37,22 @@ pub fn weighted_sum(terms: &[Term]) -> Row {
 
 /// For each term, its weight and its score's gradient, given the gradient of the sum. Scores up
 /// to `bend` get the lower slope.
-pub fn term_gradients(terms: &[Term], gradient: &[f64], bend: f64) -> Vec<(f64, f64)> {
-    let along_sum = dot(gradient, &weighted_sum(terms));
+pub fn term_gradients(
+    terms: &[Term],
+    gradient: &[f64],
+    bend: f64,
+    rounding: Rounding,
+) -> Vec<(f64, f64)> {
+    // A score's gradient is the difference of two dot products, and keeps the roundings of both.
+    let rounded_dot = |values: &[f64], factor: f64| {
+        let products = gradient.iter().zip(values).map(|(gradient, value)| gradient * value);
+        rounding.sum(products.map(|product| factor * product))
+    };
+    let along_sum = rounded_dot(&weighted_sum(terms), 1.0);
     let of_term = |(term, weight): (&Term, f64)| {
-        let through_divisor = if term.is_correction { 0.0 } else { along_sum };
-        (weight, term.slope(bend) * weight * (dot(gradient, &term.values) - through_divisor))
+        let through_divisor = if term.is_correction { 0.0 } else { weight * along_sum };
+        let through_values = rounded_dot(&term.values, weight);
+        (weight, term.slope(bend) * (through_values - rounding.computed(through_divisor)))
     };
     terms.iter().zip(weights(terms)).map(of_term).collect()
 }

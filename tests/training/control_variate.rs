@@ -1,5 +1,7 @@
 //! What VR-GCN proves about `cv` and `cvd`.
 
+use std::collections::BTreeMap;
+
 use vrgnn::backend::{OwnRow, Precision};
 use vrgnn::check::Random;
 use vrgnn::config::ModelKind;
@@ -7,7 +9,7 @@ use vrgnn::config::ModelKind;
 use super::graphs::{Recipe, SMALL};
 use super::product::{Aggregator, Trainer, cpu};
 use super::sampling::sampling_variance;
-use super::statistics::{Means, flat, largest, random_rows};
+use super::statistics::{Means, flat, random_rows};
 use super::{MODELS, SAMPLERS, settings};
 use crate::oracle::Oracle;
 use crate::oracle::functions::add_scaled;
@@ -53,9 +55,13 @@ fn passes_over_the_training_nodes_alone_do_not_make_cv_exact() {
     assert!(gaps[2] > 1e-3, "{gaps:?}");
 }
 
-/// The means of an estimator's gradients, once its histories have settled, and the largest
-/// element of the exact gradient.
-fn mean_gradients(recipe: Recipe, model: &str, flags: &str, epochs: u32) -> (Means, f64) {
+/// By tensor: the means of an estimator's gradients, once its histories have settled.
+fn mean_gradients(
+    recipe: Recipe,
+    model: &str,
+    flags: &str,
+    epochs: u32,
+) -> BTreeMap<String, Means> {
     let (dataset, model) = (recipe.build(), format!("--model {model} --layers 3 --norm layer"));
     let config = settings(&format!("{model} {flags} --lr 0 --batch-size 8"));
     let mut cpu = cpu();
@@ -64,34 +70,39 @@ fn mean_gradients(recipe: Recipe, model: &str, flags: &str, epochs: u32) -> (Mea
     let mut whole =
         Oracle::new(&dataset, &settings(&format!("{model} --sampler full --batch-size 24")));
     let frozen = whole.advance(&weights);
-    let exact = flat(&whole.loss_and_gradients(&frozen, &weights).1);
+    let exact = whole.loss_and_gradients(&frozen, &weights).1;
 
-    let (steps, scale) = (trainer.task.steps_per_epoch, largest(&exact));
-    let mut means = Means::expecting(exact);
+    let steps = trainer.task.steps_per_epoch;
+    let mut means =
+        BTreeMap::from_iter(exact.into_iter().map(|(name, exact)| (name, Means::expecting(exact))));
     for epoch in 0..epochs {
         // The batches of an epoch are not independent, so an epoch's mean is one draw.
-        let mut mean = vec![0.0; flat(&weights).len()];
+        let mut draw = whole.model.zeros();
         for _ in 0..steps {
             trainer.step();
-            add_scaled(&mut mean, 1.0 / f64::from(steps), &flat(&trainer.gradients()));
+            for (name, gradient) in trainer.gradients() {
+                add_scaled(draw.get_mut(&name).unwrap(), 1.0 / f64::from(steps), &gradient);
+            }
         }
         if epoch >= 3 {
-            means.add(&mean);
+            means.iter_mut().for_each(|(name, means)| means.add(&draw[name]));
         }
     }
-    (means, scale)
+    means
 }
 
 #[test]
 fn the_gradient_of_cv_is_unbiased_as_in_lemma_2() {
     let multi_label = Recipe { multi_label: true, gaps: false, ..ALL_TRAINING };
-    for (recipe, model, sampler) in
-        [(ALL_TRAINING, "gcn", "neighbor"), (multi_label, "sage", "ladies")]
+    for (recipe, model, sampler, epochs) in
+        [(ALL_TRAINING, "gcn", "neighbor", 3000), (multi_label, "sage", "ladies", 7000)]
     {
         let flags = |estimator| format!("--sampler {sampler} --estimator {estimator}");
-        let (means, scale) = mean_gradients(recipe, model, &flags("cv"), 3000);
-        means.assert_unbiased(0.05 * scale, model);
-        assert!(mean_gradients(recipe, model, &flags("plain"), 500).0.is_biased(), "{model}");
+        for (name, means) in mean_gradients(recipe, model, &flags("cv"), epochs) {
+            means.assert_unbiased(0.05 * means.largest_expected(), &format!("{name} of {model}"));
+        }
+        let plain = mean_gradients(recipe, model, &flags("plain"), 500);
+        assert!(plain.values().any(Means::is_biased), "{model}");
     }
 }
 

@@ -4,6 +4,7 @@ use vrgnn::model::Architecture;
 
 use super::combinations::{attention_combinations, every_combination, layer_combinations};
 use super::product::{generic_weights, named};
+use super::statistics::largest;
 use super::{graphs, settings};
 use crate::oracle::Oracle;
 use crate::oracle::functions::dot;
@@ -11,7 +12,10 @@ use crate::oracle::model::is_trained;
 
 /// Central differences err by about `DELTA²` from curvature and `1e-16 / DELTA` from rounding.
 const DELTA: f64 = 1e-6;
+/// As a share of a tensor's largest gradient, and never more than this itself.
 const TOLERANCE: f64 = 1e-7;
+/// Ten roundings of a loss near 1 are allowed too, because they do not shrink with the gradient.
+const ROUNDING: f64 = 10.0 * f64::EPSILON / DELTA;
 
 #[test]
 fn gradients_match_central_differences() {
@@ -53,8 +57,9 @@ fn check_gradients(combinations: &[String]) {
             });
             let measured = (above - below) / (2.0 * DELTA);
             let derived = dot(&gradient, &direction);
+            let allowed = TOLERANCE.min(TOLERANCE * largest(&gradient) + ROUNDING);
             assert!(
-                (measured - derived).abs() <= TOLERANCE,
+                (measured - derived).abs() <= allowed,
                 "{name}: {measured}, not {derived}: {flags}"
             );
             weights.insert(name, center);

@@ -4,6 +4,7 @@ mod combinations;
 mod command;
 mod control_variate;
 mod finite_differences;
+mod gradients;
 mod graphs;
 mod moving_average;
 mod product;
@@ -11,6 +12,7 @@ mod sampling;
 mod statistics;
 mod steps;
 mod ways;
+mod zeroed_gradients;
 
 use vrgnn::config::Config;
 

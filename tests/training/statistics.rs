@@ -21,8 +21,9 @@ pub fn flat<K>(rows: &BTreeMap<K, Row>) -> Row {
     rows.values().flatten().copied().collect()
 }
 
+/// The largest magnitude, or NaN if any value is.
 pub fn largest(values: &[f64]) -> f64 {
-    values.iter().fold(0.0, |largest, value| largest.max(value.abs()))
+    values.iter().map(|value| value.abs()).max_by(f64::total_cmp).unwrap()
 }
 
 /// The largest difference, or NaN if any is.
@@ -78,6 +79,10 @@ impl Means {
             let variance = (squares / self.count - miss * miss).max(0.0);
             (miss.abs(), STANDARD_ERRORS * (variance / self.count).sqrt() + ROUNDING)
         })
+    }
+
+    pub fn largest_expected(&self) -> f64 {
+        largest(&self.expected)
     }
 
     pub fn is_biased(&self) -> bool {

@@ -10,6 +10,7 @@ use vrgnn::check::rounded;
 use vrgnn::config::{ModelKind, SamplerKind};
 
 use super::combinations::*;
+use super::gradients::{Expectation, tolerance};
 use super::graphs::{self, Recipe, SMALL};
 use super::product::Trainer;
 use super::statistics::{assert_close, distance, flat, largest};
@@ -18,14 +19,6 @@ use crate::oracle::Oracle;
 use crate::oracle::functions::Optimized;
 use crate::oracle::model::{Parameters, is_trained};
 use crate::oracle::norm::MOMENTUM;
-
-/// As a share of the largest value of its kind: 256 roundings of float32, or 16 of bf16.
-fn tolerance(precision: Precision) -> f64 {
-    match precision {
-        Precision::F32 => 256.0 / f64::from(1 << 24),
-        Precision::Bf16 => 16.0 / 256.0,
-    }
-}
 
 /// The weights as the forward pass reads them: products take theirs in the back end's precision.
 fn as_read(weights: &Parameters, precision: Precision) -> Parameters {
@@ -51,6 +44,16 @@ fn sorted(nodes: &[u32]) -> Vec<u32> {
 }
 
 fn follow(backend: &mut impl Backend, recipe: Recipe, flags: &str) {
+    follow_and_inspect(backend, recipe, flags, &mut |_, _| {});
+}
+
+/// `inspect` gets each step's expectation, and the product's gradients, which have met it.
+pub fn follow_and_inspect(
+    backend: &mut impl Backend,
+    recipe: Recipe,
+    flags: &str,
+    inspect: &mut dyn FnMut(&mut Expectation, &Parameters),
+) {
     let (dataset, config) = (recipe.build(), settings(flags));
     let precision = backend.precision();
     let tolerance = tolerance(precision);
@@ -73,7 +76,8 @@ fn follow(backend: &mut impl Backend, recipe: Recipe, flags: &str) {
         let context = &format!("step {step} of `{flags}` on {recipe:?}");
         let read = as_read(&weights, precision);
         let frozen = oracle.advance(&read);
-        let (expected_loss, mut expected) = oracle.loss_and_gradients(&frozen, &read);
+        let mut expected = Expectation::new(&mut oracle, &frozen, &read, precision);
+        let expected_loss = expected.loss;
         let (loss, gradients) = (trainer.step(), trainer.gradients());
         if order_is_free {
             assert_eq!(sorted(&trainer.nodes(0)), sorted(&frozen.batch), "{context}");
@@ -85,19 +89,10 @@ fn follow(backend: &mut impl Backend, recipe: Recipe, flags: &str) {
             (loss - expected_loss).abs() <= allowed,
             "loss {loss}, not {expected_loss}: {context}"
         );
-        // In bf16 one rounding can carry a score across the leaky ReLU's bend, where the gradient
-        // jumps. The gradient from either side is then right.
-        if precision == Precision::Bf16 && config.model == ModelKind::Gat {
-            let error = |expected: &Parameters| distance(&flat(&gradients), &flat(expected));
-            for bend in [-1.0 / 256.0, 1.0 / 256.0] {
-                oracle.model.bend = bend;
-                let other = oracle.loss_and_gradients(&frozen, &read).1;
-                expected = if error(&other) < error(&expected) { other } else { expected };
-            }
-            oracle.model.bend = 0.0;
+        if let Err(error) = expected.check(&gradients) {
+            panic!("{error}: {context}");
         }
-        // The largest of all gradients sets the bound, as that of a bias before a batch norm is 0.
-        assert_close(&gradients, &expected, tolerance * largest(&flat(&expected)), context);
+        inspect(&mut expected, &gradients);
 
         adam.weights = trained(&weights);
         adam.update(&trained(&gradients), f64::from(step + 1), config.lr, config.weight_decay);

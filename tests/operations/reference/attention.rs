@@ -5,6 +5,7 @@ use vrgnn::check::{Table, attention_scores};
 use super::sparse::edge_weight;
 use super::{finished, rows_of};
 use crate::oracle::functions::{Row, add_scaled, dot, widen};
+use crate::oracle::rounding::Rounding;
 use crate::oracle::softmax::{Term, term_gradients, weighted_sum};
 
 /// A head's columns of g, without its padding.
@@ -132,8 +133,10 @@ fn attention_backward(case: &Case) -> Vec<Row> {
                 );
             };
             let (rows, terms) = terms(case, r, head);
-            for ((row, term), (weight, of_score)) in
-                rows.into_iter().zip(&terms).zip(term_gradients(&terms, &of_sum, 0.0))
+            for ((row, term), (weight, of_score)) in rows
+                .into_iter()
+                .zip(&terms)
+                .zip(term_gradients(&terms, &of_sum, 0.0, Rounding::NONE))
             {
                 let main_row = if term.is_correction { main_rows[row] as usize } else { row };
                 add_to(term.is_correction.into(), row, weight, &of_sum);
