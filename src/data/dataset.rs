@@ -174,6 +174,9 @@ pub struct Provenance {
     /// Tables have one, and so has any source whose features or edges were prepared.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recipe: Option<Recipe>,
+    /// The number that stood for each class in `y`, where the classes' names would suggest others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class_numbers: Option<Vec<i64>>,
 }
 
 /// How the stored edges differ from the listed ones.

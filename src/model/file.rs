@@ -120,6 +120,7 @@ impl Description {
             && classes == self.class_names.len()
             && self.feature_names.as_ref().is_none_or(|names| names.len() == features)
             && scaled
+            && self.class_numbers.as_ref().is_none_or(|numbers| numbers.len() == classes)
             && [0, classes].contains(&self.units.len())
             && self.units.is_empty() != self.metric.is_of_quantities()
             && self.positive_class.is_none_or(|class| class < classes && classes == 2)

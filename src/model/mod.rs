@@ -98,6 +98,12 @@ pub struct Description {
     /// As [`Expectation::node_ids`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_ids: Option<Vec<String>>,
+    /// As [`Provenance::class_numbers`](crate::data::Provenance::class_numbers).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class_numbers: Option<Vec<i64>>,
+    /// Whether it was one of PyG's stock models, which count every listed edge.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub from_pyg: bool,
 }
 
 impl Description {

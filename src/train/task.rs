@@ -98,6 +98,8 @@ impl Task {
             scaling,
             feature_names: dataset.feature_names.clone(),
             class_names: dataset.class_names.clone(),
+            class_numbers: dataset.provenance.class_numbers.clone(),
+            from_pyg: false,
             multi_label,
             directed: dataset.provenance.options.is_directed(),
             metric,

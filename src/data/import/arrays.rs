@@ -12,7 +12,7 @@ use crate::data::ids::Interner;
 use crate::data::npy::Npy;
 use crate::data::npz::Arrays;
 use crate::data::wording::quoted;
-use crate::data::{Array, IdLookup, Texts};
+use crate::data::{Array, IdLookup, Labels, Texts};
 
 /// Optional lists of names, which `export` writes so that nothing is lost on the way back.
 pub const NODE_IDS: &str = "node_ids";
@@ -158,7 +158,13 @@ pub(super) fn read_names(
         if classes.labels.are_quantities() {
             classes.names = crate::data::dataset::numbered(classes.names.len());
         }
+        let numbers = whole_numbers(&classes.names);
         classes.rename(&array.texts()?, &place)?;
+        let positions = || (0..classes.names.len() as i64).collect();
+        let suggested = whole_numbers(&classes.names).unwrap_or_else(positions);
+        let is_one_class_a_node = matches!(classes.labels, Labels::Single(_));
+        parts.class_numbers =
+            numbers.filter(|numbers| is_one_class_a_node && *numbers != suggested);
     }
     if let Some(features) = &parts.features
         && let Some(array) = arrays.optional(FEATURE_NAMES)?
@@ -172,6 +178,11 @@ pub(super) fn read_names(
         parts.feature_names = Some(array.texts()?);
     }
     Ok(())
+}
+
+/// `None` unless every name is one, such as `3` or `3.0`.
+fn whole_numbers(names: &[String]) -> Option<Vec<i64>> {
+    names.iter().map(|name| name.strip_suffix(".0").unwrap_or(name).parse().ok()).collect()
 }
 
 fn read_ids(array: Npy, nodes: usize, spill: &Spill) -> Result<Option<Texts>> {

@@ -76,6 +76,7 @@ struct Parts {
     further_numbers: Option<Numbers>,
     categories: Vec<CategoryColumn>,
     classes: Option<Classes>,
+    class_numbers: Option<Vec<i64>>,
     /// With none, a seeded one is made.
     splits: Vec<Split>,
     /// By node, for `--split-by`. NaN is a gap.
@@ -192,6 +193,7 @@ impl<'a> Importer<'a> {
                 options: self.recorded_options(),
                 dropped,
                 id_column: parts.id_column,
+                class_numbers: parts.class_numbers,
                 ..Provenance::default()
             },
         };
