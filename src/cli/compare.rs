@@ -1,14 +1,13 @@
 //! `vrgnn compare`.
 
 use crate::report::WINNER;
-use crate::report::compare::{notes, report, table};
-use crate::study::compare::{Comparison, Trial, TrialObserver};
+use crate::report::compare::{notes, report, table, trial_line};
+use crate::study::compare::{Comparison, Scope, Trial, TrialObserver};
 use crate::study::{Axis, Proposal};
 use anyhow::Result;
 
 use super::output::{Output, remark};
 use super::study::{StudyArgs, Terminal};
-use crate::report::figure;
 
 /// Train variants from several seeds, and compare their scores, speed, work and memory
 #[derive(clap::Args)]
@@ -50,16 +49,8 @@ pub fn run(Compare { seeds, grid, target, mut study }: Compare, output: Output) 
         study.settings.flags.split.take_if(|split| *split == ALL_SPLITS).is_some();
     study.proposals = Proposal::crossed(study.proposals, &grid)?;
     let setup = study.open(|_, _| Ok(()))?;
-    let splits = if takes_all_splits {
-        Vec::from_iter(0..setup.dataset.splits.len())
-    } else {
-        vec![setup.config.split]
-    };
-    let seeds = seeds.unwrap_or(if splits.len() > 1 { 1 } else { 3 });
-    let mut comparison =
-        Comparison::new(&setup.dataset, &setup.config, &setup.variants, seeds, target)?;
-    comparison.splits = splits;
-    comparison.is_ranked = !grid.is_empty();
+    let scope = Scope { seeds, takes_all_splits, is_ranked: !grid.is_empty(), target };
+    let mut comparison = Comparison::new(&setup.dataset, &setup.config, &setup.variants, scope)?;
     let mut terminal = Terminal::new(output);
     for (index, variant) in setup.variants.iter().enumerate() {
         terminal.announce(&setup.variants, index);
@@ -81,14 +72,6 @@ pub fn run(Compare { seeds, grid, target, mut study }: Compare, output: Output) 
 
 impl TrialObserver for Terminal {
     fn trial(&mut self, trial: &Trial) -> Result<()> {
-        let Trial { variant, seed, split, summary, .. } = trial;
-        let of_split = if *split > 0 { format!(", split {split}") } else { String::new() };
-        let text = format!(
-            "{variant}, seed {seed}{of_split}: val {}, test {} at epoch {}",
-            figure(summary.val),
-            figure(summary.test),
-            summary.best_epoch
-        );
-        self.bar.above(|| self.output.progress(trial, text))
+        self.bar.above(|| self.output.progress(trial, trial_line(trial)))
     }
 }

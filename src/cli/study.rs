@@ -6,9 +6,9 @@ use crate::config::Config;
 use crate::data::{Dataset, Source, label_warnings};
 use crate::machine::Machine;
 use crate::report::{Report, ResultFolder, Subject, Table};
-use crate::study::{Label, Proposal, Status, Variant};
+use crate::study::{Label, Proposal, Variant, ensure_any_ran};
 use crate::train::Observer;
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use serde::Serialize;
 
 use super::data::{self, DataArgs};
@@ -49,21 +49,7 @@ impl StudyArgs {
     pub fn open(self, check: impl Fn(&Config, &Variant) -> Result<()>) -> Result<Setup> {
         let config = self.settings.resolve()?;
         let Settings { flags, config: file } = &self.settings;
-        let mut variants = Variant::resolve(&self.proposals, flags, file.as_deref())?;
-        let is_undefined = |variant: &mut Variant| {
-            self.proposals.is_empty() && !variant.config.has_defined_estimator()
-        };
-        for variant in variants.extract_if(.., is_undefined) {
-            remark(format_args!(
-                "{variant} is skipped, since no paper defines its estimator for gat"
-            ));
-        }
-        for variant in &variants {
-            variant.config.check().with_context(|| variant.to_string())?;
-            if let Some(cause) = variant.lost_preaggregation {
-                remark(format_args!("{variant} runs without preaggregation, since {cause}"));
-            }
-        }
+        let variants = Variant::runnable(&self.proposals, flags, file.as_deref(), remark)?;
         variants.iter().try_for_each(|variant| check(&config, variant))?;
         self.out.iter().try_for_each(|out| ResultFolder::check_way(out, self.force))?;
         let machine = start_machine(&config)?;
@@ -85,8 +71,7 @@ impl Setup {
         terminal: &Terminal,
         report: impl FnOnce(Subject) -> Result<Report>,
     ) -> Result<()> {
-        if let Some(problem) = &label.problem {
-            let warning = format!("warning: {} is left out: {problem}", label.variant);
+        if let Some(warning) = label.warning() {
             terminal.bar.above(|| remark(warning));
         }
         let subject =
@@ -111,11 +96,7 @@ impl Setup {
             Some(folder) => remark(format_args!("the results are in {}", folder.path().display())),
             None => remark("nothing was saved; --out DIR keeps a report with plots"),
         }
-        ensure!(
-            records.iter().any(|record| label(record).status == Status::Ok),
-            "every variant failed; the warnings above say why"
-        );
-        Ok(())
+        ensure_any_ran(records.iter().map(label))
     }
 }
 

@@ -8,10 +8,22 @@ use super::chart::{Across, Curves, Figure};
 use super::folder::{LOSS_BY_EPOCH, LOSS_BY_TIME, VAL_BY_EPOCH, VAL_BY_TIME};
 use super::page::{plots, variants};
 use super::table::{duration, magnitude, score};
-use super::{Report, Subject, Table};
+use super::{Report, Subject, Table, figure};
 use crate::config::{Bytes, spelling};
 use crate::data::wording::{counted, listed};
-use crate::study::compare::{Comparison, Point, Standing, leaders};
+use crate::study::compare::{Comparison, Point, Standing, Trial, leaders};
+
+/// A finished run, in a line.
+pub fn trial_line(trial: &Trial) -> String {
+    let Trial { variant, seed, split, summary, .. } = trial;
+    let of_split = if *split > 0 { format!(", split {split}") } else { String::new() };
+    format!(
+        "{variant}, seed {seed}{of_split}: val {}, test {} at epoch {}",
+        figure(summary.val),
+        figure(summary.test),
+        summary.best_epoch
+    )
+}
 
 pub fn table(standings: &[Standing]) -> Table {
     let with_spread = |mean: Option<f64>, deviation: Option<f64>| {

@@ -58,7 +58,7 @@ fn is_from_study(folder: &Path, name: &str) -> bool {
 
 /// A study's results in every form.
 pub struct Report {
-    pub(super) page: String,
+    pub page: String,
     pub(super) figures: Vec<Figure>,
     /// The JSON lines that precede the variants'.
     pub(super) preamble: Vec<Value>,

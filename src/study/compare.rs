@@ -154,14 +154,23 @@ impl Entry {
     }
 }
 
+/// What the user asks of a comparison, beside its variants.
+#[derive(Clone, Copy)]
+pub struct Scope {
+    pub seeds: Option<u32>,
+    pub takes_all_splits: bool,
+    /// Whether it is a search, whose point is the winner.
+    pub is_ranked: bool,
+    pub target: Option<f64>,
+}
+
 pub struct Comparison<'a> {
     dataset: &'a Dataset,
     pub metric: Metric,
     pub seeds: u32,
     /// Those that each seed runs on.
     pub splits: Vec<usize>,
-    /// Whether it is a search, whose point is the winner.
-    pub is_ranked: bool,
+    is_ranked: bool,
     target: Option<f64>,
     pub entries: Vec<Entry>,
 }
@@ -172,8 +181,7 @@ impl<'a> Comparison<'a> {
         dataset: &'a Dataset,
         shared: &Config,
         variants: &[Variant],
-        seeds: u32,
-        target: Option<f64>,
+        Scope { seeds, takes_all_splits, is_ranked, target }: Scope,
     ) -> Result<Self> {
         for variant in variants {
             Machine::choose(&variant.config).with_context(|| variant.to_string())?;
@@ -184,15 +192,12 @@ impl<'a> Comparison<'a> {
             metric.is_of_quantities() || target.is_none_or(|target| (0.0..=1.0).contains(&target)),
             Usage("--target takes a score from 0 to 1, such as 0.9".to_owned())
         );
-        Ok(Comparison {
-            dataset,
-            metric,
-            seeds,
-            splits: vec![shared.split],
-            is_ranked: false,
-            target,
-            entries: Vec::new(),
-        })
+        let splits = match takes_all_splits {
+            true => Vec::from_iter(0..dataset.splits.len()),
+            false => vec![shared.split],
+        };
+        let seeds = seeds.unwrap_or(if splits.len() > 1 { 1 } else { 3 });
+        Ok(Comparison { dataset, metric, seeds, splits, is_ranked, target, entries: Vec::new() })
     }
 
     pub fn add(&mut self, variant: &Variant, observer: &mut impl TrialObserver) -> Result<()> {
@@ -250,7 +255,7 @@ impl<'a> Comparison<'a> {
         let merits =
             scores.filter_map(|scores| mean(&scores)).map(|score| self.metric.merit(score));
         let near = |best: f64| best * (1.0 - TARGET_SLACK.copysign(best));
-        // A merit's merit is its score.
+        // `merit` at most changes the sign, so it also turns a merit back into a score.
         self.target.or(merits.reduce(f64::max).map(|best| self.metric.merit(near(best))))
     }
 

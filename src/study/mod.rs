@@ -8,7 +8,7 @@ mod stepper;
 pub mod variance;
 mod variant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
 pub use flops::Flops;
@@ -38,7 +38,21 @@ pub struct Label {
     pub problem: Option<String>,
 }
 
+pub fn ensure_any_ran<'a>(mut labels: impl Iterator<Item = &'a Label>) -> Result<()> {
+    ensure!(
+        labels.any(|label| label.status == Status::Ok),
+        "every variant failed; the warnings above say why"
+    );
+    Ok(())
+}
+
 impl Label {
+    /// Why the variant is left out, if it is.
+    pub fn warning(&self) -> Option<String> {
+        let problem = self.problem.as_ref()?;
+        Some(format!("warning: {} is left out: {problem}", self.variant))
+    }
+
     /// Sets aside the failures that are the variant's own, which leave the others to go on.
     fn of<T>(variant: &Variant, result: Result<T>) -> Result<(Self, Option<T>)> {
         let (status, problem, value) = match result {

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::path::Path;
 use std::str::FromStr;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::config::{Config, Overlay, Usage};
 use crate::data::wording::{listed, quoted};
@@ -162,6 +162,28 @@ pub struct Variant {
 }
 
 impl Variant {
+    /// As [`Variant::resolve`], but each is checked, and the line-up loses those that have no meaning.
+    pub fn runnable(
+        proposals: &[Proposal],
+        flags: &Overlay,
+        file: Option<&Path>,
+        mut remark: impl FnMut(String),
+    ) -> Result<Vec<Self>> {
+        let mut variants = Variant::resolve(proposals, flags, file)?;
+        let is_undefined =
+            |variant: &mut Variant| proposals.is_empty() && !variant.config.has_defined_estimator();
+        for variant in variants.extract_if(.., is_undefined) {
+            remark(format!("{variant} is skipped, since no paper defines its estimator for gat"));
+        }
+        for variant in &variants {
+            variant.config.check().with_context(|| variant.to_string())?;
+            if let Some(cause) = variant.lost_preaggregation {
+                remark(format!("{variant} runs without preaggregation, since {cause}"));
+            }
+        }
+        Ok(variants)
+    }
+
     /// With no proposals, the line-up. Later wins: defaults, the preset (the variant's, if it has
     /// one), the file, the flags, the variant's settings.
     pub fn resolve(
