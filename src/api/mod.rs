@@ -3,6 +3,7 @@
 mod arrays;
 mod dataset;
 mod failure;
+mod fallback;
 mod model;
 mod observer;
 mod settings;

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::failure::failure;
+use super::fallback::warn_of_unused_gpu;
 use super::{Dataset, Error, Observer, Options, Settings};
 use crate::config::Usage;
 use crate::data::{self, transient};
@@ -113,6 +114,7 @@ impl Model {
             if embeds { architecture.plan().last_step().inputs() } else { architecture.classes };
         let options = Options::default().within(settings)?.like(self, false);
         settings.run(|config, machine| {
+            warn_of_unused_gpu(config, machine, observer);
             let data = &self.fitted(dataset, &options, observer)?;
             let mut values = Vec::new();
             values.try_reserve_exact(nodes.len() * width)?;
@@ -145,6 +147,7 @@ impl Model {
     ) -> Result<Evaluation, Error> {
         let options = Options::default().within(settings)?.like(self, true);
         settings.run(|config, machine| {
+            warn_of_unused_gpu(config, machine, observer);
             let data = &self.fitted(dataset, &options, observer)?;
             let flags = &settings.flags;
             let request = Request {

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::failure::failure;
+use super::fallback::warn_of_unused_gpu;
 use super::settings::on_threads;
 use super::{Dataset, Epoch, Error, Model, Observer, Settings};
 use crate::config::{Config, spelling};
@@ -53,6 +54,7 @@ pub fn train_with(
     observer: &mut dyn Observer,
 ) -> Result<Trained, Error> {
     settings.run(|config, machine| {
+        warn_of_unused_gpu(config, machine, observer);
         let out = match folder {
             Folder::None => None,
             Folder::New(path) => RunFolder::check_way(path, false).map(|()| Some(path))?,
@@ -80,6 +82,7 @@ pub fn resume(
     on_threads(config.threads, || {
         let mut folder = RunFolder::reopen(folder, saved.origin.clone())?;
         let machine = &Machine::choose(&config)?;
+        warn_of_unused_gpu(&config, machine, observer);
         let reopen = || {
             let resources =
                 Resources { memory_limit: config.memory_limit.map(|limit| limit.0), observer: &() };
