@@ -1,7 +1,9 @@
 //! The supported library interface. Everything here is a promise, so it stays small.
 
 mod arrays;
+mod comparison;
 mod dataset;
+mod edges;
 mod failure;
 mod fallback;
 mod model;
@@ -10,7 +12,9 @@ mod settings;
 mod training;
 
 pub use arrays::{Arrays, Number};
+pub use comparison::{Compared, Study, compare};
 pub use dataset::Dataset;
+pub use edges::EdgeReading;
 pub use failure::{Error, ErrorKind, Failure};
 pub use model::{Evaluation, Model, Output, Rows};
 pub use observer::Observer;
