@@ -9,7 +9,7 @@ The logits are those of `vrgnn predict run DATA --out logits.npy`.
 
 import argparse
 import json
-import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GCNConv, SAGEConv
-from torch_geometric.utils import coalesce, remove_self_loops, scatter, softmax, to_undirected
+from torch_geometric.utils import (
+    coalesce,
+    degree,
+    remove_self_loops,
+    scatter,
+    softmax,
+    to_undirected,
+)
+from torch_geometric.utils.num_nodes import maybe_num_nodes
 
 
 def weighted_sage(layer: SAGEConv, x: Tensor, edge_index: Tensor, weight: Tensor) -> Tensor:
@@ -70,36 +78,98 @@ class Step(nn.Module):
 
 
 class Network(nn.Module):
-    """Maps (x, edge_index) or (x, edge_index, edge_weight) to logits. It has no dropout."""
+    """Maps (x, edge_index) or (x, edge_index, edge_weight) to logits. It has no dropout.
 
-    def __init__(self, steps: list[Step], description: dict[str, Any]) -> None:
+    A sparse `adj_t` may stand for the edges. `x` is None for a model whose features were all made
+    from the graph, and `num_nodes` then counts the nodes beyond the last that has an edge.
+    """
+
+    def __init__(
+        self, steps: list[Step], description: dict[str, Any], columns: list[int] | None
+    ) -> None:
         super().__init__()
         self.steps = nn.ModuleList(steps)
+        self.description = description
+        self.columns = columns
+        self.built_layers = layer_lines(self)
         self.scaling = description.get("scaling", {"kind": "none"})
         self.directed = description.get("directed", True)
         self.units = description.get("units", [])
         self.weighted = description.get("weighted", False)
         recipe = description.get("recipe", {})
         self.encoding = recipe.get("encoding", {})
-        self.counts_edges = recipe.get("options", {}).get("edge-weight") == "count"
+        options = recipe.get("options", {})
+        self.counts_edges = options.get("edge-weight") == "count"
+        self.rounds_features = options.get("feature-precision") == "bf16"
 
-    def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        x: Tensor | None,
+        edge_index: Tensor,
+        edge_weight: Tensor | None = None,
+        num_nodes: int | None = None,
+    ) -> Tensor:
+        if edge_index.layout != torch.strided:
+            num_nodes = len(edge_index)
+            entries = edge_index.to_sparse_coo().coalesce()
+            edge_index = entries.indices().flip(0)
+            edge_weight = entries.values() if edge_weight is None else edge_weight
         if edge_index.dim() != 2 or len(edge_index) != 2:
             raise ValueError(f"edge_index has the shape {list(edge_index.shape)}, and not [2, E]")
-        if edge_weight is None and self.counts_edges:
-            edge_weight = torch.ones(edge_index.shape[1], device=edge_index.device)
-        elif edge_weight is None and self.weighted:
-            warnings.warn("this model was trained with weights; pass edge_weight", stacklevel=1)
+        nodes = maybe_num_nodes(edge_index, num_nodes) if x is None else len(x)
         dtype = next(self.parameters()).dtype
-        x = scale(encode(x.to_dense().reshape(len(x), -1), self.encoding), self.scaling).to(dtype)
-        weight = None if edge_weight is None else edge_weight.flatten().to(dtype)
-        edge_index, edge_weight = as_imported(edge_index.long(), weight, len(x), self.directed)
+        edge_index, weight = self.graph(edge_index.long(), edge_weight, nodes)
+        weight = None if weight is None else weight.to(dtype)
+        rows = self.features(x, edge_index, nodes).to(dtype)
         for step in self.steps:
-            x = step(x, edge_index, edge_weight)
+            rows = step(rows, edge_index, weight)
         if self.units:
             mean, deviation = ([unit[key] for unit in self.units] for key in ("mean", "deviation"))
-            x = x * x.new_tensor(deviation) + x.new_tensor(mean)
-        return x
+            rows = rows * rows.new_tensor(deviation) + rows.new_tensor(mean)
+        return rows if self.columns is None else spread(rows, self.columns)
+
+    def graph(
+        self, edge_index: Tensor, weight: Tensor | None, nodes: int
+    ) -> tuple[Tensor, Tensor | None]:
+        """The edges as the model reads them. One that was trained without weights reads none."""
+        if self.description.get("from-pyg"):
+            # PyG's stock models take edges as they are listed, and only its GCN takes weights.
+            is_gcn = self.description["architecture"]["model"] == "gcn"
+            return edge_index, weight.flatten() if is_gcn and weight is not None else None
+        if self.counts_edges:
+            weight = torch.ones(edge_index.shape[1], device=edge_index.device)
+        elif not self.weighted:
+            weight = None
+        elif weight is None:
+            raise ValueError("this model was trained with weights; pass edge_weight")
+        return as_imported(edge_index, weight, nodes, self.directed)
+
+    def features(self, x: Tensor | None, edge_index: Tensor, nodes: int) -> Tensor:
+        if x is None and self.encoding.get("numbers") == 0:
+            x = torch.empty(nodes, 0, device=edge_index.device)
+        elif x is None and self.has_degree_features():
+            x = degree(edge_index[1], nodes).log1p()
+        elif x is None:
+            raise ValueError("this model was trained with features; pass x")
+        x = x.to_dense() if x.dim() == 2 else x.to_dense().reshape(nodes, -1)
+        x = x.bfloat16() if self.rounds_features else x
+        return scale(encode(x, self.encoding), self.scaling)
+
+    def has_degree_features(self) -> bool:
+        names = self.description.get("recipe", {}).get("number-names")
+        return ["log_degree"] in (names, self.description.get("feature-names"))
+
+
+def layer_lines(network: Network) -> list[str]:
+    """Each layer with its sizes and settings, by which one that was replaced is found."""
+    return [line.strip() for step in network.steps for line in repr(step).splitlines()]
+
+
+def spread(logits: Tensor, columns: list[int]) -> Tensor:
+    """Puts each class in its column. The others never win, and are finite so that a loss is too."""
+    lowest = (2 * logits.detach().amin(dim=1, keepdim=True)).clamp(max=-1e4)
+    places = torch.tensor(columns, device=logits.device)
+    return lowest.repeat(1, max(columns) + 1).index_copy(1, places, logits)
 
 
 def as_imported(
@@ -107,7 +177,11 @@ def as_imported(
 ) -> tuple[Tensor, Tensor | None]:
     """The graph that vrgnn makes of these edges: without self loops and repeats."""
     if weight is not None:
-        edge_index, weight = edge_index[:, weight > 0], weight[weight > 0]
+        weight = weight.flatten().double()
+        if len(weight) != edge_index.shape[1] or not ((weight >= 0) & (weight <= 1e25)).all():
+            raise ValueError("edge_weight must have a number from 0 to 1e25 for each edge")
+        is_edge = weight >= 1e-25
+        edge_index, weight = edge_index[:, is_edge], weight[is_edge]
     edge_index, weight = coalesce(*remove_self_loops(edge_index, weight), num_nodes=nodes)
     if not directed:
         edge_index, weight = to_undirected(edge_index, weight, num_nodes=nodes, reduce="max")
@@ -153,21 +227,31 @@ def norm(kind: str, name: str, tensors: dict[str, Tensor]) -> nn.Module:
     return module
 
 
-def build(
-    architecture: dict[str, Any],
-    tensors: dict[str, Tensor],
-    description: dict[str, Any] | None = None,
-) -> nn.Module:
-    """Given the model's whole description, the module also scales features and quantities."""
+def named_steps(architecture: dict[str, Any]) -> list[tuple[str, str | None]]:
+    """Each dense step's name in a model file, and the aggregation that precedes it."""
     convolution = None if architecture["model"] == "mlp" else architecture["model"]
     steps = [
         (f"layers.{layer}.dense.{step}", convolution if step == 0 else None)
         for layer in range(architecture["layers"])
         for step in range(architecture["dense-layers"])
     ]
-    if architecture["head"]:
-        steps.append(("head", None))
+    return [*steps, ("head", None)] if architecture["head"] else steps
 
+
+# The layers draw initial weights, which must not move the caller's random numbers.
+@torch.random.fork_rng(devices=[])
+def build(
+    architecture: dict[str, Any],
+    arrays: Mapping[str, Any],
+    description: dict[str, Any] | None = None,
+    columns: list[int] | None = None,
+) -> Network:
+    """Given the model's whole description, the module also scales features and quantities.
+
+    `columns` has each class's place in the logits, which is otherwise its place in the file.
+    """
+    tensors = {name: torch.asarray(array, copy=True) for name, array in arrays.items()}
+    steps = named_steps(architecture)
     modules = []
     for name, aggregation in steps:
         is_last = name == steps[-1][0]
@@ -184,7 +268,7 @@ def build(
         if not is_last:
             after.append({"relu": nn.ReLU, "elu": nn.ELU}[architecture["activation"]]())
         modules.append(Step(step, residual, after))
-    model = Network(modules, description or {})
+    model = Network(modules, description or {}, columns)
     # Batch norm then uses its running figures.
     model.eval()
     return model
@@ -230,6 +314,8 @@ def predict(model_file: Path, arrays: Path) -> Tensor:
     with safe_open(model_file, framework="pt") as file:
         description = json.loads(file.metadata()["vrgnn"])
     model = build(description["architecture"], load_file(model_file), description)
+    # An export lists each edge once, and has its count as its weight.
+    model.counts_edges = False
     names = ["x", "edge_index"] + ["edge_weight"] * (arrays / "edge_weight.npy").exists()
     logits: Tensor = model(*(torch.from_numpy(np.load(arrays / f"{name}.npy")) for name in names))
     return logits

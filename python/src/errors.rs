@@ -1,14 +1,24 @@
 //! The library's kinds of error, as Python's.
 
-use pyo3::PyErr;
 use pyo3::exceptions::{PyOSError, PyValueError};
+use pyo3::prelude::*;
 use vrgnn::{ErrorKind, Failure};
 
 pyo3::import_exception!(vrgnn._errors, Diverged);
 pyo3::import_exception!(vrgnn._errors, DoesNotFit);
 
+/// The library's messages name flags, which a Python program spells as keywords.
+fn in_keywords(message: String) -> PyResult<String> {
+    Python::attach(|py| {
+        py.import("vrgnn._wording")?.call_method1("in_keywords", (message,))?.extract()
+    })
+}
+
 pub fn raise(error: vrgnn::Error) -> PyErr {
-    let message = format!("{error:#}");
+    let message = match in_keywords(format!("{error:#}")) {
+        Ok(message) => message,
+        Err(interruption) => return interruption,
+    };
     match error.downcast_ref().map(Failure::kind) {
         Some(ErrorKind::Io(std::io::ErrorKind::OutOfMemory)) => PyOSError::new_err(message),
         // This picks the subclass, such as `FileNotFoundError`.

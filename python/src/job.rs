@@ -145,12 +145,9 @@ pub fn followed<T: Send + 'static>(
     let Err(exception) = job.wait(py, Some(&hooks)) else { return job.result(py) };
     job.wait(py, None)?;
     if let Err(outcome) = job.result(py) {
-        // It says whether there is a checkpoint. The command's way to go on is not Python's.
-        let text = outcome.value(py).to_string();
-        let note = text
-            .split_once("go on with")
-            .map_or(text.clone(), |(cause, _)| format!("{cause}go on with `resume=`"));
-        let _ = exception.value(py).call_method1("add_note", (format!("vrgnn: {note}"),));
+        // It says whether there is a checkpoint.
+        let note = format!("vrgnn: {}", outcome.value(py));
+        let _ = exception.value(py).call_method1("add_note", (note,));
     }
     Err(exception)
 }

@@ -7,7 +7,8 @@ mod job;
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::PathBuf;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pyo3::prelude::*;
@@ -113,6 +114,11 @@ impl Dataset {
         self.0.remarks().to_vec()
     }
 
+    /// As JSON.
+    fn edge_reading(&self) -> String {
+        serde_json::json!(self.0.edge_reading()).to_string()
+    }
+
     fn summary(&self) -> String {
         self.0.summary()
     }
@@ -192,6 +198,10 @@ fn unpack(trained: vrgnn::Trained) -> Trained {
     (Model(model.into()), report, figures.to_string())
 }
 
+fn folder(out: Option<&Path>, force: bool) -> Folder<'_> {
+    out.map_or(Folder::None, if force { Folder::Replaced } else { Folder::New })
+}
+
 #[pyfunction]
 fn train(
     py: Python,
@@ -204,9 +214,7 @@ fn train(
     let dataset = dataset.0.clone();
     let settings = settings.0.clone();
     let work = move |observer: &mut dyn vrgnn::Observer| {
-        let folder =
-            out.as_deref().map_or(Folder::None, if force { Folder::Replaced } else { Folder::New });
-        vrgnn::train_with(&dataset, &settings, folder, observer)
+        vrgnn::train_with(&dataset, &settings, folder(out.as_deref(), force), observer)
     };
     followed(py, hooks, work).map(unpack)
 }
@@ -225,6 +233,53 @@ fn resume(
         vrgnn::resume(&folder, dataset.as_ref(), &settings, observer)
     })
     .map(unpack)
+}
+
+#[pyclass(frozen)]
+struct Study(vrgnn::Study);
+
+#[pymethods]
+impl Study {
+    #[new]
+    fn new(
+        variants: Vec<String>,
+        grid: Vec<String>,
+        seeds: Option<NonZeroU32>,
+        target: Option<f64>,
+        takes_all_splits: bool,
+    ) -> Self {
+        let mut study = vrgnn::Study::default();
+        study.variants = variants;
+        study.grid = grid;
+        study.seeds = seeds;
+        study.target = target;
+        study.takes_all_splits = takes_all_splits;
+        Study(study)
+    }
+}
+
+/// The result, as JSON.
+#[pyfunction]
+fn compare(
+    py: Python,
+    dataset: &Dataset,
+    settings: &Settings,
+    study: &Study,
+    out: Option<PathBuf>,
+    force: bool,
+    hooks: Hooks,
+) -> PyResult<String> {
+    let dataset = dataset.0.clone();
+    let settings = settings.0.clone();
+    let study = study.0.clone();
+    let vrgnn::Compared { variants, runs, best, table, report, .. } =
+        followed(py, hooks, move |observer| {
+            vrgnn::compare(&dataset, &settings, &study, folder(out.as_deref(), force), observer)
+        })?;
+    let result = serde_json::json!({
+        "variants": variants, "runs": runs, "best": best, "table": table, "report": report,
+    });
+    Ok(result.to_string())
 }
 
 /// The name, heading, help and choices of each setting, or of each of import's options.
@@ -250,6 +305,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<Options>()?;
     module.add_class::<Dataset>()?;
     module.add_class::<Model>()?;
+    module.add_class::<Study>()?;
+    module.add_function(wrap_pyfunction!(compare, module)?)?;
     module.add_function(wrap_pyfunction!(train, module)?)?;
     module.add_function(wrap_pyfunction!(resume, module)?)?;
     module.add_function(wrap_pyfunction!(keys, module)?)?;

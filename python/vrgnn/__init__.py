@@ -5,10 +5,21 @@
 >>> module = run.model.to_pyg()
 """
 
+from ._comparison import Comparison, compare
 from ._dataset import Dataset
 from ._errors import Diverged, DoesNotFit
 from ._model import Model
 from ._native import __version__
 from ._training import Run, train
 
-__all__ = ["Dataset", "Diverged", "DoesNotFit", "Model", "Run", "__version__", "train"]
+__all__ = [
+    "Comparison",
+    "Dataset",
+    "Diverged",
+    "DoesNotFit",
+    "Model",
+    "Run",
+    "__version__",
+    "compare",
+    "train",
+]

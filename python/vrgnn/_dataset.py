@@ -1,14 +1,16 @@
 """Data sets from files, arrays, PyG and pandas."""
 
+import functools
+import json
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
-from . import _arrays, _frames, _hooks, _keywords, _native
+from . import _arrays, _frames, _hooks, _keywords, _listed_edges, _native, _pyg_data, _wording
 from ._keywords import LIMITS, OPTIONS
 
 if TYPE_CHECKING:
@@ -36,19 +38,23 @@ class Dataset:
         if not isinstance(native, _native.Dataset):
             raise TypeError("use Dataset.open, .from_arrays, .from_pyg or .from_frames")
         self._native = native
-        self._folder = folder
-        for text in self.remarks:
+        # The files that frames went through mean nothing to their user.
+        texts = [text.replace(folder, "") for text in native.remarks()]
+        self._remarks = [_wording.in_keywords(text) for text in texts]
+        for text in self._remarks:
             _hooks.remark(text)
 
     @classmethod
     @_keywords.listing(IMPORT)
+    @_wording.public()
     def open(cls, data: PathLike, *, like: "Model | None" = None, **options: Any) -> Self:
         """A store, any source that `vrgnn import` reads, a public data set's name, or "demo"."""
         _keywords.refuse_unknown(options, IMPORT)
-        return cls(_native.Dataset.open(data, _options(options, like)))
+        return cls(_open(data, options, like))
 
     @classmethod
     @_keywords.listing(IMPORT)
+    @_wording.public()
     def from_arrays(
         cls,
         x: Any = None,
@@ -73,6 +79,7 @@ class Dataset:
 
     @classmethod
     @_keywords.listing(IMPORT)
+    @_wording.public()
     def from_pyg(
         cls,
         data: Any,
@@ -81,15 +88,17 @@ class Dataset:
         like: "Model | None" = None,
         **options: Any,
     ) -> Self:
-        """From PyG's `Data`: its x, edge_index, y, masks, and edge_weight if it has one.
+        """From PyG's `Data`: its x, edge_index or adj_t, y, masks, and edge_weight or weight.
 
-        `edge_weight` names another attribute for the weights, or is False for none.
+        `edge_weight` names another attribute for the weights, or is False for none. A warning names
+        the attributes that are left unused.
         """
         _keywords.refuse_unknown(options, [*IMPORT, *SPLITS, *NAMES])
         return cls(_from_pyg(data, options | {"edge_weight": edge_weight}, like))
 
     @classmethod
     @_keywords.listing(IMPORT)
+    @_wording.public()
     def from_frames(
         cls, nodes: Any, edges: Any, *, like: "Model | None" = None, **options: Any
     ) -> Self:
@@ -108,6 +117,7 @@ class Dataset:
             _frames.warn_of_codes(nodes, options)
         return cls(dataset, folder + os.sep)
 
+    @_wording.public(out="path")
     def save(self, path: PathLike, *, force: bool = False) -> None:
         """Writes a store, for the command or for `Dataset.open`. `force` replaces another."""
         self._native.save(path, force)
@@ -123,13 +133,13 @@ class Dataset:
 
     @property
     def class_names(self) -> list[str]:
+        """Those that occur. A model's own `class_names` follow the columns of its results."""
         return self._native.class_names()
 
     @property
     def remarks(self) -> list[str]:
         """What import assumed, dropped or left unused."""
-        # The files that frames went through mean nothing to their user.
-        return [text.replace(self._folder, "") for text in self._native.remarks()]
+        return list(self._remarks)
 
     def __deepcopy__(self, _: object) -> Self:
         return self
@@ -153,64 +163,104 @@ def _description(like: "Model | None") -> dict[str, Any]:
     return getattr(like, "description", {})
 
 
+def edge_reading(dataset: _native.Dataset) -> dict[str, Any]:
+    """What import made of the listed edges."""
+    reading: dict[str, Any] = json.loads(dataset.edge_reading())
+    return reading
+
+
+def _read_listed_edges(
+    read: Callable[[_native.Options], _native.Dataset],
+    keywords: Mapping[str, Any],
+    like: "Model | None",
+    labelled: bool,
+) -> _native.Dataset:
+    """Reads a source that lists its edges as PyG does, in the way that the model needs."""
+    description = _description(like)
+    options = {name: value for name, value in keywords.items() if value is not None}
+    # A model of plain arrays has no recipe that would say this.
+    if description.get("directed"):
+        options.setdefault("directed", True)
+    dataset = read(_options(options, like, labelled))
+    reading = edge_reading(dataset)
+    has_lost_repeats = reading["repeated_edges"] and reading["weights"] is None
+    if _listed_edges.is_from_pyg(description) and has_lost_repeats:
+        return read(_options(options | {"edge_weight": _listed_edges.COUNT}, like, labelled))
+    return dataset
+
+
+def _open(
+    path: PathLike, keywords: Mapping[str, Any], like: "Model | None", labelled: bool = True
+) -> _native.Dataset:
+    description = _description(like)
+    names = _listed_edges.array_names(path) if _listed_edges.is_from_pyg(description) else set()
+    if "edge_index" not in names:
+        return _native.Dataset.open(path, _options(keywords, like, labelled))
+    if "edge_weight" in names and _listed_edges.reads_weights(description):
+        keywords = {"edge_weight": "edge_weight", **keywords}
+    read = functools.partial(_native.Dataset.open, path)
+    return _read_listed_edges(read, keywords, like, labelled)
+
+
 def _from_arrays(
     arrays: dict[str, Any], keywords: Mapping[str, Any], like: "Model | None", labelled: bool = True
 ) -> _native.Dataset:
+    description = _description(like)
     options = {name: value for name, value in keywords.items() if value is not None}
     arrays |= {name: options[name] for name in SPLITS + NAMES if name in options}
-    # A model of plain arrays has no recipe that would say these.
-    if _description(like).get("directed"):
-        options.setdefault("directed", True)
-    if arrays["x"] is None and _description(like).get("feature-names") == ["log_degree"]:
+    # A model of plain arrays has no recipe that would say this.
+    if arrays.get("x") is None and description.get("feature-names") == ["log_degree"]:
         options.setdefault("degree_features", True)
-    return _native.Dataset.from_arrays(_arrays.named(arrays), _options(options, like, labelled))
+    weights = options.get("edge_weight")
+    if weights in arrays and _listed_edges.reads_weights(description):
+        listed = _listed_edges.without_plain_loops(arrays["edge_index"], arrays[weights])
+        arrays["edge_index"], arrays[weights] = listed
+    read = functools.partial(_native.Dataset.from_arrays, _arrays.named(arrays))
+    return _read_listed_edges(read, options, like, labelled)
 
 
-def _usual_weights(data: Any, like: "Model | None") -> str | None:
-    """The attribute that the model was trained with, or else PyG's usual one."""
+def _weights_name(found: Mapping[str, Any], choice: Any, like: "Model | None") -> str | None:
+    """The user's choice, or else the attribute that the model reads, or else the usual one."""
+    if not isinstance(choice, str | bool | None):
+        raise TypeError("`edge_weight` must name an attribute of the data, or be False")
+    if choice is not None:
+        return "edge_weight" if choice is True else choice or None
     description = _description(like)
-    usual = "edge_weight" if "edge_weight" in data else None
     if description.get("weighted"):
-        name: str = (
-            description.get("recipe", {}).get("options", {}).get("edge-weight", "edge_weight")
-        )
-        return name if name == "count" or name in data else usual
-    # Of the models that came from PyG, only its GCN reads weights.
-    is_foreign_gcn = (
-        like and not description["training-nodes"] and description["architecture"]["model"] == "gcn"
-    )
-    return usual if like is None or is_foreign_gcn else None
+        name: str = description.get("recipe", {}).get("options", {}).get("edge-weight", "")
+        if name == _listed_edges.COUNT or name in found:
+            return name
+    elif _listed_edges.reads_weights(description):
+        return "edge_weight" if "edge_weight" in found else None
+    elif like is not None:
+        return None
+    return _pyg_data.usual_weights(found)
 
 
 def _from_pyg(
     data: Any, keywords: Mapping[str, Any], like: "Model | None", labelled: bool = True
 ) -> _native.Dataset:
-    if _arrays.is_a(data, "torch_geometric.data", "Dataset") and len(data) == 1:
-        data = data[0]
-    if not _arrays.is_a(data, "torch_geometric.data", "Data"):
-        raise TypeError(
-            f"a {type(data).__name__} is not one graph with one kind of node; give PyG's Data, "
-            "a vrgnn.Dataset, a path or a data set's name"
-        )
+    description = _description(like)
+    choice = keywords.get("edge_weight")
+    found = _pyg_data.attributes(data, description)
+    weights = _weights_name(found, choice, like)
     names = ["x", "edge_index"]
     if labelled:
         names += ["y"] if keywords.keys() & SPLITS else ["y", *SPLITS]
-    arrays = {name: getattr(data, name, None) for name in names}
-    if arrays["x"] is None and arrays.get("y") is None:
+    arrays = {name: found[name] for name in [*names, weights] if name in found}
+    if "x" not in arrays and "y" not in arrays:
         # Only this then tells the number of nodes.
-        arrays["y"] = np.full(data.num_nodes or 0, np.nan)
-
-    weights = keywords.get("edge_weight")
-    if not isinstance(weights, str | bool | None):
-        raise TypeError("`edge_weight` must name an attribute of the data, or be False")
-    if not isinstance(weights, str):
-        weights = {None: _usual_weights(data, like), True: "edge_weight", False: None}[weights]
-    if weights is not None and weights in data:
-        arrays[weights] = data[weights]
+        arrays["y"] = np.full(found["num_nodes"], np.nan)
     dataset = _from_arrays(arrays, {**keywords, "edge_weight": weights}, like, labelled)
-    for text in dataset.remarks():
-        if text.startswith(EDGE_CHANGES):
-            _hooks.warn(text)
+
+    declined = () if choice is None else _pyg_data.WEIGHT_NAMES
+    may_weigh = like is None and weights is None
+    _pyg_data.warn_of_unused(found, [*arrays, "y", *SPLITS, *declined], may_weigh)
+    # A model from PyG makes up for these changes, or refuses them.
+    if not _listed_edges.is_from_pyg(description):
+        for text in dataset.remarks():
+            if text.startswith(EDGE_CHANGES):
+                _hooks.warn(_wording.in_keywords(text))
     return dataset
 
 
@@ -226,5 +276,5 @@ def as_dataset(
             raise TypeError(f"a Dataset is converted already; give `{name}` to its constructor")
         return data
     if isinstance(data, str | os.PathLike):
-        return Dataset(_native.Dataset.open(data, _options(options, like, labelled)))
+        return Dataset(_open(data, options, like, labelled))
     return Dataset(_from_pyg(data, options, like, labelled))

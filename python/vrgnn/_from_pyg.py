@@ -1,5 +1,7 @@
-"""Reads PyG's stock models, and refuses by name all that vrgnn would compute otherwise."""
+"""Reads PyG's modules, and refuses by name all that vrgnn would compute otherwise."""
 
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,9 @@ import torch
 import torch_geometric.nn as pyg
 from torch import Tensor, nn
 
+from ._classes import Classes
 from ._model_file import Tensors
+from ._pyg_model import Network, layer_lines, named_steps
 
 EPSILON = 1e-5
 # For each stock model: vrgnn's name, its layer, and the attributes that the layer must have.
@@ -37,16 +41,92 @@ def require(module: Any, **attributes: Any) -> None:
             raise refusal(f"{type(module).__name__} with {name}={found!r}", f"it needs {wanted!r}")
 
 
-def convert(module: Any) -> tuple[dict[str, Any], Tensors]:
-    """The architecture and the tensors of a model file."""
+def convert(
+    module: Any, class_names: Sequence[str] | None, multi_label: bool
+) -> tuple[dict[str, Any], Tensors]:
+    """The description and the tensors of a model file."""
     stock = next((kind for kind in KINDS if isinstance(module, kind)), None)
-    if stock is None or type(module).forward is not pyg.GCN.forward:
-        name = type(module).__name__
-        raise TypeError(f"vrgnn cannot reproduce a {name}; give PyG's stock GCN, GraphSAGE or GAT")
+    is_stock = stock is not None and type(module).forward is pyg.GCN.forward
+    if not is_stock and type(module) is not Network:
+        raise TypeError(
+            f"vrgnn cannot reproduce a {type(module).__name__}; give PyG's stock GCN, GraphSAGE or "
+            "GAT, or a module of `to_pyg`"
+        )
     if any(nn.parameter.is_lazy(parameter) for parameter in module.parameters()):
         raise refusal("a module whose in_channels is still -1", "run it once")
     if any(part._forward_hooks or part._forward_pre_hooks for part in module.modules()):
         raise refusal("forward hooks", "remove them")
+
+    names = None if class_names is None else [str(name) for name in class_names]
+    if stock is None:
+        description = module.description
+        own_names = Classes(description).column_names
+        if names not in (None, own_names) or (multi_label and not description["multi-label"]):
+            raise ValueError(
+                "a module of `to_pyg` keeps its classes; drop `class_names` and `multi_label`"
+            )
+        tensors = own_tensors(module)
+    else:
+        architecture, tensors = stock_parts(module, stock)
+        description = stock_description(architecture, names, bool(multi_label))
+    arrays = {name: tensor.detach().cpu().float().numpy() for name, tensor in tensors.items()}
+    return description, {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+
+
+def own_tensors(module: Network) -> dict[str, Tensor]:
+    """Of a module of `to_pyg`, whose values may have changed since, but not its layers."""
+    for found, built in zip_longest(layer_lines(module), module.built_layers, fillvalue="nothing"):
+        if found != built:
+            raise refusal(f"{found} where `to_pyg` put {built}", "change only the layers' values")
+    tensors = {}
+    names = [name for name, _ in named_steps(module.description["architecture"])]
+    steps: Any = module.steps
+    for name, step in zip(names, steps, strict=True):
+        if isinstance(step.layer, nn.Linear):
+            own = {"dense.0.weight": step.layer.weight, "dense.0.bias": step.layer.bias}
+        else:
+            attributes = {kind[1]: kind[2] for kind in KINDS.values()}[type(step.layer)]
+            require(step.layer, flow="source_to_target", **attributes)
+            own = layer_tensors(step.layer)
+        if step.own is not None:
+            own["residual.weight"] = step.own.weight
+        # An activation comes last, and a norm before it.
+        for norm in step.after[:-1]:
+            _, of_norm = norm_tensors(norm, len(own["dense.0.bias"]))
+            own |= {f"dense.0.norm.{key}": tensor for key, tensor in of_norm.items()}
+        for key, tensor in own.items():
+            is_of_step = key.startswith("dense.0")
+            renamed = key.replace("dense.0", name) if is_of_step else name.replace("dense.0", key)
+            tensors[renamed] = tensor
+    return tensors
+
+
+def stock_description(
+    architecture: dict[str, Any], class_names: list[str] | None, multi_label: bool
+) -> dict[str, Any]:
+    classes = architecture["classes"]
+    names = [str(number) for number in range(classes)] if class_names is None else class_names
+    if len(set(names)) != len(names) or len(names) != classes:
+        raise ValueError(f"the module has {classes} outputs; give each a class name of its own")
+    return {
+        "format": "model",
+        "version": 2,
+        "architecture": architecture,
+        "scaling": {"kind": "none"},
+        "class-names": names,
+        # The columns stay the module's, even where the names are other numbers.
+        "class-numbers": list(range(classes)),
+        "multi-label": multi_label,
+        "from-pyg": True,
+        # PyG takes edges as they are listed.
+        "directed": True,
+        "metric": "micro-f1" if multi_label else "accuracy",
+        "split": 0,
+    }
+
+
+def stock_parts(module: Any, stock: type) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The architecture and the tensors."""
     if module.jk_mode not in (None, "last"):
         raise refusal(f"jk={module.jk_mode!r}", "it needs None or 'last'")
     model, layer_type, attributes = KINDS[stock]
@@ -94,8 +174,7 @@ def convert(module: Any) -> tuple[dict[str, Any], Tensors]:
         "features": tensors["layers.0.dense.0.weight"].shape[1] // (2 if model == "sage" else 1),
         "classes": module.out_channels,
     }
-    arrays = {name: tensor.detach().cpu().float().numpy() for name, tensor in tensors.items()}
-    return architecture, {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    return architecture, tensors
 
 
 def activation(module: Any) -> str:

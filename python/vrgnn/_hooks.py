@@ -9,6 +9,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, Self
 
+from ._wording import in_keywords
+
 BAR_CELLS = 24
 SECONDS_A_REDRAW = 0.1
 
@@ -39,10 +41,12 @@ class Hooks:
     """The native module calls these, on the thread that called it."""
 
     def __init__(
-        self, shows_bar: bool = False, on_epoch: Callable[[dict[str, Any]], object] | None = None
+        self,
+        shows_bar: bool | None = False,
+        on_epoch: Callable[[dict[str, Any]], object] | None = None,
     ) -> None:
         self.may_stop = on_epoch is not None
-        self._shows_bar = shows_bar
+        self._shows_bar = is_watched() if shows_bar is None else shows_bar
         self._on_epoch = on_epoch
         self._latest = ""
         self._line = ""
@@ -59,7 +63,7 @@ class Hooks:
     def remark(self, text: str) -> None:
         if self._line and text.startswith("warning"):
             self._draw(end="\n")
-        remark(text)
+        remark(in_keywords(text))
 
     def epoch(self, text: str) -> bool:
         figures = json.loads(text)

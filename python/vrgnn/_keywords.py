@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from . import _native
+from ._wording import in_keywords
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,17 +21,23 @@ class Key(NamedTuple):
 
 
 def _keys(of_import: bool) -> dict[str, Key]:
-    return {
-        name.replace("-", "_"): Key(heading, f"{text}: {', '.join(choices)}" if choices else text)
-        for name, heading, text, choices in _native.keys(of_import)
-    }
+    keys = {}
+    for name, heading, text, choices in _native.keys(of_import):
+        description = f"{text}: {', '.join(choices)}" if choices else text
+        keys[name.replace("-", "_")] = Key(heading, in_keywords(description))
+    return keys
 
 
 SETTINGS = _keys(of_import=False)
 OPTIONS = _keys(of_import=True)
 MACHINE = {name: key for name, key in SETTINGS.items() if key.heading == "Machine"}
 LIMITS = {name: SETTINGS[name] for name in ("threads", "memory_limit")}
-INFERENCE = MACHINE | {name: SETTINGS[name] for name in ("eval_fanout", "seed")}
+AS_IMPORTED = Key("Data", "Let a model from PyG take a graph on which its module would differ")
+INFERENCE = (
+    MACHINE
+    | {name: SETTINGS[name] for name in ("eval_fanout", "seed")}
+    | {"as_imported": AS_IMPORTED}
+)
 EVALUATION = INFERENCE | {name: SETTINGS[name] for name in ("metric", "split")}
 
 
@@ -53,30 +60,39 @@ def _text(name: str, value: object) -> str:
     )
 
 
-def _pairs(keywords: Mapping[str, Any], known: Collection[str]) -> list[tuple[str, str]]:
-    pairs = []
+def _texts(name: str, value: Any) -> list[str]:
+    is_list = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1
+    return [_text(name, item) for item in (value if is_list else [value])]
+
+
+def flag_text(name: str, value: object) -> str:
+    return ",".join(_texts(name, value))
+
+
+def pairs(keywords: Mapping[str, Any], known: Collection[str]) -> list[tuple[str, str]]:
+    """The flags and their values, for those of the keywords that are `known`."""
+    found = []
     for name, value in keywords.items():
         if name not in known or value is None:
             continue
-        is_list = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1
-        texts = [_text(name, item) for item in (value if is_list else [value])]
+        texts = _texts(name, value)
         # A label may hold a comma, so this flag is given once for each.
         texts = texts if name == "missing_label" or not texts else [",".join(texts)]
-        pairs += [(name.replace("_", "-"), text) for text in texts]
-    return pairs
+        found += [(name.replace("_", "-"), text) for text in texts]
+    return found
 
 
 def settings(keywords: Mapping[str, Any], file: Any = None) -> _native.Settings:
     """Those of the keywords that are settings."""
-    return _native.Settings(_pairs(keywords, SETTINGS), file)
+    return _native.Settings(pairs(keywords, SETTINGS), file)
 
 
 def options(
     keywords: Mapping[str, Any], like: _native.Model | None, needs_labels: bool
 ) -> _native.Options:
     """Those of the keywords that are import's options, or its limits."""
-    limits = _native.Settings(_pairs(keywords, LIMITS), None)
-    return _native.Options(_pairs(keywords, OPTIONS), limits, like, needs_labels)
+    limits = _native.Settings(pairs(keywords, LIMITS), None)
+    return _native.Options(pairs(keywords, OPTIONS), limits, like, needs_labels)
 
 
 def listing(keys: Mapping[str, Key]) -> Callable[[Function], Function]:

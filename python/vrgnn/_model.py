@@ -8,15 +8,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arrays, _hooks, _keywords, _model_file, _native
-from ._dataset import PathLike, as_dataset
+from . import _arrays, _hooks, _keywords, _listed_edges, _model_file, _native, _wording
+from ._classes import Classes
+from ._dataset import PathLike, as_dataset, edge_reading
 from ._keywords import EVALUATION, INFERENCE, OPTIONS
 
 
 class Model:
     """Weights, with all that prediction needs. It can be pickled.
 
-    As `data` its methods take a PyG `Data`, a `Dataset`, a path, or a data set's name.
+    As `data` its methods take a PyG `Data`, a `Dataset`, a path, or a data set's name. A model
+    from PyG refuses a graph on which it would differ from its module, unless `as_imported=True`.
     """
 
     def __init__(self, native: _native.Model) -> None:
@@ -25,10 +27,12 @@ class Model:
         self._native = native
 
     @classmethod
+    @_wording.public()
     def load(cls, path: PathLike) -> Self:
         """From a model file, or from a run's folder."""
         return cls(_native.Model.load(path))
 
+    @_wording.public(out="path")
     def save(self, path: PathLike) -> None:
         """Writes a safetensors file, which the command reads too."""
         self._native.save(path)
@@ -38,94 +42,120 @@ class Model:
         """The metadata of its file: the architecture, the scaling, the names and so on."""
         return _model_file.read(self._native.to_bytes())[0]
 
+    @cached_property
+    def _classes(self) -> Classes:
+        return Classes(self.description)
+
     @property
     def class_names(self) -> list[str]:
-        """In the order of the logits."""
-        return list(self.description["class-names"])
+        """A name for each column of the logits. One that has no class is named by its number."""
+        return self._classes.column_names
+
+    @property
+    def class_columns(self) -> list[int]:
+        """The columns that have a class, in the order of the command's logits."""
+        return list(self._classes.columns)
 
     @_keywords.listing(INFERENCE)
+    @_wording.public()
     def predict(self, data: Any, *, nodes: Any = None, **settings: Any) -> NDArray[np.float32]:
         """The logits, or the quantities, with a row for each node.
 
-        `nodes` picks rows by their positions, or by a mask.
+        Where the classes are numbers, column i is the class i. `nodes` picks rows by their
+        positions, or by a mask.
         """
-        return self._infer(data, nodes, settings, embeds=False)
+        return self._classes.logits(self._infer(data, nodes, settings, embeds=False))
 
     @_keywords.listing(INFERENCE)
+    @_wording.public()
+    def predict_probabilities(
+        self, data: Any, *, nodes: Any = None, **settings: Any
+    ) -> NDArray[np.float32]:
+        """Each class's probability, in the rows and columns of `predict`."""
+        self._refuse_quantities("probabilities")
+        return self._classes.probabilities(self._infer(data, nodes, settings, embeds=False))
+
+    @_keywords.listing(INFERENCE)
+    @_wording.public()
+    def predict_labels(self, data: Any, *, nodes: Any = None, **settings: Any) -> NDArray[Any]:
+        """Each node's likeliest class, as a number, a boolean or a name.
+
+        Where a node may have several, it gets a row of booleans.
+        """
+        self._refuse_quantities("labels")
+        return self._classes.labels(self._infer(data, nodes, settings, embeds=False))
+
+    @_keywords.listing(INFERENCE)
+    @_wording.public()
     def embed(self, data: Any, *, nodes: Any = None, **settings: Any) -> NDArray[np.float32]:
         """The input of the last dense step, with a row for each of `nodes`, or for all."""
         return self._infer(data, nodes, settings, embeds=True)
 
     @_keywords.listing(EVALUATION)
+    @_wording.public()
     def evaluate(self, data: Any, **settings: Any) -> dict[str, Any]:
         """What `vrgnn evaluate --json` prints: train, val, test, their losses, and more."""
         _keywords.refuse_unknown(settings, EVALUATION | OPTIONS)
         native = _keywords.settings(settings)
-        dataset = as_dataset(data, settings, like=self)
-        scores: dict[str, Any] = json.loads(
-            self._native.evaluate(dataset._native, native, _hooks.Hooks())
-        )
+        model, dataset = self._with_data(data, settings, labelled=True)
+        scores: dict[str, Any] = json.loads(model.evaluate(dataset, native, _hooks.Hooks()))
         del scores["event"]
         return scores
+
+    def _refuse_quantities(self, wanted: str) -> None:
+        if self._classes.are_quantities:
+            raise ValueError(f"a model of quantities has no {wanted}; `predict` gives its values")
 
     def _infer(
         self, data: Any, nodes: Any, settings: Mapping[str, Any], embeds: bool
     ) -> NDArray[np.float32]:
         _keywords.refuse_unknown(settings, INFERENCE | OPTIONS)
         native = _keywords.settings(settings)
-        dataset = as_dataset(data, settings, like=self, labelled=False)
-        positions = None if nodes is None else _positions(nodes, dataset.num_nodes)
-        values, width = self._native.infer(
-            dataset._native, positions, embeds, native, _hooks.Hooks()
-        )
+        model, dataset = self._with_data(data, settings, labelled=False)
+        positions = None if nodes is None else _positions(nodes, dataset.nodes())
+        values, width = model.infer(dataset, positions, embeds, native, _hooks.Hooks())
         return np.frombuffer(values, np.float32).reshape(-1, width)
 
+    def _with_data(
+        self, data: Any, settings: Mapping[str, Any], labelled: bool
+    ) -> tuple[_native.Model, _native.Dataset]:
+        dataset = as_dataset(data, settings, like=self, labelled=labelled)._native
+        if not _listed_edges.is_from_pyg(self.description):
+            return self._native, dataset
+        reading = edge_reading(dataset)
+        if not settings.get("as_imported"):
+            _listed_edges.refuse_other_graph(self.description, reading)
+        # The library holds a model to the kind of graph that it was trained on, and this has none.
+        description, tensors = _model_file.read(self._native.to_bytes())
+        description["directed"] = reading["directed"]
+        if reading["weights"] is not None:
+            description["weighted"] = True
+        return _native.Model.from_bytes(_model_file.write(description, tensors)), dataset
+
     def to_pyg(self) -> Any:
-        """A `torch.nn.Module` of PyG's layers, in evaluation mode, that gives the same logits.
+        """A `torch.nn.Module` of PyG's layers, in evaluation mode, that gives what `predict` does.
 
-        Call it as `module(x, edge_index)` or `module(x, edge_index, edge_weight)`. It scales the
-        features as training did, and has no dropout.
+        Call it as `module(x, edge_index)` or `module(x, edge_index, edge_weight)`. It reads the
+        edges and scales the features as training did, and has no dropout.
         """
-        import torch
-
         from ._pyg_model import build
 
-        names = self.class_names
-        if all(map(str.isdigit, names)) and [*map(int, names)] != [*range(len(names))]:
-            _hooks.warn(f"column i is the class `class_names[i]`, and those start with {names[:3]}")
-        description, arrays = _model_file.read(self._native.to_bytes())
-        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
-        # The layers draw initial weights, which must not move the user's random numbers.
-        with torch.random.fork_rng(devices=[]):
-            return build(description["architecture"], tensors, description)
+        self._classes.warn_if_misplaced()
+        description, tensors = _model_file.read(self._native.to_bytes())
+        return build(description["architecture"], tensors, description, self._classes.columns)
 
     @classmethod
     def from_pyg(
         cls, module: Any, *, class_names: Sequence[str] | None = None, multi_label: bool = False
     ) -> Self:
-        """From PyG's stock `GCN`, `GraphSAGE` or `GAT`. A setting that vrgnn lacks is a ValueError.
+        """From PyG's stock `GCN`, `GraphSAGE` or `GAT`, or from a module of `to_pyg`.
 
-        The classes are named 0, 1, 2 and so on, unless `class_names` says otherwise.
+        A setting that vrgnn lacks is a ValueError. A stock model's classes are named 0, 1, 2 and so
+        on, unless `class_names` says otherwise.
         """
         from ._from_pyg import convert
 
-        architecture, tensors = convert(module)
-        classes = architecture["classes"]
-        names = [str(name) for name in (range(classes) if class_names is None else class_names)]
-        if len(set(names)) != len(names) or len(names) != classes:
-            raise ValueError(f"the module has {classes} outputs; give each a class name of its own")
-        description = {
-            "format": "model",
-            "version": 2,
-            "architecture": architecture,
-            "scaling": {"kind": "none"},
-            "class-names": names,
-            "multi-label": bool(multi_label),
-            # PyG takes edges as they are listed.
-            "directed": True,
-            "metric": "micro-f1" if multi_label else "accuracy",
-            "split": 0,
-        }
+        description, tensors = convert(module, class_names, multi_label)
         return cls(_native.Model.from_bytes(_model_file.write(description, tensors)))
 
     def __reduce__(self) -> tuple[Callable[[bytes], "Model"], tuple[bytes]]:

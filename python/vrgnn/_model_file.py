@@ -23,6 +23,8 @@ def read(contents: bytes) -> tuple[dict[str, Any], Tensors]:
 
 
 def write(description: dict[str, Any], tensors: Tensors) -> bytes:
+    # The checksum of a description that was read is out of date, and a file may lack it.
+    description = {key: value for key, value in description.items() if key != "checksum"}
     header: dict[str, Any] = {"__metadata__": {"vrgnn": json.dumps(description)}}
     data = bytearray()
     for name, tensor in tensors.items():

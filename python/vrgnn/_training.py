@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import _hooks, _keywords, _native
+from . import _hooks, _initial_model, _keywords, _native, _wording
 from ._dataset import PathLike, as_dataset
 from ._keywords import OPTIONS, SETTINGS
 from ._model import Model
@@ -32,12 +32,17 @@ class Run:
     report: str = field(repr=False)
 
     def _repr_html_(self) -> str:
-        # The frame keeps the page's styles from the notebook.
-        style = "width: 100%; height: 48em; border: 0"
-        return f'<iframe sandbox style="{style}" srcdoc="{html.escape(self.report)}"></iframe>'
+        return framed(self.report)
+
+
+def framed(page: str) -> str:
+    """A frame keeps the page's styles from the notebook."""
+    style = "width: 100%; height: 48em; border: 0"
+    return f'<iframe sandbox style="{style}" srcdoc="{html.escape(page)}"></iframe>'
 
 
 @_keywords.listing(SETTINGS | OPTIONS)
+@_wording.public()
 def train(
     data: Any = None,
     *,
@@ -50,6 +55,8 @@ def train(
     **settings: Any,
 ) -> Run:
     """Does what `vrgnn train` does. Each of its flags is a keyword, with underscores.
+
+    `init` takes a `Model` too.
 
     Args:
         data: A PyG `Data`, a `Dataset`, a path, or a data set's name.
@@ -71,8 +78,11 @@ def train(
         raise TypeError(f"`on_epoch` must be a function, and not a {type(on_epoch).__name__}")
     if resume is not None and (out is not None or force):
         raise TypeError("a resumed run stays in its folder; drop `out` and `force`")
-    native = _keywords.settings(settings, config)
-    with _hooks.Hooks(_hooks.is_watched() if progress is None else progress, on_epoch) as hooks:
+    with (
+        _initial_model.as_file(settings, out if resume is None else resume) as with_file,
+        _hooks.Hooks(progress, on_epoch) as hooks,
+    ):
+        native = _keywords.settings(with_file, config)
         if resume is None:
             trained = _native.train(as_dataset(data, settings)._native, native, out, force, hooks)
         else:

@@ -1,5 +1,6 @@
 """Models go to PyG and come from it with the same logits."""
 
+import pickle
 import re
 from pathlib import Path
 
@@ -17,7 +18,7 @@ def assert_agree(model, module, data):
     with torch.no_grad():
         weights = [] if data.edge_weight is None else [data.edge_weight]
         expected = module(data.x, data.edge_index, *weights).numpy()
-    assert np.abs(expected).max() > 0.1
+    assert np.ptp(expected, axis=0).max() > 0.1
     np.testing.assert_allclose(model.predict(data), expected, atol=1e-4, rtol=0, equal_nan=False)
 
 
@@ -44,8 +45,10 @@ def test_to_pyg(data, model, form):
         settings["regression"] = True
     run = vrgnn.train(data, model=model, hidden=16, epochs=5, **settings)
     assert_agree(run.model, run.model.to_pyg(), data)
+    assert pickle.dumps(vrgnn.Model.from_pyg(run.model.to_pyg())) == pickle.dumps(run.model)
 
 
+@pytest.mark.filterwarnings("ignore:left unused")
 def test_a_model_reads_the_weights_that_it_was_trained_with(data):
     plain = data.clone()
     data.edge_weight = 0.1 + data.edge_index.sum(0) % 7
@@ -56,7 +59,7 @@ def test_a_model_reads_the_weights_that_it_was_trained_with(data):
         assert run.model.evaluate(data)["val"] == run.val
         expected = run.model.to_pyg()(data.x, data.edge_index.int(), weights).detach()
         np.testing.assert_allclose(run.model.predict(data), expected, atol=1e-4)
-    with pytest.warns(UserWarning, match="pass edge_weight"):
+    with pytest.raises(ValueError, match="pass edge_weight"):
         vrgnn.train(data, epochs=1).model.to_pyg()(data.x, data.edge_index)
     foreign = vrgnn.Model.from_pyg(GAT(10, 12, 2, 3))
     assert np.array_equal(foreign.predict(data), foreign.predict(plain))
@@ -71,8 +74,7 @@ def test_a_model_reads_other_data_as_it_read_its_own(data):
     logits = model.predict(data)
     assert np.array_equal(model.predict(vrgnn.Dataset.from_pyg(data, like=model)), logits)
     assert np.array_equal(model.predict(data, nodes=data.val_mask.byte()), logits[data.val_mask])
-    with pytest.warns(UserWarning, match="class_names"):
-        model.to_pyg()
+    assert_agree(model, model.to_pyg(), data)
 
 
 def trained(module, data):
@@ -136,6 +138,49 @@ def test_from_pyg(data, stock, layers, settings):
 def test_from_pyg_refuses_by_name(stock, settings, name):
     with pytest.raises((ValueError, TypeError), match=name):
         vrgnn.Model.from_pyg(stock(10, 12, 2, 3, **settings))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"model": "gcn", "norm": "batch", "residual": True, "dense_layers": 2},
+        {"model": "sage", "norm": "layer", "head": False, "layers": 3},
+        {"model": "gat", "norm": "none", "residual": True, "heads": 2, "head": False},
+        {"model": "mlp", "activation": "elu"},
+    ],
+)
+def test_a_fine_tuned_module_comes_back(data, settings):
+    data.y = 2 * data.y + 1
+    model = vrgnn.train(data, hidden=8, epochs=2, **settings).model
+    module = trained(pickle.loads(pickle.dumps(model.to_pyg())).train(), data)
+    tuned = vrgnn.Model.from_pyg(module)
+    assert_agree(tuned, module, data)
+    assert np.abs(tuned.predict(data) - model.predict(data)).max() > 0.05
+    assert tuned.description["training-nodes"] == model.description["training-nodes"]
+
+
+def test_a_module_whose_layers_have_changed_is_refused(data):
+    model = vrgnn.train(data, model="gcn", hidden=8, epochs=1).model
+    module = model.to_pyg()
+    module.steps[0].after[-1] = torch.nn.Tanh()
+    with pytest.raises(ValueError, match=r"Tanh\(\) where `to_pyg` put .*ReLU"):
+        vrgnn.Model.from_pyg(module)
+    module = model.to_pyg()
+    module.steps[0].layer.improved = True
+    with pytest.raises(ValueError, match="improved=True"):
+        vrgnn.Model.from_pyg(module)
+    with pytest.raises(ValueError, match="keeps its classes"):
+        vrgnn.Model.from_pyg(model.to_pyg(), class_names=["a", "b", "c"])
+
+
+@pytest.mark.parametrize("made", ["degree_features", "identity_features"])
+def test_a_module_makes_the_features_of_a_graph_that_has_none(data, made):
+    data.num_nodes = len(data.x)
+    data.x = None
+    data.edge_index = data.edge_index[:, (data.edge_index < data.num_nodes - 2).all(dim=0)]
+    model = vrgnn.train(data, epochs=5, **{made: True}).model
+    logits = model.to_pyg()(None, data.edge_index, num_nodes=data.num_nodes).detach()
+    np.testing.assert_allclose(logits, model.predict(data), atol=1e-4, rtol=0, equal_nan=False)
 
 
 def test_the_docs_examples_run(data):

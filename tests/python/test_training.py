@@ -96,10 +96,40 @@ def test_an_exception_in_on_epoch_leaves_a_run_to_resume(data, command):
     assert "memory" in command("train --resume run", status=1).stderr
     with pytest.raises(ValueError, match="already holds a run"):
         vrgnn.train(data, out="run")
-    with pytest.raises(ValueError, match="cannot change --hidden"):
+    with pytest.raises(ValueError, match="cannot change `hidden=`"):
         vrgnn.train(data, resume="run", hidden=3)
     run = vrgnn.train(data, resume="run")
     assert saved(run) == whole and len(run.history) == 6
+
+
+def test_init_takes_a_model(data):
+    first = vrgnn.train(data, epochs=2, out="first")
+    from_file = vrgnn.train(data, epochs=2, seed=1, init="first/model.safetensors")
+    from_model = vrgnn.train(data, epochs=2, seed=1, init=first.model)
+    assert saved(from_model) == saved(from_file) != saved(vrgnn.train(data, epochs=2, seed=1))
+
+
+def test_a_run_that_began_with_a_model_can_be_resumed(data):
+    model = vrgnn.train(data, epochs=1).model
+    settings = {"init": model, "seed": 1}
+    whole = saved(vrgnn.train(data, epochs=6, **settings))
+    vrgnn.train(data, epochs=2, out="run", **settings)
+    vrgnn.train(data, resume="run", epochs=4, **settings)
+    assert saved(vrgnn.train(data, resume="run", epochs=6)) == whole
+    # A run that is killed before its first checkpoint needs the initial weights again.
+    Path("run/checkpoint.safetensors").unlink()
+    Path("run/model.safetensors").unlink()
+    assert saved(vrgnn.train(data, resume="run")) == whole
+
+
+def test_a_refused_run_leaves_no_initial_model_behind(data):
+    model = vrgnn.train(data, epochs=1, out="run").model
+    before = sorted(Path().rglob("*"))
+    with pytest.raises(ValueError, match="already holds a run"):
+        vrgnn.train(data, init=model, out="run")
+    with pytest.raises(ValueError, match="cannot be"):
+        vrgnn.train(data, init=model, out="new", epochs=0)
+    assert sorted(Path().rglob("*")) == before
 
 
 def test_ctrl_c_raises_and_the_command_goes_on(command):
