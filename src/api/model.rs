@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use super::failure::failure;
+use super::fallback::warn_of_unused_gpu;
 use super::{Dataset, Error, Observer, Settings};
 use crate::config::{Config, Usage};
 use crate::data::{self, Resources};
@@ -121,6 +122,7 @@ impl Model {
         let width =
             if embeds { architecture.plan().last_step().inputs() } else { architecture.classes };
         settings.run(|config, machine| {
+            warn_of_unused_gpu(config, machine, observer);
             let data = &self.fitted(dataset, config, observer)?;
             let mut values = Vec::new();
             values.try_reserve_exact(nodes.len() * width)?;
@@ -158,6 +160,7 @@ impl Model {
         observer: &mut dyn Observer,
     ) -> Result<Evaluation, Error> {
         settings.run(|config, machine| {
+            warn_of_unused_gpu(config, machine, observer);
             let data = &self.fitted(dataset, config, observer)?;
             let flags = &settings.flags;
             let request = Request {

@@ -39,6 +39,8 @@ pub fn describe(
         scaling: kept.map_or_else(fit, |kept| kept.scaling.clone()),
         feature_names: dataset.feature_names.clone(),
         class_names: dataset.class_names.clone(),
+        class_numbers: dataset.provenance.class_numbers.clone(),
+        from_pyg: false,
         multi_label: dataset.labels.is_multi(),
         directed: dataset.provenance.options.is_directed(),
         metric,

@@ -23,7 +23,7 @@ const ESTIMATORS: [&str; 6] = ["plain", "cv", "cvd", "sco", "spsc", "scsc"];
 /// Spelt out, so that no change of a default changes a test. Small enough that samplers drop edges
 /// and rings evict.
 const BASE_FLAGS: &str = "--model gcn --layers 2 --dense-layers 1 --hidden 9 --norm none \
-    --activation elu --head=false --dropout 0 --sampler neighbor --fanout 2 --layer-size 5 \
+    --activation elu --head=false --dropout 0 --input-dropout same --sampler neighbor --fanout 2 --layer-size 5 \
     --batch-size 4 --estimator plain --preaggregate=false --beta 0.4 --beta-schedule halve \
     --chunks 2 --debias=true --epochs 3 --lr 0.02 --weight-decay 0 --class-weights none \
     --normalize none --inductive=false --seed 7";
