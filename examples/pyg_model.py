@@ -126,6 +126,10 @@ class Network(nn.Module):
         if self.units:
             mean, deviation = ([unit[key] for unit in self.units] for key in ("mean", "deviation"))
             rows = rows * rows.new_tensor(deviation) + rows.new_tensor(mean)
+            offsets = [unit.get("offset", 0.0) for unit in self.units]
+            if any(offsets):
+                # Float32 would lose the differences beside so large a number.
+                rows = rows.double() + torch.tensor(offsets, dtype=torch.double, device=rows.device)
         return rows if self.columns is None else spread(rows, self.columns)
 
     def graph(
@@ -152,6 +156,9 @@ class Network(nn.Module):
         elif x is None:
             raise ValueError("this model was trained with features; pass x")
         x = x.to_dense() if x.dim() == 2 else x.to_dense().reshape(nodes, -1)
+        if offsets := self.encoding.get("offsets"):
+            x = x.double()
+            x = (x - x.new_tensor(offsets + [0.0] * (x.shape[1] - len(offsets)))).float()
         x = x.bfloat16() if self.rounds_features else x
         return scale(encode(x, self.encoding), self.scaling)
 
@@ -297,12 +304,20 @@ def scale(x: Tensor, scaling: dict[str, Any]) -> Tensor:
     elif scaling["kind"] == "standardize":
         x = (x - x.new_tensor(scaling["mean"])) / x.new_tensor(scaling["deviation"])
     elif scaling["kind"] == "quantile":
-        x = x.clone()
-        for line in scaling["columns"]:
-            knots = [np.array(line[key], dtype=np.float32) for key in ("values", "normals")]
-            column = x[:, line["column"]].detach().cpu().numpy()
-            x[:, line["column"]] = x.new_tensor(np.interp(column, knots[0], knots[1]))
+        scaled = x.clone()
+        if damping := scaling.get("damping"):
+            scaled[:, : damping["columns"]] = damp(x[:, : damping["columns"]] / damping["unit"])
+        for curve in scaling["columns"]:
+            knots = [np.array(curve[key], dtype=np.float32) for key in ("values", "normals")]
+            column = x[:, curve["column"]].detach().cpu().numpy()
+            scaled[:, curve["column"]] = x.new_tensor(np.interp(column, knots[0], knots[1]))
+        x = scaled
     return x.float()
+
+
+def damp(x: Tensor) -> Tensor:
+    """Keeps values from -1 to 1, and grows as the logarithm beyond."""
+    return x.clamp(-1, 1) * (1 + x.abs().clamp(min=1).log())
 
 
 @torch.no_grad()

@@ -7,6 +7,7 @@ mod commands;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod data;
+mod defaults;
 mod emulator;
 mod operations;
 mod oracle;

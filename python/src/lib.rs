@@ -139,15 +139,15 @@ impl Model {
         Ok(Model(vrgnn::Model::from_bytes(bytes.to_vec()).map_err(raise)?.into()))
     }
 
-    fn save(&self, path: PathBuf) -> PyResult<()> {
-        self.0.save(path).map_err(raise)
+    fn save(&self, path: PathBuf, force: bool) -> PyResult<()> {
+        if force { self.0.save_over(path) } else { self.0.save(path) }.map_err(raise)
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
         Ok(PyBytes::new(py, &self.0.to_bytes().map_err(raise)?))
     }
 
-    /// The rows' float32 values, and their width.
+    /// The rows' values, NumPy's name for their type, and their width.
     fn infer<'py>(
         &self,
         py: Python<'py>,
@@ -156,7 +156,7 @@ impl Model {
         embeds: bool,
         settings: &Settings,
         hooks: Hooks,
-    ) -> PyResult<(Bound<'py, PyByteArray>, usize)> {
+    ) -> PyResult<(Bound<'py, PyByteArray>, &'static str, usize)> {
         let output = if embeds { Output::Embeddings } else { Output::Logits };
         let model = self.0.clone();
         let dataset = dataset.0.clone();
@@ -164,12 +164,11 @@ impl Model {
         let rows = followed(py, hooks, move |observer| {
             model.infer(&dataset, nodes.as_deref(), output, &settings, observer)
         })?;
-        let bytes = PyByteArray::new_with(py, size_of_val(&rows.values[..]), |bytes| {
-            let items = bytes.as_chunks_mut().0.iter_mut();
-            items.zip(&rows.values).for_each(|(item, value)| *item = value.to_ne_bytes());
-            Ok(())
-        })?;
-        Ok((bytes, rows.width))
+        let (bytes, dtype) = match &rows.precise_values {
+            Some(values) => (bytemuck::cast_slice(values), "float64"),
+            None => (bytemuck::cast_slice(&rows.values), "float32"),
+        };
+        Ok((PyByteArray::new(py, bytes), dtype, rows.width))
     }
 
     /// As JSON.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _hooks, _initial_model, _keywords, _native, _wording
-from ._dataset import PathLike, as_dataset
+from ._dataset import PathLike
 from ._keywords import OPTIONS, SETTINGS
 from ._training import framed
 
@@ -83,7 +83,7 @@ def compare(
 
     with _initial_model.as_file(settings, out) as with_file, _hooks.Hooks(progress) as hooks:
         native = _keywords.settings(with_file, config)
-        dataset = as_dataset(data, settings)._native
+        dataset = _initial_model.training_data(data, settings)._native
         result = json.loads(_native.compare(dataset, native, study, out, force, hooks))
     best = None if result["best"] is None else _as_keywords(result["best"])
     if best and best.get("init") == str(with_file.get("init")):

@@ -1,14 +1,29 @@
-"""`init=model`. The library takes initial weights from a file, so this writes one."""
+"""What `init=` means for the data, and the file through which a `Model` reaches the library."""
 
 import contextlib
 import hashlib
+import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ._dataset import PathLike
+from ._dataset import Dataset, PathLike, as_dataset
 from ._model import Model
+
+
+def training_data(data: Any, settings: Mapping[str, Any]) -> Dataset:
+    """Files are read as the initial model's own were, as the command reads them."""
+    model = settings.get("init")
+    if isinstance(model, str | os.PathLike):
+        try:
+            model = Model.load(model)
+        except (OSError, ValueError):
+            # Bare weights say nothing of the data, and training reports a file that is neither.
+            model = None
+    has_recipe = isinstance(model, Model) and "recipe" in model.description
+    is_path = isinstance(data, str | os.PathLike)
+    return as_dataset(data, settings, like=model if has_recipe and is_path else None)
 
 
 @contextlib.contextmanager

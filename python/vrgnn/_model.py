@@ -33,9 +33,12 @@ class Model:
         return cls(_native.Model.load(path))
 
     @_wording.public(out="path")
-    def save(self, path: PathLike) -> None:
-        """Writes a safetensors file, which the command reads too."""
-        self._native.save(path)
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """Writes a safetensors file, which the command reads too.
+
+        It replaces an earlier model, and any other file only with `force`.
+        """
+        self._native.save(path, force)
 
     @cached_property
     def description(self) -> dict[str, Any]:
@@ -58,8 +61,10 @@ class Model:
 
     @_keywords.listing(INFERENCE)
     @_wording.public()
-    def predict(self, data: Any, *, nodes: Any = None, **settings: Any) -> NDArray[np.float32]:
+    def predict(self, data: Any, *, nodes: Any = None, **settings: Any) -> NDArray[Any]:
         """The logits, or the quantities, with a row for each node.
+
+        They are float32, but for quantities so far from 0 that only float64 tells them apart.
 
         Where the classes are numbers, column i is the class i. `nodes` picks rows by their
         positions, or by a mask.
@@ -113,8 +118,8 @@ class Model:
         native = _keywords.settings(settings)
         model, dataset = self._with_data(data, settings, labelled=False)
         positions = None if nodes is None else _positions(nodes, dataset.nodes())
-        values, width = model.infer(dataset, positions, embeds, native, _hooks.Hooks())
-        return np.frombuffer(values, np.float32).reshape(-1, width)
+        values, dtype, width = model.infer(dataset, positions, embeds, native, _hooks.Hooks())
+        return np.frombuffer(values, dtype).reshape(-1, width)
 
     def _with_data(
         self, data: Any, settings: Mapping[str, Any], labelled: bool

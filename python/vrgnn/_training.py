@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import _hooks, _initial_model, _keywords, _native, _wording
-from ._dataset import PathLike, as_dataset
+from ._dataset import PathLike
 from ._keywords import OPTIONS, SETTINGS
 from ._model import Model
 
@@ -64,7 +64,7 @@ def train(
             eval_seconds. If it returns True, that epoch is the last.
         progress: Whether to show a bar on stderr. By default a terminal or a notebook gets one.
         out: A folder for the model, the report and checkpoints. Ctrl-C writes one too.
-        force: Replace the run that `out` holds.
+        force: Replace the run that `out` holds, once the new one has a model.
         resume: The folder of a run to go on with. Data from memory must be given again.
         config: A TOML file of settings, over which keywords win.
 
@@ -84,9 +84,10 @@ def train(
     ):
         native = _keywords.settings(with_file, config)
         if resume is None:
-            trained = _native.train(as_dataset(data, settings)._native, native, out, force, hooks)
+            dataset = _initial_model.training_data(data, settings)._native
+            trained = _native.train(dataset, native, out, force, hooks)
         else:
-            dataset = None if data is None else as_dataset(data, settings)._native
-            trained = _native.resume(resume, dataset, native, hooks)
+            again = None if data is None else _initial_model.training_data(data, settings)._native
+            trained = _native.resume(resume, again, native, hooks)
     model, report, figures = trained
     return Run(model=Model(model), report=report, **json.loads(figures))

@@ -125,16 +125,23 @@ impl Cohort {
             self.sample.iter().map(|witness| witness[0]).zip(0..).collect();
         let mut found = 0;
         let mut unchanged = 0;
+        let mut changed = 0;
         for node in 0..dataset.graph.nodes() as u32 {
             let Some(&place) = places.get(&id_hash(dataset, node)) else { continue };
             found += 1;
-            unchanged += usize::from(
-                by_id
-                    || self.sample[place][1] == feature_hash(dataset, node)
-                    || self.neighborhoods.get(place) == Some(&neighborhood_hash(dataset, node)),
-            );
+            let has_same_neighbors =
+                self.neighborhoods.get(place) == Some(&neighborhood_hash(dataset, node));
+            // To have no neighbours in either graph says nothing.
+            let is_alone = dataset.graph.neighbors_of(node).is_empty();
+            if by_id || self.sample[place][1] == feature_hash(dataset, node) {
+                unchanged += 1;
+            } else if !has_same_neighbors {
+                changed += 1;
+            } else if !is_alone {
+                unchanged += 1;
+            }
         }
-        found > 0 && WITNESSES_A_MATCH * unchanged >= found
+        found > 0 && WITNESSES_A_MATCH * unchanged >= unchanged + changed
     }
 }
 

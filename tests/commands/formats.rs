@@ -13,6 +13,7 @@ use vrgnn::model::{InitialWeights, Model};
 use vrgnn::train::{Checkpoint, Run, Task};
 
 use super::graphs::{number, planted};
+use crate::data::files::Files;
 use crate::support::Sandbox;
 
 /// Written on [`planted`], and stopped by `--max-steps 20`.
@@ -57,7 +58,8 @@ const ESTIMATOR_STATES: [(&str, &str); 5] = [
     ("average-by-node", "--estimator sco --sampler fastgcn --layer-size 6"),
     ("ring", "--estimator spsc --chunks 2 --fanout 12,1 --batch-size 4"),
 ];
-const OLD_RUN: &str = "--hidden 3 --norm none --head=false --fanout 2 --batch-size 9 --epochs 3";
+const OLD_RUN: &str = "--hidden 3 --norm none --head=false --fanout 2 --batch-size 9 --epochs 3 \
+    --normalize standardize --input-dropout same";
 
 #[test]
 fn every_estimators_state_of_version_1_goes_on_as_in_release_1() {
@@ -74,10 +76,10 @@ fn every_estimators_state_of_version_1_goes_on_as_in_release_1() {
         let resumed = sandbox.done(&format!("train graph --resume {name} --max-steps 999"));
         let unbroken = sandbox.done(&format!("train graph {OLD_RUN} {flags}"));
         let tolerance = if name.ends_with("bf16") { 2e-3 } else { 1e-5 };
+        assert_eq!(resumed["best_epoch"], released[name]["best_epoch"], "{name}");
         for run in [resumed, unbroken] {
             let error = number(&run["train_loss"]) - number(&released[name]["train_loss"]);
             assert!(error.abs() < tolerance, "{name}: {run}");
-            assert_eq!(run["best_epoch"], released[name]["best_epoch"], "{name}");
         }
     }
 }
@@ -121,6 +123,25 @@ fn a_store_and_a_model_of_version_2_keep_weights_quantities_and_the_encoding() {
     assert!(
         matches!(store.labels, Labels::Quantities(prices) if *prices == [-2.5, 4.0, 1.0, 7.5, 3.0])
     );
+}
+
+/// Release 2 trained on the folder with `--categorical land --edge-summary amount --hidden 2
+/// --batch-size 4 --epochs 4 --max-steps 5`. Today's defaults differ in the scaling, the input dropout
+/// and the epoch that wins a tie.
+#[test]
+fn a_run_of_release_2_on_tables_resumes_with_the_defaults_that_it_had() {
+    let sandbox = Sandbox::new();
+    for name in ["shop/nodes.csv", "shop/edges.csv"] {
+        sandbox.write(name, fixture(name));
+    }
+    sandbox.write("run/checkpoint.safetensors", fixture("checkpoint-2-shop.safetensors"));
+    let resume = "train shop --categorical land --edge-summary amount --resume run --max-steps";
+    // The first stop writes the checkpoint again, in today's version.
+    sandbox.json(&format!("{resume} 7"));
+    let done = sandbox.done(&format!("{resume} 99"));
+    // Release 2 reported these when it resumed the run.
+    assert!((number(&done["train_loss"]) - 0.747_308_47).abs() < 1e-5, "{done}");
+    assert_eq!(done["best_epoch"], 1);
 }
 
 #[test]

@@ -45,9 +45,9 @@ fn full_batches_and_an_mlp_sample_nothing_in_a_step() {
 #[test]
 fn preaggregation_is_refused_where_the_features_are_dropped_first() {
     let sandbox = Sandbox::with_graph();
-    let shared = "graph --dropout-first --hidden 8 --epochs 1";
+    let shared = "graph --dropout-first --input-dropout same --hidden 8 --epochs 1";
     sandbox.fails(&format!("train {shared} --preaggregate"), 2, &["--input-dropout 0"]);
-    sandbox.json(&format!("train {shared} --preaggregate --input-dropout 0"));
+    sandbox.json("train graph --dropout-first --hidden 8 --epochs 1 --preaggregate");
     for study in ["compare SHARED --seeds 1", "variance SHARED --samples 2 --warmup-epochs 1"] {
         let remarks = sandbox.remarks(&study.replace("SHARED", shared));
         assert!(remarks.contains("`CVD+PP` runs without preaggregation"), "{remarks}");

@@ -77,6 +77,20 @@ fn a_hook_ends_or_interrupts_a_run_on_arrays_and_the_command_resumes_it() -> Res
 }
 
 #[test]
+fn predict_obeys_the_evaluations_fan_out() -> Result<(), Error> {
+    let dataset = ring(&Vec::from_iter((0..20).map(|node| (node * node % 7) as f32)))?;
+    let model = vrgnn::train(&dataset, &settings(&[("epochs", "2")]))?.model;
+    let sampled = settings(&[("eval-fanout", "1")]);
+    let logits = model.predict(&dataset, &sampled)?;
+    assert_eq!(
+        logits,
+        model.infer(&dataset, None, vrgnn::Output::Logits, &sampled, &mut ())?.values
+    );
+    assert_ne!(logits, model.predict(&dataset, &settings(&[]))?);
+    Ok(())
+}
+
+#[test]
 fn each_kind_of_error_is_reached_by_downcast() {
     let dataset = ring(&Vec::from_iter((0..20).map(|node| node as f32))).unwrap();
     let train = |pairs| kind(vrgnn::train(&dataset, &settings(pairs)));

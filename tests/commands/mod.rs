@@ -4,7 +4,7 @@ mod accuracy;
 mod attention;
 mod eval_fanout;
 mod formats;
-mod graphs;
+pub mod graphs;
 mod layers;
 mod library;
 mod lost_work;

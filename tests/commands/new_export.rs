@@ -113,7 +113,7 @@ fn a_gap_in_a_column_that_had_none_gets_the_training_mean() {
         })
     };
     sandbox.export("first", &[0, 1, 2, 4], aged(|node| ["10", "30"][node % 2]));
-    sandbox.import_export("first", "--label fraud --split-by opened");
+    sandbox.import_export("first", "--label fraud --split-by opened --allow-label-copy");
     sandbox.remarks("train first.store --hidden 8 --epochs 2 --out run");
     sandbox.export("gaps", &[0, 2], aged(|_| ""));
     sandbox.export("means", &[0, 2], aged(|_| "20"));
@@ -163,5 +163,5 @@ fn another_programs_spelling_gives_the_same_predictions_and_scores() {
     let [old, new] = ["old", "new"].map(|folder| sandbox.done(&format!("evaluate run {folder}")));
     assert!(old["train_loss"].is_f64() && old["train_loss"] == new["train_loss"], "{old} {new}");
     sandbox.json("import new --categorical vip --edge-weight b --out store");
-    assert!(sandbox.remarks("evaluate run store").contains("--edge-weight a, and this one with b"));
+    sandbox.fails("evaluate run store", 1, &["--edge-weight a, and this one with b"]);
 }

@@ -43,7 +43,7 @@ fn table(sandbox: &Sandbox, name: &str) -> Vec<Vec<String>> {
 #[test]
 fn a_table_has_the_users_ids_and_class_names() {
     let sandbox = trained(planted(), "");
-    sandbox.json("predict run graph --out all.CSV");
+    sandbox.json("predict run graph --out all.CSV --spreadsheet-safe=false");
     let ((shape, logits), rows) = (sandbox.array("logits.npy"), table(&sandbox, "all.CSV"));
     assert_eq!((shape, rows.len()), (vec![NODES.into(), 3], NODES as usize + 1));
     assert_eq!(rows[0], ["node", "label", "probability"]);
@@ -59,14 +59,14 @@ fn a_table_has_the_users_ids_and_class_names() {
 }
 
 #[test]
-fn a_multi_label_table_has_a_column_a_class_and_can_be_made_safe_for_spreadsheets() {
+fn a_multi_label_table_has_a_column_a_class_and_is_safe_for_spreadsheets() {
     let sandbox = trained(multi_label(), "");
-    sandbox.json("predict run graph --out safe.csv --spreadsheet-safe");
+    sandbox.json("predict run graph --out safe.csv");
     let (logits, rows) = (sandbox.array("logits.npy").1, table(&sandbox, "safe.csv"));
     assert_eq!(rows[0], ["node", "<b>cat</b>", "'@dog", "é, ß"]);
     assert_eq!(
         Vec::from_iter(rows[1..5].iter().map(|row| &row[0])),
-        ["007", "'=1+1", "a,\"b\"", "'-5"]
+        ["007", "'=1+1", "a,\"b\"", "-5"]
     );
     for (cell, logit) in rows[1..].iter().flat_map(|row| &row[1..]).zip(logits) {
         assert!((cell.parse::<f32>().unwrap() - 1.0 / (1.0 + (-logit).exp())).abs() < 1e-6);
@@ -182,18 +182,8 @@ fn the_library_gives_the_commands_bytes() -> Result<(), vrgnn::Error> {
 #[test]
 fn likely_mistakes_are_pointed_out_and_inputs_are_never_replaced() {
     let sandbox = trained(planted(), "");
-    let mut other = named(planted());
-    other.class_names.reverse();
-    other.provenance.options.directed = Some(true);
-    sandbox.store("other", other);
-    let init = "--epochs 1 --hidden 11 --init run/model.safetensors";
-    for (command, warning) in [
-        ("predict run DATA --out out.csv", "--directed"),
-        ("evaluate run DATA", "--directed"),
-        (&format!("train DATA {init}"), "taken by position"),
-    ] {
-        assert!(sandbox.remarks(&command.replace("DATA", "other")).contains(warning));
-        assert!(!sandbox.remarks(&command.replace("DATA", "graph")).contains("warning"));
+    for command in ["predict run graph --out out.csv", "train graph --epochs 1 --init run"] {
+        assert!(!sandbox.remarks(command).contains("warning"));
     }
     assert!(sandbox.remarks("train graph --epochs 1 --fanout 3,2,1").contains("--layers"));
 

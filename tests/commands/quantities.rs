@@ -59,7 +59,10 @@ fn weights_hold_in_every_placement_excerpt_and_sample() {
     let mut dataset = planted();
     let weights = (0..dataset.graph.neighbors.len()).map(|edge| 0.1 + (edge % 13) as f32);
     dataset.graph.weights = Some(Vec::from_iter(weights).into());
-    sandbox.store("weighted", dataset);
+    let ones = Some(vec![1.0; dataset.graph.neighbors.len()].into());
+    sandbox.store("weighted", dataset.clone());
+    dataset.graph.weights = ones;
+    sandbox.store("even", dataset);
     std::fs::write(sandbox.path("one.txt"), "7\n").unwrap();
     for model in ["gcn --layers 1", "sage --preaggregate", "gat"] {
         let train = format!("train weighted --model {model} --hidden 8 --epochs 1 --force");
@@ -74,7 +77,7 @@ fn weights_hold_in_every_placement_excerpt_and_sample() {
             sandbox.remarks(&format!("predict run {flags} --out p.npy"));
             sandbox.array("p.npy").1
         };
-        assert_ne!(logits("weighted"), logits("graph"));
+        assert_ne!(logits("weighted"), logits("even"));
         for sample in ["", "--eval-fanout 3"] {
             let all = logits(&format!("weighted {sample}"));
             assert_eq!(

@@ -1,50 +1,12 @@
 //! Results that would mislead come with a warning, or not at all, and failures name their cause.
 
-use std::fmt::Write;
 use std::os::unix::process::CommandExt;
 
 use vrgnn::data::{Dataset, Features, Graph, Labels, Split};
 use vrgnn::model::Model;
-use vrgnn::random::{Key, Purpose};
 
 use super::graphs::{NODES, WIDTH, number, planted};
 use crate::support::{Sandbox, finish};
-
-/// Imports these rows of a table whose labels are noise, with no split column.
-fn import_noise(sandbox: &Sandbox, store: &str, seed: u64, rows: impl Iterator<Item = u32>) {
-    let mut table = String::from("id,a,b,label\n");
-    for node in rows {
-        let key = Key::new(seed, Purpose::Check, 0).at(node);
-        let [a, b] = [0u32, 1].map(|column| key.at(column).unit());
-        writeln!(table, "{node},{a},{b},{}", key.below(2)).unwrap();
-    }
-    std::fs::write(sandbox.path("nodes.csv"), table).unwrap();
-    std::fs::write(sandbox.path("edges.csv"), "source,target\n0,1\n2,3\n").unwrap();
-    sandbox
-        .json(&format!("import --edges edges.csv --nodes nodes.csv --label label --out {store}"));
-}
-
-#[test]
-fn training_nodes_are_never_scored_as_test_nodes() {
-    let sandbox = Sandbox::new();
-    import_noise(&sandbox, "original", 0, 0..200);
-    import_noise(&sandbox, "sorted", 0, (0..200).rev());
-    import_noise(&sandbox, "longer", 0, [200].into_iter().chain(0..200));
-    import_noise(&sandbox, "sister", 1, 0..300);
-    let trained = sandbox.done("train original --hidden 8 --epochs 2 --out run");
-
-    let own = sandbox.done("evaluate run original");
-    assert!(own["own_split"] == true && own["test"] == trained["test"]);
-    for store in ["sorted", "longer"] {
-        let evaluate = format!("evaluate run/model.safetensors {store}");
-        let scores = sandbox.done(&evaluate);
-        assert!(scores["test"].is_null() && scores["val"].is_null(), "{scores}");
-        assert!(sandbox.remarks(&evaluate).contains("warning: this is another split"));
-    }
-    // Its ids are the same numbers, but its nodes are others.
-    let sister = sandbox.done("evaluate run sister");
-    assert!(sister["own_split"] == false && sister["test"].is_number(), "{sister}");
-}
 
 fn with_features(value: impl Fn(u32, usize, f32) -> f32) -> Dataset {
     let original = planted();
@@ -55,45 +17,35 @@ fn with_features(value: impl Fn(u32, usize, f32) -> f32) -> Dataset {
 }
 
 #[test]
-fn a_model_trained_further_says_what_changed_and_can_keep_its_scaling() {
+fn a_model_trained_further_keeps_its_scaling_unless_told_otherwise() {
     let sandbox = Sandbox::with_graph();
     sandbox.store("shifted", with_features(|_, _, old| old + 5.0));
-    sandbox.store(
-        "wider",
-        Dataset { class_names: ["0", "1", "2", "3"].map(String::from).to_vec(), ..planted() },
-    );
-    let shape = "--hidden 8 --epochs 1 --normalize standardize";
-    sandbox.json(&format!("train graph {shape} --out first"));
-    let further = format!("{shape} --init first/model.safetensors");
-
-    assert!(sandbox.remarks(&format!("train shifted {further}")).contains("--keep-scaling"));
-    assert!(
-        sandbox.remarks(&format!("train graph {further} --activation elu")).contains("activation")
-    );
-    sandbox.fails(&format!("train wider {further}"), 1, &["classes 3 against 4"]);
+    sandbox.json("train graph --hidden 8 --epochs 1 --normalize standardize --out run");
     sandbox.fails("train graph --keep-scaling", 2, &["--init"]);
-
     let scaling = |run: &str| {
-        Model::load(&sandbox.path(&format!("{run}/model.safetensors"))).unwrap().description.scaling
+        Model::load(&sandbox.path(run).join("model.safetensors")).unwrap().description.scaling
     };
-    let first = scaling("first");
-    let remarks = sandbox.remarks(&format!("train shifted {further} --keep-scaling --out kept"));
-    assert!(!remarks.contains("scaled afresh"), "{remarks}");
-    std::fs::remove_dir_all(sandbox.path("first")).unwrap();
-    sandbox.json("train --resume kept --epochs 2");
-    assert_eq!(scaling("kept"), first);
+    for (flags, is_kept) in [
+        ("", true),
+        ("--normalize standardize", true),
+        ("--normalize quantile", false),
+        ("--normalize standardize --keep-scaling=false", false),
+    ] {
+        sandbox.json(&format!("train shifted --init run --epochs 1 {flags} --out further --force"));
+        assert_eq!(scaling("further") == scaling("run"), is_kept, "{flags}");
+    }
 }
 
 #[test]
-fn accuracy_on_rare_positives_comes_with_a_warning() {
+fn an_accuracy_that_the_commonest_class_would_reach_comes_with_a_warning() {
     let sandbox = Sandbox::new();
     let labels = Vec::from_iter((0..NODES).map(|node| i32::from(node % 50 == 0)));
     let class_names = vec!["fine".to_owned(), "fraud".to_owned()];
     sandbox
         .store("rare", Dataset { labels: Labels::Single(labels.into()), class_names, ..planted() });
+    let remarks = sandbox.remarks("train rare --hidden 8 --epochs 2 --metric accuracy");
+    assert!(remarks.contains("always predicting `fine`"), "{remarks}");
     let remarks = sandbox.remarks("train rare --hidden 8 --epochs 2");
-    assert!(remarks.contains("--class-weights") && remarks.contains("--metric"), "{remarks}");
-    let remarks = sandbox.remarks("train rare --hidden 8 --epochs 2 --metric roc-auc");
     assert!(!remarks.contains("always predicting"), "{remarks}");
 }
 

@@ -136,12 +136,16 @@ fn labels_keep_the_users_names_and_may_be_missing() {
 }
 
 #[test]
-fn a_matrix_of_labels_is_one_hot_unless_a_row_has_two_ones_or_the_user_says_so() {
-    let one_hot = with([("y", npy("|u1", &[5, 2], &[1, 0, 0, 1, 1, 0, 0, 1, 0, 0]))]);
+fn a_matrix_of_labels_is_one_hot_if_each_known_row_has_one_1_or_the_user_says_so() {
+    let with_zeros = with([("y", npy("|u1", &[5, 2], &[1, 0, 0, 1, 1, 0, 0, 1, 0, 0]))]);
+    assert_eq!(with_zeros.import("g.npz").0.classes(), ["0", "1", "0", "1", ""]);
+    let told = with_zeros.import("g.npz --multi-label=false").0;
+    assert_eq!(told.classes(), ["0", "1", "0", "1", "?"]);
+    let one_hot = with([("y", npy("|i1", &[5, 2], &[1, 0, 0, 1, 1, 0, 0, 1, -1, -1]))]);
     let (dataset, remarks) = one_hot.import("g.npz");
     assert_eq!(dataset.classes(), ["0", "1", "0", "1", "?"]);
     mentions(&remarks, &["one-hot", "--multi-label"]);
-    assert_eq!(one_hot.import("g.npz --multi-label").0.classes(), ["0", "1", "0", "1", ""]);
+    assert!(one_hot.import("g.npz --multi-label").0.labels.is_multi());
 
     let nan = f64::NAN;
     let several = npy("<f4", &[5, 2], &[1.0, 1.0, nan, 1.0, 0.0, 0.0, 1.0, 0.0, nan, nan]);
@@ -185,7 +189,10 @@ fn with_no_split_the_labelled_nodes_get_a_seeded_one() {
     let sandbox = Sandbox::new();
     sandbox.write(
         "g.npz",
-        npz(clean().into_iter().chain(absent).chain([("x", integers(&y)), ("y", integers(&y))])),
+        npz(clean()
+            .into_iter()
+            .chain(absent)
+            .chain([("x", integers(&[7; 110])), ("y", integers(&y))])),
     );
     let (first, remarks) = sandbox.import("g.npz");
     assert_eq!(first.splits[0].parts().map(<[u32]>::len), [60, 20, 20]);

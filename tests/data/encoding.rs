@@ -38,15 +38,16 @@ fn a_gap_gets_the_training_mean_and_a_mark() {
 
 #[test]
 fn a_column_may_be_empty_for_many_rows_before_its_first_list() {
-    let rows = (0..40_000)
-        .map(|node| format!("{node},{node},{}\n", if node < 39_999 { "" } else { "\"[3, nan]\"" }));
+    let rows = (0..40_000).map(|node| {
+        format!("{node},{node}.5,{}\n", if node < 39_999 { "" } else { "\"[3, nan]\"" })
+    });
     let (dataset, _) =
         tables("source,target\n0,1\n", &rows.fold("id,f,g\n".to_owned(), |all, row| all + &row))
             .import(FILES);
     assert_eq!(names(&dataset), "f g[0] g[1] g[0]=(missing) g[1]=(missing)");
     assert_eq!(
         [dataset.features.row(5), dataset.features.row(39_999)],
-        [[5.0, 3.0, 0.0, 1.0, 1.0], [39_999.0, 3.0, 0.0, 0.0, 1.0]]
+        [[5.5, 3.0, 0.0, 1.0, 1.0], [39_999.5, 3.0, 0.0, 0.0, 1.0]]
     );
 }
 

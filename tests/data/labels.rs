@@ -29,10 +29,8 @@ fn warns_once(flags: &str, label: impl Fn(usize) -> String, words: &[&str]) {
 }
 
 #[test]
-fn a_count_or_a_display_name_is_warned_of() {
-    warns_once("", |node| (600 / (node + 1)).to_string(), &["a count", "1 to 600", "bin them"]);
-    warns_once("", |node| (18 + node % 50).to_string(), &["a count", "18 to 67"]);
-    warns_once("", |node| format!("Page {}", node % 500), &["like names", "--label"]);
+fn a_display_name_is_warned_of() {
+    warns_once("", |node| format!("Page {}", node % 500), &["as names", "--label"]);
 }
 
 #[test]
@@ -40,18 +38,6 @@ fn a_class_without_a_training_node_is_warned_of() {
     let late = |node: usize| if node > 590 { "emu" } else { ["cat", "dog"][node % 2] };
     warns_once("", |node| late(node).into(), &["no training node", "`emu`", "training split"]);
     warns_once("--multi-label", |node| format!("pet;{}", late(node)), &["class `emu`"]);
-}
-
-#[test]
-fn a_placeholder_is_warned_of_until_the_remedy_is_taken() {
-    for name in ["unknown", "Unknown", "?"] {
-        let label = |node: usize| ["cat", "dog", name][node % 3].to_owned();
-        warns_once("", label, &["200 nodes", &format!("--missing-label='{name}'")]);
-    }
-    let sandbox = Sandbox::new();
-    sandbox.write("e.csv", "a,b\n").write("n.csv", "id,label,size\na,x,1\nb,x,2\nc,?,3\n");
-    let remarks = sandbox.import("--edges e.csv --nodes n.csv --missing-label=?").1;
-    assert!(!remarks.contains("is a class"), "{remarks}");
 }
 
 #[test]
@@ -63,7 +49,8 @@ fn ordinary_classes_bring_no_warning() {
 
 #[test]
 fn each_command_gives_a_warning_once() {
-    let sandbox = with_labels(|node| ["cat", "dog", "?"][node % 3].into());
+    let sandbox =
+        with_labels(|node| if node > 590 { "emu" } else { ["cat", "dog"][node % 2] }.into());
     for command in [
         "import g --out store",
         "info g",
@@ -71,6 +58,6 @@ fn each_command_gives_a_warning_once() {
         "compare g --hidden 8 --epochs 1 --seeds 2 --variant A: --variant B:",
         "variance g --hidden 8 --samples 2 --train-steps 1 --variant NS",
     ] {
-        assert_eq!(sandbox.remarks(command).matches("`?` is a class").count(), 1, "{command}");
+        assert_eq!(sandbox.remarks(command).matches("class `emu`").count(), 1, "{command}");
     }
 }

@@ -42,7 +42,7 @@ fn a_date_that_reads_two_ways_is_refused() {
 
 #[test]
 fn shares_hold_in_each_class_if_asked() {
-    let rows = (0..200).map(|node| format!("{node},{},{node},train\n", u8::from(node % 20 == 0)));
+    let rows = (0..200).map(|node| format!("{node},{},{node}.5,train\n", u8::from(node % 20 == 0)));
     let sandbox = tables(
         "source,target\n0,1\n",
         &rows.fold("id,label,f,split\n".to_owned(), |all, row| all + &row),

@@ -56,7 +56,7 @@ fn tables_with_text_ids_keep_to_the_limit() {
     const NODES: usize = 200_000;
     let (mut nodes, mut edges) = ("id,label,f,g\n".to_owned(), String::new());
     for node in 0..NODES {
-        writeln!(nodes, "user{node},c{},{node},0.5", node % 3).unwrap();
+        writeln!(nodes, "user{node},c{},{node}.5,0.5", node % 3).unwrap();
         writeln!(edges, "user{node},user{}\nuser{node},user0", (node * 7 + 1) % NODES).unwrap();
     }
     let sandbox = Sandbox::new();
@@ -70,7 +70,7 @@ fn tables_with_text_ids_keep_to_the_limit() {
         dataset.features.row(199_999),
         dataset.graph.neighbors_of(199_999),
     );
-    assert_eq!(last, ("user199999".into(), vec![199_999.0, 0.5], &[0, 85_714, 199_994][..]));
+    assert_eq!(last, ("user199999".into(), vec![199_999.5, 0.5], &[0, 85_714, 199_994][..]));
     assert_eq!(dataset.graph.neighbors_of(0).len(), NODES - 1);
     sandbox.fails("import demo --out small --memory-limit 1MiB", 2, &["at least 16.00 MiB"]);
 }

@@ -5,7 +5,7 @@ mod damage;
 mod dialects;
 mod download;
 mod encoding;
-mod files;
+pub mod files;
 mod generate;
 mod guessing;
 mod labels;

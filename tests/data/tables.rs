@@ -135,8 +135,8 @@ fn labels_are_the_users_own() {
         (["cat", "", "dog"], "", ["cat", "?", "dog"]),
         (["True", "False", "True"], "", ["True", "False", "True"]),
         (["1.0", "nan", "1"], "", ["1", "?", "1"]),
-        (["3", "-1", "-100"], "", ["3", "?", "?"]),
-        (["EU", "NA", "EU"], "", ["EU", "?", "EU"]),
+        (["3", "-1", "-100"], "--missing-label=-1 --missing-label=-100", ["3", "?", "?"]),
+        (["east", "NA", "east"], "", ["east", "?", "east"]),
         (["EU", "NA", "unknown"], "--missing-label unknown", ["EU", "NA", "?"]),
         (["1", "-1", "1"], "--missing-label=", ["1", "-1", "1"]),
         (["\"Rock, Pop\"", "Jazz", "Jazz"], "", ["Rock, Pop", "Jazz", "Jazz"]),
@@ -151,8 +151,11 @@ fn labels_are_the_users_own() {
         );
     }
     assert_eq!(nodes(&with_cells("label", ["10", "9", "2"]), "").0.class_names, ["2", "9", "10"]);
-    mentions(&nodes(&with_cells("label", ["EU", "NA", "EU"]), "").1, &["`NA`", "--missing-label"]);
-    mentions(&nodes(&with_cells("label", ["Spam", "spam", "ham"]), "").1, &["only in case"]);
+    mentions(
+        &nodes(&with_cells("label", ["east", "NA", "east"]), "").1,
+        &["`NA`", "--missing-label"],
+    );
+    mentions(&nodes(&with_cells("label", ["Spam", "spam", "ham"]), "").1, &["are one class"]);
     refused(&with_cells("k", ["p;q", "q", "p"]), "--label k", &["`p;q`", "--multi-label"]);
     refused(&with_cells("class,label", ["1,2"; 3]), "", &["`class`, `label`", "--label"]);
 }

@@ -203,7 +203,9 @@ impl Attention {
                 let (sources, terms) = self.terms(weights, &projected, u, head);
                 // Random errors would seldom find the one score that a real rounding takes across.
                 let magnitude = self.score_magnitude(weights, &projected, (u, &sources), head);
-                let bend = self.bend + self.rounding.worst_error(magnitude);
+                // A score also has the roundings of every layer before its own.
+                let error = self.rounding.worst_error(magnitude) * (self.layer + 1) as f64;
+                let bend = self.bend + error;
                 let of_terms = term_gradients(&terms, &of_sum, bend, self.rounding);
                 for ((v, term), (weight, of_score)) in sources.into_iter().zip(&terms).zip(of_terms)
                 {

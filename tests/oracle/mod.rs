@@ -71,7 +71,7 @@ impl Carried {
 impl Oracle {
     pub fn new(dataset: &Dataset, config: &Config) -> Self {
         let train = dataset.splits[config.split].train.to_vec();
-        let features = scaled_features(dataset, config.normalize.unwrap(), &train);
+        let features = scaled_features(dataset, config, &train);
         let classes = dataset.class_names.len();
         let model = Model::new(config, dataset.features.width, classes);
         let memory = |layer: usize| match config.estimator {
@@ -269,11 +269,11 @@ impl Oracle {
     }
 }
 
-fn scaled_features(dataset: &Dataset, normalize: Normalize, train: &[u32]) -> Rows {
+fn scaled_features(dataset: &Dataset, config: &Config, train: &[u32]) -> Rows {
     let nodes = 0..dataset.graph.nodes() as u32;
     let mut rows: Rows = nodes.map(|node| (node, widen(&dataset.features.row(node)))).collect();
     let or_one = |divisor: f64| if divisor == 0.0 { 1.0 } else { divisor };
-    match normalize {
+    match config.normalize.unwrap() {
         Normalize::None => {}
         Normalize::Quantile | Normalize::ByColumn => {
             unreachable!("tests/pytorch/tables.py follows these scalings")
@@ -283,7 +283,14 @@ fn scaled_features(dataset: &Dataset, normalize: Normalize, train: &[u32]) -> Ro
             row.iter_mut().for_each(|x| *x /= sum);
         }),
         Normalize::Standardize => (0..dataset.features.width).for_each(|j| {
-            let column: Row = train.iter().map(|node| rows[node][j]).collect();
+            let mut column: Row = train.iter().map(|node| rows[node][j]).collect();
+            let is_flag = rows.values().all(|row| row[j] == 0.0 || row[j] == 1.0);
+            if !is_flag && column.iter().all(|&x| x == column[0]) {
+                if config.inductive {
+                    return rows.values_mut().for_each(|row| row[j] = 0.0);
+                }
+                column = rows.values().map(|row| row[j]).collect();
+            }
             let mean = column.iter().sum::<f64>() / column.len() as f64;
             let squares: f64 = column.iter().map(|x| (x - mean).powi(2)).sum();
             let deviation = or_one((squares / column.len() as f64).sqrt());

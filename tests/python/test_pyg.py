@@ -191,3 +191,26 @@ def test_the_docs_examples_run(data):
     names = {"data": data}
     exec(code, names)
     assert_agree(names["run"].model, names["module"], data)
+
+
+@pytest.mark.parametrize("word_size", [1.0, 1e4])
+def test_a_module_scales_words_tails_and_offsets_as_the_model_does(arrays, word_size):
+    random = np.random.default_rng(1)
+    nodes = len(arrays["y"])
+    words = word_size * random.poisson(0.2, size=(nodes, 80)) ** 3
+    times = 1.7e9 + random.integers(200, size=(nodes, 1))
+    flags = random.integers(2, size=(nodes, 1))
+    x = np.hstack([words, random.lognormal(0, 4, size=(nodes, 1)), times, flags, arrays["x"]])
+    y = 3e9 + 20.0 * arrays["y"] + random.integers(5, size=nodes)
+    dataset = vrgnn.Dataset.from_arrays(**arrays | {"x": x, "y": y}, regression=True)
+    run = vrgnn.train(dataset, hidden=16, epochs=30)
+    predicted = run.model.predict(dataset)
+    assert predicted.dtype == np.float64 and np.abs(predicted[:, 0] - y).mean() < 15
+    found = run.model.to_pyg()(torch.from_numpy(x), torch.from_numpy(arrays["edge_index"]))
+    assert np.abs(found.detach().numpy() - predicted).max() < 1e-2
+
+
+def test_minus_one_and_one_come_back_as_labels(data):
+    data.y = torch.where(data.y == 0, -1, 1)
+    labels = vrgnn.train(data, epochs=30).model.predict_labels(data)
+    assert set(labels) == {-1, 1} and (labels == data.y.numpy()).mean() > 0.75

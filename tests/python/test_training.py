@@ -174,3 +174,26 @@ def test_both_project_files_describe_one_package():
     assert root == own
     version = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
     assert vrgnn.__version__ == version
+
+
+def test_save_replaces_a_model_and_any_other_file_only_by_force(data, tmp_path):
+    model = vrgnn.train(data, epochs=1).model
+    for _ in range(2):
+        model.save("model.safetensors")
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(ValueError, match="force=True"):
+        model.save("notes.txt")
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+    model.save("notes.txt", force=True)
+    assert vrgnn.Model.load("notes.txt").description == model.description
+
+
+def test_init_reads_a_folder_of_tables_as_its_model_did(tmp_path):
+    rows = "".join(f"n{n},{n % 7},{'xyz'[n % 3]},{n // 2 % 2}\n" for n in range(60))
+    (tmp_path / "g").mkdir()
+    (tmp_path / "g/nodes.csv").write_text(f"id,size,land,fraud\n{rows}")
+    (tmp_path / "g/edges.csv").write_text("source,target\nn0,n1\n")
+    first = vrgnn.train("g", label="fraud", categorical="land", hidden=8, epochs=1, out="run")
+    for init in (first.model, "run"):
+        further = vrgnn.train("g", init=init, epochs=1).model
+        assert further.description["recipe"] == first.model.description["recipe"]

@@ -18,7 +18,7 @@ from scipy import stats
 from sklearn import metrics
 
 ROOT = Path(__file__).resolve().parents[2]
-TRAINING = "--normalize quantile --metric average-precision --hidden 32 --epochs 15"
+TRAINING = "--hidden 32 --epochs 15"
 
 
 def vrgnn(arguments: str, status: int = 0) -> dict:
@@ -106,6 +106,8 @@ def check_metrics() -> None:
 
     y = (noisy > 1.5).astype(int)
     logits = trained(y, x)[test]
+    check("accuracy", metrics.accuracy_score(y[test], logits > 0))
+    check("entry-accuracy", 1 - metrics.hamming_loss(y[test], logits > 0))
     check("macro-f1", metrics.f1_score(y[test], logits > 0, average="macro"))
     check("average-precision", metrics.average_precision_score(y[test], logits))
 

@@ -177,8 +177,9 @@ fn results_are_replaced_only_by_force() {
 #[test]
 fn finished_variants_outlive_a_later_failure() {
     let sandbox = Sandbox::new();
-    let variants = "--variant NS --variant B:init=absent.safetensors";
+    sandbox.json("train demo --hidden 9 --max-steps 1 --out wider");
+    let variants = "--variant NS --variant B:init=wider";
     let command = format!("compare demo {SMALL} --seeds 1 {variants} --out out");
-    sandbox.fails(&command, 1, &["`B`", "absent.safetensors"]);
+    sandbox.fails(&command, 1, &["`B`", "hidden 9"]);
     assert_eq!(rows(&sandbox, "out/results.csv")[0]["variant"], "NS");
 }

@@ -8,51 +8,60 @@ use super::{Sandbox, number};
 use crate::support::real_data;
 
 #[test]
-fn the_defaults_are_a_promise() {
-    let promised = "--model sage --layers 2 --dense-layers 1 --hidden 128 --norm layer \
+fn the_defaults_are_those_that_were_measured() {
+    let measured = "--model sage --layers 2 --dense-layers 1 --hidden 128 --norm layer \
         --activation relu --head --dropout 0.3 --sampler neighbor --fanout 10 \
         --layer-size 4096 --batch-size 512 --estimator plain --preaggregate=false --beta 0.2 \
         --chunks 8 --debias --epochs 50 --lr 0.01 --weight-decay 0 --eval-every 1";
-    assert_eq!(Config::from_flags(promised).unwrap(), Config::default());
+    assert_eq!(Config::from_flags(measured).unwrap(), Config::default());
 }
 
-/// The scaling chosen for 8 features, each a function of the node and the column.
-fn chosen(flags: &str, value: impl Fn(usize, usize) -> f32) -> Normalize {
+/// The scaling and the input dropout chosen for features that are a function of the node and the column.
+fn chosen(flags: &str, width: usize, value: impl Fn(usize, usize) -> f32) -> (Normalize, f64) {
     let dataset = demo();
-    let values = Vec::from_iter((0..8 * dataset.graph.nodes()).map(|at| value(at / 8, at % 8)));
-    let dataset = Dataset { features: Features::from_rows(&values, 8), ..dataset };
-    Task::new(&dataset, &Config::from_flags(flags).unwrap()).unwrap().config.normalize.unwrap()
+    let cells = 0..width * dataset.graph.nodes();
+    let values = Vec::from_iter(cells.map(|cell| value(cell / width, cell % width)));
+    let dataset = Dataset { features: Features::from_rows(&values, width), ..dataset };
+    let config = Task::new(&dataset, &Config::from_flags(flags).unwrap()).unwrap().config;
+    (config.normalize.unwrap(), config.first_dropout())
 }
 
 #[test]
-fn scaling_follows_the_features() {
-    let word = |node: usize, column: usize| f32::from(node % 8 == column);
-    let standard = |node: usize, column: usize| ((node + column) % 4) as f32 - 1.5;
-    let with_income = |rest: fn(usize, usize) -> f32| {
-        move |node, column| if column == 7 { 1e3 * node as f32 } else { rest(node, column) }
-    };
-    assert_eq!(chosen("", word), Normalize::None);
-    assert_eq!(chosen("", standard), Normalize::None);
-    assert_eq!(chosen("", with_income(word)), Normalize::Standardize);
-    assert_eq!(chosen("", with_income(standard)), Normalize::Standardize);
-    assert_eq!(chosen("", |node, column| 1e-4 * standard(node, column)), Normalize::Standardize);
-    assert_eq!(chosen("", |node, column| 5.0 + standard(node, column)), Normalize::Standardize);
-    assert_eq!(chosen("--normalize none", with_income(word)), Normalize::None);
-    assert_eq!(chosen("--preset ogb-sage", with_income(word)), Normalize::None);
+fn scaling_and_input_dropout_follow_the_features() {
+    let word = |node: usize, column: usize| f32::from(node % 8 == column % 8);
+    let with_income =
+        |node, column| if column == 7 { 1e3 * node as f32 } else { word(node, column) };
+    assert_eq!(chosen("", 8, word), (Normalize::None, 0.0));
+    assert_eq!(chosen("", 128, word), (Normalize::None, 0.3));
+    assert_eq!(
+        chosen("", 128, |node, column| 7.0 * word(node, column)),
+        (Normalize::ByColumn, 0.3)
+    );
+    assert_eq!(
+        chosen("", 128, |node, column| f32::from(node % 128 == column)),
+        (Normalize::None, 0.0)
+    );
+    assert_eq!(chosen("", 128, with_income), (Normalize::ByColumn, 0.0));
+    assert_eq!(
+        chosen("--normalize none --input-dropout same", 8, with_income),
+        (Normalize::None, 0.3)
+    );
+    assert_eq!(chosen("--preset spsc", 8, with_income), (Normalize::Standardize, 0.1));
 }
 
 #[test]
 fn real_graphs_get_the_scaling_that_was_measured() {
-    for (name, expected) in [
-        ("arrays/cora.npz", "none"),
-        ("arrays/amazon-computers.npz", "none"),
-        ("arrays/pcg.npz", "standardize"),
-        ("tolokers/tolokers.npz", "standardize"),
+    for (name, scaling, input_dropout) in [
+        ("arrays/cora.npz", "none", "0.3"),
+        ("arrays/amazon-computers.npz", "none", "0.3"),
+        ("arrays/pcg.npz", "by-column", "0.0"),
+        ("tolokers/tolokers.npz", "by-column", "0.0"),
     ] {
         let (Some(path), sandbox) = (real_data(name), Sandbox::new()) else { return };
         sandbox.json(&format!("train {} --max-steps 1 --hidden 8 --out run", path.display()));
         let config = super::read(&sandbox, "run/config.toml");
-        assert!(config.contains(&format!("normalize = \"{expected}\"")), "{name}: {config}");
+        assert!(config.contains(&format!("normalize = \"{scaling}\"")), "{name}: {config}");
+        assert!(config.contains(&format!("input-dropout = {input_dropout}")), "{name}: {config}");
     }
 }
 

@@ -32,7 +32,8 @@ fn ring() -> Dataset {
 /// Sparse and dense multiply-adds for each training node.
 fn per_node(flags: &str) -> [f64; 2] {
     let base = "--model gcn --layers 2 --dense-layers 1 --hidden 5 --head=false --batch-size 60 \
-        --sampler neighbor --fanout 1 --estimator plain --preaggregate=false --device cpu";
+        --sampler neighbor --fanout 1 --estimator plain --preaggregate=false --device cpu \
+        --input-dropout same";
     let config = Config::from_flags(&format!("{base} {flags}")).unwrap();
     let task = Task::new(&ring(), &config).unwrap();
     let flops = Flops::of_epoch(&task, &Machine::choose(&config).unwrap()).unwrap();

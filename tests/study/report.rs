@@ -30,7 +30,7 @@ fn a_run_has_a_page_with_its_scores() {
 fn a_page_counts_each_edge_once() {
     let sandbox = Sandbox::new();
     std::fs::write(sandbox.path("e.csv"), "source,target\na,b\nb,c\nc,d\n").unwrap();
-    std::fs::write(sandbox.path("n.csv"), "id,label,size\na,x,1\nb,y,2\nc,x,3\nd,y,4\n").unwrap();
+    std::fs::write(sandbox.path("n.csv"), "id,label,size\na,x,1\nb,y,2\nc,z,3\nd,w,4\n").unwrap();
     for (flag, words) in [("", " 3 undirected edges"), ("--directed", " 3 directed edges")] {
         sandbox.json(&format!("import --edges e.csv --nodes n.csv {flag} --out store --force"));
         sandbox.json(&format!("train store {SMALL} --out run --force"));

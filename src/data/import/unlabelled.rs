@@ -59,6 +59,8 @@ fn are_opposites(numbers: impl Iterator<Item = f64>) -> bool {
 struct Company {
     are_numbers: bool,
     are_opposites: bool,
+    /// Such labels are measured, and a negative one is no marker.
+    has_fractions: bool,
     has_plus: bool,
     /// Whether an `NA` without quotes may be a code like the others.
     has_codes: bool,
@@ -73,9 +75,11 @@ impl Company {
         let is_number =
             |text: &str| text.parse::<f64>().is_ok() || cell::flag(text.as_bytes()).is_some();
         let codes = plain.clone().filter(|text| is_code(text)).count();
+        let numbers = plain.clone().filter_map(|text| text.parse::<f64>().ok());
         Company {
             are_numbers: plain.clone().count() > 0 && plain.clone().all(is_number),
-            are_opposites: are_opposites(plain.clone().filter_map(|text| text.parse().ok())),
+            are_opposites: are_opposites(numbers.clone()),
+            has_fractions: numbers.clone().any(|number| number.fract() != 0.0),
             has_plus: texts.contains(&"+"),
             has_codes: codes > 0
                 && 2 * codes >= plain.count()
@@ -92,7 +96,8 @@ impl Company {
             "-" if self.has_plus => Meaning::Class,
             _ if cell::is_missing(text.as_bytes()) => Meaning::NoLabel,
             _ if is_placeholder(text) => Meaning::Either,
-            _ if is_negative && self.are_numbers && !self.are_opposites => Meaning::Either,
+            _ if self.are_opposites || self.has_fractions => Meaning::Class,
+            _ if is_negative && self.are_numbers => Meaning::Either,
             _ => Meaning::Class,
         }
     }
