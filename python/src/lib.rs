@@ -84,12 +84,12 @@ impl Dataset {
     #[staticmethod]
     fn from_tables(
         py: Python,
-        edges: PathBuf,
-        nodes: PathBuf,
+        edges: Vec<PathBuf>,
+        nodes: Vec<PathBuf>,
         options: &Options,
     ) -> PyResult<Self> {
         let options = options.0.clone();
-        abandonable(py, move || vrgnn::Dataset::from_tables(&edges, Some(&nodes), &options))
+        abandonable(py, move || vrgnn::Dataset::from_several_tables(&edges, &nodes, &options))
             .map(Dataset)
     }
 
@@ -100,6 +100,10 @@ impl Dataset {
 
     fn nodes(&self) -> usize {
         self.0.nodes()
+    }
+
+    fn predicted_nodes(&self) -> usize {
+        self.0.predicted_nodes()
     }
 
     fn node_ids(&self) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! Data sets.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::settings::on_threads;
 use super::{Arrays, Error, Options};
@@ -41,6 +41,19 @@ impl Dataset {
         nodes: Option<&Path>,
         options: &Options,
     ) -> Result<Self, Error> {
+        Self::from_several_tables(
+            &[edges.into()],
+            &Vec::from_iter(nodes.map(PathBuf::from)),
+            options,
+        )
+    }
+
+    /// The same, as `--edges` and `--nodes` repeated. A file's name is that of its kind.
+    pub fn from_several_tables(
+        edges: &[PathBuf],
+        nodes: &[PathBuf],
+        options: &Options,
+    ) -> Result<Self, Error> {
         Self::build(options, || {
             transient::from_tables(edges, nodes, &options.import, options.resources())
         })
@@ -68,9 +81,14 @@ impl Dataset {
         self.data.graph.nodes()
     }
 
-    /// The user's own id of each node, in the order of a model's outputs.
+    /// How many nodes a model's outputs are for: all, or those of the kind that has the labels. They come first.
+    pub fn predicted_nodes(&self) -> usize {
+        self.data.predicted_nodes()
+    }
+
+    /// The user's own id of each of those, in the order of the outputs.
     pub fn node_ids(&self) -> impl Iterator<Item = String> {
-        (0..self.nodes() as u32).map(|node| self.data.node_id(node).into_owned())
+        (0..self.predicted_nodes() as u32).map(|node| self.data.node_id(node).into_owned())
     }
 
     pub fn class_names(&self) -> &[String] {

@@ -20,9 +20,9 @@ pub struct EdgeReading {
 impl Dataset {
     pub fn edge_reading(&self) -> EdgeReading {
         let provenance = &self.data.provenance;
-        let weight_name = self.data.recipe().options().preparation.edge_weight;
+        let weight_name = self.data.recipe().schema.weight_name().cloned();
         EdgeReading {
-            directed: provenance.options.is_directed(),
+            directed: self.data.is_directed(),
             weights: self.data.graph.weights.as_ref().map(|_| weight_name.unwrap_or_default()),
             self_loops: provenance.dropped.self_loops,
             repeated_edges: provenance.dropped.repeated_edges,

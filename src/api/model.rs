@@ -106,7 +106,7 @@ impl Model {
         settings: &Settings,
         observer: &mut dyn Observer,
     ) -> Result<Rows, Error> {
-        let count = dataset.nodes();
+        let count = dataset.predicted_nodes();
         if let Some(node) = nodes.into_iter().flatten().find(|&&node| node >= count) {
             return Err(failure(Usage(format!(
                 "there is no node {node}; the positions run from 0 to {}",

@@ -100,9 +100,9 @@ impl Options {
         let value = value.to_string();
         let matches =
             parse_flags(parser_of::<ImportOptions>(), &self.flags, key, &value).map_err(failure)?;
-        let expectation = self.import.preparation.expectation.take();
+        let expectation = self.import.expectation.take();
         self.import = ImportOptions::from_arg_matches(&matches).map_err(failure)?;
-        self.import.preparation.expectation = expectation;
+        self.import.expectation = expectation;
         self.flags.push(format!("--{key}={value}"));
         Ok(self)
     }
@@ -115,8 +115,7 @@ impl Options {
 
     /// Reads the source as this model's own was read: with its columns, categories and fill values.
     pub fn like(mut self, model: &Model, needs_labels: bool) -> Self {
-        self.import.preparation.expectation =
-            Some(model.0.description.expectation(needs_labels).into());
+        self.import.expectation = Some(model.0.description.expectation(needs_labels).into());
         self
     }
 

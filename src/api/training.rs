@@ -86,9 +86,7 @@ pub fn resume(
         let reopen = || {
             let resources = Resources::within(config.memory_limit);
             let source = saved.source(None)?;
-            let earlier = source.cached_earlier(&saved.origin.fingerprint);
-            let data = earlier.map_or_else(|| source.open(resources), Ok)?;
-            anyhow::Ok(Dataset { data, source })
+            anyhow::Ok(Dataset { data: source.open(resources)?, source })
         };
         let dataset = dataset.cloned().map_or_else(reopen, Ok)?;
         let origin = Origin::of(dataset.source.clone(), &dataset.data, Some(&saved.origin))?;

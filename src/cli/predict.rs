@@ -151,8 +151,8 @@ fn write(predict: Predict, output: Output) -> Result<()> {
     let check = if predict.nodes.is_some() { Check::IfChanged } else { Check::Always };
     let dataset = predict.data.open_for(&model, false, check, machine.memory_limit)?;
     let nodes: Vec<u32> = match &predict.nodes {
-        Some(path) => read_node_list(path, &dataset, &predict.data.options)?,
-        None => (0..dataset.graph.nodes() as u32).collect(),
+        Some(path) => read_node_list(path, &dataset, &predict.data.options.tables)?,
+        None => (0..dataset.predicted_nodes() as u32).collect(),
     };
 
     let architecture = &description.architecture;

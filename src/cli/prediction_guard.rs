@@ -8,7 +8,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 
 use super::predict::has_extension;
 use super::prediction_table::{NODE, SCHEMA};
-use crate::data::{Source, formula, is_array_of_a_data_set, is_npy};
+use crate::data::{Source, formula, is_array_of_a_data_set, is_npy, store};
 use crate::files::{refuse_foreign, refuse_overlap};
 use crate::model::Description;
 use crate::train::Origin;
@@ -81,10 +81,15 @@ impl Guard<'_> {
 
     /// Whether it is an array, and belongs neither to a data set nor to the data that the run was trained on.
     fn is_spare_array(&self, path: &Path) -> bool {
-        let training_files = Origin::read(self.run).and_then(|origin| origin.source.files_read());
-        is_npy(path)
-            && !is_array_of_a_data_set(path)
-            && refuse_overlap(path, training_files.unwrap_or_default()).is_ok()
+        let training_source = Origin::read(self.run).map(|origin| origin.source);
+        let mut files = training_source
+            .iter()
+            .flat_map(|source| source.files_read().unwrap_or_default())
+            .collect::<Vec<_>>();
+        for source in training_source.iter().chain([self.source]) {
+            files.extend(source.files().iter().flat_map(|path| store::source_files(path)));
+        }
+        is_npy(path) && !is_array_of_a_data_set(path) && refuse_overlap(path, files).is_ok()
     }
 }
 

@@ -70,10 +70,7 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
         }
         None => train.data.source()?.expecting(initial_expectation(&config)?),
     };
-    let dataset = match expected.and_then(|origin| source.cached_earlier(&origin.fingerprint)) {
-        Some(dataset) => dataset,
-        None => data::open(&source, config.memory_limit)?,
-    };
+    let dataset = data::open(&source, config.memory_limit)?;
     let origin = Origin::of(source, &dataset, expected)?;
     let checkpoint = saved.and_then(|saved| saved.checkpoint);
 

@@ -51,7 +51,7 @@ pub fn open(
     // A second process waits here, and then finds the first one's store.
     let _turn = reserve(&key, "preparing this data set", resources.observer)?;
     let path = folder("stores")?.join(key);
-    let stamp = stamp(&format!("{} {}", env!("CARGO_PKG_VERSION"), store::VERSION), files)?;
+    let stamp = stamp(files)?;
     if has_stamp(&path, &stamp)
         && let Ok(dataset) = store::open_with(&path, check)
     {
@@ -71,19 +71,9 @@ pub fn open(
     store::open(&path)
 }
 
-/// The stores that release 2 has made from these very files, under any options.
-pub fn of_release_2(files: &[PathBuf]) -> impl Iterator<Item = Dataset> + use<> {
-    let stamp = stamp("0.1.0 2", files).ok().filter(|_| !files.is_empty());
-    let entries = stamp.as_ref().and_then(|_| fs::read_dir(folder("stores").ok()?).ok());
-    let paths = entries.into_iter().flatten().flatten().map(|entry| entry.path());
-    let stamped =
-        paths.filter(move |path| stamp.as_ref().is_some_and(|stamp| has_stamp(path, stamp)));
-    stamped.filter_map(|path| store::open(&path).ok())
-}
-
 /// A digest of the versions of vrgnn and of its stores, and of the files as they are now.
-fn stamp(versions: &str, files: &[PathBuf]) -> Result<String> {
-    let mut state = format!("{versions}\n");
+fn stamp(files: &[PathBuf]) -> Result<String> {
+    let mut state = format!("{} {}\n", env!("CARGO_PKG_VERSION"), store::VERSION);
     files.iter().try_for_each(|file| describe_file(file, &mut state))?;
     Ok(digest(state.as_bytes()))
 }

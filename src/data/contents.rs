@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::element::Element;
-use super::{Dataset, FeatureValues, Features, Labels, Split, padded};
+use super::{Dataset, FeatureValues, Features, Labels, Listing, Split, padded};
 
 pub const OFFSETS: &str = "offsets.npy";
 pub const NEIGHBORS: &str = "neighbors.npy";
@@ -18,6 +18,19 @@ pub const FEATURE_VALUES: &str = "feature_values.npy";
 pub const LABELS: &str = "labels.npy";
 pub const ID_OFFSETS: &str = "id_offsets.npy";
 pub const ID_BYTES: &str = "id_bytes.npy";
+pub const LISTED_COUNTS: &str = "listed_counts.npy";
+pub const LISTED_KINDS: &str = "listed_kinds.npy";
+pub const LISTED_WEIGHTS: &str = "listed_weights.npy";
+
+/// The offsets and the bytes of a column of text.
+pub fn text_files(column: usize) -> [String; 2] {
+    ["offsets", "bytes"].map(|part| format!("text_{part}_{column}.npy"))
+}
+
+/// Whether an array only tells more of the source than the graph and its features do.
+pub fn is_about_source(name: &str) -> bool {
+    name.starts_with("listed_") || name.starts_with("text_")
+}
 
 /// The bytes that each CRC of a checksum covers.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -132,6 +145,15 @@ pub fn contents_without_features(dataset: &Dataset) -> Vec<Content<'_>> {
         },
     ];
     contents.extend(dataset.graph.weights.as_ref().map(|weights| Content::list(WEIGHTS, weights)));
+    let Listing { counts, kinds, weights, .. } = &dataset.listing;
+    contents.extend(counts.as_ref().map(|counts| Content::list(LISTED_COUNTS, counts)));
+    contents.extend(kinds.as_ref().map(|kinds| Content::list(LISTED_KINDS, kinds)));
+    contents.extend(weights.as_ref().map(|weights| Content::list(LISTED_WEIGHTS, weights)));
+    for (column, texts) in dataset.texts.iter().enumerate() {
+        let [offsets, bytes] = text_files(column);
+        contents
+            .extend([Content::list(&offsets, &texts.offsets), Content::list(&bytes, &texts.bytes)]);
+    }
     for (index, split) in dataset.splits.iter().enumerate() {
         let parts = Split::PARTS.into_iter().zip(split.parts());
         contents.extend(parts.map(|(part, nodes)| Content::list(&split_file(index, part), nodes)));
@@ -151,6 +173,8 @@ pub fn checksums(dataset: &Dataset) -> Checksums {
 }
 
 pub fn fingerprint(dataset: &Dataset, checksums: &Checksums) -> String {
+    let checksums =
+        BTreeMap::from_iter(checksums.iter().filter(|(name, _)| !is_about_source(name)));
     let content = (checksums, dataset.features.width, &dataset.class_names, &dataset.feature_names);
     let mut text = serde_json::json!(content).to_string();
     let offsets = [dataset.feature_offsets(), &dataset.target_offsets];

@@ -2,11 +2,12 @@
 //! because kernels index with these values.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Array, IdLookup, ImportOptions, Recipe, SparseFeatures, Texts};
+use super::{Array, IdLookup, ImportOptions, Listing, Recipe, SparseFeatures, Texts};
 
 /// Rows of every matrix are padded with zeros to a multiple of eight, for 16-byte loads.
 pub const fn padded(width: usize) -> usize {
@@ -16,6 +17,11 @@ pub const fn padded(width: usize) -> usize {
 #[derive(Clone)]
 pub struct Dataset {
     pub graph: Graph,
+    pub listing: Listing,
+    /// The nodes stand kind after kind, and only the first kind has labels. Empty if there is only one.
+    pub node_kinds: Vec<NodeKind>,
+    /// For each column of text in the recipe, each node's. A model with other words reads them again.
+    pub texts: Vec<Texts>,
     pub features: Features,
     pub labels: Labels,
     /// The user's own name for each class, or for each column of a multi-label task or of quantities. Empty if no
@@ -54,6 +60,9 @@ impl Dataset {
             labels,
             class_names: numbered(classes),
             target_offsets: Vec::new(),
+            listing: Listing::default(),
+            node_kinds: Vec::new(),
+            texts: Vec::new(),
             splits: vec![split],
             ids: None,
             feature_names: None,
@@ -78,7 +87,7 @@ impl Dataset {
     /// What the features were rounded to. Sparse ones are held as f32 even if that is bf16.
     pub fn feature_precision(&self) -> FeaturePrecision {
         match self.features.sparse() {
-            Some(_) => self.provenance.options.feature_precision.unwrap_or_default(),
+            Some(_) => self.provenance.options.rules.feature_precision.unwrap_or_default(),
             None => self.features.precision(),
         }
     }
@@ -112,6 +121,23 @@ impl Dataset {
     /// What has been taken from each of the first features. Empty if that is 0 for all.
     pub fn feature_offsets(&self) -> &[f64] {
         self.provenance.recipe.as_ref().map_or(&[], |recipe| &recipe.encoding.offsets)
+    }
+
+    /// How many nodes are of the first kind, which predictions are for.
+    pub fn predicted_nodes(&self) -> usize {
+        self.node_kinds.first().map_or(self.graph.nodes(), |kind| kind.nodes)
+    }
+
+    /// Each kind of node with its nodes, if there are several.
+    pub fn kind_ranges(&self) -> impl Iterator<Item = (&str, Range<u32>)> {
+        self.node_kinds.iter().scan(0, |end, kind| {
+            let start = std::mem::replace(end, *end + kind.nodes as u32);
+            Some((&*kind.name, start..*end))
+        })
+    }
+
+    pub fn is_directed(&self) -> bool {
+        self.provenance.options.rules.is_directed()
     }
 
     /// Whether the user named the nodes, even if only 0, 1, 2 and so on.
@@ -148,6 +174,12 @@ impl Dataset {
     pub fn id_lookup(&self) -> IdLookup {
         IdLookup::new(self.ids.as_ref(), self.graph.nodes())
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeKind {
+    pub name: String,
+    pub nodes: usize,
 }
 
 /// The names "0", "1" and so on.

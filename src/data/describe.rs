@@ -5,11 +5,12 @@ use std::fmt;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use indexmap::IndexMap;
 use indicatif::HumanCount;
 use serde::Serialize;
 
 use super::wording::{counted, counted_edges, counted_features, listed, quoted, sparsity};
-use super::{Dataset, Dropped, FeatureLayout, FeaturePrecision, Graph, Metric};
+use super::{Dataset, Dropped, FeatureLayout, FeaturePrecision, Graph, Listing, Metric};
 
 #[derive(Serialize)]
 pub struct Description {
@@ -44,6 +45,10 @@ pub struct Description {
     pub weighted: bool,
     /// Whether the classes are quantities.
     pub regression: bool,
+    /// The nodes of each kind, if there are several.
+    pub node_kinds: IndexMap<String, usize>,
+    /// The listed edges of each kind, if there are several.
+    pub edge_kinds: IndexMap<String, usize>,
 }
 
 #[derive(Serialize)]
@@ -64,7 +69,7 @@ pub fn describe(dataset: &Dataset, split: usize) -> Result<Description> {
     Ok(Description {
         nodes,
         edges: dataset.graph.neighbors.len(),
-        directed: dataset.provenance.options.is_directed(),
+        directed: dataset.is_directed(),
         features: dataset.features.width,
         feature_precision: dataset.feature_precision(),
         feature_layout: sparse.map_or(FeatureLayout::Dense, |_| FeatureLayout::Sparse),
@@ -86,7 +91,19 @@ pub fn describe(dataset: &Dataset, split: usize) -> Result<Description> {
         fingerprint: dataset.fingerprint.clone(),
         weighted: dataset.graph.weights.is_some(),
         regression: dataset.labels.are_quantities(),
+        node_kinds: dataset.node_kinds.iter().map(|kind| (kind.name.clone(), kind.nodes)).collect(),
+        edge_kinds: edge_kinds(&dataset.listing),
     })
+}
+
+fn edge_kinds(listing: &Listing) -> IndexMap<String, usize> {
+    let mut counts = vec![0; listing.kind_names.len()];
+    listing
+        .kinds
+        .iter()
+        .flat_map(|kinds| kinds.iter())
+        .for_each(|&kind| counts[usize::from(kind)] += 1);
+    listing.kind_names.iter().cloned().zip(counts).collect()
 }
 
 fn degrees(graph: &Graph) -> Degrees {
@@ -156,9 +173,14 @@ impl fmt::Display for Description {
         let precision =
             if self.feature_precision == FeaturePrecision::Bf16 { " in bf16" } else { "" };
         let sparsity = sparsity(self.feature_values);
+        let kinds = |counts: &IndexMap<String, usize>| {
+            listed(counts.iter().map(|(name, &size)| format!("{} {}", quoted(name), count(size))))
+        };
         let rows = [
             ("nodes", format!("{}, of which {} labelled", count(self.nodes), count(self.labelled))),
             ("edges", format!("{} stored: {}", count(self.edges), self.edge_count())),
+            ("node kinds", kinds(&self.node_kinds)),
+            ("edge kinds", kinds(&self.edge_kinds)),
             (
                 "degree",
                 format!(
@@ -185,7 +207,8 @@ impl fmt::Display for Description {
             ("metric", metric.unwrap_or_default()),
             ("fingerprint", self.fingerprint.clone()),
         ];
-        let notes = self.notes.iter().map(|note| ("import", note.clone()));
+        let notes =
+            self.notes.iter().map(|note| ("import", note.replace('\n', &format!("\n{:13}", ""))));
         let rows = rows.into_iter().chain(notes).filter(|(_, text)| !text.is_empty());
         formatter.write_str(
             &rows.map(|(name, text)| format!("{name:12} {text}")).collect::<Vec<_>>().join("\n"),

@@ -24,7 +24,7 @@ impl Graph {
     }
 
     /// The place of an edge that the graph has.
-    fn edge(&self, source: u32, target: u32) -> usize {
+    pub(super) fn edge(&self, source: u32, target: u32) -> usize {
         self.edges_of(target).start
             + self.neighbors_of(target).partition_point(|&node| node < source)
     }

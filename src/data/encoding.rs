@@ -1,9 +1,13 @@
 //! How a source's columns became a data set's features. A model keeps this, and so reads a new
 //! export as it read the first.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{ImportOptions, Spellings};
+use super::Spellings;
+use super::names::folded;
+use super::schema::Schema;
 
 /// The features stand in the order of these fields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,7 +25,38 @@ pub struct Encoding {
     /// The numbers that have a feature to mark their gaps, in ascending order.
     pub marked: Vec<usize>,
     pub categories: Vec<Category>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub texts: Vec<Vocabulary>,
+    /// Each has a feature that is 1 for its nodes. Empty if there is only one kind of node.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kinds: Vec<KindColumns>,
     pub identities: Option<Identities>,
+}
+
+/// The words of a column of text. Each has a feature.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Vocabulary {
+    pub column: String,
+    /// How many nodes had any text.
+    pub documents: u32,
+    /// They ascend.
+    pub words: Vec<String>,
+    /// How many nodes had each word.
+    pub counts: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KindColumns {
+    pub name: String,
+    /// How many of the numbers are its own. They stand kind after kind, before those that all share.
+    pub numbers: usize,
+}
+
+/// The name of the feature that is 1 for the nodes of this kind.
+pub fn kind_feature(kind: &str) -> String {
+    format!("(kind)={kind}")
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,7 +88,13 @@ impl Category {
         let common = Spellings::of(&self.common);
         let is_rare =
             |value: &str| self.rare.binary_search_by(|rare| rare.as_str().cmp(value)).is_ok();
-        move |value| if is_rare(value) { Some(self.common.len()) } else { common.find(value) }
+        let of_rare = self.rare.iter().map(|value| (folded(value), self.common.len()));
+        let in_any_case: HashMap<_, _> =
+            of_rare.chain(self.common.iter().map(|value| folded(value)).zip(0..)).collect();
+        move |value| {
+            let exact = if is_rare(value) { Some(self.common.len()) } else { common.find(value) };
+            exact.or_else(|| in_any_case.get(&folded(value)).copied())
+        }
     }
 }
 
@@ -63,10 +104,19 @@ impl Encoding {
         Encoding { numbers, ..Encoding::default() }
     }
 
+    /// The feature of the first kind of node.
+    pub fn first_kind(&self) -> usize {
+        self.width()
+            - self.kinds.len()
+            - self.identities.as_ref().map_or(0, |identities| identities.count)
+    }
+
     pub fn width(&self) -> usize {
         let categories = self.categories.iter().map(Category::width);
         let identities = self.identities.as_ref().map(|identities| identities.count);
         categories
+            .chain(self.texts.iter().map(|text| text.words.len()))
+            .chain([self.kinds.len()])
             .chain(identities)
             .fold(self.numbers.saturating_add(self.marked.len()), usize::saturating_add)
     }
@@ -76,9 +126,7 @@ impl Encoding {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Recipe {
-    /// Which column plays which part, by heading, and the options that give them their meaning.
-    /// It names no file, and says nothing of how one is laid out.
-    pub options: serde_json::Map<String, serde_json::Value>,
+    pub schema: Schema,
     /// `None` where the numbers have no names.
     pub number_names: Option<Vec<String>>,
     pub encoding: Encoding,
@@ -92,54 +140,23 @@ pub struct Expectation {
     pub node_ids: Option<Vec<String>>,
     pub class_names: Vec<String>,
     pub multi_label: bool,
+    pub weighted: bool,
     pub needs_labels: bool,
     /// Whether the model's own data was read with no recipe, as most data in public layouts is.
     pub is_plain: bool,
 }
 
 impl Recipe {
-    /// Keeps those of the options that a new export needs too.
-    pub fn remembering(options: &ImportOptions) -> serde_json::Map<String, serde_json::Value> {
-        const REMEMBERED: [&str; 21] = [
-            "directed",
-            "multi-label",
-            "degree-features",
-            "feature-precision",
-            "split-seed",
-            "edge-summary",
-            "edge-weight",
-            "regression",
-            "split-by",
-            "split-shares",
-            "stratify",
-            "id",
-            "label",
-            "missing-label",
-            "label-case",
-            "split-column",
-            "source-column",
-            "target-column",
-            "drop-dangling",
-            "decimal-comma",
-            "missing-features",
-        ];
-        let mut given = options.given();
-        given.retain(|flag, _| REMEMBERED.contains(&flag.as_str()));
-        given
-    }
-
     /// Whether its parts agree with each other and with features of this width.
     pub fn is_sound(&self, width: usize) -> bool {
-        let Encoding { numbers, offsets, fill, marked, .. } = &self.encoding;
+        let Encoding { numbers, offsets, fill, marked, texts, kinds, .. } = &self.encoding;
         self.encoding.width() == width
             && self.number_names.as_ref().is_none_or(|names| names.len() == *numbers)
             && [0, *numbers].contains(&offsets.len())
             && [0, *numbers].contains(&fill.len())
+            && texts.iter().all(|text| text.words.len() == text.counts.len())
+            && kinds.iter().fold(0, |sum, kind| kind.numbers.saturating_add(sum)) <= *numbers
             && marked.is_sorted_by(|a, b| a < b)
             && marked.last().is_none_or(|&last| last < fill.len())
-    }
-
-    pub fn options(&self) -> ImportOptions {
-        serde_json::from_value(self.options.clone().into()).unwrap_or_default()
     }
 }

@@ -1,14 +1,16 @@
 //! Writes the array layout, with PyG's names and types, as the trainer sees the graph.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use super::buffer::ensure_room;
 use super::dataset::numbered;
 use super::element::{Element, is_our_npy, write_npy};
-use super::import::arrays::{CLASS_NAMES, EDGE_WEIGHT, FEATURE_NAMES, NODE_IDS, SPARSE_X};
+use super::import::arrays::{
+    CLASS_NAMES, EDGE_LISTED, EDGE_TYPE, EDGE_WEIGHT, FEATURE_NAMES, NODE_IDS, NODE_TYPE, SPARSE_X,
+};
 use super::staging::{Overwrite, Staging};
 use super::store::is_store;
 use super::{Dataset, Features, Labels, Split};
@@ -34,12 +36,18 @@ pub fn export(
     } else {
         write_dense_x(features, dataset.feature_offsets(), nodes, staging.path())?;
     }
-    let sources = graph.neighbors.iter().map(|&source| i64::from(source));
-    let targets =
-        graph.degrees().zip(0..).flat_map(|(degree, target)| std::iter::repeat_n(target, degree));
-    write_numbers(&file("edge_index"), &[2, graph.neighbors.len()], sources.chain(targets))?;
-    if let Some(weights) = &graph.weights {
-        write_numbers(&file(EDGE_WEIGHT), &[weights.len()], weights.iter().copied())?;
+    match dataset.listing.kind_names.is_empty() {
+        true => write_stored_edges(dataset, &file)?,
+        false => write_listed_edges(dataset, &file)?,
+    }
+    if !dataset.node_kinds.is_empty() {
+        let numbers = dataset
+            .node_kinds
+            .iter()
+            .zip(0i64..)
+            .flat_map(|(kind, number)| std::iter::repeat_n(number, kind.nodes));
+        write_numbers(&file(NODE_TYPE[0]), &[nodes], numbers)?;
+        write_texts(&file(NODE_TYPE[1]), dataset.node_kinds.iter().map(|kind| &kind.name))?;
     }
     match &dataset.labels {
         Labels::Single(labels) => {
@@ -78,6 +86,56 @@ pub fn export(
         write_texts(&file(FEATURE_NAMES), names.iter())?;
     }
     staging.commit(|_| false)
+}
+
+/// As the trainer sees them, with what tells the listed ones from their mirror images.
+fn write_stored_edges(
+    Dataset { graph, listing, .. }: &Dataset,
+    file: &dyn Fn(&str) -> PathBuf,
+) -> Result<()> {
+    let count = graph.neighbors.len();
+    let sources = graph.neighbors.iter().map(|&source| i64::from(source));
+    let targets =
+        graph.degrees().zip(0..).flat_map(|(degree, target)| std::iter::repeat_n(target, degree));
+    write_numbers(&file("edge_index"), &[2, count], sources.chain(targets))?;
+    if let Some(weights) = &graph.weights {
+        write_numbers(&file(EDGE_WEIGHT), &[count], weights.iter().copied())?;
+    }
+    if listing.counts.is_none() && listing.weights.is_none() {
+        return Ok(());
+    }
+    let mut entries = listing.entries(graph);
+    let as_listed = |edge: usize| {
+        entries.by_ref().take(listing.count_of(edge)).fold(0.0, |sum, entry| sum + entry.weight)
+    };
+    write_numbers(&file(EDGE_LISTED), &[count], (0..count).map(as_listed))
+}
+
+/// A kind belongs to an edge in the direction in which it was listed, so these have no mirror images.
+fn write_listed_edges(
+    Dataset { graph, listing, .. }: &Dataset,
+    file: &dyn Fn(&str) -> PathBuf,
+) -> Result<()> {
+    let count = listing.entry_count(graph);
+    let entries = || listing.entries(graph);
+    let ends = entries().map(|entry| entry.source).chain(entries().map(|entry| entry.target));
+    write_numbers(&file("edge_index"), &[2, count], ends.map(i64::from))?;
+    if graph.weights.is_some() {
+        write_numbers(&file(EDGE_WEIGHT), &[count], entries().map(|entry| entry.weight))?;
+    }
+    // Kinds that are named by numbers keep those.
+    let names = &listing.kind_names;
+    let own: Option<Vec<i64>> = names
+        .iter()
+        .map(|name| {
+            name.parse()
+                .ok()
+                .filter(|number: &i64| (0..1 << 31).contains(number) && number.to_string() == *name)
+        })
+        .collect();
+    let number = |kind: u16| own.as_ref().map_or(kind.into(), |own| own[usize::from(kind)]);
+    write_numbers(&file(EDGE_TYPE[0]), &[count], entries().map(|entry| number(entry.kind)))?;
+    if own.is_some() { Ok(()) } else { write_texts(&file(EDGE_TYPE[1]), names.iter()) }
 }
 
 /// The rows as the source had them, which takes float64.
@@ -137,7 +195,18 @@ fn write_sparse_x(features: &Features, offsets: &[f64], nodes: usize, folder: &P
 
 /// Every export has these arrays.
 const ALWAYS: [&str; 5] = ["edge_index", "y", "train_idx", "val_idx", "test_idx"];
-const SOMETIMES: [&str; 5] = ["x", EDGE_WEIGHT, NODE_IDS, CLASS_NAMES, FEATURE_NAMES];
+const SOMETIMES: [&str; 10] = [
+    "x",
+    EDGE_WEIGHT,
+    EDGE_LISTED,
+    EDGE_TYPE[0],
+    EDGE_TYPE[1],
+    NODE_TYPE[0],
+    NODE_TYPE[1],
+    NODE_IDS,
+    CLASS_NAMES,
+    FEATURE_NAMES,
+];
 
 /// Whether a file is part of a store, or of a folder in the array layout.
 pub fn is_array_of_a_data_set(path: &Path) -> bool {

@@ -133,7 +133,7 @@ pub fn generate(plan: &Plan, seed: u64, workspace: &Workspace) -> Result<Dataset
     let mut edges = workspace.spill.zeros::<Edge>(plan.edges)?;
     workspace.observer.progress("drawing edges", 0, None);
     generator.link(&ids, &generator.quotas(&workspace.spill)?, &mut edges);
-    let (graph, _) = graph::build(plan.nodes, &edges, false, workspace)?;
+    let graph = graph::build(plan.nodes, &edges, false, false, workspace)?.graph;
     drop(edges);
 
     let mut group_of = workspace.spill.zeros(plan.nodes)?;
@@ -142,6 +142,9 @@ pub fn generate(plan: &Plan, seed: u64, workspace: &Workspace) -> Result<Dataset
         graph,
         features: generator.features(&group_of, workspace)?,
         target_offsets: Vec::new(),
+        listing: Default::default(),
+        node_kinds: Vec::new(),
+        texts: Vec::new(),
         labels: generator.labels(&group_of, workspace)?,
         class_names: numbered(plan.classes),
         splits: vec![generator.split(&workspace.spill)?],

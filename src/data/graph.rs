@@ -10,9 +10,9 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::buffer::{Buffer, Spill, pieces};
-use super::contents::{NEIGHBORS, OFFSETS};
+use super::contents::{LISTED_COUNTS, NEIGHBORS, OFFSETS};
 use super::workspace::Workspace;
-use super::{Dropped, Graph};
+use super::{Array, Dropped, Graph};
 
 /// Source, then target.
 pub type Edge = [u32; 2];
@@ -37,10 +37,17 @@ impl Graph {
             edges.as_flattened().iter().all(|&end| (end as usize) < nodes),
             "an edge leaves the graph"
         );
-        build(nodes, edges, directed, &Workspace::in_memory())
+        build(nodes, edges, directed, false, &Workspace::in_memory())
             .expect("nothing is written to disk")
-            .0
+            .graph
     }
+}
+
+pub struct Built {
+    pub graph: Graph,
+    pub dropped: Dropped,
+    /// As [`super::Listing::counts`], if that was asked for.
+    pub listed_counts: Option<Array<u8>>,
 }
 
 /// As [`Graph::from_edges`], for ends that the caller has checked.
@@ -48,8 +55,9 @@ pub fn build(
     nodes: usize,
     edges: &[Edge],
     directed: bool,
+    keeps_directions: bool,
     workspace: &Workspace,
-) -> Result<(Graph, Dropped)> {
+) -> Result<Built> {
     let span =
         nodes.div_ceil((edges.len() / EDGES_A_BUCKET).clamp(2, MOST_BUCKETS)).next_power_of_two();
     let buckets = Buckets { shift: span.ilog2(), count: nodes.div_ceil(span), directed };
@@ -109,10 +117,18 @@ pub fn build(
         mirrored_edges: sorted.iter().map(|bucket| bucket.mirrored).sum(),
         dangling_edges: 0,
     };
-    Ok((
-        Graph { offsets: offsets.into_array()?, neighbors: neighbors.into_array()?, weights: None },
-        dropped,
-    ))
+    let mut listed_counts = None;
+    if keeps_directions && dropped.mirrored_edges > 0 {
+        let mut counts = workspace.spill.array::<u8>(LISTED_COUNTS, &[neighbors.len()])?;
+        pieces(&mut counts, sorted.iter().map(|bucket| bucket.are_listed.len()))
+            .into_par_iter()
+            .zip(&sorted)
+            .for_each(|(piece, bucket)| piece.copy_from_slice(bucket.are_listed));
+        listed_counts = Some(counts.into_array()?);
+    }
+    let graph =
+        Graph { offsets: offsets.into_array()?, neighbors: neighbors.into_array()?, weights: None };
+    Ok(Built { graph, dropped, listed_counts })
 }
 
 /// `length` entries of a buffer that is reused from bucket to bucket.
@@ -157,6 +173,8 @@ impl Buckets {
 
 struct Sorted<'a> {
     neighbors: &'a [u32],
+    /// For each, 0 if it is only a mirror image, and otherwise 1.
+    are_listed: &'a [u8],
     repeated: u64,
     mirrored: u64,
 }
@@ -174,7 +192,8 @@ fn sort_bucket<'a>(entries: &'a mut [u64], degrees: &mut [u64], rows: &mut [u64]
         *cursor += 1;
     }
 
-    let neighbors: &mut [u32] = bytemuck::cast_slice_mut(entries);
+    let (neighbors, spare) = bytemuck::cast_slice_mut::<_, u32>(entries).split_at_mut(rows.len());
+    let are_listed: &mut [u8] = bytemuck::cast_slice_mut(spare);
     let (mut start, mut kept, mut repeated, mut mirrored) = (0, 0, 0, 0);
     for cursor in cursors {
         let row = &mut rows[std::mem::replace(&mut start, *cursor as usize)..*cursor as usize];
@@ -182,11 +201,12 @@ fn sort_bucket<'a>(entries: &'a mut [u64], degrees: &mut [u64], rows: &mut [u64]
         let before = kept;
         for twins in row.chunk_by(|a, b| a >> 1 == b >> 1) {
             neighbors[kept] = (twins[0] >> 1) as u32;
+            are_listed[kept] = 1 - (twins[0] & 1) as u8;
             kept += 1;
             mirrored += twins[0] & 1;
             repeated += twins[1..].iter().filter(|&entry| entry & 1 == 0).count() as u64;
         }
         *cursor = (kept - before) as u64;
     }
-    Sorted { neighbors: &neighbors[..kept], repeated, mirrored }
+    Sorted { neighbors: &neighbors[..kept], are_listed: &are_listed[..kept], repeated, mirrored }
 }

@@ -22,11 +22,15 @@ pub struct Texts {
 }
 
 impl Texts {
+    pub(super) fn empty(count: usize, spill: &Spill) -> Result<Self> {
+        Ok(Texts { offsets: spill.zeros(count + 1)?.into_array()?, bytes: Vec::new().into() })
+    }
+
     pub fn get(&self, index: usize) -> Cow<'_, str> {
         String::from_utf8_lossy(slice(&self.offsets, &self.bytes, index))
     }
 
-    fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.offsets.len() - 1
     }
 
@@ -193,6 +197,14 @@ impl IdLookup {
             IdLookup::Rows(nodes) => *nodes,
             IdLookup::Named(interner) => interner.count(),
             IdLookup::Stored(ids) => ids.count(),
+        }
+    }
+
+    pub fn id(&self, node: usize) -> Cow<'_, str> {
+        match self {
+            IdLookup::Rows(_) => node.to_string().into(),
+            IdLookup::Named(interner) => String::from_utf8_lossy(interner.get(node)),
+            IdLookup::Stored(ids) => ids.get(node),
         }
     }
 

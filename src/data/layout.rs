@@ -48,7 +48,7 @@ fn is_mostly_zeros(features: &Features, nodes: usize) -> bool {
 
 /// Lays the features out as the data set's recorded options ask.
 pub(super) fn arrange(mut dataset: Dataset, workspace: &Workspace) -> Result<Dataset> {
-    if dataset.provenance.options.feature_layout.unwrap_or_default().is_met_by(&dataset) {
+    if dataset.provenance.options.rules.feature_layout.unwrap_or_default().is_met_by(&dataset) {
         return Ok(dataset);
     }
     let nodes = dataset.graph.nodes();
@@ -62,7 +62,7 @@ pub(super) fn arrange(mut dataset: Dataset, workspace: &Workspace) -> Result<Dat
 
     workspace.observer.progress("compressing features", 0, None);
     if precision == FeaturePrecision::Bf16 {
-        dataset.provenance.options.feature_precision = Some(precision);
+        dataset.provenance.options.rules.feature_precision = Some(precision);
     }
     dataset.provenance.dense_checksum = has_negative_zero(&dataset.features)
         .then(|| feature_contents(&dataset.features, nodes)[0].checksum());

@@ -31,3 +31,6 @@ pub const WEIGHTS: std::ops::RangeInclusive<f32> = 1e-25..=1e25;
 
 /// Distinct values of a column of categories.
 pub const CATEGORIES: usize = 100_000;
+
+/// A kind of edge is kept in 16 bits.
+pub const EDGE_KINDS: usize = 1 << 16;

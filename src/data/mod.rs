@@ -20,6 +20,7 @@ mod import;
 mod label_warning;
 mod layout;
 mod limits;
+mod listing;
 mod lock;
 mod names;
 mod node_list;
@@ -27,6 +28,7 @@ mod npy;
 mod npz;
 mod options;
 mod other_layout;
+pub mod schema;
 mod source;
 mod sparse_features;
 mod staging;
@@ -43,22 +45,26 @@ pub use checked::Check;
 #[cfg(feature = "cuda")]
 pub(crate) use contents::digest;
 pub use dataset::{
-    Dataset, Dropped, FeaturePrecision, FeatureValues, Features, Graph, Labels, Metric, Provenance,
-    Split, padded,
+    Dataset, Dropped, FeaturePrecision, FeatureValues, Features, Graph, Labels, Metric, NodeKind,
+    Provenance, Split, padded,
 };
 pub use describe::{Description, describe};
 pub use element::{header as npy_header, is_npy, write_npy};
-pub use encoding::{Category, Encoding, Expectation, Identities, Recipe};
+pub use encoding::{
+    Category, Encoding, Expectation, Identities, KindColumns, Recipe, Vocabulary, kind_feature,
+};
 pub use export::{export, is_array_of_a_data_set};
 pub use generate::demo;
 pub use ids::{IdLookup, Texts};
 pub use label_warning::label_warning;
 pub use layout::FeatureLayout;
+pub use listing::{Entry, Listing};
 pub use names::{ClassNames, Spellings, positions};
 pub use node_list::read_node_list;
 pub use npz::StreamedArray;
-pub use options::{ImportOptions, LabelCase, MissingFeatures, Preparation};
+pub use options::{ImportOptions, LabelCase, MissingFeatures, Rules, TableFlags};
 pub use source::{Source, open};
 pub use sparse_features::SparseFeatures;
+pub use table::cell::same_number;
 pub use table::hush_parquet_panics;
 pub use workspace::{Observer, Resources};

@@ -6,10 +6,10 @@ use anyhow::{Result, ensure};
 
 use super::import::UnknownIds;
 use super::table::{Reading, Table, is_id_heading, is_index_heading, simplified};
-use super::{Dataset, IdLookup, ImportOptions};
+use super::{Dataset, IdLookup, TableFlags};
 
 /// The nodes in the order of the file, repeats included. Of `options`, those about reading a node table count.
-pub fn read_node_list(path: &Path, dataset: &Dataset, options: &ImportOptions) -> Result<Vec<u32>> {
+pub fn read_node_list(path: &Path, dataset: &Dataset, options: &TableFlags) -> Result<Vec<u32>> {
     let lookup = dataset.id_lookup();
     let own_headings = [options.id.as_ref(), dataset.provenance.id_column.as_ref()];
     let is_own = |heading: &[u8]| {

@@ -7,13 +7,16 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::Rules;
 use super::download::catalog::{self, CATALOG};
 use super::download::download;
 use super::npz::file_names;
+use super::options::{NO_WEIGHTS, set_flags};
+use super::schema::one_or_many;
+use super::wording::listed;
 use super::workspace::Workspace;
 use super::{
-    Check, Dataset, Expectation, ImportOptions, Preparation, Resources, cache, demo, import,
-    layout, store,
+    Check, Dataset, Expectation, ImportOptions, Resources, cache, demo, import, layout, store,
 };
 use crate::files::{Missing, refuse_overlap};
 
@@ -40,8 +43,10 @@ enum Origin {
     Name(String),
     Path(PathBuf),
     Tables {
-        edges: PathBuf,
-        nodes: Option<PathBuf>,
+        #[serde(with = "one_or_many")]
+        edges: Vec<PathBuf>,
+        #[serde(with = "one_or_many")]
+        nodes: Vec<PathBuf>,
     },
     /// A program gave it, and only that program can give it again.
     Memory,
@@ -72,11 +77,10 @@ impl Source {
     }
 
     /// The user's own tables.
-    pub fn tables(edges: &Path, nodes: Option<&Path>, options: &ImportOptions) -> Result<Self> {
-        Source::new(
-            Origin::Tables { edges: absolute(edges)?, nodes: nodes.map(absolute).transpose()? },
-            options,
-        )
+    pub fn tables(edges: &[PathBuf], nodes: &[PathBuf], options: &ImportOptions) -> Result<Self> {
+        let [edges, nodes] = [edges, nodes]
+            .map(|paths| paths.iter().map(|path| absolute(path)).collect::<Result<_>>());
+        Source::new(Origin::Tables { edges: edges?, nodes: nodes? }, options)
     }
 
     pub fn memory() -> Self {
@@ -93,7 +97,7 @@ impl Source {
 
     /// The same source, to be read as a model's own data was.
     pub fn expecting(mut self, expectation: Option<Expectation>) -> Self {
-        self.options.preparation.expectation = expectation.map(Arc::new);
+        self.options.expectation = expectation.map(Arc::new);
         self
     }
 
@@ -101,18 +105,12 @@ impl Source {
         self.options.expectation().is_some()
     }
 
-    /// The store that release 2 cached for these very files, if it has this fingerprint. A run of
-    /// that release goes on with it, even where the files would be read otherwise today.
-    pub fn cached_earlier(&self, fingerprint: &str) -> Option<Dataset> {
-        cache::of_release_2(&self.files_read().ok()?).find(|store| store.fingerprint == fingerprint)
-    }
-
     /// The files and folders that the user named.
     pub fn files(&self) -> Vec<PathBuf> {
         let named = match &self.origin {
             Origin::Demo | Origin::Name(_) | Origin::Memory => Vec::new(),
             Origin::Path(path) => vec![path],
-            Origin::Tables { edges, nodes } => nodes.iter().chain([edges]).collect(),
+            Origin::Tables { edges, nodes } => nodes.iter().chain(edges).collect(),
         };
         let mut options = self.options.clone();
         named.into_iter().cloned().chain(options.files().map(|file| file.clone())).collect()
@@ -123,8 +121,13 @@ impl Source {
         let mut found = Vec::new();
         for path in self.files() {
             let is_layout = self.origin == Origin::Path(path.clone()) && !store::is_store(&path);
-            let path = if is_layout { import::recognize(&path, &self.options)?.path } else { path };
-            find_files(path, 0, &mut found)?;
+            if !is_layout {
+                find_files(path, 0, &mut found)?;
+                continue;
+            }
+            let recognized = import::recognize(&path, &self.options)?;
+            let named = recognized.schema_files()?.into_iter().chain([recognized.path]);
+            named.into_iter().try_for_each(|path| find_files(path, 0, &mut found))?;
         }
         Ok(found)
     }
@@ -138,12 +141,14 @@ impl Source {
         if let Some(expectation) = self.options.expectation().filter(|expected| expected.is_plain)
             && let Ok(dataset) = self.clone().expecting(None).open_with(check, resources)
             && expectation.is_met_by(&dataset)
+            && dataset.graph.weights.is_none()
+            && dataset.provenance.recipe.is_none()
         {
             return Ok(dataset);
         }
         let mut ready_made = self.ready_made(check)?;
         let serves = |dataset: &mut Dataset| {
-            self.options.feature_layout.is_none_or(|layout| layout.is_met_by(dataset))
+            self.options.rules.feature_layout.is_none_or(|layout| layout.is_met_by(dataset))
                 && self
                     .options
                     .expectation()
@@ -155,7 +160,7 @@ impl Source {
         let files = self.files_read()?;
         let convert = |workspace: &Workspace| self.convert(ready_made, workspace);
         let dataset = cache::open(
-            &self.cache_key(),
+            &format!("{self:?}"),
             &files,
             self.options.precision(),
             check,
@@ -177,13 +182,6 @@ impl Source {
         Ok(dataset)
     }
 
-    /// The later options are left out while unset, so that a store which release 1 cached is replaced, and does not
-    /// stay beside the new one for good.
-    fn cache_key(&self) -> String {
-        let unprepared = format!(" preparation: {:?},", Preparation::default());
-        format!("{self:?}").replace(" feature_layout: None,", "").replace(&unprepared, "")
-    }
-
     /// The data set, if there are no files of another format to read.
     fn ready_made(&self, check: Check) -> Result<Option<Dataset>> {
         let dataset = match &self.origin {
@@ -192,14 +190,21 @@ impl Source {
             Origin::Memory => bail!(NOT_KEPT),
             _ => return Ok(None),
         };
-        let recorded = dataset.provenance.options.given();
+        let recorded = set_flags(&dataset.provenance.options);
+        let schema = dataset.provenance.recipe.as_ref().map(|recipe| &recipe.schema);
+        let rules = serde_json::json!(Rules::default());
         // The layout alone can be changed without the original files.
-        let binding = ImportOptions { feature_layout: None, ..self.options.clone() };
-        for (flag, value) in binding.given() {
+        for (flag, value) in
+            set_flags(&self.options).into_iter().filter(|(flag, _)| flag != "feature-layout")
+        {
+            let is_in_schema = (rules.get(&flag).is_none() || flag == "edge-weight")
+                && schema.is_some_and(|schema| schema.agrees_with(&flag, &value));
+            let is_default = value == false
+                || value == "f32"
+                || (value == NO_WEIGHTS && dataset.graph.weights.is_none());
             ensure!(
-                recorded
-                    .get(&flag)
-                    .map_or(value == false || value == "f32", |recorded| *recorded == value),
+                is_in_schema
+                    || recorded.get(&flag).map_or(is_default, |recorded| *recorded == value),
                 "{self} is already converted, and not with this --{flag}; drop the flag, or \
                  import the original files with it"
             );
@@ -218,8 +223,8 @@ impl Source {
             }
             (Some(dataset), _) => dataset,
         };
-        let recorded = &mut dataset.provenance.options.feature_layout;
-        *recorded = self.options.feature_layout.or(*recorded);
+        let recorded = &mut dataset.provenance.options.rules.feature_layout;
+        *recorded = self.options.rules.feature_layout.or(*recorded);
         layout::arrange(dataset, workspace).with_context(|| self.to_string())
     }
 
@@ -234,7 +239,7 @@ impl Source {
                 importer.import(&download(public, workspace.observer)?)
             }
             Origin::Path(path) => importer.import(path),
-            Origin::Tables { edges, nodes } => importer.import_tables(edges, nodes.as_deref()),
+            Origin::Tables { edges, nodes } => importer.import_tables(edges, nodes),
         }
     }
 }
@@ -245,8 +250,9 @@ impl fmt::Display for Source {
             Origin::Demo => formatter.write_str("demo"),
             Origin::Memory => formatter.write_str("the data in memory"),
             Origin::Name(name) => formatter.write_str(name),
-            Origin::Path(path) | Origin::Tables { edges: path, .. } => {
-                path.display().fmt(formatter)
+            Origin::Path(path) => path.display().fmt(formatter),
+            Origin::Tables { edges, .. } => {
+                listed(edges.iter().map(|path| path.display())).fmt(formatter)
             }
         }
     }
@@ -255,15 +261,16 @@ impl fmt::Display for Source {
 /// Only OGB and Parquet in parts have folders within their own, so a run or a store that is kept beside the data is no part
 /// of it.
 fn find_files(path: PathBuf, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {
-    let is_data_folder = match depth {
-        1 => {
-            path.ends_with("raw")
-                || path.ends_with("split")
-                || path.extension().is_some_and(|ending| ending == "parquet")
-        }
-        2 => true,
-        _ => false,
-    };
+    let is_data_folder =
+        match depth {
+            1 => {
+                path.ends_with("raw")
+                    || path.ends_with("split")
+                    || path.extension().is_some_and(|ending| ending == "parquet")
+            }
+            2 => true,
+            _ => false,
+        } || path.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'='));
     if !path.is_dir() {
         found.extend(path.exists().then_some(path));
     } else if depth == 0 || is_data_folder {

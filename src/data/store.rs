@@ -12,22 +12,24 @@ use serde_json::Value;
 use super::checked::{Check, FileStates};
 use super::contents::{
     self, Checksums, FEATURE_COLUMNS, FEATURE_OFFSETS, FEATURE_VALUES, FEATURES, ID_BYTES,
-    ID_OFFSETS, LABELS, NEIGHBORS, OFFSETS, WEIGHTS, split_file,
+    ID_OFFSETS, LABELS, LISTED_COUNTS, LISTED_KINDS, LISTED_WEIGHTS, NEIGHBORS, OFFSETS, WEIGHTS,
+    split_file, text_files,
 };
 use super::element::{Element, is_our_npy, write_npy};
 use super::npy::Npy;
+use super::schema::{self, Schema, migrate_recipe};
 use super::staging::{Overwrite, Staging};
 use super::validate::validate;
 use super::workspace::{Resources, Workspace};
 use super::{
-    Array, Dataset, FeaturePrecision, FeatureValues, Features, Graph, Labels, Metric, Provenance,
-    SparseFeatures, Split, Texts,
+    Array, Dataset, FeaturePrecision, FeatureValues, Features, Graph, Labels, Listing, Metric,
+    NodeKind, Provenance, SparseFeatures, Split, Texts,
 };
 use crate::files::resolved;
 
 const MANIFEST: &str = "manifest.json";
 const FORMAT: &str = "vrgnn-store";
-/// Version 2 added sparse features, weights and quantities, and 3 the offsets and the manifest's checksum.
+/// docs/models.md says what each version added.
 pub const VERSION: u64 = 3;
 const CHECKSUM: &str = "checksum";
 
@@ -48,6 +50,10 @@ struct Manifest {
     class_names: Vec<String>,
     #[serde(default)]
     target_offsets: Vec<f64>,
+    #[serde(default)]
+    node_kinds: Vec<NodeKind>,
+    #[serde(default)]
+    edge_kinds: Vec<String>,
     splits: usize,
     metric: Option<Metric>,
     checksums: Checksums,
@@ -73,7 +79,16 @@ fn checked(mut manifest: Value) -> Result<Manifest> {
         recorded.map_or(has_none, |recorded| recorded == manifest_checksum(&manifest)),
         "{MANIFEST} has changed since it was written: its checksum is wrong"
     );
+    if let Some(recipe) = manifest.pointer_mut("/provenance/recipe").filter(|_| has_none) {
+        migrate_recipe(recipe);
+    }
     serde_json::from_value(manifest).context(MANIFEST)
+}
+
+/// The user's files that a store was imported from, as far as it knows them.
+pub fn source_files(path: &Path) -> Vec<std::path::PathBuf> {
+    let schema = Schema::read(&path.join(schema::FILE_NAME));
+    schema.map(|mut schema| schema.files().map(|file| file.clone()).collect()).unwrap_or_default()
 }
 
 /// Something in a store's folder that is no part of a store, such as a run.
@@ -82,7 +97,9 @@ fn foreign_entry(path: &Path) -> Option<std::path::PathBuf> {
         let split = name.strip_suffix(".npy").and_then(|stem| stem.split_once('_'));
         [MANIFEST, OFFSETS, NEIGHBORS, FEATURES, LABELS, ID_OFFSETS, ID_BYTES, ".DS_Store"]
             .contains(&name)
-            || [FEATURE_OFFSETS, FEATURE_COLUMNS, FEATURE_VALUES, WEIGHTS].contains(&name)
+            || [FEATURE_OFFSETS, FEATURE_COLUMNS, FEATURE_VALUES, WEIGHTS, schema::FILE_NAME]
+                .contains(&name)
+            || (contents::is_about_source(name) && is_our_npy(&path.join(name)))
             || split.is_some_and(|(part, number)| {
                 Split::PARTS.contains(&part) && number.parse::<usize>().is_ok()
             })
@@ -141,6 +158,8 @@ fn write(dataset: &mut Dataset, folder: &Path) -> Result<()> {
         regression: dataset.labels.are_quantities(),
         class_names: dataset.class_names.clone(),
         target_offsets: dataset.target_offsets.clone(),
+        node_kinds: dataset.node_kinds.clone(),
+        edge_kinds: dataset.listing.kind_names.clone(),
         splits: dataset.splits.len(),
         metric: dataset.metric,
         checksums,
@@ -148,9 +167,17 @@ fn write(dataset: &mut Dataset, folder: &Path) -> Result<()> {
     };
     let mut manifest = serde_json::to_value(manifest)?;
     manifest[CHECKSUM] = manifest_checksum(&manifest);
-    let path = folder.join(MANIFEST);
-    fs::write(&path, serde_json::to_string_pretty(&manifest)? + "\n")
-        .with_context(|| format!("cannot write {}", path.display()))
+    let write = |name: &str, text: String| {
+        let path = folder.join(name);
+        fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))
+    };
+    let schema = dataset.provenance.recipe.as_ref().map(|recipe| &recipe.schema);
+    if let Some(schema) =
+        schema.filter(|schema| schema.edges.iter().any(|table| table.file.is_some()))
+    {
+        write(schema::FILE_NAME, schema.to_toml()?)?;
+    }
+    write(MANIFEST, serde_json::to_string_pretty(&manifest)? + "\n")
 }
 
 pub fn open(path: &Path) -> Result<Dataset> {
@@ -191,12 +218,24 @@ fn load(mut files: StoreFiles, manifest: Manifest, check: Check) -> Result<Datas
         FeaturePrecision::F32 => FeatureValues::F32(files.map(FEATURES)?),
         FeaturePrecision::Bf16 => FeatureValues::Bf16(files.map(FEATURES)?),
     };
+    let text_columns =
+        manifest.provenance.recipe.as_ref().map_or(0, |recipe| recipe.encoding.texts.len());
     let dataset = Dataset {
         graph: Graph {
             offsets: files.map(OFFSETS)?,
             neighbors: files.map(NEIGHBORS)?,
             weights: has(WEIGHTS).then(|| files.map(WEIGHTS)).transpose()?,
         },
+        listing: Listing {
+            kind_names: manifest.edge_kinds,
+            counts: has(LISTED_COUNTS).then(|| files.map(LISTED_COUNTS)).transpose()?,
+            kinds: has(LISTED_KINDS).then(|| files.map(LISTED_KINDS)).transpose()?,
+            weights: has(LISTED_WEIGHTS).then(|| files.map(LISTED_WEIGHTS)).transpose()?,
+        },
+        node_kinds: manifest.node_kinds,
+        texts: (0..text_columns)
+            .map(|column| files.texts(text_files(column)))
+            .collect::<Result<_>>()?,
         features: Features { values, width: manifest.features },
         labels: if manifest.regression {
             Labels::Quantities(files.map(LABELS)?)
@@ -208,7 +247,7 @@ fn load(mut files: StoreFiles, manifest: Manifest, check: Check) -> Result<Datas
         class_names: manifest.class_names,
         target_offsets: manifest.target_offsets,
         splits: (0..manifest.splits).map(|index| files.split(index)).collect::<Result<_>>()?,
-        ids: has(ID_BYTES).then(|| files.ids()).transpose()?,
+        ids: has(ID_BYTES).then(|| files.texts([ID_OFFSETS, ID_BYTES])).transpose()?,
         feature_names: manifest.feature_names,
         metric: manifest.metric,
         fingerprint: manifest.fingerprint,
@@ -277,8 +316,8 @@ impl<'a> StoreFiles<'a> {
         Ok(Split { train: train?, val: val?, test: test? })
     }
 
-    fn ids(&mut self) -> Result<Texts> {
-        Ok(Texts { offsets: self.map(ID_OFFSETS)?, bytes: self.map(ID_BYTES)? })
+    fn texts(&mut self, [offsets, bytes]: [impl AsRef<str>; 2]) -> Result<Texts> {
+        Ok(Texts { offsets: self.map(offsets.as_ref())?, bytes: self.map(bytes.as_ref())? })
     }
 
     fn map<T: Element>(&mut self, name: &str) -> Result<Array<T>> {

@@ -1,13 +1,15 @@
 //! Data sets that have no store, and last only as long as the program holds them.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 use super::import::Importer;
 use super::npz::Arrays;
 use super::workspace::Workspace;
-use super::{Dataset, Expectation, ImportOptions, Resources, StreamedArray, contents, layout};
+use super::{
+    Dataset, Expectation, ImportOptions, Resources, Rules, StreamedArray, contents, layout,
+};
 
 pub fn from_arrays(
     arrays: &[StreamedArray],
@@ -18,8 +20,8 @@ pub fn from_arrays(
 }
 
 pub fn from_tables(
-    edges: &Path,
-    nodes: Option<&Path>,
+    edges: &[PathBuf],
+    nodes: &[PathBuf],
     options: &ImportOptions,
     resources: Resources,
 ) -> Result<Dataset> {
@@ -33,8 +35,9 @@ pub fn recoded(
     resources: Resources,
 ) -> Result<Dataset> {
     let feature_precision = Some(dataset.feature_precision());
-    let mut options = ImportOptions { feature_precision, ..ImportOptions::default() };
-    options.preparation.expectation = Some(expectation.into());
+    let rules = Rules { feature_precision, ..Rules::default() };
+    let options =
+        ImportOptions { rules, expectation: Some(expectation.into()), ..ImportOptions::default() };
     build(&options, resources, |importer| importer.recode(dataset.clone()))
 }
 

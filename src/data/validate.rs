@@ -34,6 +34,21 @@ pub fn validate(dataset: &Dataset) -> Result<()> {
         "{WEIGHTS} does not give each edge a weight above 0"
     );
 
+    dataset.listing.validate(graph)?;
+    let in_kinds =
+        dataset.node_kinds.iter().try_fold(0usize, |sum, kind| sum.checked_add(kind.nodes));
+    ensure!(
+        dataset.node_kinds.is_empty() || in_kinds == Some(nodes),
+        "the kinds of node do not have {nodes} nodes in all"
+    );
+    let has_each_node = |texts: &super::Texts| {
+        texts.offsets.len() == nodes + 1 && delimits(&texts.offsets, texts.bytes.len())
+    };
+    ensure!(
+        dataset.texts.iter().all(has_each_node),
+        "a column of text does not mark out one for each of {nodes} nodes"
+    );
+
     match &features.values {
         FeatureValues::F32(values) => validate_dense(values.len(), nodes, features.width)?,
         FeatureValues::Bf16(values) => validate_dense(values.len(), nodes, features.width)?,
@@ -65,8 +80,10 @@ pub fn validate(dataset: &Dataset) -> Result<()> {
     ensure!(sound, "{LABELS} does not give each of {nodes} nodes a label within {classes} classes");
 
     if let Some(ids) = &dataset.ids {
-        let sound = ids.offsets.len() == nodes + 1 && delimits(&ids.offsets, ids.bytes.len());
-        ensure!(sound, "{ID_OFFSETS} does not mark out one id for each of {nodes} nodes");
+        ensure!(
+            has_each_node(ids),
+            "{ID_OFFSETS} does not mark out one id for each of {nodes} nodes"
+        );
     }
     ensure!(!dataset.splits.is_empty(), "there is no split");
     dataset.splits.iter().try_for_each(|split| validate_split(dataset, split))

@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 use super::{Architecture, Description, Envelope, Model, TensorFile};
 use crate::config::{MOST_DENSE_LAYERS, MOST_HEADS, MOST_HIDDEN, MOST_LAYERS};
 use crate::data::Metric;
+use crate::data::schema::migrate_recipe;
 use crate::data::wording::quoted;
 
 const FORMAT: &str = "model";
@@ -135,6 +136,7 @@ fn migrate_from_version_2(description: &mut Map<String, Value>) {
     {
         *record = json!([record]);
     }
+    description.get_mut("recipe").into_iter().for_each(migrate_recipe);
     let is_multi_label = description.get("multi-label") == Some(&json!(true));
     if let Some(metric) = description.get_mut("metric")
         && let Ok(named) = Metric::deserialize(&*metric)

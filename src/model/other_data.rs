@@ -3,18 +3,18 @@
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::Description;
+use crate::data::schema::Schema;
 use crate::data::wording::counted;
-use crate::data::{Dataset, Encoding, Expectation, Recipe, Resources, positions, transient};
+use crate::data::{Dataset, Encoding, Expectation, Recipe, Resources, Rules, positions, transient};
 
 impl Description {
     /// What makes a source read as the model's own was.
     pub fn expectation(&self, needs_labels: bool) -> Expectation {
         let plain = || Recipe {
-            options: self
-                .directed
-                .then(|| ("directed".to_owned(), true.into()))
-                .into_iter()
-                .collect(),
+            schema: Schema {
+                rules: Rules { directed: self.directed.then_some(true), ..Rules::default() },
+                ..Schema::default()
+            },
             number_names: self.feature_names.clone(),
             encoding: Encoding::plain(self.architecture.features),
         };
@@ -23,6 +23,7 @@ impl Description {
             node_ids: self.node_ids.clone(),
             class_names: self.class_names.clone(),
             multi_label: self.multi_label,
+            weighted: self.weighted,
             needs_labels,
             is_plain: self.recipe.is_none() && !self.directed,
         }
@@ -75,7 +76,7 @@ impl Description {
         }
         let provenance = &dataset.provenance;
         // Edges that are listed both ways are the same with --directed and without.
-        let has_other_directions = match (self.directed, provenance.options.is_directed()) {
+        let has_other_directions = match (self.directed, dataset.is_directed()) {
             (true, false) => provenance.dropped.mirrored_edges > 0,
             (false, true) => !dataset.graph.is_symmetric(),
             _ => false,
@@ -84,11 +85,12 @@ impl Description {
             bail!(imported_otherwise("--directed", self.directed));
         }
         if self.weighted != dataset.graph.weights.is_some() {
-            bail!(imported_otherwise("--edge-weight", self.weighted));
+            let remedy = if self.weighted { "" } else { ", as --edge-weight none does" };
+            bail!(imported_otherwise("--edge-weight", self.weighted) + remedy);
         }
         // An export has every kind of weights under one name.
         let column = |recipe: &Option<Recipe>| {
-            recipe.as_ref()?.options().preparation.edge_weight.filter(|name| name != "edge_weight")
+            recipe.as_ref()?.schema.weight_name().filter(|name| *name != "edge_weight").cloned()
         };
         if let Some((trained, found)) = column(&self.recipe).zip(column(&provenance.recipe)) {
             ensure!(

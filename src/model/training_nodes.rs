@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::id_filter::IdFilter;
 use crate::data::wording::counted;
-use crate::data::{Dataset, Split, formula};
+use crate::data::{Dataset, Split, formula, same_number};
 use crate::random::Key;
 
 /// How many nodes of a run stand witness to which graph it was trained on.
@@ -22,7 +22,7 @@ const FILTER_BYTES: usize = 48 << 20;
 pub struct TrainingNodes(Vec<Cohort>);
 
 /// One run's training nodes. They are known by their ids, so the order of a table's rows does not count.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Cohort {
     /// The sum of the hashes of all their ids.
@@ -48,6 +48,8 @@ pub struct Unseen {
     pub is_own: bool,
     /// Whether all were left out, because an older model cannot say which of them it was trained on.
     pub is_withheld: bool,
+    /// Whether the model descends from one that does not say which nodes it was trained on.
+    is_doubtful: bool,
     left_out: usize,
 }
 
@@ -60,7 +62,8 @@ enum Members<'a> {
 }
 
 fn id_hash(dataset: &Dataset, node: u32) -> u64 {
-    formula::unescaped(&dataset.node_id(node)).bytes().fold(Key(0), Key::at).0
+    // pandas writes `7.0` for `7` once a column has had a gap.
+    same_number(formula::unescaped(&dataset.node_id(node))).bytes().fold(Key(0), Key::at).0
 }
 
 fn digest(dataset: &Dataset, nodes: &[u32]) -> u64 {
@@ -146,6 +149,11 @@ impl Cohort {
 }
 
 impl TrainingNodes {
+    /// Those of a model that has no record of them.
+    pub fn unrecorded() -> Self {
+        TrainingNodes(vec![Cohort::default()])
+    }
+
     /// With these nodes too.
     pub fn and(mut self, dataset: &Dataset, train: &[u32]) -> Self {
         let cohort = Cohort::of(dataset, train, FILTER_BYTES.saturating_sub(self.bytes()) / 2);
@@ -162,7 +170,12 @@ impl TrainingNodes {
 
     pub fn unseen(&self, dataset: &Dataset, split: &Split) -> Unseen {
         let own_digest = digest(dataset, &split.train);
-        let others = self.0.iter().filter(|cohort| cohort.digest != own_digest);
+        // Rows have the same numbers in every graph.
+        let is_own = |cohort: &Cohort| {
+            cohort.digest == own_digest
+                && (!cohort.by_row || cohort.is_witnessed_in(dataset, false))
+        };
+        let others = self.0.iter().filter(|cohort| !is_own(cohort));
         let others = Vec::from_iter(others.map(|cohort| cohort.members(dataset)));
         let was_trained_on = |node: u32| {
             others.iter().any(|members| match members {
@@ -179,6 +192,7 @@ impl TrainingNodes {
         }
         Unseen {
             is_own: others.is_empty(),
+            is_doubtful: self.0.iter().any(|cohort| cohort.sample.is_empty()),
             is_withheld: others.iter().any(|members| matches!(members, Members::Unknown)),
             left_out: split.val.len() + split.test.len() - unseen.val.len() - unseen.test.len(),
             split: unseen,
@@ -189,7 +203,13 @@ impl TrainingNodes {
 impl Unseen {
     /// A whole split, of which nothing is known.
     pub fn whole(split: &Split) -> Self {
-        Unseen { split: split.clone(), is_own: false, is_withheld: false, left_out: 0 }
+        Unseen {
+            split: split.clone(),
+            is_own: false,
+            is_withheld: false,
+            is_doubtful: false,
+            left_out: 0,
+        }
     }
 
     /// What the user should hear of the nodes that are left out, if any are.
@@ -199,6 +219,13 @@ impl Unseen {
                 "warning: there are no validation and test scores: this is another split than the \
                  model's, and a model of an earlier release does not know all the nodes that it was \
                  trained on; `vrgnn train --resume RUN` writes it again with them"
+                    .to_owned(),
+            );
+        }
+        if self.is_doubtful {
+            return Some(
+                "warning: the model started from one that does not record its training nodes, so its scores are \
+                 fair only if that was trained on none of these validation and test nodes"
                     .to_owned(),
             );
         }

@@ -33,7 +33,7 @@ impl Subject<'_> {
     pub(super) fn page(&self, kind: &str, body: Markup) -> Result<String> {
         let Dataset { graph, features, class_names, .. } = self.dataset;
         let [train, val, test] = self.dataset.split(self.config.split)?.parts().map(<[_]>::len);
-        let directed = self.dataset.provenance.options.is_directed();
+        let directed = self.dataset.is_directed();
         let sparse_values = features.sparse().map(|sparse| sparse.values.len());
         let title = format!("{kind} on {}", self.name());
         let settings = serde_json::to_value(self.config)?;

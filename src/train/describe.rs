@@ -5,9 +5,10 @@ use anyhow::{Context, Result, ensure};
 use super::check_metric;
 use crate::config::{Config, Normalize, Usage};
 use crate::data::wording::{listed, quoted};
-use crate::data::{ClassNames, Dataset};
+use crate::data::{ClassNames, Dataset, Recipe};
 use crate::model::{
-    Architecture, Description, InitialWeights, Population, Scaling, Unit, rarer_class,
+    Architecture, Description, InitialWeights, Population, Scaling, TrainingNodes, Unit,
+    rarer_class,
 };
 
 /// A quantity is no longer the `--init` model's if its mean or its deviation has moved this many deviations.
@@ -25,10 +26,12 @@ pub fn describe(
     check_metric(metric, dataset.labels.are_quantities())?;
     let initial = initial.and_then(|initial| initial.description.as_ref());
     let kept = initial.filter(|initial| keeps_scaling(config, initial));
-    let fit = || Scaling::fit(config.normalize.unwrap_or(Normalize::ByColumn), population);
-    let inherited = initial.and_then(|initial| initial.training_nodes.clone());
+    let fit = || Scaling::fit(config.normalize.unwrap_or(Normalize::ByColumn), dataset, population);
+    let inherited = initial
+        .map(|initial| initial.training_nodes.clone().unwrap_or_else(TrainingNodes::unrecorded));
 
     let recipe = dataset.provenance.recipe.clone();
+    let recipe = recipe.map(|recipe| Recipe { schema: recipe.schema.for_model(), ..recipe });
     let has_identities = recipe.as_ref().is_some_and(|recipe| recipe.encoding.identities.is_some());
     let own_ids = || {
         let ids = dataset.ids.as_ref()?;
@@ -42,7 +45,7 @@ pub fn describe(
         class_numbers: dataset.provenance.class_numbers.clone(),
         from_pyg: false,
         multi_label: dataset.labels.is_multi(),
-        directed: dataset.provenance.options.is_directed(),
+        directed: dataset.is_directed(),
         metric,
         split: config.split,
         training_nodes: Some(inherited.unwrap_or_default().and(dataset, train)),

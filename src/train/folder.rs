@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Checkpoint, Event, Progress, initial_expectation};
 use crate::config::{Config, Overlay};
-use crate::data::{Dataset, Source};
+use crate::data::{Dataset, Expectation, Source};
 use crate::files::{Missing, remove_partial_files, replace};
-use crate::model::TensorFile;
+use crate::model::{Model, TensorFile};
 
 pub const CONFIG: &str = "config.toml";
 pub const DATA: &str = "data.json";
@@ -54,19 +54,21 @@ pub struct Saved {
     pub config: Config,
     pub origin: Origin,
     pub checkpoint: Option<Checkpoint>,
+    /// Import's defaults have changed since checkpoints of version 2. Their run's model says how its data was read.
+    earlier_expectation: Option<Expectation>,
 }
 
 impl Saved {
     /// The run's source, or the one that it has moved to, read as it was at the start.
     pub fn source(&self, moved: Option<Source>) -> Result<Source> {
         let source = moved.unwrap_or_else(|| self.origin.source.clone());
-        let expectation = match &self.checkpoint {
-            _ if !self.origin.follows_model => None,
-            Some(checkpoint) => {
-                checkpoint.snapshot.model.as_ref().map(|model| model.expectation(true))
-            }
-            None => initial_expectation(&self.config)?,
-        };
+        let expectation =
+            match self.checkpoint.as_ref().map(|checkpoint| &checkpoint.snapshot.model) {
+                Some(None) => self.earlier_expectation.clone(),
+                _ if !self.origin.follows_model => None,
+                Some(Some(model)) => Some(model.expectation(true)),
+                None => initial_expectation(&self.config)?,
+            };
         Ok(source.expecting(expectation))
     }
 
@@ -75,7 +77,17 @@ impl Saved {
             let checkpoint = Checkpoint::open(&path.join(CHECKPOINT))?;
             let (config, origin) =
                 (Config::from_toml(&checkpoint.snapshot.config)?, checkpoint.snapshot.data.clone());
-            return Ok(Saved { config, origin, checkpoint: Some(checkpoint) });
+            let model = checkpoint
+                .snapshot
+                .model
+                .is_none()
+                .then(|| Model::load(&path.join(MODEL)).ok())
+                .flatten();
+            let earlier_expectation = model.map(|model| Expectation {
+                is_plain: false,
+                ..model.description.expectation(true)
+            });
+            return Ok(Saved { config, origin, checkpoint: Some(checkpoint), earlier_expectation });
         }
         ensure!(
             path.join(CONFIG).exists(),
@@ -97,6 +109,7 @@ impl Saved {
             config: Overlay::from_file(&path.join(CONFIG))?.resolve(None)?,
             origin,
             checkpoint: None,
+            earlier_expectation: None,
         })
     }
 }

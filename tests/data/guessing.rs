@@ -257,8 +257,8 @@ fn no_order_heading_or_further_text_gives_another_graph() {
         let import = |name: &str| {
             let _ = std::fs::remove_dir_all(sandbox.path(name));
             let source = vrgnn::data::Source::tables(
-                &sandbox.path("e.csv"),
-                Some(&sandbox.path("n.csv")),
+                &[sandbox.path("e.csv")],
+                &[sandbox.path("n.csv")],
                 &Default::default(),
             );
             source

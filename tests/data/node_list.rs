@@ -1,6 +1,6 @@
 //! The list of nodes that `predict --nodes` takes.
 
-use vrgnn::data::{Dataset, ImportOptions, read_node_list};
+use vrgnn::data::{Dataset, TableFlags, read_node_list};
 
 use super::files::{Files, gzip, mentions};
 use super::tables::FILES;
@@ -8,7 +8,7 @@ use crate::support::Sandbox;
 
 fn read(dataset: &Dataset, bytes: impl AsRef<[u8]>) -> Result<Vec<u32>, String> {
     let path = Sandbox::new();
-    read_node_list(&path.write("list", bytes).path("list"), dataset, &ImportOptions::default())
+    read_node_list(&path.write("list", bytes).path("list"), dataset, &TableFlags::default())
         .map_err(|error| format!("{error:#}"))
 }
 

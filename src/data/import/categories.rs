@@ -1,9 +1,13 @@
 //! A column of categories as it is read, and the choice of those that get a feature.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
 use anyhow::Result;
 
 use crate::data::buffer::{Buffer, Spill};
 use crate::data::ids::Interner;
+use crate::data::names::folded;
 use crate::data::table::cell;
 use crate::data::{Category, limits};
 
@@ -23,8 +27,9 @@ impl CategoryColumn {
         Ok(CategoryColumn { name, values: Interner::new(spill)?, codes: spill.empty() })
     }
 
+    /// An empty cell is a gap.
     pub fn push(&mut self, text: &[u8]) -> Result<()> {
-        let code = match cell::is_missing(text) {
+        let code = match text.is_empty() {
             true => NO_VALUE,
             false => self.values.insert(cell::same_number(cell::text(text)?).as_bytes())?.0,
         };
@@ -35,30 +40,31 @@ impl CategoryColumn {
         self.values.count() > limits::CATEGORIES
     }
 
-    /// Whether a value occurs twice on average.
-    pub fn repeats(&self) -> bool {
-        let filled = self.codes.iter().filter(|&&code| code != NO_VALUE).count();
-        (1..=filled / 2).contains(&self.values.count())
-    }
-
     pub fn value(&self, code: usize) -> &str {
         str::from_utf8(self.values.get(code)).expect("every value was checked")
     }
 
-    /// It does not depend on the order of the rows.
+    /// Values that differ only in case are one. It does not depend on the order of the rows.
     pub fn category(&self) -> Category {
         let mut counts = vec![0u64; self.values.count()];
         self.codes
             .iter()
             .filter(|&&code| code != NO_VALUE)
             .for_each(|&code| counts[code as usize] += 1);
-        let mut codes = Vec::from_iter(0..counts.len());
-        codes.sort_unstable_by_key(|&code| (std::cmp::Reverse(counts[code]), self.value(code)));
-        let (common, rare) = codes.split_at(codes.len().min(MOST_COMMON));
-        let [common, rare] = [common, rare].map(|codes| {
-            let mut values = Vec::from_iter(codes.iter().map(|&code| self.value(code).to_owned()));
-            values.sort_unstable();
-            values
+        let mut merged: HashMap<String, (u64, &str)> = HashMap::new();
+        for (code, count) in counts.into_iter().enumerate() {
+            let value = self.value(code);
+            let (total, name) = merged.entry(folded(value)).or_insert((0, value));
+            *total += count;
+            *name = value.max(name);
+        }
+        let mut values = Vec::from_iter(merged.into_values());
+        values.sort_unstable_by_key(|&(count, value)| (Reverse(count), value));
+        let (common, rare) = values.split_at(values.len().min(MOST_COMMON));
+        let [common, rare] = [common, rare].map(|values| {
+            let mut names = Vec::from_iter(values.iter().map(|(_, name)| (*name).to_owned()));
+            names.sort_unstable();
+            names
         });
         Category { column: self.name.clone(), common, rare }
     }

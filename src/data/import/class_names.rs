@@ -28,6 +28,11 @@ fn is_word(text: &str) -> bool {
     letters.len() > 2 && !has_inner_capital
 }
 
+/// `1` for `+1` and `1.0`.
+fn plainest(text: &str) -> &str {
+    same_number(text.strip_prefix('+').filter(|rest| rest.parse::<f64>().is_ok()).unwrap_or(text))
+}
+
 /// Whether a label has a fraction, a currency or a percent sign.
 fn is_measured(text: &str) -> bool {
     let has_fraction = |number: f64| number.fract() != 0.0;
@@ -43,7 +48,7 @@ impl Importer<'_> {
         let label_case = self.label_case();
         let mut spellings: BTreeMap<String, BTreeMap<&str, usize>> = BTreeMap::new();
         for (text, nodes) in labels {
-            let plain = same_number(text);
+            let plain = plainest(text);
             let key =
                 if label_case == Some(LabelCase::Keep) { composed(plain) } else { folded(plain) };
             *spellings.entry(key).or_default().entry(text).or_default() += nodes;
@@ -56,8 +61,7 @@ impl Importer<'_> {
 
         let mut classes = Vec::new();
         for (key, spellings) in &spellings {
-            let cases =
-                BTreeSet::from_iter(spellings.keys().map(|text| composed(same_number(text))));
+            let cases = BTreeSet::from_iter(spellings.keys().map(|text| composed(plainest(text))));
             let is_number = key.parse::<f64>().is_ok();
             let commonest = spellings
                 .iter()
@@ -81,9 +85,15 @@ impl Importer<'_> {
         if classes.iter().all(|(name, _)| value(name).is_finite()) {
             classes.sort_by(|a, b| value(a.0).total_cmp(&value(b.0)));
         }
+        // pandas writes `1.0` in a column that has a gap. A model keeps the spelling that it has.
+        let known = self.model_classes().unwrap_or_default().iter();
+        let known = BTreeMap::from_iter(known.map(|name| (same_number(name), name.as_str())));
+        let spelt = |name: &str| {
+            known.get(same_number(name)).copied().unwrap_or(same_number(name)).to_owned()
+        };
         let numbered = classes.iter().zip(0..);
         Ok(NamedClasses {
-            names: classes.iter().map(|&(name, _)| name.to_owned()).collect(),
+            names: classes.iter().map(|&(name, _)| spelt(name)).collect(),
             class_of: numbered
                 .flat_map(|((_, spellings), class)| {
                     spellings.keys().map(move |&text| (text, class))
@@ -94,7 +104,7 @@ impl Importer<'_> {
 
     /// The user's choice, or else the one that a model's classes show.
     fn label_case(&self) -> Option<LabelCase> {
-        self.options.preparation.label_case.or_else(|| {
+        self.rules.label_case.or_else(|| {
             let classes = self.model_classes()?;
             let distinct = BTreeSet::from_iter(classes.iter().map(|name| folded(name))).len();
             (distinct < classes.len()).then_some(LabelCase::Keep)
@@ -103,8 +113,7 @@ impl Importer<'_> {
 
     /// Refuses classes that are numbers which measure or count, unless the user has said what they are.
     pub(super) fn refuse_quantities(&self, names: &[String]) -> Result<()> {
-        let is_settled =
-            self.options.preparation.regression.is_some() || self.model_classes().is_some();
+        let is_settled = self.rules.regression.is_some() || self.model_classes().is_some();
         if is_settled || !names.iter().all(|name| cell::is_numeric(name.as_bytes())) {
             return Ok(());
         }

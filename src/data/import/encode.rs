@@ -1,19 +1,18 @@
 //! Turns what a source says of its nodes into features, by an encoding that is fitted to it or that
 //! a model gives.
 
-use std::borrow::Cow;
-use std::collections::HashMap;
-
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-use super::categories::{CategoryColumn, MOST_COMMON, NO_VALUE};
-use super::features::check_width;
-use super::unencoded::{SparseRows, Unencoded, title};
+use super::categories::{CategoryColumn, MOST_COMMON};
+use super::unencoded::{Total, Unencoded, title};
+use super::words::TextColumn;
 use super::{Importer, label_copies, offsets};
 use crate::data::contents::hexadecimal;
 use crate::data::wording::{counted, listed, quoted};
-use crate::data::{Dataset, Encoding, Features, IdLookup, Identities, Recipe};
+use crate::data::{
+    Dataset, Encoding, Features, Identities, KindColumns, Recipe, Texts, kind_feature,
+};
 
 /// An encoding's features, and what they are called.
 pub struct Encoded {
@@ -21,6 +20,8 @@ pub struct Encoded {
     pub names: Option<Vec<String>>,
     pub number_names: Option<Vec<String>>,
     pub encoding: Encoding,
+    /// As [`Dataset::texts`].
+    pub texts: Vec<Texts>,
 }
 
 pub fn identities(dataset: &Dataset) -> Identities {
@@ -43,12 +44,16 @@ impl Importer<'_> {
             && source.is_encoded_by(encoding)
         {
             let wanted = |column| Some(offsets::at(&encoding.offsets, column));
-            source.move_offsets(nodes, wanted, self.workspace)?;
+            source.move_offsets(wanted, self.workspace)?;
             let features = source.numbers.remove(0).features;
             return Ok(Encoded {
                 features,
                 names: found_names,
                 number_names: number_names.clone(),
+                texts: vec![
+                    Texts::empty(nodes as usize, &self.workspace.spill)?;
+                    encoding.texts.len()
+                ],
                 encoding: encoding.clone(),
             });
         }
@@ -56,21 +61,31 @@ impl Importer<'_> {
         if let Some(Recipe { encoding, number_names, .. }) = expected {
             places = self.places(encoding, number_names.as_ref(), &source, found_names.as_ref())?;
             let wanted = |column: usize| Some(offsets::at(&encoding.offsets, places[column]?));
-            source.move_offsets(nodes, wanted, self.workspace)?;
+            source.move_offsets(wanted, self.workspace)?;
         }
         let totals = if source.may_have_gaps { source.totals(0..nodes) } else { Vec::new() };
-        let gapped = Vec::from_iter((0..totals.len()).filter(|&column| totals[column].0 > 0));
-        if expected.is_none() && self.options.preparation.allow_label_copy != Some(true) {
+        let gapped = Vec::from_iter((0..totals.len()).filter(|&column| totals[column].gaps > 0));
+        if expected.is_none() && self.rules.allow_label_copy != Some(true) {
             label_copies::refuse(dataset, &source, &gapped)?;
+        }
+        for &column in gapped.iter().filter(|&&column| totals[column].mean().is_none()) {
+            let Some((place, recipe)) = places[column].zip(expected) else { continue };
+            let had_gaps = recipe.encoding.marked.contains(&place);
+            self.refuse_useless(
+                &title(found_names.as_deref(), column),
+                "is empty",
+                totals[column].nodes,
+                had_gaps,
+            )?;
         }
         if !gapped.is_empty() {
             let titles = listed(gapped.iter().map(|&column| title(found_names.as_deref(), column)));
             self.note(format!(
                 "filled {} in {titles} with the training nodes' mean; --missing-features refuse stops instead",
-                counted(totals.iter().map(|total| total.0).sum::<usize>(), "gap")
+                counted(totals.iter().map(|total| total.gaps).sum::<usize>(), "gap")
             ));
         }
-        let own = self.fit(dataset, &source, &totals, &gapped);
+        let own = self.fit(dataset, &source, &totals, &gapped)?;
         let (mut encoding, number_names) = match expected {
             Some(Recipe { encoding, number_names, .. }) => (encoding.clone(), number_names.clone()),
             None => (own.clone(), found_names.clone()),
@@ -83,7 +98,10 @@ impl Importer<'_> {
             filled.for_each(|(place, fill)| encoding.fill[place] = fill);
         }
 
+        source.texts = in_order(source.texts, &encoding)?;
+
         let is_as_read = source.numbers.len() == 1
+            && source.numbers[0].nodes == (0..nodes)
             && gapped.is_empty()
             && encoding.width() == source.width()
             && places.iter().enumerate().all(|(column, &place)| place == Some(column));
@@ -92,7 +110,8 @@ impl Importer<'_> {
             false => self.encoded_rows(dataset, &source, &encoding, &places)?,
         };
         let names = feature_names(&encoding, number_names.as_ref());
-        Ok(Encoded { features, names, number_names, encoding })
+        let texts = source.texts.into_iter().map(|column| column.texts).collect();
+        Ok(Encoded { features, names, number_names, encoding, texts })
     }
 
     /// `totals` are those of all nodes.
@@ -100,28 +119,24 @@ impl Importer<'_> {
         &mut self,
         dataset: &Dataset,
         source: &Unencoded,
-        totals: &[(usize, f64)],
+        totals: &[Total],
         gapped: &[usize],
-    ) -> Encoding {
+    ) -> Result<Encoding> {
         let mut encoding = Encoding::plain(source.width());
         encoding.are_positions = source.are_positions;
         encoding.offsets = source.offsets();
         if source.may_have_gaps {
             let train = &dataset.splits[0].train;
-            let nodes = dataset.graph.nodes();
-            let mean = |(gaps, sum): (usize, f64), count: usize| {
-                (count > gaps).then(|| (sum / (count - gaps) as f64) as f32)
-            };
             // A column that no training node has, such as one of another kind of node, goes by all.
-            let fill = |(of_training, &of_all)| {
-                mean(of_training, train.len()).or(mean(of_all, nodes)).unwrap_or(0.0)
+            let fill = |(of_training, of_all): (Total, &Total)| {
+                of_training.mean().or(of_all.mean()).unwrap_or(0.0)
             };
             encoding.fill =
                 source.totals(train.iter().copied()).into_iter().zip(totals).map(fill).collect();
             encoding.marked = gapped.to_vec();
         }
         if self.given.expectation().is_some() {
-            return encoding;
+            return Ok(encoding);
         }
         encoding.categories = source.categories.iter().map(CategoryColumn::category).collect();
         for category in encoding.categories.iter().filter(|category| !category.rare.is_empty()) {
@@ -131,9 +146,21 @@ impl Importer<'_> {
                 category.rare.len()
             ));
         }
+        let spill = &self.workspace.spill;
+        encoding.texts =
+            source.texts.iter().map(|column| column.vocabulary(spill)).collect::<Result<_>>()?;
+        for (kind, nodes) in dataset.kind_ranges().filter(|_| source.are_tables) {
+            let own = source.numbers.iter().filter(|numbers| {
+                nodes.contains(&numbers.nodes.start) && numbers.nodes.end <= nodes.end
+            });
+            encoding.kinds.push(KindColumns {
+                name: kind.to_owned(),
+                numbers: own.map(|numbers| numbers.features.width).sum(),
+            });
+        }
         encoding.identities =
-            (self.options.preparation.identity_features == Some(true)).then(|| identities(dataset));
-        encoding
+            (self.rules.identity_features == Some(true)).then(|| identities(dataset));
+        Ok(encoding)
     }
 
     /// For each of the source's numbers, its place among the encoding's, if it has one.
@@ -171,93 +198,19 @@ impl Importer<'_> {
         }
         Ok((0..width).map(|column| Some(column).filter(|_| column < encoding.numbers)).collect())
     }
+}
 
-    /// Compressed rows, whatever their density: the store's layout is chosen later.
-    fn encoded_rows(
-        &mut self,
-        dataset: &Dataset,
-        source: &Unencoded,
-        encoding: &Encoding,
-        places: &[Option<usize>],
-    ) -> Result<Features> {
-        let width = check_width(encoding.width(), "the encoding of the features")?;
-        let mut first = encoding.numbers + encoding.marked.len();
-        let mut categories = Vec::new();
-        for category in &encoding.categories {
-            let column = source.categories.iter().find(|column| column.name == category.column);
-            let column = column.with_context(|| {
-                format!("the data set has no column {}, whose categories the model was trained on; add it", quoted(&category.column))
-            })?;
-            let place_of = category.places();
-            let feature = |code| place_of(column.value(code)).map(|place| (first + place) as u32);
-            let features = Vec::from_iter((0..column.values.count()).map(feature));
-            let is_new = |code: &&u32| **code != NO_VALUE && features[**code as usize].is_none();
-            if let count @ 1.. = column.codes.iter().filter(is_new).count() {
-                let new = (0..features.len()).filter(|&code| features[code].is_none());
-                self.note(format!(
-                    "{}{} has a category that is new to the model for {}, which gives zeros: {}",
-                    if 2 * count > column.codes.len() { "warning: " } else { "" },
-                    quoted(&category.column),
-                    counted(count, "node"),
-                    listed(new.map(|code| quoted(column.value(code))))
-                ));
-            }
-            categories.push((&column.codes, features));
-            first += category.width();
-        }
-        let identity_of = self.identity_lookup(dataset, encoding);
-
-        let workspace = self.workspace;
-        let mut rows = SparseRows::new(workspace)?;
-        let mut row: Vec<(u32, f32)> = Vec::new();
-        let mut strangers = 0;
-        for node in 0..dataset.graph.nodes() as u32 {
-            source.for_each_number(node, |column, value| {
-                let Some(place) = places[column] else { return };
-                if !value.is_nan() {
-                    return row.push((place as u32, value));
-                }
-                row.push((place as u32, workspace.rounded(encoding.fill[place])));
-                let mark = encoding.marked.binary_search(&place).ok();
-                row.extend(mark.map(|mark| ((encoding.numbers + mark) as u32, 1.0)));
-            });
-            row.sort_unstable_by_key(|entry| entry.0);
-            for (codes, features) in &categories {
-                let feature = features.get(codes[node as usize] as usize).copied().flatten();
-                row.extend(feature.map(|feature| (feature, 1.0)));
-            }
-            match identity_of.as_ref().map(|identity_of| identity_of(node)) {
-                Some(Some(identity)) => row.push((first as u32 + identity, 1.0)),
-                Some(None) => strangers += 1,
-                None => {}
-            }
-            rows.push(row.drain(..))?;
-        }
-        drop(identity_of);
-        if strangers > 0 {
-            self.note(format!(
-                "the model has no identity feature for {}",
-                counted(strangers, "new node")
-            ));
-        }
-        workspace.remove_dense_features()?;
-        rows.finish(width)
-    }
-
-    /// Gives each node's place among the identity features, if there are any.
-    fn identity_lookup<'s>(
-        &'s self,
-        dataset: &'s Dataset,
-        encoding: &Encoding,
-    ) -> Option<Box<dyn Fn(u32) -> Option<u32> + 's>> {
-        let known = IdLookup::Rows(encoding.identities.as_ref()?.count);
-        let Some(expectation) = self.given.expectation() else { return Some(Box::new(Some)) };
-        let Some(ids) = &expectation.node_ids else {
-            return Some(Box::new(move |node| known.find(&*dataset.node_id(node))));
-        };
-        let places: HashMap<Cow<str>, u32> = ids.iter().map(Cow::from).zip(0..).collect();
-        Some(Box::new(move |node| places.get(&dataset.node_id(node)).copied()))
-    }
+/// The encoding's columns of text, in its order.
+fn in_order(found: Vec<TextColumn>, encoding: &Encoding) -> Result<Vec<TextColumn>> {
+    let find = |name: &String| {
+        found.iter().find(|column| column.name == *name).cloned().with_context(|| {
+            format!(
+                "the data set has no column {}, whose text the model was trained on; add it",
+                quoted(name)
+            )
+        })
+    };
+    encoding.texts.iter().map(|vocabulary| find(&vocabulary.column)).collect()
 }
 
 /// `None` with a feature for each node, whose names would not stream.
@@ -270,5 +223,9 @@ fn feature_names(encoding: &Encoding, numbers: Option<&Vec<String>>) -> Option<V
         let values = category.common.iter().map(String::as_str).chain(rare);
         names.extend(values.map(|value| format!("{}={value}", category.column)));
     }
+    for text in &encoding.texts {
+        names.extend(text.words.iter().map(|word| format!("{}:{word}", text.column)));
+    }
+    names.extend(encoding.kinds.iter().map(|kind| kind_feature(&kind.name)));
     Some(names)
 }

@@ -71,7 +71,7 @@ impl Importer<'_> {
         let offsets = self.feature_offsets(sample.len() / width, width, |row, column| {
             sample[row * width + column]
         });
-        Ok(Numbers { features, names: None, offsets })
+        Ok(Numbers { offsets, ..Numbers::plain(features, nodes) })
     }
 
     /// The same, where the number of nodes is known.

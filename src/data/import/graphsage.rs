@@ -16,7 +16,7 @@ pub fn read(importer: &mut Importer, folder: &Path, prefix: &str) -> Result<Part
     let files = ["G.json", "id_map.json", "class_map.json", "feats.npy"]
         .map(|name| format!("{prefix}-{name}"));
     require(folder, "GraphSAGE", &files[..3])?;
-    if importer.options.degree_features != Some(true) {
+    if importer.rules.degree_features != Some(true) {
         require(folder, "GraphSAGE", &files[3..])
             .context("there are no features, unless --degree-features makes some")?;
     }

@@ -14,6 +14,8 @@ use crate::data::ids::Interner;
 use crate::data::table::cell;
 use crate::data::wording::quoted;
 
+/// Stands for a null within a list. No cell holds a zero byte.
+const NULL: &str = "\0";
 const SEPARATORS: [char; 3] = ['|', ';', ','];
 
 /// The most entries in a multi-label matrix that is spelt out from lists of names.
@@ -79,8 +81,8 @@ impl Importer<'_> {
         let mut counts = vec![0; texts.len()];
         column.cells.iter().for_each(|&cell| counts[cell as usize] += 1);
         let known = self.known_labels(&texts, &counts, column.marks_text)?;
-        let is_list = |text: &str| text.starts_with('[') && text.ends_with(']');
-        match self.options.multi_label {
+        let is_list = |text: &str| cell::bracketed(text).is_some();
+        match self.rules.multi_label {
             Some(true) => {
                 let flags: Option<Vec<i8>> = known
                     .iter()
@@ -120,13 +122,15 @@ impl Importer<'_> {
         let lists: Vec<Option<Vec<&str>>> = known.iter().map(|text| text.map(split_list)).collect();
         let width = lists.iter().flatten().map(Vec::len).max().unwrap_or(0);
         let is_row = |list: &Vec<&str>| {
-            list.len() == width && list.iter().all(|entry| cell::flag(entry.as_bytes()).is_some())
+            list.len() == width
+                && list.iter().all(|&entry| entry == NULL || cell::flag(entry.as_bytes()).is_some())
         };
         let are_rows = width > 1 && lists.iter().flatten().all(is_row);
         let NamedClasses { names, class_of } = if are_rows {
             NamedClasses { names: numbered(width), class_of: BTreeMap::new() }
         } else {
-            self.name_classes(lists.iter().flatten().flatten().map(|&name| (name, 1)))?
+            let names = lists.iter().flatten().flatten().filter(|&&name| name != NULL);
+            self.name_classes(names.map(|&name| (name, 1)))?
         };
         ensure!(!names.is_empty(), "no cell names a class");
         let size = column.cells.len().checked_mul(names.len()).filter(|&size| size <= MOST_ENTRIES);
@@ -140,10 +144,16 @@ impl Importer<'_> {
             .chain(column.further.iter().map(|&pair| pair.into()))
         {
             let Some(list) = &lists[cell as usize] else { continue };
+            // A join that finds no label gives a list of one null.
+            if !list.is_empty() && list.iter().all(|&entry| entry == NULL) {
+                continue;
+            }
             let row = &mut entries[node as usize * names.len()..][..names.len()];
             row.iter_mut().for_each(|entry: &mut i8| *entry = (*entry).max(0));
             for (place, entry) in list.iter().enumerate() {
                 match are_rows {
+                    true if *entry == NULL => row[place] = -1,
+                    false if *entry == NULL => {}
                     true => row[place] |= i8::from(cell::flag(entry.as_bytes()) == Some(true)),
                     false => row[class_of[entry]] = 1,
                 }
@@ -153,9 +163,9 @@ impl Importer<'_> {
     }
 }
 
-/// The names in `a|b`, `a;b`, `a, b`, `['a', 'b']` or NumPy's `['a' 'b']` and `[1 2]`.
+/// The names in `a|b`, `a;b`, `a, b`, `['a', 'b']`, NumPy's `['a' 'b']` and `[1 2]`, or PostgreSQL's `{a,b}`.
 fn split_list(text: &str) -> Vec<&str> {
-    let inner = text.strip_prefix('[').and_then(|text| text.strip_suffix(']'));
+    let inner = cell::bracketed(text);
     let separator = SEPARATORS.into_iter().find(|&separator| text.contains(separator));
     let is_separator = |c: char| {
         separator.map_or(inner.is_some() && c.is_whitespace(), |separator| c == separator)
@@ -167,7 +177,11 @@ fn split_list(text: &str) -> Vec<&str> {
             .flatten();
         let (name, after) =
             in_quotes.or_else(|| rest.split_once(is_separator)).unwrap_or((rest, ""));
-        names.extend(Some(cell::unwrapped(name.trim())).filter(|name| !name.is_empty()));
+        let name = cell::unwrapped(name.trim());
+        let is_null = in_quotes.is_none()
+            && inner.is_some()
+            && (cell::is_missing(name.as_bytes()) || name == "None");
+        names.extend(Some(if is_null { NULL } else { name }).filter(|name| !name.is_empty()));
         rest = after.trim_start();
     }
     names

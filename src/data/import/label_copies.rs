@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::categories::NO_VALUE;
 use super::unencoded::{Unencoded, title};
-use crate::data::wording::quoted;
+use crate::data::wording::{listed, quoted};
 use crate::data::{Dataset, Labels};
 
 /// A match must be at most this likely to occur by chance, in any column.
@@ -37,7 +37,16 @@ pub fn refuse(dataset: &Dataset, source: &Unencoded, gapped: &[usize]) -> Result
                 .filter(|&entry| entry >= 0.0),
             Labels::Quantities(values) => known(values[node as usize * width + target]),
         };
-        let Some(column) = matcher.copy_in(source, gapped, &label) else { continue };
+        let spelt_out = || {
+            matcher.one_hot_copy_in(
+                source,
+                &label,
+                if targets == 1 && !dataset.labels.are_quantities() { width } else { 0 },
+            )
+        };
+        let Some(column) = matcher.copy_in(source, gapped, &label).or_else(spelt_out) else {
+            continue;
+        };
         bail!(
             "{column} is one-to-one with the labels, so a model would only read them off; {}, or pass \
              --allow-label-copy if it is known before the label is",
@@ -61,6 +70,19 @@ struct Matcher {
 }
 
 impl Matcher {
+    /// The same for a set of columns that each mark one class. All classes but one must have theirs.
+    fn one_hot_copy_in(&self, source: &Unencoded, label: Lookup, classes: usize) -> Option<String> {
+        let mut columns = Vec::new();
+        for class in 0..classes {
+            let is_class = |node: u32| label(node).map(|label| f32::from(label == class as f32));
+            columns.extend(self.copy_in(source, &[], &is_class));
+            if columns.len() < class {
+                return None;
+            }
+        }
+        (columns.len() >= 2).then(|| format!("the set {}", listed(columns)))
+    }
+
     /// What messages call the first column that copies this label.
     fn copy_in(&self, source: &Unencoded, gapped: &[usize], label: Lookup) -> Option<String> {
         let first = (0..self.nodes).find(|&node| label(node).is_some())?;

@@ -109,15 +109,14 @@ impl Importer<'_> {
             return self.classes_from_column(column, "label").context(place);
         }
         let missing = Vec::from_iter(
-            self.options.missing_label.iter().filter_map(|text| text.parse::<f64>().ok()),
+            self.rules.missing_label.iter().filter_map(|text| text.parse::<f64>().ok()),
         );
-        if missing.len()
-            == self.options.missing_label.iter().filter(|text| !text.is_empty()).count()
+        if missing.len() == self.rules.missing_label.iter().filter(|text| !text.is_empty()).count()
         {
             self.unused_flags.remove("missing-label");
         }
         let known = |number: f64| if missing.contains(&number) { f64::NAN } else { number };
-        if self.options.is_regression() {
+        if self.rules.is_regression() {
             let names = if columns == 1 {
                 vec!["y".to_owned()]
             } else {
@@ -132,7 +131,7 @@ impl Importer<'_> {
             })?;
             return Classes::quantities(&targets, names, spill);
         }
-        if check_label_width(columns, &place)? > 1 || self.options.multi_label == Some(true) {
+        if check_label_width(columns, &place)? > 1 || self.rules.multi_label == Some(true) {
             let entries =
                 array.map(spill, |row, column, number| indicator(known(number), row, column))?;
             return self.classes_from_indicators(entries, numbered(columns)).context(place);
@@ -169,7 +168,7 @@ impl Importer<'_> {
         let is_one_hot = rows().all(|row| ones(row) == 1 || row.iter().all(|&entry| entry < 0));
         let as_in_model =
             self.model_classes().and(self.given.expectation()).map(|model| model.multi_label);
-        match (several, self.options.multi_label) {
+        match (several, self.rules.multi_label) {
             (Some(node), Some(false)) => {
                 bail!("node {node} has several labels; drop --multi-label=false, or keep one")
             }

@@ -4,25 +4,26 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Importer, Parts, require, tables};
+use super::infer::Files;
+use super::{Importer, Parts, require};
 
 pub fn read(importer: &mut Importer, folder: &Path, name: &str) -> Result<Parts> {
     let files = ["cites", "content"].map(|ending| format!("{name}.{ending}"));
     require(folder, "LINQS", &files)?;
-    let options = &mut importer.options;
-    if options.label.is_empty() {
-        options.label.push("last".into());
+    let mut flags = importer.given.tables.clone();
+    if flags.label.is_empty() {
+        flags.label.push("last".into());
     }
-    for (option, column) in [
-        (&mut options.id, "1"),
-        (&mut options.source_column, "2"),
-        (&mut options.target_column, "1"),
-    ] {
-        option.get_or_insert(column.into());
+    for (flag, column) in
+        [(&mut flags.id, "1"), (&mut flags.source_column, "2"), (&mut flags.target_column, "1")]
+    {
+        flag.get_or_insert(column.into());
     }
-    options.nodes_header.get_or_insert(false);
-    options.edges_header.get_or_insert(false);
+    flags.nodes_header.get_or_insert(false);
+    flags.edges_header.get_or_insert(false);
+    flags.ends = vec!["same".into()];
     // Citeseer cites papers that it has no content for.
-    options.drop_dangling.get_or_insert(true);
-    tables::read(importer, &folder.join(&files[0]), Some(&folder.join(&files[1])))
+    importer.rules.drop_dangling.get_or_insert(true);
+    let [edges, nodes] = files.map(|file| [folder.join(file)]);
+    importer.tables(&Files::named(&edges, &nodes, &flags, importer.given.expectation())?, &flags)
 }

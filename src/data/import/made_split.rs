@@ -8,7 +8,7 @@ use rand::seq::SliceRandom;
 use super::{Importer, splits};
 use crate::data::buffer::Buffer;
 use crate::data::wording::counted;
-use crate::data::{Dataset, ImportOptions, Labels, Split, read_node_list};
+use crate::data::{Dataset, Labels, Split, TableFlags, read_node_list};
 use crate::random::{Key, Purpose};
 
 const USUAL_SHARES: [f64; 3] = [60.0, 20.0, 20.0];
@@ -26,11 +26,11 @@ impl Importer<'_> {
         are_tables: bool,
         keys: Option<&[f64]>,
     ) -> Result<()> {
-        let preparation = &self.options.preparation;
-        if !dataset.splits.is_empty() && !preparation.asks_for_split() && keys.is_none() {
+        let rules = &self.rules;
+        if !dataset.splits.is_empty() && !rules.asks_for_split() && keys.is_none() {
             return if are_tables { self.leave_out_unlabelled(dataset) } else { Ok(()) };
         }
-        let has_lists = preparation.lists() != [None; 3];
+        let has_lists = rules.lists() != [None; 3];
         if !dataset.splits.is_empty() {
             self.note("the source's own split is left unused, for the one that the flags ask for");
         }
@@ -61,8 +61,8 @@ impl Importer<'_> {
 
     fn listed_split(&mut self, dataset: &Dataset) -> Result<Split> {
         let options =
-            ImportOptions { delimiter: self.options.delimiter, ..ImportOptions::default() };
-        let lists = self.options.preparation.lists();
+            TableFlags { delimiter: self.given.tables.delimiter, ..TableFlags::default() };
+        let lists = self.rules.lists();
         let mut split = splits::from_lists(lists, |path| {
             let mut nodes =
                 path.map_or(Ok(Vec::new()), |path| read_node_list(path, dataset, &options))?;
@@ -85,8 +85,8 @@ impl Importer<'_> {
     /// Cuts the labelled nodes by the shares: in the order of their keys, or else in a random one.
     fn ordered_split(&mut self, dataset: &Dataset, keys: Option<&[f64]>) -> Result<Split> {
         let spill = &self.workspace.spill;
-        let seed = self.options.split_seed.unwrap_or(0);
-        let shares = self.options.preparation.split_shares.unwrap_or(USUAL_SHARES);
+        let seed = self.rules.split_seed.unwrap_or(0);
+        let shares = self.rules.split_shares.unwrap_or(USUAL_SHARES);
         let key = Key::new(seed, Purpose::Split, 0);
         let has_key = |&node: &u32| keys.is_none_or(|keys| !keys[node as usize].is_nan());
         let mut nodes = spill.collect(labelled(dataset).filter(has_key))?;
@@ -108,7 +108,7 @@ impl Importer<'_> {
                 });
                 "in the order of --split-by".to_owned()
             }
-            None if self.options.preparation.stratify == Some(true) && !nodes.is_empty() => {
+            None if self.rules.stratify == Some(true) && !nodes.is_empty() => {
                 let Labels::Single(labels) = &dataset.labels else {
                     bail!("--stratify needs one class a node; drop the flag");
                 };
@@ -123,7 +123,7 @@ impl Importer<'_> {
         };
         self.unused_flags.remove("split-seed");
         if !nodes.is_empty() {
-            let reason = if self.options.preparation.asks_for_split() {
+            let reason = if self.rules.asks_for_split() || keys.is_some() {
                 ""
             } else {
                 "no split is given, so "
@@ -142,8 +142,10 @@ impl Importer<'_> {
                 (share * group.len() as f64 / shares.iter().sum::<f64>()).round() as usize
             });
             let [first, second] = match keys {
-                Some(keys) => cuts_between_values(group, keys, by_shares)?,
-                None => by_shares,
+                Some(keys) if self.rules.cuts_within_values != Some(true) => {
+                    cuts_between_values(group, keys, by_shares)?
+                }
+                _ => by_shares,
             };
             let members = [&group[..first], &group[first..second], &group[second..]];
             parts.iter_mut().zip(members).try_for_each(|(part, members)| part.extend(members))?;

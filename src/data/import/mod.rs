@@ -9,13 +9,16 @@ mod csr_npz;
 mod decode;
 mod dgl_ppi;
 mod dgl_reddit;
+mod edge_kinds;
 mod edges;
 mod encode;
+mod encoded_rows;
 mod feature_entries;
 mod features;
 mod graphsage;
 mod graphsaint;
 mod heterophilous;
+mod infer;
 mod label_column;
 mod label_copies;
 mod labels;
@@ -24,19 +27,20 @@ mod made_split;
 mod node_link;
 mod offsets;
 mod ogb;
+mod opener;
 mod pickle;
 mod planetoid;
+mod read;
 mod recognize;
 mod sparse;
 mod splits;
-mod table_folder;
-mod tables;
 mod unencoded;
 mod unknown_ids;
 mod unlabelled;
+mod words;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -44,21 +48,24 @@ use super::buffer::Buffer;
 use super::edge_weights::summed_weights;
 use super::graph::{self, Edge};
 use super::npz::Arrays;
+use super::options::{COUNT, NO_WEIGHTS, set_flags};
+use super::schema::Schema;
 use super::validate::validate_split;
 use super::wording::{counted, listed, quoted};
 use super::workspace::Workspace;
 use super::{
-    Dataset, Dropped, Features, Graph, ImportOptions, Metric, MissingFeatures, Preparation,
-    Provenance, Recipe, Split, Texts, limits,
+    Dataset, Dropped, Features, Graph, ImportOptions, Listing, Metric, MissingFeatures, NodeKind,
+    Provenance, Recipe, Rules, Split, TableFlags, Texts, limits,
 };
 use categories::CategoryColumn;
+use edge_kinds::EdgeKinds;
+use infer::Files;
 use labels::Classes;
+use opener::Opener;
 pub use recognize::recognize;
 use unencoded::{Numbers, Unencoded};
 pub use unknown_ids::UnknownIds;
-
-/// In place of a column of the edges: how often each is listed.
-const COUNT: &str = "count";
+use words::TextColumn;
 
 /// What a format's reader finds. Edge ends and split members are below `nodes`, and features and
 /// labels have that many rows.
@@ -68,6 +75,9 @@ struct Parts {
     edges: Buffer<Edge>,
     /// One for each edge.
     weights: Option<Buffer<f32>>,
+    edge_kinds: Option<EdgeKinds>,
+    /// As [`Dataset::node_kinds`].
+    node_kinds: Vec<NodeKind>,
     /// Whether the source lists each edge one way, and means both.
     is_symmetric: bool,
     dangling_edges: u64,
@@ -79,9 +89,12 @@ struct Parts {
     feature_offsets: Vec<f64>,
     /// Whether the features were listed by the positions of their ones.
     are_positions: bool,
-    /// They follow the features.
-    further_numbers: Option<Numbers>,
+    /// What tables have in place of the features: one for each file with numbers, kind after kind.
+    table_numbers: Vec<Numbers>,
+    /// Of the tables of edges. They follow all other numbers.
+    summaries: Vec<Numbers>,
     categories: Vec<CategoryColumn>,
+    texts: Vec<TextColumn>,
     classes: Option<Classes>,
     class_numbers: Option<Vec<i64>>,
     /// With none, a seeded one is made.
@@ -96,12 +109,13 @@ struct Parts {
 pub struct Importer<'a> {
     /// As the user gave them.
     given: &'a ImportOptions,
-    /// The same, with what a model remembers and what the layout settles.
-    options: ImportOptions,
+    /// The given ones, over a model's or a schema's, with what the layout settles.
+    rules: Rules,
     workspace: &'a Workspace<'a>,
     notes: Vec<String>,
-    /// The columns that were taken, by the flags that would name them.
-    roles: serde_json::Map<String, serde_json::Value>,
+    /// Set if the source is tables.
+    schema: Option<Schema>,
+    opener: Opener,
     /// Those that only some sources have a use for, until one does.
     unused_flags: BTreeSet<&'static str>,
 }
@@ -109,13 +123,14 @@ pub struct Importer<'a> {
 impl<'a> Importer<'a> {
     pub fn new(given: &'a ImportOptions, workspace: &'a Workspace<'a>) -> Self {
         const OF_SOME_SOURCES: [&str; 2] = ["missing-label", "split-seed"];
-        let flags = given.given();
+        let flags = set_flags(&given.rules);
         Importer {
             given,
-            options: given.over_remembered(),
+            rules: given.settled_rules(),
             workspace,
             notes: Vec::new(),
-            roles: Default::default(),
+            schema: None,
+            opener: Opener::default(),
             unused_flags: OF_SOME_SOURCES
                 .into_iter()
                 .filter(|&flag| flags.contains_key(flag))
@@ -130,10 +145,13 @@ impl<'a> Importer<'a> {
         self.assemble(parts).with_context(|| path.display().to_string())
     }
 
-    pub fn import_tables(mut self, edges: &Path, nodes: Option<&Path>) -> Result<Dataset> {
+    pub fn import_tables(mut self, edges: &[PathBuf], nodes: &[PathBuf]) -> Result<Dataset> {
         self.workspace.observer.progress("reading", 0, None);
-        let parts = tables::read(&mut self, edges, nodes)?;
-        self.assemble(parts).with_context(|| nodes.unwrap_or(edges).display().to_string())
+        let flags = &self.given.tables;
+        let parts =
+            self.tables(&Files::named(edges, nodes, flags, self.given.expectation())?, flags)?;
+        self.assemble(parts)
+            .with_context(|| listed(nodes.iter().chain(edges).take(1).map(|path| path.display())))
     }
 
     pub fn import_arrays(mut self, arrays: &mut Arrays) -> Result<Dataset> {
@@ -146,48 +164,37 @@ impl<'a> Importer<'a> {
         self.notes.push(text.into());
     }
 
-    fn remember(&mut self, flag: &str, columns: impl Into<serde_json::Value>) {
-        self.roles.insert(flag.to_owned(), columns.into());
+    /// Infers the files' schema, and reads them by it.
+    fn tables(&mut self, files: &Files, flags: &TableFlags) -> Result<Parts> {
+        let schema = infer::infer(self, files, flags)?;
+        self.rules = schema.rules.clone();
+        self.notes.extend(schema.notes.iter().cloned());
+        let parts = read::read(self, &schema)?;
+        self.schema = Some(schema);
+        Ok(parts)
     }
 
     /// Whether an array's NaN is a gap, and not a fault.
     fn allows_gaps_in_arrays(&self) -> bool {
-        self.options.preparation.missing_features == Some(MissingFeatures::Fill)
+        self.rules.missing_features == Some(MissingFeatures::Fill)
     }
 
     fn assemble(mut self, mut parts: Parts) -> Result<Dataset> {
         let nodes = parts.nodes;
         ensure!(nodes > 0, "there are no nodes");
-        let has_identities = self.options.preparation.identity_features == Some(true)
-            || self
-                .given
-                .expectation()
-                .is_some_and(|expectation| expectation.recipe.encoding.identities.is_some());
-        let has_features = parts.features.is_some()
-            || parts.further_numbers.is_some()
-            || !parts.categories.is_empty()
-            || has_identities;
-        let wants_degrees = self.options.degree_features == Some(true);
-        ensure!(
-            has_features || wants_degrees || self.given.expectation().is_some(),
-            "the nodes have no features; add some, or pass --degree-features to use each node's \
-             log-degree, --identity-features or --categorical"
-        );
-        if wants_degrees && parts.features.is_some() {
-            self.note("--degree-features has no effect, since the nodes have features");
-        }
-        let (graph, dropped) = self.graph(&mut parts)?;
-        if wants_degrees && parts.features.is_none() {
-            self.note("features: the logarithm of one plus each node's degree");
-            parts.feature_names = Some(vec!["log_degree".into()]);
-            parts.features = Some(features::log_degree(&graph, self.workspace)?);
-        }
-        let Classes { labels, names, offsets } = self.checked_classes(parts.classes, nodes)?;
-        refuse_repeats(parts.feature_names.as_deref().unwrap_or_default(), "features")?;
+        self.refuse_featureless(&parts)?;
+        let (graph, listing, dropped) = self.graph(&mut parts)?;
+        let source = self.unencoded(&mut parts, &graph)?;
+        let predicted = parts.node_kinds.first().map_or(nodes, |kind| kind.nodes);
+        let Classes { labels, names, offsets } =
+            self.checked_classes(parts.classes, nodes, predicted)?;
 
         // The split comes before the features, whose gaps it fills.
         let mut dataset = Dataset {
             graph,
+            listing,
+            node_kinds: parts.node_kinds,
+            texts: Vec::new(),
             features: Features::from_rows(&[], 1),
             labels,
             class_names: names,
@@ -195,10 +202,10 @@ impl<'a> Importer<'a> {
             splits: parts.splits,
             ids: parts.ids,
             feature_names: None,
-            metric: parts.metric.filter(|_| !self.options.is_regression()),
+            metric: parts.metric.filter(|_| !self.rules.is_regression()),
             fingerprint: String::new(),
             provenance: Provenance {
-                options: self.recorded_options(),
+                options: ImportOptions { rules: self.rules.clone(), ..ImportOptions::default() },
                 dropped,
                 id_column: parts.id_column,
                 class_numbers: parts.class_numbers,
@@ -208,57 +215,91 @@ impl<'a> Importer<'a> {
         self.settle_splits(&mut dataset, parts.are_tables, parts.split_keys.as_deref())?;
         dataset.splits.iter().try_for_each(|split| validate_split(&dataset, split))?;
 
-        let refuses_gaps =
-            self.options.preparation.missing_features == Some(MissingFeatures::Refuse);
-        let numbers = parts.features.map(|features| Numbers {
-            features,
-            names: parts.feature_names,
-            offsets: parts.feature_offsets,
-        });
-        let source = Unencoded {
-            numbers: numbers.into_iter().chain(parts.further_numbers).collect(),
-            are_positions: parts.are_positions,
-            are_tables: parts.are_tables,
-            may_have_gaps: self.allows_gaps_in_arrays()
-                || (parts.are_tables && !parts.are_positions && !refuses_gaps),
-            categories: parts.categories,
-        };
         let encoded = self.encode(&dataset, source)?;
         dataset.features = encoded.features;
         dataset.feature_names = encoded.names;
-        let Preparation { edge_weight, regression, .. } = &self.options.preparation;
-        let is_prepared = edge_weight.is_some()
-            || *regression == Some(true)
-            || encoded.encoding != super::Encoding::plain(dataset.features.width);
-        if parts.are_tables || is_prepared {
-            let mut options = Recipe::remembering(&self.options);
-            options.append(&mut self.roles);
-            options.sort_keys();
-            dataset.provenance.recipe = Some(Recipe {
-                options,
-                number_names: encoded.number_names,
-                encoding: encoded.encoding,
-            });
-        }
+        dataset.texts = encoded.texts;
         for flag in std::mem::take(&mut self.unused_flags) {
             self.note(format!("warning: --{flag} has no effect on this source"));
         }
+        self.notes.extend(self.schema.as_ref().map(Schema::overview));
+        let is_prepared = dataset.graph.weights.is_some()
+            || self.rules.is_regression()
+            || encoded.encoding != super::Encoding::plain(dataset.features.width);
+        let schema =
+            self.schema.or(is_prepared.then(|| Schema { rules: self.rules, ..Schema::default() }));
+        dataset.provenance.recipe = schema.map(|schema| Recipe {
+            schema,
+            number_names: encoded.number_names,
+            encoding: encoded.encoding,
+        });
         dataset.provenance.notes = self.notes;
         Ok(dataset)
     }
 
-    /// The user's, and those of a model's that say what the store holds.
-    fn recorded_options(&self) -> ImportOptions {
-        let ImportOptions { directed, feature_precision, .. } = self.options;
-        let mut options = ImportOptions { directed, feature_precision, ..self.given.clone() };
-        options.preparation.expectation = None;
-        options
+    fn refuse_featureless(&self, parts: &Parts) -> Result<()> {
+        let has_features = parts.features.is_some()
+            || !parts.table_numbers.is_empty()
+            || !parts.summaries.is_empty()
+            || !parts.categories.is_empty()
+            || !parts.texts.is_empty()
+            || self.rules.identity_features == Some(true)
+            || self.rules.degree_features == Some(true);
+        ensure!(
+            has_features || self.given.expectation().is_some(),
+            "the nodes have no features; add some to a table for --nodes, or pass --degree-features to use each \
+             node's log-degree, or --identity-features{}",
+            self.schema
+                .as_ref()
+                .map(|schema| format!("\n{}", schema.overview()))
+                .unwrap_or_default()
+        );
+        Ok(())
     }
 
-    fn graph(&mut self, parts: &mut Parts) -> Result<(Graph, Dropped)> {
+    /// Takes all that the parts have of features.
+    fn unencoded(&mut self, parts: &mut Parts, graph: &Graph) -> Result<Unencoded> {
+        let mut numbers = std::mem::take(&mut parts.table_numbers);
+        numbers.extend(parts.features.take().map(|features| Numbers {
+            names: parts.feature_names.take(),
+            offsets: std::mem::take(&mut parts.feature_offsets),
+            ..Numbers::plain(features, parts.nodes)
+        }));
+        match self.rules.degree_features {
+            Some(true) if numbers.is_empty() => {
+                self.note("features: the logarithm of one plus each node's degree");
+                let degrees =
+                    Numbers::plain(features::log_degree(graph, self.workspace)?, parts.nodes);
+                numbers.push(Numbers { names: Some(vec!["log_degree".into()]), ..degrees });
+            }
+            Some(true) => {
+                self.note("--degree-features has no effect, since the nodes have features")
+            }
+            _ => {}
+        }
+        numbers.append(&mut parts.summaries);
+        refuse_repeats(
+            numbers.iter().flat_map(|numbers| numbers.names.iter().flatten()),
+            "features",
+        )?;
+        let refuses_gaps = self.rules.missing_features == Some(MissingFeatures::Refuse);
+        let are_only_positions = parts.are_positions && parts.node_kinds.is_empty();
+        Ok(Unencoded {
+            numbers,
+            are_positions: are_only_positions,
+            are_tables: parts.are_tables,
+            may_have_gaps: self.allows_gaps_in_arrays()
+                || (parts.are_tables && !are_only_positions && !refuses_gaps),
+            categories: std::mem::take(&mut parts.categories),
+            texts: std::mem::take(&mut parts.texts),
+        })
+    }
+
+    fn graph(&mut self, parts: &mut Parts) -> Result<(Graph, Listing, Dropped)> {
         let edges = std::mem::take(&mut parts.edges);
         let spill = &self.workspace.spill;
-        let listed = match (parts.weights.take(), self.options.preparation.edge_weight.as_deref()) {
+        let weights = match (parts.weights.take(), self.rules.edge_weight.as_deref()) {
+            (None, None | Some(NO_WEIGHTS)) => None,
             (None, Some(name)) if name == COUNT || edges.is_empty() => {
                 Some(spill.collect(edges.iter().map(|_| 1.0))?)
             }
@@ -267,31 +308,53 @@ impl<'a> Importer<'a> {
             ),
             (weights, _) => weights,
         };
-        let directed = self.options.is_directed() && !parts.is_symmetric;
-        if self.options.is_directed() && !directed {
+        let directed = self.rules.is_directed() && !parts.is_symmetric;
+        if self.rules.is_directed() && !directed {
             self.note(
                 "the source lists each edge once and means it both ways, so --directed keeps both",
             );
         }
-        let (mut graph, dropped) = graph::build(parts.nodes, &edges, directed, self.workspace)?;
-        graph.weights = listed
-            .map(|listed| summed_weights(&graph, &edges, &listed, directed, spill))
+        let kinds = parts.edge_kinds.take().and_then(EdgeKinds::finish);
+        let has_only_directions = kinds.is_none() && weights.is_none();
+        let graph::Built { mut graph, dropped, listed_counts } = graph::build(
+            parts.nodes,
+            &edges,
+            directed,
+            has_only_directions && !parts.is_symmetric,
+            self.workspace,
+        )?;
+        graph.weights = weights
+            .as_ref()
+            .map(|listed| summed_weights(&graph, &edges, listed, directed, spill))
             .transpose()?;
+        let listing = match has_only_directions || (parts.is_symmetric && kinds.is_none()) {
+            true => Listing { counts: listed_counts, ..Listing::default() },
+            false => {
+                let kinds = kinds.as_ref().map(|(names, numbers)| (names.clone(), &numbers[..]));
+                Listing::of(&graph, &edges, kinds, weights.as_deref(), spill)?
+            }
+        };
         let dropped = Dropped { dangling_edges: parts.dangling_edges, ..dropped };
-        self.note_dropped(dropped, parts.weightless_edges, &graph);
-        Ok((graph, dropped))
+        self.note_dropped(dropped, parts.weightless_edges, &graph, &listing);
+        Ok((graph, listing, dropped))
     }
 
-    fn checked_classes(&mut self, classes: Option<Classes>, nodes: usize) -> Result<Classes> {
+    /// Only the first `predicted` nodes are of a kind that has labels.
+    fn checked_classes(
+        &mut self,
+        classes: Option<Classes>,
+        nodes: usize,
+        predicted: usize,
+    ) -> Result<Classes> {
         let unlabelled =
             || Classes::single(std::iter::repeat_n(-1, nodes), Vec::new(), &self.workspace.spill);
         let classes = classes.map_or_else(unlabelled, Ok)?;
         let Classes { labels, names, .. } = &classes;
         ensure!(
-            !self.options.is_regression()
+            !self.rules.is_regression()
                 || labels.are_quantities()
                 || names.is_empty()
-                || !self.options.needs_labels(),
+                || !self.given.needs_labels(),
             "this layout's labels are classes; drop --regression, or write the graph as arrays or tables"
         );
         ensure!(
@@ -302,21 +365,35 @@ impl<'a> Importer<'a> {
         );
         refuse_repeats(names, "classes")?;
         match (0..nodes).filter(|&node| labels.is_known(node, names.len())).count() {
-            _ if !self.options.needs_labels() => {}
+            _ if !self.given.needs_labels() => {}
             0 => self.note(
                 "no node has a label, so this graph serves for `predict` but not for `train`; \
                  --label names a table's labels",
             ),
-            count if count < nodes => {
-                self.note(format!("no label for {}", counted(nodes - count, "node")))
+            count if count < predicted => {
+                self.note(format!("no label for {}", counted(predicted - count, "node")))
             }
             _ => {}
         }
         Ok(classes)
     }
 
-    fn note_dropped(&mut self, dropped: Dropped, weightless: u64, graph: &Graph) {
-        let summed = if graph.weights.is_some() { dropped.repeated_edges } else { 0 };
+    fn note_dropped(
+        &mut self,
+        dropped: Dropped,
+        weightless: u64,
+        graph: &Graph,
+        listing: &Listing,
+    ) {
+        // A pair that is listed again under another kind is no repeat.
+        let further_kinds = listing
+            .counts
+            .iter()
+            .flat_map(|counts| counts.iter())
+            .filter(|_| listing.kinds.is_some());
+        let repeated = dropped.repeated_edges
+            - further_kinds.map(|&count| u64::from(count.saturating_sub(1))).sum::<u64>();
+        let summed = if graph.weights.is_some() { repeated } else { 0 };
         if summed > 0 {
             self.note(format!(
                 "added the weights of {} to their first",
@@ -325,7 +402,7 @@ impl<'a> Importer<'a> {
         }
         let kinds = [
             (dropped.self_loops, "self loop"),
-            (dropped.repeated_edges - summed, "repeated edge"),
+            (repeated - summed, "repeated edge"),
             (weightless, "weightless edge"),
             (dropped.dangling_edges, "dangling edge"),
         ];
@@ -350,9 +427,9 @@ impl<'a> Importer<'a> {
 }
 
 /// A model finds its features and classes in other data by their names.
-fn refuse_repeats(names: &[String], things: &str) -> Result<()> {
+fn refuse_repeats<'a>(names: impl IntoIterator<Item = &'a String>, things: &str) -> Result<()> {
     let mut seen = BTreeSet::new();
-    match names.iter().find(|&name| !seen.insert(name)) {
+    match names.into_iter().find(|&name| !seen.insert(name)) {
         Some(name) => bail!("two {things} are named {}; give each a name of its own", quoted(name)),
         None => Ok(()),
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::features::{check_label_width, check_width, finite};
 use super::labels::{self, Classes, indicator};
-use super::tables::edge_table;
+use super::read::edge_rows;
 use super::{Importer, Parts, check_node_count, check_rows, require, splits};
 use crate::data::buffer::{Buffer, Spill};
 use crate::data::dataset::numbered;
@@ -85,7 +85,7 @@ fn read_text(importer: &mut Importer, folder: &Path) -> Result<Parts> {
     let claimed =
         path("num-node-list").exists().then(|| count("num-node-list", "nodes")).transpose()?;
     let needs_features =
-        !path("edge-feat").exists() && importer.options.degree_features != Some(true);
+        !path("edge-feat").exists() && importer.rules.degree_features != Some(true);
     let needed = ["num-node-list", "edge", "node-label"]
         .into_iter()
         .chain(needs_features.then_some("node-feat"));
@@ -115,7 +115,7 @@ fn read_text(importer: &mut Importer, folder: &Path) -> Result<Parts> {
         columns.file,
         columns.width
     );
-    let (edges, unknown) = edge_table::look_up(table, [0, 1], &lookup, importer.workspace)?;
+    let (edges, unknown) = edge_rows::look_up(table, &lookup, importer.workspace)?;
     unknown.refuse(&columns, &lookup, "edge", "download the data set again")?;
     if path("num-edge-list").exists() {
         let claimed = count("num-edge-list", "edges")?;
@@ -166,7 +166,7 @@ fn read_binary(importer: &mut Importer, folder: &Path) -> Result<Parts> {
         nodes,
         importer.workspace.feature_bytes(nodes, width),
         edges,
-        importer.options.is_directed(),
+        importer.rules.is_directed(),
     )?;
     let mut labels = Arrays::open(&folder.join("raw/node-label.npz"))?;
     let labels = labels.get("node_label")?;

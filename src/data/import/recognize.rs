@@ -4,37 +4,20 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
+use super::infer::{Files, folder};
 use super::{
     Importer, Parts, arrays, csr_npz, dgl_ppi, dgl_reddit, graphsage, graphsaint, heterophilous,
-    linqs, ogb, planetoid, table_folder,
+    linqs, ogb, planetoid,
 };
 use crate::data::ImportOptions;
 use crate::data::npz::{Arrays, file_names};
+use crate::data::options::set_flags;
+use crate::data::schema::{self, Schema};
 use crate::data::table::open_with_magic;
 use crate::data::wording::{listed, quoted};
 
 /// How many folders down the files may lie, as PyG's do in `Planetoid/Cora/raw`.
 const DEEPEST: usize = 3;
-
-/// The options that are not about tables.
-const GENERAL_OPTIONS: [&str; 16] = [
-    "missing-features",
-    "identity-features",
-    "edge-weight",
-    "regression",
-    "split-shares",
-    "stratify",
-    "train-nodes",
-    "val-nodes",
-    "test-nodes",
-    "directed",
-    "feature-layout",
-    "feature-precision",
-    "multi-label",
-    "degree-features",
-    "split-seed",
-    "missing-label",
-];
 
 enum Layout {
     /// An `.npz` file, or a folder of `.npy` files.
@@ -55,6 +38,7 @@ enum Layout {
     Tables {
         files: Vec<String>,
     },
+    Schema,
 }
 
 pub struct Recognized {
@@ -70,10 +54,15 @@ pub fn recognize(source: &Path, options: &ImportOptions) -> Result<Recognized> {
             return recognize_file(path);
         }
         let files = file_names(&path)?;
+        let fits_model = folder::for_model(&path, &files, options).is_some();
+        // A model has a schema of its own.
+        if files.iter().any(|file| file == schema::FILE_NAME) && !fits_model {
+            return recognize_file(path.join(schema::FILE_NAME));
+        }
         if let Some(layout) = recognize_folder(&path, &files)? {
             return Ok(Recognized { path, layout });
         }
-        if table_folder::by_headings(&path, &files, options).is_some() {
+        if fits_model {
             return Ok(Recognized { path, layout: Layout::Tables { files } });
         }
         let archives: Vec<&String> = files.iter().filter(|file| file.ends_with(".npz")).collect();
@@ -97,6 +86,9 @@ pub fn recognize(source: &Path, options: &ImportOptions) -> Result<Recognized> {
 fn recognize_file(path: PathBuf) -> Result<Recognized> {
     let (file, has_ending) =
         (path.display(), |ending: &str| path.extension().is_some_and(|own| own == ending));
+    if has_ending("toml") {
+        return Ok(Recognized { path, layout: Layout::Schema });
+    }
     ensure!(!has_ending("zip"), "{file} is an archive; unpack it, and name the folder");
     ensure!(
         !has_ending("pt"),
@@ -150,7 +142,7 @@ fn recognize_folder(folder: &Path, files: &[String]) -> Result<Option<Layout>> {
         Layout::Planetoid { prefix: prefix + "." }
     } else if let Some(name) = prefix("", &[".content", ".cites"])? {
         Layout::Linqs { name }
-    } else if table_folder::has_edge_table(files) {
+    } else if folder::has_edge_table(files) {
         Layout::Tables { files: files.to_vec() }
     } else if has("x.npy") || has("y.npy") {
         Layout::Arrays
@@ -160,7 +152,10 @@ fn recognize_folder(folder: &Path, files: &[String]) -> Result<Option<Layout>> {
 }
 
 pub(super) fn refuse_table_options(options: &ImportOptions, source: &Path) -> Result<()> {
-    match options.given().keys().find(|flag| !GENERAL_OPTIONS.contains(&flag.as_str())) {
+    let rules = set_flags(&options.rules)
+        .into_iter()
+        .filter(|(flag, _)| ["drop-dangling", "edges-before"].contains(&&**flag));
+    match set_flags(&options.tables).into_iter().chain(rules).map(|(flag, _)| flag).next() {
         Some(flag) => bail!(
             "--{flag} is for tables, and {} has a layout of its own; drop the flag",
             source.display()
@@ -172,7 +167,7 @@ pub(super) fn refuse_table_options(options: &ImportOptions, source: &Path) -> Re
 impl Recognized {
     pub(super) fn read(&self, importer: &mut Importer) -> Result<Parts> {
         let path = &self.path;
-        if !matches!(self.layout, Layout::Linqs { .. } | Layout::Tables { .. }) {
+        if !matches!(self.layout, Layout::Linqs { .. } | Layout::Tables { .. } | Layout::Schema) {
             refuse_table_options(importer.given, path)?;
         }
         match &self.layout {
@@ -193,7 +188,27 @@ impl Recognized {
             Layout::DglReddit => dgl_reddit::read(importer, path),
             Layout::DglPpi => dgl_ppi::read(importer, path),
             Layout::Linqs { name } => linqs::read(importer, path, name),
-            Layout::Tables { files } => table_folder::read(importer, path, files),
+            Layout::Tables { files } => {
+                let mut flags = importer.given.tables.clone();
+                let files = folder::files_in(path, files, importer.given, &mut flags)?;
+                importer.tables(&files, &flags)
+            }
+            Layout::Schema => {
+                let given = importer.given;
+                ensure!(
+                    given.tables.features.is_none() && given.tables.label_file.is_none(),
+                    "a schema names its own files; add that of --features or --label-file to it, under [[nodes]]"
+                );
+                let schema = Schema::read(path)?;
+                importer.rules = given.rules_over(&schema.rules);
+                importer.tables(&Files::written(schema), &given.tables)
+            }
         }
+    }
+
+    /// The files that a schema names, if the source is one.
+    pub fn schema_files(&self) -> Result<Vec<PathBuf>> {
+        let Layout::Schema = self.layout else { return Ok(Vec::new()) };
+        Ok(Schema::read(&self.path)?.files().map(|file| file.clone()).collect())
     }
 }

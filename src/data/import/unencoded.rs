@@ -1,10 +1,13 @@
 //! What a source says of its nodes, before that is encoded as features.
 
+use std::ops::Range;
+
 use anyhow::Result;
 
 use super::categories::CategoryColumn;
 use super::features::in_lower_case;
 use super::offsets;
+use super::words::TextColumn;
 use crate::data::buffer::Buffer;
 use crate::data::wording::quoted;
 use crate::data::workspace::Workspace;
@@ -16,6 +19,33 @@ pub struct Numbers {
     pub names: Option<Vec<String>>,
     /// What has been taken from each column. Empty if that is 0 for all.
     pub offsets: Vec<f64>,
+    /// Those that its rows are for. The others have zeros.
+    pub nodes: Range<u32>,
+}
+
+impl Numbers {
+    /// Without names, for the first nodes.
+    pub fn plain(features: Features, nodes: usize) -> Self {
+        Numbers { features, names: None, offsets: Vec::new(), nodes: 0..nodes as u32 }
+    }
+
+    fn row_of(&self, node: u32) -> Option<u32> {
+        self.nodes.contains(&node).then(|| node - self.nodes.start)
+    }
+}
+
+/// Of one number, over some of the nodes that have its column.
+#[derive(Clone, Copy, Default)]
+pub struct Total {
+    pub nodes: usize,
+    pub gaps: usize,
+    sum: f64,
+}
+
+impl Total {
+    pub fn mean(self) -> Option<f32> {
+        (self.nodes > self.gaps).then(|| (self.sum / (self.nodes - self.gaps) as f64) as f32)
+    }
 }
 
 /// A source's columns, by node.
@@ -27,6 +57,7 @@ pub struct Unencoded {
     /// Whether the reader let gaps through.
     pub may_have_gaps: bool,
     pub categories: Vec<CategoryColumn>,
+    pub texts: Vec<TextColumn>,
 }
 
 /// What messages call a number's column.
@@ -68,12 +99,11 @@ impl Unencoded {
     /// Makes each number count from the offset that `wanted` gives for its column.
     pub fn move_offsets(
         &mut self,
-        nodes: u32,
         wanted: impl Fn(usize) -> Option<f64>,
         workspace: &Workspace,
     ) -> Result<()> {
         let mut first = 0;
-        for Numbers { features, offsets, .. } in &mut self.numbers {
+        for Numbers { features, offsets, nodes, .. } in &mut self.numbers {
             let shift = |column: usize| {
                 let shift = offsets::at(offsets, column) - wanted(first + column)?;
                 (shift != 0.0).then_some((column as u32, shift))
@@ -84,7 +114,7 @@ impl Unencoded {
                 continue;
             }
             let mut rows = SparseRows::new(workspace)?;
-            for node in 0..nodes {
+            for node in 0..nodes.len() as u32 {
                 let row = features.shifted_nonzeros(node, &shifts).into_iter();
                 rows.push(row.map(|(column, value)| (column, workspace.rounded(value as f32))))?;
             }
@@ -95,11 +125,11 @@ impl Unencoded {
     }
 
     pub fn number(&self, node: u32, mut column: usize) -> f32 {
-        for Numbers { features, .. } in &self.numbers {
-            if column < features.width {
-                return features.value(node, column);
+        for numbers in &self.numbers {
+            if column < numbers.features.width {
+                return numbers.row_of(node).map_or(0.0, |row| numbers.features.value(row, column));
             }
-            column -= features.width;
+            column -= numbers.features.width;
         }
         unreachable!("the column is one of its numbers")
     }
@@ -107,19 +137,28 @@ impl Unencoded {
     /// Visits a node's numbers that are not zero, gaps included.
     pub fn for_each_number(&self, node: u32, mut visit: impl FnMut(usize, f32)) {
         let mut first = 0;
-        for Numbers { features, .. } in &self.numbers {
-            features.for_each_nonzero(node, |column, value| visit(first + column as usize, value));
-            first += features.width;
+        for numbers in &self.numbers {
+            if let Some(row) = numbers.row_of(node) {
+                numbers
+                    .features
+                    .for_each_nonzero(row, |column, value| visit(first + column as usize, value));
+            }
+            first += numbers.features.width;
         }
     }
 
-    /// For each number: how many of these nodes have a gap, and the sum over the others.
-    pub fn totals(&self, nodes: impl Iterator<Item = u32>) -> Vec<(usize, f64)> {
-        let mut totals = vec![(0, 0.0); self.width()];
+    /// One for each number.
+    pub fn totals(&self, nodes: impl Iterator<Item = u32> + Clone) -> Vec<Total> {
+        let mut totals = Vec::new();
+        for numbers in &self.numbers {
+            let nodes = nodes.clone().filter(|node| numbers.nodes.contains(node)).count();
+            totals
+                .resize(totals.len() + numbers.features.width, Total { nodes, ..Total::default() });
+        }
         for node in nodes {
             self.for_each_number(node, |column, value| match value.is_nan() {
-                true => totals[column].0 += 1,
-                false => totals[column].1 += f64::from(value),
+                true => totals[column].gaps += 1,
+                false => totals[column].sum += f64::from(value),
             });
         }
         totals

@@ -26,6 +26,11 @@ impl UnknownIds {
         }
     }
 
+    /// The likely cause, in brackets.
+    pub fn hint(&self, lookup: &IdLookup) -> Option<String> {
+        self.first.iter().find_map(|(_, id)| hint(id, lookup))
+    }
+
     /// Fails if there are any. `row` is what a row stands for.
     pub fn refuse(
         &self,
@@ -36,7 +41,7 @@ impl UnknownIds {
     ) -> Result<()> {
         let Some((line, _)) = self.first.first() else { return Ok(()) };
         let ids = listed(self.first.iter().map(|(_, id)| quoted(id)));
-        let hint = self.first.iter().find_map(|(_, id)| hint(id, lookup)).unwrap_or_default();
+        let hint = self.hint(lookup).unwrap_or_default();
         bail!(
             "{}: found {} with an id that no node has, starting here with {ids}{hint}; {remedy}",
             columns.place(*line),
@@ -45,7 +50,6 @@ impl UnknownIds {
     }
 }
 
-/// The likely cause.
 fn hint(id: &[u8], lookup: &IdLookup) -> Option<String> {
     let Ok(text) = cell::text(id) else {
         return Some(" (the file is not UTF-8; save it with that encoding)".into());

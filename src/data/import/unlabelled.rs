@@ -14,7 +14,13 @@ use crate::data::{ClassNames, Split};
 pub const NA_AS_TEXT: &str = "NA\0";
 
 /// Names that people give to a label that they do not know, in lower case.
-const PLACEHOLDERS: [&str; 16] = [
+const PLACEHOLDERS: [&str; 22] = [
+    ".",
+    "n a",
+    "not available",
+    "not known",
+    "unclassified",
+    "unassigned",
     "?",
     "??",
     "???",
@@ -41,7 +47,7 @@ enum Meaning {
 }
 
 /// Whether a label is one like `EU` or `APAC`, beside which `NA` may be North America.
-fn is_code(text: &str) -> bool {
+pub fn is_code(text: &str) -> bool {
     (2..=5).contains(&text.len())
         && text.bytes().all(|byte| byte.is_ascii_uppercase())
         && cell::flag(text.as_bytes()).is_none()
@@ -104,7 +110,9 @@ impl Company {
 }
 
 fn is_placeholder(text: &str) -> bool {
-    PLACEHOLDERS.contains(&&*text.trim_matches(['(', ')', '<', '>']).to_lowercase())
+    let bare = text.trim_matches(['(', ')', '<', '>']).to_lowercase();
+    let spaced = bare.replace(['_', '-', '.'], " ");
+    PLACEHOLDERS.contains(&&*bare) || PLACEHOLDERS.contains(&spaced.trim())
 }
 
 fn as_written(text: &str) -> &str {
@@ -133,9 +141,13 @@ fn refuse_doubt(doubtful: &[&str], gaps: &[&str], nodes: usize) -> Result<()> {
 impl Importer<'_> {
     /// The classes of the model that the data is read for, if these are the labels that it learnt.
     pub(super) fn model_classes(&self) -> Option<&[String]> {
-        let given = &self.given.label;
-        let is_its_label = given.is_empty() || *given == self.given.remembered().label;
-        self.given.expectation().filter(|_| is_its_label).map(|model| &model.class_names[..])
+        let model = self.given.expectation()?;
+        let given = &self.given.tables.label;
+        let schema = &model.recipe.schema;
+        let is_its_label = given.is_empty()
+            || schema.edges.is_empty()
+            || schema.agrees_with("label", &given.clone().into());
+        is_its_label.then_some(&model.class_names)
     }
 
     /// Each distinct label of a column, or `None` if it means "no label". `counts` has their nodes,
@@ -149,13 +161,14 @@ impl Importer<'_> {
         self.unused_flags.remove("missing-label");
         let company = Company::of(texts, quotes_text);
         let chosen = BTreeSet::from_iter(
-            self.options.missing_label.iter().map(|text| folded(same_number(text))),
+            self.rules.missing_label.iter().map(|text| folded(same_number(text))),
         );
         let model = self.model_classes().map(ClassNames::of);
         let meaning = |&text: &&str| {
             let usual = company.meaning(text);
             let is_doubtful = usual == Meaning::Either
                 || text == NA_AS_TEXT
+                || (text.starts_with('-') && company.are_opposites)
                 || (text == "NA" && !quotes_text && !texts.contains(&NA_AS_TEXT));
             let is_class = match &model {
                 _ if text.is_empty() || (company.are_numbers && usual == Meaning::NoLabel) => false,
@@ -201,7 +214,7 @@ impl Importer<'_> {
         let (negatives, others) = classes.split_at(classes.partition_point(|&class| class < 0));
         let names = Vec::from_iter(negatives.iter().map(i64::to_string));
         let speaks_of_negatives = |text: &String| text.is_empty() || text.starts_with('-');
-        if negatives.is_empty() || self.options.missing_label.iter().any(speaks_of_negatives) {
+        if negatives.is_empty() || self.rules.missing_label.iter().any(speaks_of_negatives) {
             return Ok(true);
         }
         if let Some(model) = self.model_classes() {

@@ -1,4 +1,15 @@
-//! Some rows of a table, in one buffer.
+//! Some rows of a table. Each cell is trimmed bytes, and a typed file's numbers stand beside those.
+
+use anyhow::{Result, ensure};
+
+use super::cell::{self, Fault};
+
+/// A typed column's numbers. A null has none, and a list has several.
+pub(super) struct Numbers {
+    pub values: Vec<f64>,
+    /// Where each row's start, and where the last row's end.
+    pub bounds: Vec<usize>,
+}
 
 pub struct Batch {
     width: usize,
@@ -8,11 +19,20 @@ pub struct Batch {
     lines: Vec<u64>,
     /// The cells that hold `NA` as text, in ascending order.
     text_nas: Vec<usize>,
+    /// By column, or empty for a text file.
+    pub(super) numbers: Vec<Option<Numbers>>,
 }
 
 impl Batch {
     pub(super) fn new(width: usize) -> Self {
-        Batch { width, bytes: Vec::new(), bounds: vec![0], lines: Vec::new(), text_nas: Vec::new() }
+        Batch {
+            width,
+            bytes: Vec::new(),
+            bounds: vec![0],
+            lines: Vec::new(),
+            text_nas: Vec::new(),
+            numbers: Vec::new(),
+        }
     }
 
     pub fn rows(&self) -> usize {
@@ -26,6 +46,50 @@ impl Batch {
 
     pub fn column(&self, column: usize) -> impl Iterator<Item = &[u8]> + Clone {
         (0..self.rows()).map(move |row| self.cell(row, column))
+    }
+
+    /// A cell's numbers, if its file has typed them.
+    pub fn typed(&self, row: usize, column: usize) -> Option<&[f64]> {
+        let Numbers { values, bounds } = self.numbers.get(column)?.as_ref()?;
+        Some(&values[bounds[row]..bounds[row + 1]])
+    }
+
+    /// As [`cell::features`].
+    pub fn features(
+        &self,
+        row: usize,
+        column: usize,
+        decimal_comma: Option<bool>,
+        values: &mut Vec<f64>,
+    ) -> Result<(), Fault> {
+        match self.typed(row, column) {
+            None => cell::features(self.cell(row, column), decimal_comma, values),
+            Some([]) => Err(Fault::Missing),
+            Some([only]) if only.is_nan() => Err(Fault::Missing),
+            Some(typed) if typed.iter().any(|&number| (number as f32).is_infinite()) => {
+                Err(Fault::Infinite)
+            }
+            Some(typed) => {
+                values.extend(typed);
+                Ok(())
+            }
+        }
+    }
+
+    /// As [`cell::quantity`].
+    pub fn quantity(&self, row: usize, column: usize, decimal_comma: Option<bool>) -> Result<f64> {
+        match self.typed(row, column) {
+            Some([]) => Ok(f64::NAN),
+            Some(&[number]) => {
+                ensure!(
+                    !(number as f32).is_infinite(),
+                    "{number:e} is not a finite number; correct it"
+                );
+                Ok(number)
+            }
+            Some(_) => anyhow::bail!("it holds a list, where one number is needed"),
+            None => cell::quantity(self.cell(row, column), decimal_comma),
+        }
     }
 
     /// Whether a cell is an `NA` that the file quotes or types as text, and so not R's gap.
@@ -49,7 +113,7 @@ impl Batch {
         (0..2).any(|first| {
             self.column(column)
                 .zip(first..)
-                .all(|(cell, row)| super::cell::number(cell) == Some(row.into()))
+                .all(|(cell, row)| cell::number(cell) == Some(row.into()))
         })
     }
 
@@ -63,6 +127,7 @@ impl Batch {
         self.bounds.truncate(1);
         self.lines.clear();
         self.text_nas.clear();
+        self.numbers.clear();
     }
 
     /// Adds a row, unless it has too few cells, or too many that are not empty: then gives their number.

@@ -85,6 +85,12 @@ pub fn has_decimal_comma(cell: &[u8]) -> Option<bool> {
     (with_comma != with_point).then_some(with_comma)
 }
 
+/// Whether a cell such as `1.500` is another number if its mark groups thousands.
+pub fn may_group_thousands(cell: &[u8]) -> bool {
+    let Ok(text) = str::from_utf8(cell) else { return false };
+    grouped(text, '.', ',').zip(grouped(text, ',', '.')).is_some_and(|(one, other)| one != other)
+}
+
 /// Why a cell gives no features.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -95,6 +101,14 @@ pub enum Fault {
     Comma,
     /// It is a number dressed up for people, such as `$5` or `12%`.
     Formatted,
+}
+
+/// What stands between the brackets of a list: `[a, b]`, or PostgreSQL's `{a,b}`.
+pub fn bracketed(text: &str) -> Option<&str> {
+    let between = |open: char, close: char| text.strip_prefix(open)?.strip_suffix(close);
+    // A colon after a quote makes it a dictionary.
+    between('[', ']')
+        .or(between('{', '}').filter(|inner| !inner.contains("\":") && !inner.contains("':")))
 }
 
 /// Appends the number, truth value or list of numbers in a cell. A gap within a list is NaN.
@@ -119,7 +133,7 @@ pub fn features(
         return push(is_one_of(cell, &["true"]).into());
     }
     let text = str::from_utf8(cell).map_err(|_| Fault::Text)?;
-    let list = match text.strip_prefix('[').and_then(|text| text.strip_suffix(']')) {
+    let list = match bracketed(text) {
         Some(list) => list,
         None => match (decimal_comma, grouped(text, '.', ','), grouped(text, ',', '.')) {
             (Some(true), Some(number), _) | (Some(false), _, Some(number)) => return push(number),

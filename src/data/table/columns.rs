@@ -1,5 +1,8 @@
 //! Finds columns by what the user calls them, or by custom.
 
+use std::collections::HashMap;
+use std::ops::Range;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Columns;
@@ -36,19 +39,90 @@ const ID_HEADINGS: [&str; 8] =
     ["id", "nodeid", "node", "nid", "vertexid", "vertex", "nodeidx", "nodeindex"];
 
 pub fn is_id_heading(heading: impl AsRef<[u8]>) -> bool {
-    ID_HEADINGS.contains(&&*simplified(heading))
+    let heading = String::from_utf8_lossy(heading.as_ref());
+    ID_HEADINGS.contains(&&*simplified(&*heading))
+        || neo4j_tag(&heading).is_some_and(|(tag, _)| tag == "ID")
+}
+
+/// What follows the colon in a heading of Neo4j's, and the kind of node in its brackets: `ID` and
+/// `User` for `name:ID(User)`.
+pub fn neo4j_tag(heading: &str) -> Option<(&str, Option<&str>)> {
+    let (_, tag) = heading.split('{').next()?.rsplit_once(':')?;
+    let with_kind = tag.strip_suffix(')').and_then(|tag| tag.split_once('('));
+    Some(with_kind.map_or((tag, None), |(tag, kind)| (tag, Some(kind))))
+}
+
+/// What a file itself says that a column holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Declared {
+    /// One, or a list of them.
+    Numbers,
+    Boolean,
+    /// Its numbers are seconds since 1970.
+    Time,
+    Category,
+    /// A map, or a list of records. Its cells are empty.
+    Nested,
+    /// The file asks for it to be left out.
+    Unwanted,
 }
 
 /// Whether this is what pandas or R puts above its row names.
 pub fn is_index_heading(heading: &str) -> bool {
     let simple = simplified(heading);
     heading == "...1"
-        || ["", "unnamed", "index", "indexlevel"]
+        || ["", "unnamed", "index", "indexlevel", "nulldaskindex"]
             .contains(&simple.trim_end_matches(|c: char| c.is_ascii_digit()))
             && simple.parse::<u64>().is_err()
 }
 
 impl Columns {
+    pub fn declared(&self, column: usize) -> Option<Declared> {
+        let is_unwanted =
+            self.name(column).and_then(neo4j_tag).is_some_and(|(tag, _)| tag == "IGNORE");
+        if is_unwanted { Some(Declared::Unwanted) } else { *self.declared.get(column)? }
+    }
+
+    /// What a schema calls each column: its heading, or its position from 1. Where a heading
+    /// repeats, that is `#` and the position.
+    pub fn keys(&self) -> Vec<String> {
+        let headings = self.by_heading(str::to_owned);
+        let key = |column: usize| match self.name(column) {
+            Some(name) if headings[name].is_some() => name.to_owned(),
+            Some(_) => format!("#{}", column + 1),
+            None => (column + 1).to_string(),
+        };
+        (0..self.width).map(key).collect()
+    }
+
+    /// The columns that each of a schema's keys stands for, which may be none. Without a header, a
+    /// key may be a range such as `2..9`.
+    pub fn locate<'k>(&self, keys: impl Iterator<Item = &'k String>) -> Vec<Range<usize>> {
+        let exact = self.by_heading(str::to_owned);
+        let folded = self.by_heading(str::to_lowercase);
+        let position =
+            |text: &str| text.parse::<usize>().ok().filter(|at| (1..=self.width).contains(at));
+        let locate = |key: &String| {
+            if self.names.is_none() {
+                let (first, last) = key.split_once("..").unwrap_or((key, key));
+                return Some(position(first)? - 1..position(last)?);
+            }
+            let by_heading = exact.get(key).or_else(|| folded.get(&key.to_lowercase()));
+            let by_position = || Some(position(key.strip_prefix('#')?)? - 1);
+            by_heading.copied().flatten().or_else(by_position).map(|column| column..column + 1)
+        };
+        keys.map(|key| locate(key).unwrap_or(0..0)).collect()
+    }
+
+    /// Each heading's column, or `None` if several have it.
+    fn by_heading(&self, spell: fn(&str) -> String) -> HashMap<String, Option<usize>> {
+        let mut columns = HashMap::new();
+        for (column, name) in self.names.iter().flatten().enumerate() {
+            columns.entry(spell(name)).and_modify(|twin| *twin = None).or_insert(Some(column));
+        }
+        columns
+    }
+
     /// A column's heading, if it has one.
     pub fn name(&self, column: usize) -> Option<&str> {
         self.names.as_ref().map(|names| &*names[column])
@@ -83,24 +157,7 @@ impl Columns {
             .is_some_and(|name| words(name).iter().any(|word| wanted.contains(&word.as_str())))
     }
 
-    /// The column that a flag names, or else the one that has the heading which a model remembers.
-    pub fn given_or_remembered(
-        &self,
-        given: &Option<String>,
-        remembered: &Option<String>,
-        flag: &str,
-    ) -> Result<Option<usize>> {
-        let is_here = |name: &&String| {
-            !self.named(name).is_empty() || (self.names.is_none() && self.find(name, flag).is_ok())
-        };
-        given
-            .as_ref()
-            .or(remembered.as_ref().filter(is_here))
-            .map(|name| self.find(name, flag))
-            .transpose()
-    }
-
-    /// What finds a column again in a later export: its heading, or else its position.
+    /// Its heading, or else its position from 1.
     pub fn reference(&self, column: usize) -> String {
         self.name(column).map_or_else(|| (column + 1).to_string(), String::from)
     }
@@ -113,7 +170,8 @@ impl Columns {
     }
 
     pub fn customary_id(&self) -> Option<usize> {
-        self.customary(&ID_HEADINGS)
+        let tagged = self.matching(|name| neo4j_tag(name).is_some_and(|(tag, _)| tag == "ID"));
+        tagged.first().copied().or(self.customary(&ID_HEADINGS))
     }
 
     /// The column that `flag` names: by its heading in any case, by its position from 1, or as `last`.

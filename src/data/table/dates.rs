@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, NaiveDate, NaiveTime};
 
-use super::cell;
+use super::{Batch, cell};
 use crate::data::buffer::{Buffer, Spill};
 use crate::data::wording::quoted;
 
@@ -34,14 +34,9 @@ fn seconds(text: &str, forms: &[&str]) -> Option<f64> {
     Some(date.and_time(time).and_utc().timestamp_micros() as f64 / 1e6 - f64::from(east))
 }
 
-/// Parquet's times come as a number of ticks.
-fn ticks(text: &str) -> Option<f64> {
-    text.strip_suffix(" ticks")?.parse().ok()
-}
-
 /// A cell's time with the day first, and with the month first.
 fn readings(text: &str) -> [Option<f64>; 2] {
-    match ticks(text).or_else(|| seconds(text, &PLAIN_DATES)) {
+    match seconds(text, &PLAIN_DATES) {
         Some(plain) => [Some(plain); 2],
         None => DOUBTFUL_DATES.map(|forms| seconds(text, &forms)),
     }
@@ -50,6 +45,12 @@ fn readings(text: &str) -> [Option<f64>; 2] {
 fn is_month(text: &str) -> bool {
     let date = NaiveDate::parse_from_str(&format!("1.{text}"), "%d.%m.%Y");
     date.is_ok_and(|date| (1900..2100).contains(&chrono::Datelike::year(&date)))
+}
+
+/// The seconds since 1970 of a date that can be read in only one way.
+pub fn plain_date(text: &str) -> Option<f64> {
+    let [day_first, month_first] = readings(text);
+    day_first.xor(month_first).or(day_first.filter(|_| day_first == month_first))
 }
 
 pub fn is_date(cell: &[u8]) -> bool {
@@ -78,7 +79,13 @@ impl SortKeys {
         }
     }
 
-    pub fn push(&mut self, text: &[u8]) -> Result<()> {
+    pub fn push(&mut self, batch: &Batch, row: usize, column: usize) -> Result<()> {
+        if batch.typed(row, column).is_some() {
+            self.may_be_months = false;
+            let key = batch.quantity(row, column, None)?;
+            return self.keys.iter_mut().flatten().try_for_each(|keys| keys.push(key));
+        }
+        let text = batch.cell(row, column);
         let number = cell::quantity(text, self.decimal_comma).ok();
         let found = match number {
             Some(_) => [number; 2],

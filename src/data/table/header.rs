@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 
 use super::{Columns, Reading, cell};
 use crate::data::IdLookup;
@@ -11,6 +11,8 @@ use crate::data::wording::{counted, listed, quoted};
 
 /// How far down a header may be.
 const MOST_TITLES: usize = 20;
+/// Fewer rows show no pattern.
+const LEAST_BODY: usize = 4;
 
 /// A row near the top of the file. It has one cell at least.
 pub struct Row {
@@ -47,6 +49,8 @@ pub struct Top {
     pub width: usize,
     pub names: Option<Vec<String>>,
     pub notes: Vec<String>,
+    /// As [`super::Table::matrix_size`].
+    pub matrix_size: Option<[u64; 2]>,
 }
 
 pub fn is_comment(first_cell: &[u8]) -> bool {
@@ -64,57 +68,20 @@ pub fn find(
     may_have_row_names: bool,
 ) -> Result<Top> {
     let judge = Judge::new(rows, reading);
-    let mut first = rows.iter().position(|row| !judge.is_remark(row)).unwrap_or(rows.len());
-    // Below Matrix Market's banner, the first row gives sizes.
-    if first < rows.len() && rows[0].cells[0].starts_with(b"%%MatrixMarket") {
-        first += 1;
-    }
-    if first == rows.len() {
-        return Ok(Top { data: first, ..Top::default() });
-    }
-
-    let mut notes = Vec::new();
-    let commented = first
-        .checked_sub(1)
-        .filter(|&above| is_comment(&rows[above].cells[0]))
-        .map(|above| &rows[above]);
-    let uncommented = commented.map(Row::uncommented);
-    let in_comment = [uncommented.as_ref(), commented].into_iter().flatten();
-    let in_comment = in_comment
-        .into_iter()
-        .find(|row| row.extent() == rows[first].extent() && judge.headings(row) > 0);
-    let (header, data) = match (reading.header, judge.header_among(&rows[first..]), in_comment) {
-        (Some(false), ..) => (None, first),
-        (_, Some(titles), _) => {
-            let header = &rows[first + titles];
-            if titles > 0 {
-                notes.push(format!(
-                    "{}: skipped {} above the header",
-                    columns.file,
-                    counted(titles, "row")
-                ));
-            }
-            if judge.headings(header) == 0 && reading.header.is_none() && reading.ids.is_some() {
-                let (place, flags) = (columns.place(header.line), reading.flags);
-                notes.push(format!(
-                    "{place} is read as a header; --{flags}-header=false reads it as data"
-                ));
-            }
-            (Some(header), first + titles + 1)
+    let mut top = Top::default();
+    let has_header = match reading.is_located {
+        true => {
+            top.data = usize::from(reading.header == Some(true)).min(rows.len());
+            top.data == 1
         }
-        (_, None, Some(header)) => (Some(header), first),
-        (Some(true), ..) => (Some(&rows[first]), first + 1),
-        _ if judge.verdict(&rows[first]) == Verdict::Data || !judge.is_full(&rows[first]) => {
-            (None, first)
-        }
-        _ => bail!(
-            "{}: cannot tell whether the row {} is a header; pass --{flags}-header if it is, \
-             --{flags}-header=false if it is data, or --{flags}-skip to skip a title",
-            columns.place(rows[first].line),
-            listed(rows[first].cells.iter().map(quoted)),
-            flags = reading.flags
-        ),
+        false => locate(rows, &judge, columns, &mut top)?,
     };
+    let header = has_header.then(|| &rows[top.data - 1]);
+    let in_comment = header.filter(|row| is_comment(&row.cells[0])).map(Row::uncommented);
+    let fits = |row: &&Row| rows.get(top.data).is_none_or(|below| row.extent() == below.extent());
+    let header = in_comment.as_ref().filter(fits).or(header);
+    let Some(first) = header.or(rows.get(top.data)) else { return Ok(top) };
+    let data = top.data;
 
     let body = &rows[data..];
     let name = |header: &Row| -> Result<Vec<String>> {
@@ -130,13 +97,74 @@ pub fn find(
         names.insert(0, String::new());
     }
     // Without a header, a title must not set the width: it is the row to be refused.
-    let model = header.or(body.iter().find(|row| judge.is_full(row))).unwrap_or(&rows[first]);
+    let model = header.or(body.iter().find(|row| judge.is_full(row))).unwrap_or(first);
     let cells = names.as_ref().map_or(model.cells.len(), Vec::len);
     // Spreadsheets leave empty columns on the right.
     let used = body.iter().chain(header).map(Row::extent).max().unwrap_or(0);
     let width = if reading.keep_empty_rows && header.is_none() { cells } else { cells.min(used) };
     names.iter_mut().for_each(|names| names.truncate(width));
-    Ok(Top { data, width, names, notes })
+    Ok(Top { width, names, ..top })
+}
+
+/// The rows and columns that a Matrix Market file gives above its entries. Such files often lack their banner.
+fn matrix_size(rows: &[Row], first: usize, file: &str) -> Option<[u64; 2]> {
+    let has_banner = rows[0].cells[0].trim_ascii().to_ascii_lowercase().ends_with(b"%matrixmarket");
+    let is_named_so = file.to_lowercase().trim_end_matches(".gz").ends_with(".mtx");
+    let whole = |cell: &Vec<u8>| str::from_utf8(cell).ok()?.parse::<u64>().ok();
+    let sizes: Vec<u64> = rows.get(first)?.cells.iter().map(whole).collect::<Option<_>>()?;
+    let is_sizes = (has_banner && sizes.len() >= 2) || (is_named_so && sizes.len() == 3);
+    is_sizes.then(|| [sizes[0], sizes[1]])
+}
+
+/// Sets where the data begins, and says whether the row above that is a header.
+fn locate(rows: &[Row], judge: &Judge, columns: &Columns, top: &mut Top) -> Result<bool> {
+    let reading = judge.reading;
+    let mut first = rows.iter().position(|row| !judge.is_remark(row)).unwrap_or(rows.len());
+    if first < rows.len() && reading.skip == 0 {
+        top.matrix_size = matrix_size(rows, first, &columns.file);
+        first += usize::from(top.matrix_size.is_some());
+    }
+    top.data = first;
+    if first == rows.len() || reading.header == Some(false) || top.matrix_size.is_some() {
+        return Ok(false);
+    }
+
+    if let Some(titles) = judge.header_among(&rows[first..]) {
+        let header = &rows[first + titles];
+        if titles > 0 {
+            let titles = counted(titles, "row");
+            top.notes.push(format!("{}: skipped {titles} above the header", columns.file));
+        }
+        if judge.headings(header) == 0 && reading.header.is_none() && reading.ids.is_some() {
+            top.notes.push(format!(
+                "{} is read as a header; --{}-header=false reads it as data",
+                columns.place(header.line),
+                reading.flags
+            ));
+        }
+        top.data = first + titles + 1;
+        return Ok(true);
+    }
+    let above = first.checked_sub(1).map(|above| &rows[above]);
+    let is_header = |row: &Row| row.extent() == rows[first].extent() && judge.headings(row) > 0;
+    if above.is_some_and(|row| {
+        is_comment(&row.cells[0]) && (is_header(&row.uncommented()) || is_header(row))
+    }) {
+        return Ok(true);
+    }
+    if reading.header == Some(true) {
+        top.data = first + 1;
+        return Ok(true);
+    }
+    ensure!(
+        judge.verdict(&rows[first]) == Verdict::Data || !judge.is_full(&rows[first]),
+        "{}: cannot tell whether the row {} is a header; pass --{flags}-header if it is, \
+         --{flags}-header=false if it is data, or --{flags}-skip to skip a title",
+        columns.place(rows[first].line),
+        listed(rows[first].cells.iter().map(quoted)),
+        flags = reading.flags
+    );
+    Ok(false)
 }
 
 /// The cells of these rows that name a node. They are looked up together, since each request may
@@ -145,6 +173,10 @@ fn ids_among<'a>(rows: &'a [Row], lookup: &IdLookup) -> HashSet<&'a [u8]> {
     let cells: Vec<&[u8]> = rows.iter().flat_map(|row| &row.cells).map(Vec::as_slice).collect();
     let nodes = lookup.find_each(&cells);
     cells.into_iter().zip(nodes).filter_map(|(cell, node)| node.and(Some(cell))).collect()
+}
+
+fn has_digit(cell: &[u8]) -> bool {
+    cell.iter().any(u8::is_ascii_digit)
 }
 
 #[derive(PartialEq)]
@@ -266,7 +298,7 @@ impl<'a> Judge<'a> {
         }
         if let Some((_, needed)) = self.reading.ids {
             let is_number = |cell: &Vec<u8>| cell::is_numeric(cell);
-            let has_digits = row.cells.iter().flatten().any(u8::is_ascii_digit);
+            let has_digits = row.cells.iter().any(|cell| has_digit(cell));
             return match self.known_ids(row) {
                 known if known >= needed && headings >= needed => Verdict::Unsure,
                 known if known >= needed && headings == 0 => Verdict::Data,
@@ -289,8 +321,31 @@ impl<'a> Judge<'a> {
             _ if row.cells.iter().all(|cell| cell::is_numeric(cell) || cell::is_missing(cell)) => {
                 Verdict::Data
             }
+            // Ids such as `u7` have digits, and their headings have none.
+            _ if self.lacks_the_digits_below(row) => Verdict::Header,
+            _ if self.has_the_digits_below(row) => Verdict::Data,
             _ => Verdict::Unsure,
         }
+    }
+
+    fn always_has_digits(&self, column: usize) -> bool {
+        let has_digits = |row: &Row| row.cells.get(column).is_some_and(|cell| has_digit(cell));
+        self.body.len() >= LEAST_BODY && self.body.iter().all(has_digits)
+    }
+
+    fn lacks_the_digits_below(&self, row: &Row) -> bool {
+        !row.cells.iter().any(|cell| has_digit(cell))
+            && (0..row.cells.len()).any(|column| self.always_has_digits(column))
+    }
+
+    /// Whether the row is spelt like the one that ends the head, but for its digits.
+    fn has_the_digits_below(&self, row: &Row) -> bool {
+        let letters = |row: &Row| {
+            Vec::from_iter(row.cells.concat().into_iter().filter(|byte| !byte.is_ascii_digit()))
+        };
+        (0..row.cells.len())
+            .all(|column| self.always_has_digits(column) && has_digit(&row.cells[column]))
+            && self.body.last().is_some_and(|last| letters(last) == letters(row))
     }
 
     /// How many titles are above the header, if there is one.

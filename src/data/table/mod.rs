@@ -1,26 +1,31 @@
-//! Tables in text or Parquet files, as batches of rows whose cells are trimmed bytes.
+//! Tables in text or Parquet files, as batches of rows.
 
 mod batch;
 pub mod cell;
 mod columns;
 pub mod dates;
 mod header;
+mod other_formats;
 mod parquet;
+mod parquet_cells;
+mod parquet_parts;
 mod quotes;
+mod spelling;
 mod text;
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 
 pub use self::parquet::hush_parquet_panics;
 use super::wording::quoted;
-use super::{IdLookup, ImportOptions, limits};
+use super::{IdLookup, limits};
 pub use batch::Batch;
-pub use columns::{is_id_heading, is_index_heading, simplified, words};
+pub use columns::{Declared, is_id_heading, is_index_heading, neo4j_tag, simplified, words};
+pub use spelling::Spelling;
 
 /// What is known about a text table beforehand. A Parquet file says all of this itself.
 #[derive(Clone, Copy)]
@@ -36,6 +41,8 @@ pub struct Reading<'a> {
     pub ids: Option<(&'a IdLookup, usize)>,
     /// Whether a row of empty cells is a row, as it is for a node without labels.
     pub keep_empty_rows: bool,
+    /// Whether the header, or else the data, is known to follow the skipped rows at once.
+    pub is_located: bool,
 }
 
 impl Reading<'static> {
@@ -48,12 +55,27 @@ impl Reading<'static> {
         is_heading: &|_| false,
         ids: None,
         keep_empty_rows: false,
+        is_located: false,
     };
+
+    /// For a file whose spelling has been found. It leaves nothing to guess.
+    pub fn spelt(spelling: Spelling, flags: &'static str) -> Self {
+        Reading {
+            delimiter: spelling.delimiter,
+            header: spelling.header,
+            skip: spelling.skip.unwrap_or(0) + spelling.preamble,
+            flags,
+            is_located: true,
+            ..Reading::BARE
+        }
+    }
 }
 
 trait Rows: Send {
     /// Adds the next rows to an empty batch, or none at the end.
     fn fill(&mut self, batch: &mut Batch) -> Result<()>;
+
+    fn need_no_text(&mut self, _columns: &[usize]) {}
 }
 
 /// What a table is, apart from its rows.
@@ -65,6 +87,8 @@ pub struct Columns {
     pub names: Option<Vec<String>>,
     /// Whether text is marked as such, by its type or as R and pandas can, with quotes.
     pub marks_text: bool,
+    /// By column, where the file has types.
+    declared: Vec<Option<Declared>>,
     /// "line" or "row".
     unit: &'static str,
 }
@@ -82,42 +106,25 @@ pub struct Table {
     pub sample: Batch,
     /// What was assumed about the top of the file.
     pub notes: Vec<String>,
-    pub delimiter: Option<u8>,
-    /// The first line of a Matrix Market file, in lower case.
-    pub matrix_banner: Option<String>,
+    /// As it was given or found, but for the decimal mark.
+    pub spelling: Spelling,
+    /// In lower case. Matrix Market and KONECT describe their files there.
+    pub first_line: String,
+    /// The rows and the columns of the matrix, in a Matrix Market file.
+    pub matrix_size: Option<[u64; 2]>,
     rest: Box<dyn Rows>,
 }
 
 impl Table {
-    /// Goes by the file's first bytes, not by its name.
     pub fn open(path: &Path, reading: Reading) -> Result<Self> {
-        let name = path.display().to_string();
-        if path.is_dir() {
-            return parquet::open(name, parquet::parts(path)?);
-        }
-        let (magic, file) = open_with_magic(path)?;
-        let table = match &magic[..] {
-            [b'P', b'A', b'R', b'1', ..] => parquet::open(name, vec![path.to_owned()])?,
-            [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..] => {
-                bail!(
-                    "{name} is a workbook or an archive, not a table; save the sheet as CSV, or \
-                     unpack it"
-                )
-            }
-            [0x28, 0xB5, 0x2F, 0xFD, ..]
-            | [0xFD, b'7', b'z', b'X', ..]
-            | [b'B', b'Z', b'h', _, b'1', b'A', ..] => {
-                bail!("{name} is compressed, but not with gzip; unpack it first")
-            }
-            super::element::MAGIC => bail!(
-                "{name} is a .npy array, not a table; see the array layout in `vrgnn import \
-                 --help`"
-            ),
-            [0x1F, 0x8B, ..] => {
-                let packed = std::io::Cursor::new(magic).chain(file);
-                text::open(name, Box::new(flate2::read::MultiGzDecoder::new(packed)), reading)?
-            }
-            _ => text::open(name, Box::new(std::io::Cursor::new(magic).chain(file)), reading)?,
+        Self::open_as(path, path.display().to_string(), reading)
+    }
+
+    /// Messages call it `name`.
+    pub fn open_as(path: &Path, name: String, reading: Reading) -> Result<Self> {
+        let table = match text_stream(path, &name)? {
+            Some(stream) => text::open(name, stream, reading)?,
+            None => parquet::open(name, parquet_parts::parts(path)?)?,
         };
         let Columns { file, width, .. } = &table.columns;
         ensure!(
@@ -128,20 +135,23 @@ impl Table {
         Ok(table)
     }
 
-    /// What the user said, or a model's user did, or else what the cells show. Between semicolons, a comma
-    /// that cannot group thousands is a decimal one, unless another cell has a decimal point.
-    pub fn decimal_comma(&self, options: &ImportOptions) -> Option<bool> {
-        let cells = (0..self.columns.width).flat_map(|column| self.sample.column(column));
-        let mut signs = cells.filter_map(cell::has_decimal_comma).peekable();
-        let is_shown = signs.peek().is_some() && signs.all(|sign| sign);
-        // Parquet's numbers have no spelling, and a later export may come from another program.
-        let is_doubtful = self.columns.unit == "row"
-            || (self.delimiter == Some(b',') && options.remembered().decimal_comma == Some(true));
-        match options.decimal_comma {
-            Some(true) if is_doubtful => is_shown.then_some(true),
-            None => (is_shown && self.delimiter == Some(b';')).then_some(true),
-            given => given,
+    /// Every cell near the top of a file, whether it turns out to be a title, a heading or data.
+    pub fn top_cells(path: &Path, name: String, reading: Reading) -> Result<Vec<Vec<u8>>> {
+        if let Some(stream) = text_stream(path, &name)? {
+            return text::top_cells(name, stream, reading);
         }
+        let Table { columns, sample, .. } = Self::open_as(path, name, reading)?;
+        Ok((0..columns.width).flat_map(|column| sample.column(column)).map(Vec::from).collect())
+    }
+
+    /// With what was found when the file was first opened.
+    pub fn with(self, spelling: Spelling, matrix_size: Option<[u64; 2]>) -> Self {
+        Table { spelling, matrix_size, ..self }
+    }
+
+    /// Says that these columns will be read only as numbers, so that a typed file need not spell them.
+    pub fn need_no_text(&mut self, columns: &[usize]) {
+        self.rest.need_no_text(columns);
     }
 
     /// How many different cells a column's first rows have.
@@ -151,15 +161,23 @@ impl Table {
 
     /// Visits every row, a batch at a time, while the next batch is being read.
     pub fn for_each_batch(self, mut visit: impl FnMut(&Batch) -> Result<()> + Send) -> Result<()> {
+        self.any_batch(|batch| visit(batch).map(|()| false)).map(drop)
+    }
+
+    /// The same, until a batch passes the test.
+    pub fn any_batch(self, mut test: impl FnMut(&Batch) -> Result<bool> + Send) -> Result<bool> {
         let Table { sample: mut batch, mut rest, columns, .. } = self;
         let mut next = Batch::new(columns.width);
         while batch.rows() > 0 {
             next.clear();
-            let (filled, visited) = rayon::join(|| rest.fill(&mut next), || visit(&batch));
-            visited.and(filled)?;
+            let (filled, passes) = rayon::join(|| rest.fill(&mut next), || test(&batch));
+            if passes? {
+                return Ok(true);
+            }
+            filled?;
             std::mem::swap(&mut batch, &mut next);
         }
-        Ok(())
+        Ok(false)
     }
 
     /// Visits each cell of a table of plain numbers, an empty one as NaN, and counts the rows.
@@ -193,6 +211,23 @@ impl Table {
         })?;
         Ok(rows)
     }
+}
+
+/// A text file's bytes, or `None` for Parquet. It goes by the first bytes, not by the name.
+fn text_stream(path: &Path, name: &str) -> Result<Option<text::Stream>> {
+    if path.is_dir() {
+        return Ok(None);
+    }
+    let (magic, file) = open_with_magic(path)?;
+    other_formats::refuse_binary(name, &magic)?;
+    let is_parquet = magic.starts_with(b"PAR1");
+    let is_gzip = magic.starts_with(&[0x1F, 0x8B]);
+    let bytes = std::io::Cursor::new(magic).chain(file);
+    Ok(match () {
+        _ if is_parquet => None,
+        _ if is_gzip => Some(Box::new(flate2::read::MultiGzDecoder::new(bytes))),
+        _ => Some(Box::new(bytes)),
+    })
 }
 
 /// A file's first six bytes, and the file after them.

@@ -10,7 +10,8 @@ use indicatif::HumanBytes;
 
 use super::header::{self, Row, is_comment};
 use super::quotes::{Tape, are_quoted};
-use super::{Batch, Columns, Reading, Rows, Table};
+use super::spelling::USUAL_DELIMITERS;
+use super::{Batch, Columns, Declared, Reading, Rows, Spelling, Table, other_formats};
 use crate::data::limits;
 use crate::data::wording::counted;
 
@@ -23,9 +24,20 @@ const BUFFER_BYTES: usize = 1 << 16;
 /// Line ends added to the file. They close its last row, or else show up in a quote that was left open.
 const CLOSING_LINES: usize = 32;
 
-type Stream = Box<dyn Read + Send>;
+pub type Stream = Box<dyn Read + Send>;
 
-pub fn open(file: String, bytes: Stream, reading: Reading) -> Result<Table> {
+/// A heading may end in this to say that its numbers are codes.
+const CATEGORY_SUFFIX: &str = ":category";
+
+/// A file whose first rows have been read.
+struct Opened {
+    records: Records,
+    rows: Vec<Row>,
+    delimiter: u8,
+    first_line: String,
+}
+
+fn read_top(file: String, bytes: Stream, reading: Reading) -> Result<Opened> {
     let mut stream = BufReader::new(
         DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes),
     );
@@ -51,20 +63,36 @@ pub fn open(file: String, bytes: Stream, reading: Reading) -> Result<Table> {
     let delimiter = reading
         .delimiter
         .map_or_else(|| find_delimiter(&head, line_end, reading.skip), |chosen| chosen as u8);
-    let is_quoted = head.starts_with(b"\"");
+    other_formats::refuse_text(&file, &head)?;
     let first_line = head.split(|&byte| byte == line_end).next().unwrap_or_default();
-    let matrix_banner = first_line
-        .starts_with(b"%%MatrixMarket")
-        .then(|| String::from_utf8_lossy(first_line).to_lowercase());
+    let first_line =
+        String::from_utf8_lossy(&first_line[..first_line.len().min(200)]).to_lowercase();
 
     let mut records = Records::new(Box::new(Cursor::new(head).chain(stream)), delimiter, line_end);
     records.columns.file = file;
     records.keep_empty_rows = reading.keep_empty_rows;
-    let rows = records.head(reading.skip)?;
-    let top = header::find(&rows, reading, &records.columns, is_quoted && delimiter != b',')?;
-    (records.columns.width, records.columns.names) = (top.width, top.names);
-    records.columns.marks_text = is_quoted && records.columns.names.is_some();
     records.flags = reading.flags;
+    Ok(Opened { rows: records.head(reading.skip)?, records, delimiter, first_line })
+}
+
+pub fn top_cells(file: String, bytes: Stream, reading: Reading) -> Result<Vec<Vec<u8>>> {
+    Ok(read_top(file, bytes, reading)?.rows.into_iter().flat_map(|row| row.cells).collect())
+}
+
+pub fn open(file: String, bytes: Stream, reading: Reading) -> Result<Table> {
+    let Opened { mut records, rows, delimiter, first_line } = read_top(file, bytes, reading)?;
+    let is_quoted = first_line.starts_with('"');
+    let mut top = header::find(&rows, reading, &records.columns, is_quoted && delimiter != b',')?;
+    let columns = &mut records.columns;
+    for name in top.names.iter_mut().flatten() {
+        let stem = name.strip_suffix(CATEGORY_SUFFIX).map(String::from);
+        columns.declared.push(stem.is_some().then_some(Declared::Category));
+        stem.into_iter().for_each(|stem| *name = stem);
+    }
+    let has_header = top.names.is_some();
+    columns.width = top.width;
+    columns.names = top.names;
+    columns.marks_text = is_quoted && has_header;
 
     let mut sample = Batch::new(top.width);
     for row in &rows[top.data..] {
@@ -77,8 +105,15 @@ pub fn open(file: String, bytes: Stream, reading: Reading) -> Result<Table> {
         columns: records.columns.clone(),
         sample,
         notes: top.notes,
-        delimiter: Some(delimiter),
-        matrix_banner,
+        spelling: Spelling {
+            delimiter: Some(delimiter.into()),
+            header: Some(has_header),
+            skip: Some(reading.skip).filter(|&skip| skip > 0),
+            preamble: top.data - usize::from(has_header),
+            decimal_comma: None,
+        },
+        first_line,
+        matrix_size: top.matrix_size,
         rest: Box::new(records),
     })
 }
@@ -111,7 +146,7 @@ fn find_delimiter(head: &[u8], line_end: u8, skip: usize) -> u8 {
         widths.into_values().max().filter(|agreeing| 2 * agreeing >= rows.len())
     };
     // Of equals the last wins. Commas are common within cells, and tabs are not.
-    let best = [b'|', b',', b';', b'\t']
+    let best = USUAL_DELIMITERS
         .into_iter()
         .filter_map(|delimiter| Some((agreement(delimiter)?, delimiter)));
     best.max_by_key(|&(agreeing, _)| agreeing).map_or(b' ', |(_, delimiter)| delimiter)

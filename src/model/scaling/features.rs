@@ -23,8 +23,8 @@ pub struct ScaledFeatures {
     model_columns: Option<Vec<u32>>,
     /// The data set's node for each of an excerpt's.
     nodes: Option<NodeSet>,
-    /// As [`Scaling::filled_columns`].
-    filled_columns: Vec<u32>,
+    /// As [`Scaling::alternatives`], each with its [`Scaling::filled_columns`].
+    alternatives: Vec<(Option<u32>, Scaling, Vec<u32>)>,
 }
 
 impl ScaledFeatures {
@@ -38,7 +38,11 @@ impl ScaledFeatures {
             model_columns: columns.map(invert),
             features: dataset.features.clone(),
             scaling: scaling.clone(),
-            filled_columns: scaling.filled_columns(),
+            alternatives: scaling
+                .alternatives()
+                .into_iter()
+                .map(|(flag, own)| (flag, own.clone(), own.filled_columns()))
+                .collect(),
             columns: columns.map(<[_]>::to_vec),
             nodes: excerpt.map(|excerpt| excerpt.nodes.clone()),
         }
@@ -93,16 +97,23 @@ impl ScaledFeatures {
             let sum: f64 = row.iter().map(|(_, value)| f64::from(value.abs())).sum();
             row.iter_mut().for_each(|(_, value)| *value = (f64::from(*value) / sum) as f32);
         }
-        if !self.filled_columns.is_empty() {
+        let has =
+            |flag: u32| entries[start..].binary_search_by_key(&flag, |&(column, _)| column).is_ok();
+        let Some((_, scaling, filled_columns)) =
+            self.alternatives.iter().find(|(flag, ..)| flag.is_none_or(has))
+        else {
+            return;
+        };
+        if !filled_columns.is_empty() {
             // The sort is stable, so a column's stored value precedes its zero and is the one kept.
             let mut row = entries.split_off(start);
-            row.extend(self.filled_columns.iter().map(|&column| (column, 0.0)));
+            row.extend(filled_columns.iter().map(|&column| (column, 0.0)));
             row.sort_by_key(|&(column, _)| column);
             row.dedup_by_key(|&mut (column, _)| column);
             entries.append(&mut row);
         }
         for (column, value) in &mut entries[start..] {
-            *value = self.scaling.apply_to_column(*column as usize, *value);
+            *value = scaling.apply_to_column(*column as usize, *value);
         }
     }
 

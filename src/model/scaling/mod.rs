@@ -6,10 +6,12 @@ mod features;
 mod standardize;
 mod survey;
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use crate::config::Normalize;
-use crate::data::{Dataset, Features};
+use crate::data::{Dataset, Features, kind_feature};
 use by_column::Damping;
 use curve::Curve;
 pub use features::{LOAD_VALUES, ScaledFeatures};
@@ -33,6 +35,17 @@ pub enum Scaling {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         damping: Option<Damping>,
     },
+    /// Each kind of node has its own, fitted to its rows. The other kinds' columns so stay 0.
+    ByKind {
+        kinds: Vec<KindScaling>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KindScaling {
+    /// The feature that is 1 for the kind's nodes.
+    flag: usize,
+    scaling: Scaling,
 }
 
 /// The nodes whose features a scaling is fitted to.
@@ -41,7 +54,11 @@ pub struct Population<'a> {
     pub features: &'a Features,
     /// How many columns are numbers. The rest encode gaps, categories and identities.
     pub numbers: usize,
+    /// How many of the rest are words of text.
+    pub words: usize,
     pub train: &'a [u32],
+    /// The nodes are those from this one on.
+    pub first_node: u32,
     pub nodes: usize,
     pub sight: Sight,
 }
@@ -63,7 +80,21 @@ impl<'a> Population<'a> {
         let features = &dataset.features;
         let recipe = dataset.provenance.recipe.as_ref();
         let numbers = recipe.map_or(features.width, |recipe| recipe.encoding.numbers);
-        Population { features, numbers, train, nodes: dataset.graph.nodes(), sight }
+        let texts = recipe.iter().flat_map(|recipe| &recipe.encoding.texts);
+        let words = texts.map(|text| text.words.len()).sum();
+        Population {
+            features,
+            numbers,
+            words,
+            train,
+            first_node: 0,
+            nodes: dataset.graph.nodes(),
+            sight,
+        }
+    }
+
+    fn all(&self) -> Range<u32> {
+        self.first_node..self.first_node + self.nodes as u32
     }
 
     /// At most this many of the nodes that training sees, evenly spaced.
@@ -75,7 +106,7 @@ impl<'a> Population<'a> {
     }
 
     fn whole_sample(&self, most: usize) -> Vec<u32> {
-        (0..self.nodes as u32).step_by(self.nodes.div_ceil(most)).collect()
+        self.all().step_by(self.nodes.div_ceil(most)).collect()
     }
 
     fn training_sample(&self, most: usize) -> Vec<u32> {
@@ -102,10 +133,36 @@ impl Scaling {
             Scaling::Standardize { .. } => Normalize::Standardize,
             Scaling::Curves { damping: None, .. } => Normalize::Quantile,
             Scaling::Curves { damping: Some(_), .. } => Normalize::ByColumn,
+            Scaling::ByKind { kinds } => {
+                let mut ways = kinds.iter().map(|kind| kind.scaling.kind());
+                ways.find(|&way| way != Normalize::None).unwrap_or(Normalize::None)
+            }
         }
     }
 
-    pub fn fit(normalize: Normalize, population: Population) -> Self {
+    /// `population` is all of the data set's nodes.
+    pub fn fit(normalize: Normalize, dataset: &Dataset, population: Population) -> Self {
+        let Some(flags) =
+            kind_flags(dataset).filter(|_| ![Normalize::None, Normalize::Row].contains(&normalize))
+        else {
+            return Self::fit_alike(normalize, population);
+        };
+        let fit = |(flag, (_, nodes)): (usize, (&str, Range<u32>))| {
+            let own = Population { first_node: nodes.start, nodes: nodes.len(), ..population };
+            // Only the first kind has training nodes.
+            let all = if nodes.start == 0 { Vec::new() } else { own.whole_sample(MOST_UNLABELLED) };
+            let train = if nodes.start == 0 { population.train } else { &all };
+            let scaling = if train.is_empty() {
+                Scaling::None
+            } else {
+                Self::fit_alike(normalize, Population { train, ..own })
+            };
+            KindScaling { flag, scaling }
+        };
+        Scaling::ByKind { kinds: flags.into_iter().zip(dataset.kind_ranges()).map(fit).collect() }
+    }
+
+    fn fit_alike(normalize: Normalize, population: Population) -> Self {
         match normalize {
             Normalize::None => Scaling::None,
             Normalize::Row => Scaling::Row,
@@ -138,13 +195,28 @@ impl Scaling {
                     *value = curved_or_damped(curve, *damping, column, *value);
                 }
             }
+            Scaling::ByKind { kinds } => {
+                if let Some(kind) = kinds.iter().find(|kind| row[kind.flag] != 0.0) {
+                    kind.scaling.apply(row);
+                }
+            }
+        }
+    }
+
+    /// The scalings that a row may get, each with the feature that a row must have for it.
+    fn alternatives(&self) -> Vec<(Option<u32>, &Scaling)> {
+        match self {
+            Scaling::ByKind { kinds } => {
+                kinds.iter().map(|kind| (Some(kind.flag as u32), &kind.scaling)).collect()
+            }
+            _ => vec![(None, self)],
         }
     }
 
     /// What [`Scaling::apply`] makes of one value, unless that depends on the rest of its row.
     fn apply_to_column(&self, column: usize, value: f32) -> f32 {
         match self {
-            Scaling::None | Scaling::Row => value,
+            Scaling::None | Scaling::Row | Scaling::ByKind { .. } => value,
             Scaling::Standardize { mean, deviation } => {
                 standardize::apply(value, mean[column], deviation[column])
             }
@@ -171,6 +243,10 @@ impl Scaling {
                 let moving_zero = columns.iter().filter(|curve| curve.apply(0.0) != 0.0);
                 moving_zero.map(|curve| curve.column as u32).collect()
             }
+            Scaling::ByKind { kinds } => {
+                let of_any = kinds.iter().flat_map(|kind| kind.scaling.filled_columns());
+                std::collections::BTreeSet::from_iter(of_any).into_iter().collect()
+            }
         }
     }
 
@@ -188,8 +264,33 @@ impl Scaling {
                     && columns.is_sorted_by(|a, b| a.column < b.column)
                     && damping.is_none_or(|damping| damping.unit > 0.0)
             }
+            Scaling::ByKind { kinds } => kinds.iter().all(|KindScaling { flag, scaling }| {
+                *flag < width
+                    && !matches!(scaling, Scaling::ByKind { .. } | Scaling::Row)
+                    && scaling.is_sound(width)
+            }),
         }
     }
+}
+
+/// So many nodes of a kind that has no labels stand in for its training nodes.
+const MOST_UNLABELLED: usize = 1 << 17;
+
+/// The feature of each kind of node, if there are several and they have those.
+fn kind_flags(dataset: &Dataset) -> Option<Vec<usize>> {
+    let encoding = dataset.provenance.recipe.as_ref().map(|recipe| &recipe.encoding);
+    let flag = |(kind, _): (&str, Range<u32>)| {
+        let by_recipe = encoding.and_then(|encoding| {
+            Some(
+                encoding.first_kind()
+                    + encoding.kinds.iter().position(|known| known.name == kind)?,
+            )
+        });
+        let name = kind_feature(kind);
+        by_recipe
+            .or_else(|| dataset.feature_names.as_ref()?.iter().position(|other| *other == name))
+    };
+    dataset.kind_ranges().map(flag).collect::<Option<Vec<_>>>().filter(|flags| !flags.is_empty())
 }
 
 #[inline]

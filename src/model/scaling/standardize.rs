@@ -15,18 +15,18 @@ pub fn apply(value: f32, mean: f64, deviation: f64) -> f32 {
 }
 
 pub fn fit(population: Population) -> Scaling {
-    let Population { features, numbers, train, nodes, sight } = population;
+    let Population { features, numbers, train, sight, .. } = population;
     let (mut mean, mut deviation) = moments(features, numbers, train);
     let mut constant = Vec::from_iter((0..numbers).filter(|&column| deviation[column] == 0.0));
     if !constant.is_empty() {
         // Zeros and ones are harmless as they are, and a rare one would become very large.
-        let is_measure = population.measure_columns(0..nodes as u32);
+        let is_measure = population.measure_columns(population.all());
         constant.retain(|&column| is_measure[column]);
     }
     match (sight, constant.last()) {
         (Sight::AllNodes, Some(last)) => {
             let (whole_mean, whole_deviation) =
-                moments(features, last + 1, &Vec::from_iter(0..nodes as u32));
+                moments(features, last + 1, &Vec::from_iter(population.all()));
             for &column in &constant {
                 mean[column] = whole_mean[column];
                 deviation[column] = whole_deviation[column];

@@ -45,7 +45,9 @@ pub struct Survey {
     pub(super) word_exponent: Option<f64>,
     /// The largest absolute value.
     pub(super) largest: f32,
+    /// Of numbers and of text.
     filled_cells: usize,
+    has_text: bool,
 }
 
 impl Survey {
@@ -53,9 +55,12 @@ impl Survey {
         let nodes = population.sample(MOST_ROWS);
         let mut tallies = vec![Tally::default(); population.numbers];
         let mut largest = 0f32;
+        let mut further_cells = 0;
         for &node in &nodes {
             population.features.for_each_nonzero(node, |column, value| {
-                let Some(tally) = tallies.get_mut(column as usize) else { return };
+                let Some(tally) = tallies.get_mut(column as usize) else {
+                    return further_cells += 1;
+                };
                 tally.filled += 1;
                 tally.ones += usize::from(value == 1.0);
                 tally.exponents += i64::from(libm::ilogbf(value));
@@ -70,8 +75,14 @@ impl Survey {
         exponents.sort_unstable_by(f64::total_cmp);
         let word_exponent = exponents.get(exponents.len() / 2).copied();
 
+        // Words come in all frequencies. A column that is far fuller than any of them is something else.
+        let sparse_words = tallies
+            .iter()
+            .filter(|tally| 2 * tally.filled <= nodes.len() && tally.ones < tally.filled);
+        let fullest = sparse_words.map(|tally| tally.filled).max().unwrap_or(0);
         let kind = |tally: &Tally| {
-            let is_often_zero = NODES_AN_ABSENCE * (nodes.len() - tally.filled) >= nodes.len();
+            let is_often_zero = NODES_AN_ABSENCE * (nodes.len() - tally.filled) >= nodes.len()
+                && tally.filled <= 2 * fullest;
             let is_like = |middle: f64| (tally.typical_exponent() - middle).abs() <= WORD_DOUBLINGS;
             match word_exponent {
                 // Among words, one that the sample happens to lack is a word too.
@@ -81,9 +92,14 @@ impl Survey {
                 _ => ColumnKind::Measure,
             }
         };
+        // Beside categories, text is no longer all that matters.
+        let has_text = population.words >= LEAST_WORDS
+            && population.numbers + population.words == population.features.width;
         Survey {
             kinds: tallies.iter().map(kind).collect(),
-            filled_cells: tallies.iter().map(|tally| tally.filled).sum(),
+            filled_cells: tallies.iter().map(|tally| tally.filled).sum::<usize>()
+                + if has_text { further_cells } else { 0 },
+            has_text,
             nodes,
             word_exponent,
             largest,
@@ -92,7 +108,7 @@ impl Survey {
 
     /// Whether no single column matters much: each node has many words, and nothing else.
     pub fn is_redundant(&self) -> bool {
-        self.word_exponent.is_some()
+        (self.word_exponent.is_some() || self.has_text)
             && !self.kinds.contains(&ColumnKind::Measure)
             && self.filled_cells >= REDUNDANT_WORDS * self.nodes.len()
     }

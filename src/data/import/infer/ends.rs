@@ -3,8 +3,10 @@
 
 use anyhow::{Result, bail, ensure};
 
-use crate::data::table::{Columns, Reading, Table, is_index_heading, simplified, words};
-use crate::data::{IdLookup, ImportOptions};
+use super::column_types::ID_WORDS;
+use super::keys::is_quantity;
+use super::kinds::Kind;
+use crate::data::table::{Columns, Table, dates, is_index_heading, neo4j_tag, simplified, words};
 
 const END_WORDS: [&[&str]; 2] = [
     &["source", "src", "from", "start"],
@@ -45,48 +47,39 @@ const ATTRIBUTE_WORDS: [&str; 22] = [
 const OTHER_HEADINGS: [&str; 8] = ["u", "v", "id1", "id2", "node1", "node2", "weight", "edgeid"];
 const REMEDY: &str = "name the ends with --source-column and --target-column";
 
-/// Whether a simplified heading customarily stands for the source (0) or the target (1).
+/// Whether a heading customarily stands for the source (0) or the target (1).
 fn names_end(heading: &str, end: usize) -> bool {
-    END_WORDS[end]
-        .iter()
-        .any(|word| heading.strip_prefix(word).is_some_and(|suffix| END_SUFFIXES.contains(&suffix)))
+    let simple = simplified(heading);
+    let has_suffix = |word: &&str| {
+        simple.strip_prefix(word).is_some_and(|suffix| END_SUFFIXES.contains(&suffix))
+    };
+    neo4j_tag(heading).is_some_and(|(tag, _)| tag == ["START_ID", "END_ID"][end])
+        || END_WORDS[end].iter().any(has_suffix)
 }
 
-/// Opens an edge table. Without the nodes, less tells its header from its data.
-pub fn open(
-    path: &std::path::Path,
-    options: &ImportOptions,
-    lookup: Option<&IdLookup>,
-) -> Result<Table> {
-    let named = [&options.source_column, &options.target_column].into_iter().flatten();
-    let named: Vec<String> =
-        named.filter(|name| name.parse::<usize>().is_err()).map(simplified).collect();
-    let is_heading = |cell: &[u8]| {
-        let heading = simplified(cell);
-        names_end(&heading, 0)
-            || names_end(&heading, 1)
-            || named.contains(&heading)
-            || (OTHER_HEADINGS.contains(&&*heading)
-                && lookup.is_none_or(|lookup| lookup.find(cell).is_none()))
-    };
-    let reading = Reading {
-        delimiter: options.delimiter,
-        header: options.edges_header,
-        skip: options.edges_skip.unwrap_or(0),
-        flags: "edges",
-        is_heading: &is_heading,
-        ids: lookup.map(|lookup| (lookup, 2)),
-        keep_empty_rows: false,
-    };
-    Table::open(path, reading)
+/// Whether a cell is surely an end's heading.
+pub fn is_end_heading(cell: &[u8]) -> bool {
+    (0..2).any(|end| names_end(&String::from_utf8_lossy(cell), end))
 }
 
-/// The source's column and the target's. `attributes` are those that flags name for other uses.
+/// Whether a cell is a heading, unless a node has that id.
+pub fn may_be_heading(cell: &[u8]) -> bool {
+    OTHER_HEADINGS.contains(&&*simplified(cell))
+}
+
+/// Whether a word of a heading says what a node is, and not only that it is an id or an end.
+pub fn is_noun(word: &str) -> bool {
+    let mut others =
+        END_WORDS.into_iter().chain(ROLE_WORDS).flatten().chain(&END_SUFFIXES).chain(&ID_WORDS);
+    word.chars().count() > 1 && word.parse::<u64>().is_err() && !others.any(|other| *other == word)
+}
+
+/// The source's column and the target's. `named` has those that are settled, and `free` the columns with no role.
 pub fn choose(
     table: &Table,
-    options: &ImportOptions,
-    lookup: &IdLookup,
-    attributes: &[usize],
+    named: [Option<usize>; 2],
+    free: Vec<usize>,
+    kinds: &[Kind],
 ) -> Result<[usize; 2]> {
     let Table { columns, sample, .. } = table;
     let file = &columns.file;
@@ -94,34 +87,23 @@ pub fn choose(
         columns.width >= 2,
         "{file} has one column, but an edge has two ends; if they are in it, give --delimiter"
     );
-    let remembered = options.remembered();
-    let named = [
-        columns.given_or_remembered(
-            &options.source_column,
-            &remembered.source_column,
-            "--source-column",
-        )?,
-        columns.given_or_remembered(
-            &options.target_column,
-            &remembered.target_column,
-            "--target-column",
-        )?,
-    ];
     // A column that lost many of its nodes is still a rival.
     let holds_ids = |&column: &usize| {
-        4 * sample.column(column).filter(|id| lookup.find(id).is_some()).count() >= sample.rows()
+        let known = sample.column(column).filter(|id| kinds.iter().any(|kind| kind.holds(id)));
+        4 * known.count() >= sample.rows()
     };
-    let is_free = |column: &usize| !named.contains(&Some(*column)) && !attributes.contains(column);
-    let free = Vec::from_iter((0..columns.width).filter(is_free));
     let mut fitting = Vec::from_iter(free.iter().copied().filter(holds_ids));
     if named == [None; 2] {
         fitting = leading_pair(table, &fitting).map_or(fitting, Vec::from);
     }
-    let headed = by_headings(table, &free, &fitting);
+    let mut headed = by_headings(table, &free, &fitting);
+    if headed == [None; 2] && named == [None; 2] {
+        headed = by_kinds(columns, &free, kinds);
+    }
     let chosen = [0, 1].map(|end| named[end].or(headed[end]));
     let missing = chosen.iter().filter(|end| end.is_none()).count();
     if missing == 2 {
-        refuse_matrix(table, lookup, fitting.len())?;
+        refuse_matrix(table, kinds.first().map_or(0, |kind| kind.rows), fitting.len())?;
     }
 
     let is_open = |column: &usize| !chosen.contains(&Some(*column));
@@ -130,7 +112,7 @@ pub fn choose(
     let rest = match () {
         _ if missing == 0 => Vec::new(),
         _ if columns.names.is_none() => without_headings(table, open, fitting, missing)?,
-        _ => by_values(columns, open, fitting, missing)?,
+        _ => by_values(table, open, fitting, missing)?,
     };
     let mut rest = rest.into_iter();
     match chosen.map(|end| end.or_else(|| rest.next())) {
@@ -172,8 +154,7 @@ fn by_headings(table: &Table, free: &[usize], fitting: &[usize]) -> [Option<usiz
     let among = |list: &[usize], test: &dyn Fn(usize) -> bool| {
         only(list.iter().copied().filter(|&column| test(column)).collect())
     };
-    let is_customary =
-        |column, end| columns.name(column).is_some_and(|name| names_end(&simplified(name), end));
+    let is_customary = |column, end| columns.name(column).is_some_and(|name| names_end(name, end));
     // A word such as `from` also heads banks and ports, whose few numbers may pass for ids.
     let is_outdone = |column| {
         let is_rival = |&&other: &&usize| {
@@ -197,12 +178,34 @@ fn by_headings(table: &Table, free: &[usize], fitting: &[usize]) -> [Option<usiz
     if customary.iter().all(Option::is_some) { customary } else { found }
 }
 
+/// The only two columns whose headings name kinds of node, or else end in a word for an id.
+fn by_kinds(columns: &Columns, free: &[usize], kinds: &[Kind]) -> [Option<usize>; 2] {
+    let names_kind = |column: usize| {
+        let heading = columns.name(column).filter(|_| !is_attribute(columns, column));
+        heading.is_some_and(|heading| kinds.iter().any(|kind| kind.is_named_by(heading)))
+    };
+    let is_key = |column: usize| {
+        names_kind(column)
+            || (super::column_types::is_headed_as_key(columns, column)
+                && !is_attribute(columns, column)
+                && columns.name(column).is_some_and(|name| !super::kinds::noun(name).is_empty()))
+    };
+    let pair = |test: &dyn Fn(usize) -> bool| {
+        <[usize; 2]>::try_from(Vec::from_iter(free.iter().copied().filter(|&column| test(column))))
+            .ok()
+    };
+    let of_keys = pair(&is_key)
+        .filter(|pair| pair.iter().any(|&column| names_kind(column)) && free[..2] == *pair);
+    pair(&names_kind).or(of_keys).map_or([None; 2], |pair| pair.map(Some))
+}
+
 fn by_values(
-    columns: &Columns,
+    table: &Table,
     open: Vec<usize>,
     mut fitting: Vec<usize>,
     missing: usize,
 ) -> Result<Vec<usize>> {
+    let columns = &table.columns;
     if open.len() <= missing {
         return Ok(open);
     }
@@ -216,6 +219,14 @@ fn by_values(
         "{file}: any of {} may be an end, since each holds ids of nodes; {REMEDY}",
         columns.titles(fitting)
     );
+    // An end may be a kind of node that has no table.
+    let could_be_end = |&column: &usize| {
+        let is_measure = |cell| is_quantity(cell) || dates::is_date(cell);
+        fitting.contains(&column)
+            || !(is_attribute(columns, column) || table.sample.column(column).any(is_measure))
+    };
+    let possible = Vec::from_iter(open.into_iter().filter(could_be_end));
+    let fitting = if possible.len() == missing { possible } else { fitting };
     ensure!(
         fitting.len() == missing,
         "{file}: no two of {} hold ids that the nodes have; {REMEDY}, or the nodes' column with --id",
@@ -273,11 +284,10 @@ fn without_headings(
 
 fn refuse_matrix(
     Table { columns, sample, .. }: &Table,
-    lookup: &IdLookup,
+    nodes: usize,
     fitting: usize,
 ) -> Result<()> {
     let Columns { file, width, .. } = columns;
-    let nodes = lookup.nodes();
     // A wide file's sample has only some of its rows.
     let is_square = (nodes..=nodes + 1).contains(width)
         && (sample.rows() == nodes || (nodes > 100 && sample.rows() < nodes));

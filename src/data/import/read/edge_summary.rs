@@ -48,7 +48,7 @@ impl EdgeSummary {
         }
     }
 
-    pub fn finish(mut self, importer: &Importer) -> Result<Numbers> {
+    pub fn finish(mut self, importer: &Importer, prefix: &str) -> Result<Numbers> {
         let len = self.way_len();
         let width = WAYS.len() * len;
         for totals in self.totals.chunks_mut(len) {
@@ -73,11 +73,11 @@ impl EdgeSummary {
         })?;
         let mut names = Vec::new();
         for way in WAYS {
-            names.push(format!("{way}:count"));
+            names.push(format!("{prefix}{way}:count"));
             for heading in &self.headings {
-                names.extend(FIGURES.map(|figure| format!("{way}:{figure}({heading})")));
+                names.extend(FIGURES.map(|figure| format!("{prefix}{way}:{figure}({heading})")));
             }
         }
-        Ok(Numbers { features, names: Some(names), offsets })
+        Ok(Numbers { names: Some(names), offsets, ..Numbers::plain(features, nodes) })
     }
 }
