@@ -81,7 +81,8 @@ class Network(nn.Module):
     """Maps (x, edge_index) or (x, edge_index, edge_weight) to logits. It has no dropout.
 
     A sparse `adj_t` may stand for the edges. `x` is None for a model whose features were all made
-    from the graph, and `num_nodes` then counts the nodes beyond the last that has an edge.
+    from the graph, and `num_nodes` then counts the nodes beyond the last that has an edge. Where
+    the features tell kinds of node apart, the logits are those of the kind that has the labels.
     """
 
     def __init__(
@@ -98,9 +99,11 @@ class Network(nn.Module):
         self.weighted = description.get("weighted", False)
         recipe = description.get("recipe", {})
         self.encoding = recipe.get("encoding", {})
-        options = recipe.get("options", {})
+        # A file of version 2 has no schema around its options.
+        options = recipe.get("schema", recipe).get("options", {})
         self.counts_edges = options.get("edge-weight") == "count"
         self.rounds_features = options.get("feature-precision") == "bf16"
+        self.labelled_kind = first_kind_feature(description)
 
     def forward(
         self,
@@ -120,9 +123,12 @@ class Network(nn.Module):
         dtype = next(self.parameters()).dtype
         edge_index, weight = self.graph(edge_index.long(), edge_weight, nodes)
         weight = None if weight is None else weight.to(dtype)
-        rows = self.features(x, edge_index, nodes).to(dtype)
+        features = self.features(x, edge_index, nodes)
+        rows = scale(features, self.scaling).to(dtype)
         for step in self.steps:
             rows = step(rows, edge_index, weight)
+        if self.labelled_kind is not None:
+            rows = rows[features[:, self.labelled_kind] != 0]
         if self.units:
             mean, deviation = ([unit[key] for unit in self.units] for key in ("mean", "deviation"))
             rows = rows * rows.new_tensor(deviation) + rows.new_tensor(mean)
@@ -160,11 +166,22 @@ class Network(nn.Module):
             x = x.double()
             x = (x - x.new_tensor(offsets + [0.0] * (x.shape[1] - len(offsets)))).float()
         x = x.bfloat16() if self.rounds_features else x
-        return scale(encode(x, self.encoding), self.scaling)
+        return encode(x, self.encoding)
 
     def has_degree_features(self) -> bool:
         names = self.description.get("recipe", {}).get("number-names")
         return ["log_degree"] in (names, self.description.get("feature-names"))
+
+
+def first_kind_feature(description: dict[str, Any]) -> int | None:
+    """The feature that is 1 for the labelled kind of node, if there are several kinds."""
+    recipe = description.get("recipe", {})
+    encoding = recipe.get("encoding", {})
+    if kinds := encoding.get("kinds"):
+        identities = encoding["identities"]["count"] if encoding["identities"] else 0
+        return int(description["architecture"]["features"] - identities - len(kinds))
+    names = recipe.get("number-names") or description.get("feature-names") or []
+    return next((place for place, name in enumerate(names) if name.startswith("(kind)=")), None)
 
 
 def layer_lines(network: Network) -> list[str]:
@@ -285,8 +302,9 @@ def encode(x: Tensor, encoding: dict[str, Any]) -> Tensor:
     """Fills and marks gaps, and adds identity features, unless `vrgnn export` has done so."""
     if x.shape[1] != encoding.get("numbers"):
         return x
-    if encoding["categories"]:
-        raise ValueError("this model has categories; give it the features of `vrgnn export`")
+    for part in ("categories", "texts", "kinds"):
+        if encoding.get(part):
+            raise ValueError(f"this model has {part}; give it the features of `vrgnn export`")
     x = x.double()
     gaps = x.isnan()
     parts = [x.where(~gaps, x.new_tensor(encoding["fill"] or 0)), gaps[:, encoding["marked"]]]
@@ -312,6 +330,14 @@ def scale(x: Tensor, scaling: dict[str, Any]) -> Tensor:
             column = x[:, curve["column"]].detach().cpu().numpy()
             scaled[:, curve["column"]] = x.new_tensor(np.interp(column, knots[0], knots[1]))
         x = scaled
+    elif scaling["kind"] == "by-kind":
+        scaled = x.clone()
+        for kind in scaling["kinds"]:
+            is_own = x[:, kind["flag"]] != 0
+            scaled[is_own] = scale(x[is_own], kind["scaling"]).double()
+        x = scaled
+    elif scaling["kind"] != "none":
+        raise ValueError(f"the scaling {scaling['kind']!r} is newer than this file; update it")
     return x.float()
 
 
@@ -333,6 +359,9 @@ def predict(model_file: Path, arrays: Path) -> Tensor:
     model.counts_edges = False
     names = ["x", "edge_index"] + ["edge_weight"] * (arrays / "edge_weight.npy").exists()
     logits: Tensor = model(*(torch.from_numpy(np.load(arrays / f"{name}.npy")) for name in names))
+    if (arrays / "node_type.npy").exists():
+        # The labelled kind comes first, also where no feature marks it.
+        return logits[: np.count_nonzero(np.load(arrays / "node_type.npy") == 0)]
     return logits
 
 

@@ -14,4 +14,5 @@ mod oracle;
 mod streaming;
 mod study;
 mod support;
+mod tables;
 mod training;

@@ -2,12 +2,21 @@
 
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 BYTES_A_PIECE = 1 << 22
+
+# The array layout's optional arrays.
+SPLITS = [
+    f"{part}_{form}" for part in ("train", "val", "valid", "test") for form in ("mask", "idx")
+]
+NAMES = ["node_ids", "class_names", "feature_names"]
+EDGE_KINDS = ["edge_type", "edge_type_names"]
+NODE_KINDS = ["node_type", "node_type_names"]
+KINDS = EDGE_KINDS + NODE_KINDS
 
 
 def is_a(value: object, module: str, name: str) -> bool:
@@ -67,7 +76,18 @@ def _is_sparse(value: Any) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value)
 
 
-def _compressed_rows(name: str, matrix: Any) -> dict[str, Any]:
+class CompressedRows(NamedTuple):
+    """A matrix without its zeros. The fields are named as in the array layout."""
+
+    data: NDArray[Any]
+    indices: NDArray[Any]
+    indptr: NDArray[Any]
+    shape: tuple[int, int]
+
+
+def compressed_rows(name: str, matrix: Any) -> CompressedRows:
+    if not _is_sparse(matrix):
+        return _without_zeros(name, as_numpy(name, matrix))
     if matrix.ndim != 2:
         raise ValueError(f"`{name}` has the shape {tuple(matrix.shape)}; give it two dimensions")
     if is_a(matrix, "torch", "Tensor"):
@@ -76,9 +96,21 @@ def _compressed_rows(name: str, matrix: Any) -> dict[str, Any]:
     else:
         rows = matrix.tocsr()
         parts = (rows.data, rows.indices, rows.indptr)
-    names = ("data", "indices", "indptr", "shape")
-    values = (*parts, tuple(matrix.shape))
-    return {f"{name}_{part}": value for part, value in zip(names, values, strict=True)}
+    data, indices, indptr = (as_numpy(name, part) for part in parts)
+    return CompressedRows(data, indices, indptr, tuple(matrix.shape))
+
+
+def _without_zeros(name: str, array: NDArray[Any]) -> CompressedRows:
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"`{name}` holds {array.dtype}; give it real numbers")
+    if array.ndim > 2:
+        raise ValueError(f"`{name}` has the shape {array.shape}; give it two dimensions")
+    matrix = array if array.ndim == 2 else array[:, None]
+    rows, width = matrix.shape
+    is_filled = matrix != 0
+    columns = np.broadcast_to(np.arange(width, dtype=np.int32), matrix.shape)
+    starts = np.concatenate([[0], is_filled.sum(axis=1).cumsum()])
+    return CompressedRows(matrix[is_filled], columns[is_filled], starts, (rows, width))
 
 
 def named(arrays: Mapping[str, Any]) -> list[NamedArray]:
@@ -90,7 +122,9 @@ def named(arrays: Mapping[str, Any]) -> list[NamedArray]:
         )
     try:
         if _is_sparse(given.get("x")):
-            given |= _compressed_rows("x", given.pop("x"))
+            given["x"] = compressed_rows("x", given["x"])
+        if isinstance(given.get("x"), CompressedRows):
+            given |= {f"x_{part}": value for part, value in given.pop("x")._asdict().items()}
         return [NamedArray(name, value) for name, value in given.items()]
     except (RuntimeError, OverflowError) as error:
         raise TypeError(f"an array cannot be read as numbers: {error}") from error

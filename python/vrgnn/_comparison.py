@@ -59,7 +59,7 @@ def compare(
     """Does what `vrgnn compare` does. The variants share the other keywords, which are `train`'s.
 
     Args:
-        data: A PyG `Data`, a `Dataset`, a path, or a data set's name.
+        data: A PyG `Data` or `HeteroData`, a `Dataset`, a path, or a data set's name.
         variants: Names from the papers' line-up, as in ["NS", "CV+PP"], or the settings in which
             each differs, as in {"wide": {"hidden": 256}}. The default is the whole line-up.
         grid: Values to try, as in {"lr": [0.01, 0.003]}. Each combination is a variant.

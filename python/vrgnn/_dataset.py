@@ -1,4 +1,4 @@
-"""Data sets from files, arrays, PyG and pandas."""
+"""Data sets from files, arrays, PyG and frames."""
 
 import functools
 import json
@@ -10,7 +10,19 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
-from . import _arrays, _frames, _hooks, _keywords, _listed_edges, _native, _pyg_data, _wording
+from . import (
+    _arrays,
+    _description,
+    _frames,
+    _hetero,
+    _hooks,
+    _keywords,
+    _listed_edges,
+    _native,
+    _pyg_data,
+    _wording,
+)
+from ._arrays import EDGE_KINDS, KINDS, NAMES, NODE_KINDS, SPLITS
 from ._keywords import LIMITS, OPTIONS
 
 if TYPE_CHECKING:
@@ -18,10 +30,7 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 
-SPLITS = [
-    f"{part}_{form}" for part in ("train", "val", "valid", "test") for form in ("mask", "idx")
-]
-NAMES = ["node_ids", "class_names", "feature_names"]
+FURTHER_ARRAYS = SPLITS + NAMES + KINDS
 IMPORT = OPTIONS | LIMITS
 # The remarks that mean that PyG would see another graph.
 EDGE_CHANGES = ("dropped ", "made symmetric ", "added the weights ")
@@ -34,13 +43,11 @@ class Dataset:
     read as that model's own was, with its columns, categories and fill values.
     """
 
-    def __init__(self, native: _native.Dataset, folder: str = "") -> None:
+    def __init__(self, native: _native.Dataset, reword: Callable[[str], str] = str) -> None:
         if not isinstance(native, _native.Dataset):
             raise TypeError("use Dataset.open, .from_arrays, .from_pyg or .from_frames")
         self._native = native
-        # The files that frames went through mean nothing to their user.
-        texts = [text.replace(folder, "") for text in native.remarks()]
-        self._remarks = [_wording.in_keywords(text) for text in texts]
+        self._remarks = [_wording.in_keywords(reword(text)) for text in native.remarks()]
         for text in self._remarks:
             _hooks.remark(text)
 
@@ -68,11 +75,12 @@ class Dataset:
         """From arrays of NumPy or of PyTorch on the CPU; `x` may be sparse, of SciPy too.
 
         Further arrays are keywords: train_mask, val_mask and test_mask, or train_idx, val_idx and
-        test_idx; node_ids, class_names and feature_names.
+        test_idx; node_ids, class_names and feature_names; edge_type and node_type, with
+        edge_type_names and node_type_names.
         """
-        _keywords.refuse_unknown(options, [*IMPORT, *SPLITS, *NAMES])
+        _keywords.refuse_unknown(options, [*IMPORT, *FURTHER_ARRAYS])
         arrays = {"x": x, "edge_index": edge_index, "y": y}
-        if edge_weight is not None and not isinstance(edge_weight, str):
+        if edge_weight is not False and not isinstance(edge_weight, str | None):
             arrays["edge_weight"] = edge_weight
             edge_weight = "edge_weight"
         return cls(_from_arrays(arrays, options | {"edge_weight": edge_weight}, like))
@@ -88,34 +96,41 @@ class Dataset:
         like: "Model | None" = None,
         **options: Any,
     ) -> Self:
-        """From PyG's `Data`: its x, edge_index or adj_t, y, masks, and edge_weight or weight.
+        """From PyG's `Data` or `HeteroData`: x, edge_index or adj_t, y, masks, weights and kinds.
 
-        `edge_weight` names another attribute for the weights, or is False for none. A warning names
-        the attributes that are left unused.
+        `edge_weight` names an attribute other than edge_weight or weight, or is False for none.
+        `label` names the kind of node to predict, where several have a `y`. A warning names the
+        attributes that are left unused.
         """
-        _keywords.refuse_unknown(options, [*IMPORT, *SPLITS, *NAMES])
+        _keywords.refuse_unknown(options, [*IMPORT, *FURTHER_ARRAYS])
         return cls(_from_pyg(data, options | {"edge_weight": edge_weight}, like))
 
     @classmethod
     @_keywords.listing(IMPORT)
-    @_wording.public()
+    @_wording.public(nodes="nodes", edges="edges")
     def from_frames(
         cls, nodes: Any, edges: Any, *, like: "Model | None" = None, **options: Any
     ) -> Self:
-        """From two frames of pandas, which are read as `vrgnn import` reads tables."""
+        """From frames of pandas or polars, which are read as `vrgnn import` reads tables.
+
+        Each argument is a frame, or a dict of frames by the names of their kinds. `nodes` may be
+        None, and the nodes are then those that the edges name.
+        """
         _keywords.refuse_unknown(options, IMPORT)
-        layout = {"delimiter": ",", "nodes_header": True, "edges_header": True}
-        native = _options(options | layout, like)
+        if isinstance(edges, Mapping) and not edges:
+            raise ValueError("`edges` is empty; give it a frame for each kind of edge")
+        spelling = {"delimiter": ",", "nodes_header": True, "edges_header": True}
+        native = _options(options | spelling, like)
+        indexed_kinds = _frames.indexed_kinds(options.get("id"), _description_of(like))
         with tempfile.TemporaryDirectory() as folder:
-            nodes_file = _frames.write(nodes, Path(folder, "nodes"))
-            edges_file = _frames.write(edges, Path(folder, "edges"))
+            files = _frames.Files(Path(folder), indexed_kinds)
+            node_files = [] if nodes is None else files.write(nodes, "nodes")
+            edge_files = files.write(edges, "edges")
             try:
-                dataset = _native.Dataset.from_tables(edges_file, nodes_file, native)
+                dataset = _native.Dataset.from_tables(edge_files, node_files, native)
             except ValueError as error:
-                raise ValueError(str(error).replace(folder + os.sep, "")) from None
-        if like is None:
-            _frames.warn_of_codes(nodes, options)
-        return cls(dataset, folder + os.sep)
+                raise type(error)(files.in_names(str(error))) from None
+        return cls(dataset, files.in_names)
 
     @_wording.public(out="path")
     def save(self, path: PathLike, *, force: bool = False) -> None:
@@ -124,11 +139,16 @@ class Dataset:
 
     @property
     def num_nodes(self) -> int:
+        """How many a model gives results for: all, or those of the kind that has the labels."""
+        return self._native.predicted_nodes()
+
+    @property
+    def num_nodes_of_all_kinds(self) -> int:
         return self._native.nodes()
 
     @property
     def node_ids(self) -> list[str]:
-        """In the order of a model's outputs."""
+        """One for each of `num_nodes`, in the order of a model's results."""
         return self._native.node_ids()
 
     @property
@@ -159,7 +179,7 @@ def _options(
     return _keywords.options(keywords, like._native if like else None, labelled)
 
 
-def _description(like: "Model | None") -> dict[str, Any]:
+def _description_of(like: "Model | None") -> dict[str, Any]:
     return getattr(like, "description", {})
 
 
@@ -176,7 +196,7 @@ def _read_listed_edges(
     labelled: bool,
 ) -> _native.Dataset:
     """Reads a source that lists its edges as PyG does, in the way that the model needs."""
-    description = _description(like)
+    description = _description_of(like)
     options = {name: value for name, value in keywords.items() if value is not None}
     # A model of plain arrays has no recipe that would say this.
     if description.get("directed"):
@@ -192,7 +212,7 @@ def _read_listed_edges(
 def _open(
     path: PathLike, keywords: Mapping[str, Any], like: "Model | None", labelled: bool = True
 ) -> _native.Dataset:
-    description = _description(like)
+    description = _description_of(like)
     names = _listed_edges.array_names(path) if _listed_edges.is_from_pyg(description) else set()
     if "edge_index" not in names:
         return _native.Dataset.open(path, _options(keywords, like, labelled))
@@ -205,9 +225,12 @@ def _open(
 def _from_arrays(
     arrays: dict[str, Any], keywords: Mapping[str, Any], like: "Model | None", labelled: bool = True
 ) -> _native.Dataset:
-    description = _description(like)
+    description = _description_of(like)
     options = {name: value for name, value in keywords.items() if value is not None}
-    arrays |= {name: options[name] for name in SPLITS + NAMES if name in options}
+    arrays |= {name: options[name] for name in FURTHER_ARRAYS if name in options}
+    # PyG's stock modules count an edge as often as it is listed, whatever its kinds.
+    if _listed_edges.is_from_pyg(description):
+        arrays |= dict.fromkeys(EDGE_KINDS)
     # A model of plain arrays has no recipe that would say this.
     if arrays.get("x") is None and description.get("feature-names") == ["log_degree"]:
         options.setdefault("degree_features", True)
@@ -223,11 +246,13 @@ def _weights_name(found: Mapping[str, Any], choice: Any, like: "Model | None") -
     """The user's choice, or else the attribute that the model reads, or else the usual one."""
     if not isinstance(choice, str | bool | None):
         raise TypeError("`edge_weight` must name an attribute of the data, or be False")
+    if choice in (False, _listed_edges.NO_WEIGHTS):
+        return None
     if choice is not None:
-        return "edge_weight" if choice is True else choice or None
-    description = _description(like)
+        return "edge_weight" if choice is True else str(choice)
+    description = _description_of(like)
     if description.get("weighted"):
-        name: str = description.get("recipe", {}).get("options", {}).get("edge-weight", "")
+        name = _description.weight_name(description)
         if name == _listed_edges.COUNT or name in found:
             return name
     elif _listed_edges.reads_weights(description):
@@ -240,14 +265,49 @@ def _weights_name(found: Mapping[str, Any], choice: Any, like: "Model | None") -
 def _from_pyg(
     data: Any, keywords: Mapping[str, Any], like: "Model | None", labelled: bool = True
 ) -> _native.Dataset:
-    description = _description(like)
-    choice = keywords.get("edge_weight")
+    data = _pyg_data.only_graph(data)
+    if _arrays.is_a(data, "torch_geometric.data", "HeteroData"):
+        return _from_hetero(data, keywords, like, labelled)
+    description = _description_of(like)
     found = _pyg_data.attributes(data, description)
+    # Nothing says which kind such a model is for, so every node keeps its row.
+    if like is not None and not _description.kinds(description):
+        found = {name: value for name, value in found.items() if name not in NODE_KINDS}
+    return _from_attributes(found, keywords, like, labelled)
+
+
+def _from_hetero(
+    data: Any, keywords: Mapping[str, Any], like: "Model | None", labelled: bool
+) -> _native.Dataset:
+    options = {name: value for name, value in keywords.items() if value is not None}
+    for name in options.keys() & {"feature_names", *KINDS}:
+        raise TypeError(f"a HeteroData says that itself; drop `{name}`")
+    graph = _hetero.Graph(data, options.pop("label", None), _description_of(like))
+    if graph.has_only_kinds and like is None and not options.get("identity_features"):
+        raise ValueError(
+            "no kind of node has an `x`; give one some features, or pass `identity_features=True`"
+        )
+    of_labelled = {name: options.pop(name) for name in [*SPLITS, "node_ids"] if name in options}
+    found = graph.attributes(of_labelled)
+    names = {name: found.pop(name) for name in NAMES if name in found}
+    if not labelled:
+        names.pop("class_names", None)
+    try:
+        return _from_attributes(found, names | options, like, labelled)
+    except ValueError as error:
+        raise type(error)(graph.with_places(str(error))) from None
+
+
+def _from_attributes(
+    found: Mapping[str, Any], keywords: Mapping[str, Any], like: "Model | None", labelled: bool
+) -> _native.Dataset:
+    description = _description_of(like)
+    choice = keywords.get("edge_weight")
     weights = _weights_name(found, choice, like)
-    names = ["x", "edge_index"]
+    names = ["x", "edge_index", *KINDS, *([weights] if weights else [])]
     if labelled:
         names += ["y"] if keywords.keys() & SPLITS else ["y", *SPLITS]
-    arrays = {name: found[name] for name in [*names, weights] if name in found}
+    arrays = {name: found[name] for name in names if name in found}
     if "x" not in arrays and "y" not in arrays:
         # Only this then tells the number of nodes.
         arrays["y"] = np.full(found["num_nodes"], np.nan)

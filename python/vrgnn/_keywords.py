@@ -1,5 +1,6 @@
 """Keywords, which are the command's flags with underscores. The native module lists them."""
 
+import datetime
 import difflib
 import inspect
 import numbers
@@ -10,7 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from . import _native
-from ._wording import in_keywords
+from ._listed_edges import NO_WEIGHTS
+from ._wording import CHOICES, in_keywords
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -53,6 +55,8 @@ def _text(name: str, value: object) -> str:
         return str(value).lower()
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
+    if isinstance(value, datetime.date | np.datetime64):
+        return str(value)
     if isinstance(value, str | numbers.Real) or type(value).__name__ == "device":
         return str(value)
     raise TypeError(
@@ -69,17 +73,33 @@ def flag_text(name: str, value: object) -> str:
     return ",".join(_texts(name, value))
 
 
+def _ends(value: Any) -> list[str]:
+    """One for each table of edges, or one for all. Each is a word, or two kinds of node."""
+    is_list = isinstance(value, list | tuple)
+    texts = [flag_text("ends", item) for item in (value if is_list else [value])]
+    are_kinds = not any("," in text or text in CHOICES["ends"] for text in texts)
+    return [",".join(texts)] if are_kinds and len(texts) == 2 else texts
+
+
+def _flag_values(name: str, value: object) -> list[str]:
+    """One for each time that the flag is given."""
+    if name == "ends":
+        return _ends(value)
+    if name == "edge_weight" and value is False:
+        return [NO_WEIGHTS]
+    texts = _texts(name, value)
+    # A label may hold a comma, so this flag is given once for each.
+    return texts if name == "missing_label" or not texts else [",".join(texts)]
+
+
 def pairs(keywords: Mapping[str, Any], known: Collection[str]) -> list[tuple[str, str]]:
     """The flags and their values, for those of the keywords that are `known`."""
-    found = []
-    for name, value in keywords.items():
-        if name not in known or value is None:
-            continue
-        texts = _texts(name, value)
-        # A label may hold a comma, so this flag is given once for each.
-        texts = texts if name == "missing_label" or not texts else [",".join(texts)]
-        found += [(name.replace("_", "-"), text) for text in texts]
-    return found
+    return [
+        (name.replace("_", "-"), text)
+        for name, value in keywords.items()
+        if name in known and value is not None
+        for text in _flag_values(name, value)
+    ]
 
 
 def settings(keywords: Mapping[str, Any], file: Any = None) -> _native.Settings:

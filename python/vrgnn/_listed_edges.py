@@ -16,6 +16,7 @@ import numpy as np
 from . import _arrays
 
 COUNT = "count"
+NO_WEIGHTS = "none"
 OTHER_RESULTS = "this model is from PyG, whose module would give other results"
 
 

@@ -17,8 +17,10 @@ from ._keywords import EVALUATION, INFERENCE, OPTIONS
 class Model:
     """Weights, with all that prediction needs. It can be pickled.
 
-    As `data` its methods take a PyG `Data`, a `Dataset`, a path, or a data set's name. A model
-    from PyG refuses a graph on which it would differ from its module, unless `as_imported=True`.
+    As `data` its methods take a PyG `Data` or `HeteroData`, a `Dataset`, a path, or a data set's
+    name. Among several kinds of node, the rows of their results are those of the labelled kind. A
+    model from PyG refuses a graph on which it would differ from its module, unless
+    `as_imported=True`.
     """
 
     def __init__(self, native: _native.Model) -> None:
@@ -117,7 +119,7 @@ class Model:
         _keywords.refuse_unknown(settings, INFERENCE | OPTIONS)
         native = _keywords.settings(settings)
         model, dataset = self._with_data(data, settings, labelled=False)
-        positions = None if nodes is None else _positions(nodes, dataset.nodes())
+        positions = None if nodes is None else _positions(nodes, dataset.predicted_nodes())
         values, dtype, width = model.infer(dataset, positions, embeds, native, _hooks.Hooks())
         return np.frombuffer(values, dtype).reshape(-1, width)
 
@@ -141,7 +143,8 @@ class Model:
         """A `torch.nn.Module` of PyG's layers, in evaluation mode, that gives what `predict` does.
 
         Call it as `module(x, edge_index)` or `module(x, edge_index, edge_weight)`. It reads the
-        edges and scales the features as training did, and has no dropout.
+        edges and scales the features as training did, and has no dropout. With categories, text or
+        several kinds of node, its arguments are the arrays of `vrgnn export`.
         """
         from ._pyg_model import build
 
@@ -181,5 +184,7 @@ def _positions(nodes: Any, count: int) -> list[int]:
     if array.shape == (count,) and array.dtype in (bool, np.uint8) and array.max() <= 1:
         array = np.flatnonzero(array)
     if array.ndim != 1 or (array.size and (array.dtype.kind not in "iu" or array.min() < 0)):
-        raise ValueError(f"`nodes` must be positions from 0, or a mask of all {count} nodes")
+        raise ValueError(
+            f"`nodes` must be positions from 0, or a mask of the {count} that are predicted"
+        )
     return list(array.tolist())

@@ -9,33 +9,50 @@ from . import _arrays, _hooks, _listed_edges
 WEIGHT_NAMES = ("edge_weight", "weight")
 
 
-def attributes(data: Any, description: Mapping[str, Any]) -> dict[str, Any]:
-    """Its attributes by name, with an `adj_t` turned into the edges and the weights it holds.
+def only_graph(data: Any) -> Any:
+    """PyG's data set of one graph stands for that."""
+    is_single = _arrays.is_a(data, "torch_geometric.data", "Dataset") and len(data) == 1
+    return data[0] if is_single else data
 
-    The description is that of the model which the data is for, or empty.
-    """
-    if _arrays.is_a(data, "torch_geometric.data", "Dataset") and len(data) == 1:
-        data = data[0]
+
+def attributes(data: Any, description: Mapping[str, Any]) -> dict[str, Any]:
+    """Its attributes by name. The description is that of the model which it is for, or empty."""
     if not _arrays.is_a(data, "torch_geometric.data", "Data"):
         raise TypeError(
-            f"a {type(data).__name__} is not one graph with one kind of node; give PyG's Data, "
+            f"a {type(data).__name__} is not one graph; give PyG's Data or HeteroData, "
             "a vrgnn.Dataset, a path or a data set's name"
         )
     # A subclass may offer these as properties.
     names = dict.fromkeys(["x", "edge_index", "y", *data.to_dict()])
     found = {name: getattr(data, name, None) for name in names if not name.startswith("_")}
     found = {name: value for name, value in found.items() if value is not None}
+    found = with_edges(found, "the Data", description)
+    if "x" not in found:
+        found["num_nodes"] = data.num_nodes or 0
+    # `to_homogeneous` leaves these.
+    if "node_type" in found and hasattr(data, "_node_type_names"):
+        found.setdefault("node_type_names", data._node_type_names)
+    if "edge_type" in found and hasattr(data, "_edge_type_names"):
+        found.setdefault("edge_type_names", list(map(edge_kind_name, data._edge_type_names)))
+    return found
+
+
+def edge_kind_name(key: tuple[str, str, str]) -> str:
+    """As PyG's own modules spell it."""
+    return "__".join(key)
+
+
+def with_edges(found: dict[str, Any], owner: str, description: Mapping[str, Any]) -> dict[str, Any]:
+    """Turns an `adj_t` into the edges and the weights that it holds."""
     if "edge_index" not in found and "adj_t" in found:
         listed = _listed(found.pop("adj_t"), bool(description.get("weighted")))
         _listed_edges.refuse_other_matrix(description, listed)
         found = listed | found
     if "edge_index" not in found:
         raise ValueError(
-            f"the Data has {_listing(found) or 'nothing'}, and no edges; "
+            f"{owner} has {listing(found) or 'nothing'}, and no edges; "
             "give it an `edge_index` or an `adj_t`"
         )
-    if "x" not in found:
-        found["num_nodes"] = data.num_nodes or 0
     return found
 
 
@@ -81,8 +98,8 @@ def warn_of_unused(found: Mapping[str, Any], used: Collection[str], may_weigh: b
     advice = (
         f'; `edge_weight="{weights[0]}"` takes that as weights' if may_weigh and weights else ""
     )
-    _hooks.warn(f"left unused the Data's {_listing(unused)}{advice}")
+    _hooks.warn(f"left unused the Data's {listing(unused)}{advice}")
 
 
-def _listing(names: Collection[str]) -> str:
+def listing(names: Collection[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)

@@ -59,7 +59,7 @@ def train(
     `init` takes a `Model` too.
 
     Args:
-        data: A PyG `Data`, a `Dataset`, a path, or a data set's name.
+        data: A PyG `Data` or `HeteroData`, a `Dataset`, a path, or a data set's name.
         on_epoch: Gets each epoch's epoch, steps, loss, val, val_loss, train_seconds and
             eval_seconds. If it returns True, that epoch is the last.
         progress: Whether to show a bar on stderr. By default a terminal or a notebook gets one.

@@ -18,14 +18,15 @@ CHOICES = {
     name: choices for of_import in (False, True) for name, *_, choices in _native.keys(of_import)
 } | {
     "device": ["auto", "cpu", "cuda"],
-    "edge-weight": ["count"],
+    "edge-weight": ["count", "none"],
+    "ends": ["same", "different"],
     "force": BOOLEANS,
     **{name: [] for name in ("out", "resume", "config", "variant", "grid", "seeds", "target")},
 }
 # A flag stands between spaces or punctuation, which a part of a file's name does not.
 FLAG = r"(?<![^\s(])--(?P<flag>[a-z][a-z-]*)(?=[\s,;:)=\[\]]|\.?$|\.\s)"
 VALUE = r"[= ](?P<text>'.*?'(?![^\s,;)]))|=(?P<word>\w+)|(?P<placeholder> <\S+>|\[=<\w+>\])"
-NEXT_WORD = r" (?P<next>\w+(?:[.-]\w+)*)"
+NEXT_WORD = r" (?P<next>\w+(?:[.,-]\w+)*)"
 TRAIN_COMMAND = r"`(?:(?:vrgnn )?train (?:DATA )?(?=--)|(?=--init [^`]+ --out ))(?P<command>[^`]+)`"
 REFUSED_KEY = r"^`(?P<key>[a-z-]+)`(?= cannot be )"
 # The library puts all that it takes from a user's data in backticks.
@@ -47,7 +48,7 @@ def public(
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """Keeps a function's paths and names as they are in its messages, even if they look like flags.
 
-    `keywords` has the function's own name for a flag, where that is another.
+    `keywords` has the function's own name for a flag, where that is another or it has none.
     """
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -95,15 +96,17 @@ def _rewritten(match: re.Match[str], call: Call) -> str:
     if match["advice"]:
         return "drop the keyword"
     flag = match["flag"]
-    if flag not in CHOICES:
+    if flag not in CHOICES and flag not in call.keywords:
         return match[0]
     keyword = call.keywords.get(flag, flag.replace("-", "_"))
     word = match["word"] or match["next"] or ""
     if match["text"]:
         return f"`{keyword}={match['text']}`"
-    if match["word"] or word in CHOICES[flag] or _is_number(word):
+    choices = CHOICES.get(flag, [])
+    is_pair_of_kinds = flag == "ends" and "," in word
+    if match["word"] or word in choices or _is_number(word) or is_pair_of_kinds:
         return f"`{keyword}={_literal(word)}`"
-    is_switch = CHOICES[flag] == BOOLEANS
+    is_switch = choices == BOOLEANS
     return f"`{keyword}={'True' if is_switch else ''}`{word and ' '}{word}"
 
 

@@ -115,8 +115,8 @@ fn a_gap_in_a_column_that_had_none_gets_the_training_mean() {
     sandbox.export("first", &[0, 1, 2, 4], aged(|node| ["10", "30"][node % 2]));
     sandbox.import_export("first", "--label fraud --split-by opened --allow-label-copy");
     sandbox.remarks("train first.store --hidden 8 --epochs 2 --out run");
-    sandbox.export("gaps", &[0, 2], aged(|_| ""));
-    sandbox.export("means", &[0, 2], aged(|_| "20"));
+    sandbox.export("gaps", &[0, 2], aged(|node| ["", "", "30"][node % 3]));
+    sandbox.export("means", &[0, 2], aged(|node| ["20", "20", "30"][node % 3]));
     assert_eq!(sandbox.probabilities("gaps").0, sandbox.probabilities("means").0);
 }
 

@@ -17,10 +17,10 @@ fn names(dataset: &Dataset) -> String {
 #[test]
 fn a_gap_gets_the_training_mean_and_a_mark() {
     let sandbox = tables(EDGES, NODES);
-    let (dataset, remarks) = sandbox.import(FILES);
+    let (dataset, remarks) = sandbox.import(&format!("{FILES} --ignore land"));
     assert_eq!(names(&dataset), "age age=(missing)");
     assert_eq!(dataset.rows(), [[10.0, 0.0], [20.0, 0.0], [15.0, 1.0], [90.0, 0.0], [15.0, 1.0]]);
-    mentions(&remarks, &["filled 2 gaps in `age`", "--categorical"]);
+    mentions(&remarks, &["filled 2 gaps in `age`"]);
     sandbox.refuses(&format!("{FILES} --missing-features refuse"), &["line 4", "`age`"]);
 
     sandbox
@@ -54,20 +54,20 @@ fn a_column_may_be_empty_for_many_rows_before_its_first_list() {
 #[test]
 fn categories_are_named_or_found_by_their_repeats() {
     let sandbox = tables(EDGES, NODES);
-    for flags in ["--categorical auto", "--categorical Land"] {
+    for flags in ["", "--categorical auto", "--categorical Land"] {
         let (dataset, _) = sandbox.import(&format!("{FILES} {flags} --ignore age"));
         assert_eq!(names(&dataset), "land=de land=vn");
         assert_eq!(dataset.rows(), [[0.0, 1.0], [0.0, 0.0], [1.0, 0.0], [0.0, 1.0], [1.0, 0.0]]);
     }
     assert_eq!(
         names(&sandbox.import(&format!("{FILES} --categorical age")).0),
-        "age=10 age=20 age=90"
+        "age=10 age=20 age=90 land=de land=vn"
     );
     sandbox
         .refuses(&format!("{FILES} --categorical lnad"), &["no column `lnad` for --categorical"]);
     sandbox.refuses(
         &format!("{FILES} --categorical label --label label"),
-        &["both a label and a category"],
+        &["both the roles label and feature"],
     );
 }
 

@@ -172,3 +172,15 @@ impl Plain for Dataset {
 pub fn mentions(text: &str, words: &[&str]) {
     words.iter().for_each(|word| assert!(text.contains(word), "no {word:?} in:\n{text}"));
 }
+
+/// What import's table says that it did with these columns, without its reasons.
+#[track_caller]
+pub fn roles<'a, const N: usize>(remarks: &'a str, headings: [&str; N]) -> [&'a str; N] {
+    headings.map(|heading| {
+        let start = format!("  `{heading}` ");
+        let line = remarks.lines().find_map(|line| line.strip_prefix(&start));
+        let line = line.unwrap_or_else(|| panic!("no line for `{heading}` in:\n{remarks}"));
+        let (_, role) = line.trim_start().split_once(' ').unwrap();
+        role.trim_start().split(':').next().unwrap()
+    })
+}

@@ -180,16 +180,17 @@ fn the_musae_folders_import_as_they_are() {
     }
 }
 
-/// For each id: its neighbours, its features by name, and its class.
-type ById = BTreeMap<String, (BTreeSet<String>, BTreeMap<String, u32>, String)>;
+/// For each id: its neighbours, its features by name but for any remark's, and its class.
+pub type ById = BTreeMap<String, (BTreeSet<String>, BTreeMap<String, u32>, String)>;
 
 type Node<'a> = (((&'a String, Vec<u32>), Vec<f32>), String);
 
-fn by_id(dataset: &Dataset) -> ById {
+pub fn by_id(dataset: &Dataset) -> ById {
     let ids = dataset.node_ids();
     let node = |(((id, list), row), class): Node| {
         let names = dataset.feature_names.clone().unwrap_or_default();
-        let features = names.into_iter().zip(row.into_iter().map(f32::to_bits)).collect();
+        let features = names.into_iter().zip(row.into_iter().map(f32::to_bits));
+        let features = features.filter(|(name, _)| !name.starts_with("remark")).collect();
         (
             id.clone(),
             (list.iter().map(|&node| ids[node as usize].clone()).collect(), features, class),
@@ -198,9 +199,9 @@ fn by_id(dataset: &Dataset) -> ById {
     ids.iter().zip(dataset.lists()).zip(dataset.rows()).zip(dataset.classes()).map(node).collect()
 }
 
-type Columns = Vec<(&'static str, Vec<String>)>;
+pub type Columns = Vec<(&'static str, Vec<String>)>;
 
-fn csv(columns: &Columns, rows: &[usize]) -> String {
+pub fn csv(columns: &Columns, rows: &[usize]) -> String {
     let line = |cells: Vec<&str>| cells.join(",") + "\n";
     let header = line(columns.iter().map(|column| column.0).collect());
     rows.iter().fold(header, |text, &row| {

@@ -11,7 +11,7 @@ use crate::support::{Sandbox, json_lines};
 const LIMIT: u64 = 16 << 20;
 
 /// Runs a command with and without the limit, which it would break, and compares what they write.
-fn keeps_to_the_limit(sandbox: &Sandbox, arguments: &str) {
+pub fn keeps_to_the_limit(sandbox: &Sandbox, arguments: &str) {
     let free = &sandbox.json(&format!("{arguments} --out free --force"))[0];
     let mut command = sandbox.limited(
         "ulimit -d 40000",

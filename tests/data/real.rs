@@ -119,7 +119,7 @@ fn other_text_layouts_take_flags() {
         ),
         (
             "musae-facebook",
-            "--edges data/facebook_edges.csv --nodes data/facebook_target.csv --label page_type --ignore facebook_id",
+            "--edges data/facebook_edges.csv --nodes data/facebook_target.csv --label page_type --ignore page_name",
             [22_470, 170_823, 1, 4, 709],
         ),
     ] {

@@ -2,7 +2,7 @@
 
 use vrgnn::data::Dataset;
 
-use super::files::{Files, Plain, fixture, integers, mentions, npy};
+use super::files::{roles, Files, Plain, fixture, integers, mentions, npy};
 use crate::support::Sandbox;
 
 pub const FILES: &str = "--edges e.csv --nodes n.csv";
@@ -45,15 +45,9 @@ fn import_says_what_it_took_and_left_and_never_takes_id_label_or_split() {
     assert_eq!(dataset.rows(), [[30.0, 0.5, 1.0], [40.0, 1e-3, 0.0], [50.0, -2.0, 1.0]]);
     assert_eq!(dataset.feature_names.as_deref().unwrap(), ["age", "score", "vip"]);
     assert_eq!(dataset.splits[0].parts(), [&[0][..], &[1], &[]]);
-    mentions(
-        &remarks,
-        &[
-            "ids from `ID`",
-            "features from `age`, `score`, `vip`",
-            "unused `Name`",
-            "warning",
-            "e.csv: left unused `weight`",
-        ],
+    assert_eq!(
+        roles(&remarks, ["ID", "age", "Name", "kind", "Split", "weight"]),
+        ["id", "feature", "left out", "label", "split", "weight"]
     );
 }
 
@@ -82,7 +76,7 @@ fn a_flawed_feature_is_refused_by_line_node_and_column() {
     refused(&with_cells("g", ["5%", "6%", "7%"]), "", &["line 2", "plain numbers"]);
     refused(&with_cells("f", ["1", "2", "3"]), "", &["two columns named `f`"]);
     for words in [["2024-01-02"; 3], ["1.2.2024"; 3], ["12:30"; 3], ["Ann", "7", "Bo"], [""; 3]] {
-        mentions(&nodes(&with_cells("g", words), "").1, &["unused `g`"]);
+        assert_eq!(roles(&nodes(&with_cells("g", words), "").1, ["g"]), ["left out"]);
     }
 }
 
@@ -111,7 +105,7 @@ fn features_and_labels_may_come_in_files_of_their_own() {
     for file in ["x.npy", "plain.txt", "pandas.csv", "keyed.csv", "bare.txt", "lists.json"] {
         let (dataset, remarks) = sandbox.import(&format!("{FILES} --features {file}"));
         assert_eq!(dataset.rows(), [[0.0, 1.0], [1.0, 0.0], [1.0, 1.0]], "{file}");
-        mentions(&remarks, &["unused `f`"]);
+        assert_eq!(roles(&remarks, ["f"]), ["left out"]);
     }
     sandbox.refuses(&format!("{FILES} --features short.npy"), &["short.npy", "2 rows", "3 nodes"]);
     sandbox.write("some.csv", "id,topic\nc,p\na,q\n").write("wrong.csv", "id,topic\nc,p\nz,q\n");
@@ -296,7 +290,7 @@ fn a_folder_of_tables_needs_no_flags() {
     assert_eq!(dataset.classes(), ["0+1", "1", "0"]);
     sandbox.write("g/old_edges.csv", "").refuses("g", &["`edges.txt`, `old_edges.csv`", "--edges"]);
     sandbox.refuses("g/edges.txt", &["--edges FILE --nodes FILE"]);
-    sandbox.fails("import --edges g/edges.txt --out store", 2, &["--nodes"]);
+    sandbox.refuses("--edges g/edges.txt", &["--nodes"]);
 }
 
 #[test]
@@ -313,7 +307,7 @@ fn parquet_is_known_by_its_first_bytes_and_loses_nothing() {
         [[0.1, 2.0, 1.25, 1.0], [3.0, 4.0, -2.5, 0.0], [5.0, 6.0, 3.0, 1.0]]
     );
     assert_eq!(dataset.classes(), ["a", "?", "b"]);
-    mentions(&remarks, &["unused `joined`, `tags`, `__index_level_0__`"]);
+    assert_eq!(roles(&remarks, ["joined", "tags", "__index_level_0__"]), ["left out", "feature", "left out"]);
     assert_eq!(
         sandbox.import(&format!("{FILES} --id user --label tags")).0.classes(),
         ["x+y, z", "", "?"]
@@ -356,7 +350,7 @@ fn a_rating_before_numbered_ends_is_not_taken_for_one() {
         .map(|edge| format!("{},{},{}\n", 1 + edge % 3, edge * 7 % 40, edge * 11 % 40))
         .collect();
     let sandbox = tables(&format!("rating,buyer,seller\n{edges}"), &format!("id,f,label\n{nodes}"));
-    mentions(&sandbox.import(FILES).1, &["from `buyer` to `seller`"]);
+    assert_eq!(roles(&sandbox.import(FILES).1, ["buyer", "seller"]), ["source", "target"]);
     sandbox.write("e.csv", format!("stars,buyer,seller\n{edges}"));
     sandbox.refuses(FILES, &["e.csv", "`seller`", "--source-column"]);
 }

@@ -25,9 +25,10 @@ fn repeats_are_summed_and_the_larger_direction_counts() {
         [vec![(1, 2.5)], vec![(0, 3.0), (2, 4.0)], vec![]]
     );
     assert_eq!(weights(&import("--edge-weight count").0)[0], [(1, 2.0), (2, 1.0)]);
-    let (plain, remarks) = import("");
-    assert!(plain.graph.weights.is_none());
-    mentions(&remarks, &["1 row whose weight is 0"]);
+    let (by_default, remarks) = import("");
+    assert_eq!(weights(&by_default), weights(&import("--edge-weight weight").0));
+    mentions(&remarks, &["1 weightless edge"]);
+    assert!(import("--edge-weight none").0.graph.weights.is_none());
     for weight in ["-1", "", "nan", "heavy", "1e30"] {
         let edges = format!("source,target,w\na,b,1\nb,c,{weight}\n");
         tables(&edges, NODES)

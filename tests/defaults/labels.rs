@@ -38,7 +38,7 @@ fn assert_classes((dataset, _): (Dataset, String), first: &[&str]) {
 #[test]
 fn minus_one_and_one_are_two_classes() {
     assert_classes(with_labels(&["-1", "1"]).import("g"), &["-1", "1"]);
-    assert_classes(with_labels(&["-1.0", "+1", ""]).import("g"), &["-1.0", "+1", "?"]);
+    assert_classes(with_labels(&["-1.0", "+1", ""]).import("g"), &["-1", "+1", "?"]);
     assert_classes(with_array(&[-1, 1]).import("g.npz"), &["-1", "1"]);
 }
 

@@ -9,5 +9,5 @@ mod other_data;
 mod scaling;
 mod scores;
 mod spreadsheets;
-mod tables;
+pub mod tables;
 mod users_files;

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,3 +47,16 @@ def command():
         return done
 
     return run
+
+
+@pytest.fixture
+def exported():
+    """Gives a data set's arrays by name, as `vrgnn export` writes them."""
+
+    def export(dataset):
+        dataset.save("exported-store", force=True)
+        arguments = "vrgnn export exported-store --out exported --force"
+        assert subprocess.run([sys.executable, "-m", *arguments.split()]).returncode == 0
+        return {file.stem: np.load(file) for file in Path("exported").glob("*.npy")}
+
+    return export

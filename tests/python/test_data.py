@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import torch
-from torch_geometric.data import HeteroData
 
 import vrgnn
 from vrgnn import Dataset
@@ -57,9 +56,15 @@ def test_every_form_of_the_data_gives_the_commands_model(arrays, data, command):
 def test_weights_and_options_give_the_commands_model(arrays, data, command):
     data.edge_weight = torch.linspace(0.5, 2, data.num_edges)
     np.savez("graph.npz", **arrays, edge_weight=data.edge_weight)
-    weighted = commands_bytes(command, "graph.npz --edge-weight edge_weight --directed")
+    weighted = commands_bytes(command, "graph.npz --directed")
     assert model_bytes(data, directed=True) == weighted
-    assert model_bytes(data, edge_weight=False) == commands_bytes(command, "graph.npz")
+    unweighted = commands_bytes(command, "graph.npz --edge-weight none --directed")
+    assert unweighted != weighted
+    for source in (data, "graph.npz"):
+        for declined in (False, "none"):
+            assert model_bytes(source, edge_weight=declined, directed=True) == unweighted
+    without = Dataset.from_arrays(**arrays, edge_weight=False, directed=True)
+    assert model_bytes(without) == unweighted
 
 
 def frames(arrays):
@@ -83,9 +88,9 @@ def test_frames_give_the_commands_model_and_serve_a_new_export(arrays, command):
     options = {"label": "kind", "categorical": ["country"], "edge_summary": "amount"}
     dataset = Dataset.from_frames(nodes, edges, **options)
     assert model_bytes(dataset) == expected
-    assert (
-        model_bytes(Dataset.from_frames(nodes.set_index("account"), edges, **options)) == expected
-    )
+    indexed = nodes.set_index("account")
+    from_index = model_bytes(Dataset.from_frames(indexed, edges, **options))
+    assert from_index == model_bytes(Dataset.from_frames(indexed.reset_index(), edges, **options))
     assert dataset.node_ids == list(nodes["account"])
 
     model = vrgnn.Model.load("run")
@@ -94,8 +99,6 @@ def test_frames_give_the_commands_model_and_serve_a_new_export(arrays, command):
     np.testing.assert_allclose(logits[::-1], model.predict(dataset), atol=1e-5)
     labelled = Dataset.from_frames(nodes, edges, like=model)
     assert model.evaluate(labelled)["test"] == model.evaluate(dataset)["test"] > 0
-    with pytest.warns(UserWarning, match="`zip` are read as numbers"):
-        Dataset.from_frames(nodes.assign(zip=pd.Categorical(arrays["y"] + 10)), edges, **options)
     # Its own split gives it other fill values, which the model's must replace.
     apart = Dataset.from_frames(nodes, edges, split_seed=5, **options)
     np.testing.assert_allclose(model.predict(apart), model.predict(dataset), atol=1e-5)
@@ -155,7 +158,7 @@ def test_odd_arrays_are_refused(arrays, name):
 
 
 def test_other_kinds_of_data_are_refused(arrays, data):
-    for value in (None, 3, arrays, HeteroData()):
+    for value in (None, 3, arrays):
         with pytest.raises(TypeError, match="PyG's Data"):
             vrgnn.train(value)
     with pytest.raises(FileNotFoundError, match="did you mean demo"):

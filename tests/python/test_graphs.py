@@ -58,7 +58,9 @@ def test_a_model_from_pyg_counts_the_listed_edges(data, stock):
         assert_close(model.predict(source), expected)
     assert_close(model.to_pyg()(data.x, data.edge_index), expected)
     loss = torch.nn.functional.cross_entropy(expected[data.val_mask], data.y[data.val_mask])
-    assert model.evaluate(data)["val_loss"] == pytest.approx(loss.item(), abs=1e-4)
+    with pytest.warns(UserWarning, match="does not record its training nodes"):
+        scores = model.evaluate(data)
+    assert scores["val_loss"] == pytest.approx(loss.item(), abs=1e-4)
 
 
 @pytest.mark.filterwarnings("error::UserWarning:test_graphs")
@@ -144,7 +146,7 @@ def model_bytes(data, **options):
     return pickle.dumps(vrgnn.train(data, hidden=8, epochs=2, **options).model)
 
 
-@pytest.mark.parametrize("name", ["edge_attr", "edge_type", "time", "pos", "weight"])
+@pytest.mark.parametrize("name", ["edge_attr", "time", "pos", "weight"])
 def test_an_unused_attribute_is_named(data, name):
     model = vrgnn.train(data, epochs=1).model
     data[name] = torch.ones(data.num_nodes if name in ("time", "pos") else data.num_edges, 2)

@@ -197,7 +197,7 @@ def train_vrgnn(
         return done.stdout
 
     directed = str(setting.directed).lower()
-    more = ["--edge-weight=edge_weight"] * setting.weighted + ["--regression"] * setting.regression
+    more = ["--regression"] * setting.regression
     run(f"import graph.npz --out {layout} --directed={directed} --feature-layout {layout}", *more)
     # Evaluating only at the end makes the saved model the last one.
     lines = run(
@@ -234,7 +234,9 @@ def write_inputs(setting: Setting, folder: Path) -> tuple[Network, Tensor, Tenso
             "val_idx": np.arange(TRAIN, TRAIN + 50),
             "test_idx": np.arange(TRAIN + 50, NODES),
         }
-    arrays = {"x": x, "y": y, "edge_index": edges, "edge_weight": edge_weights()}
+    arrays = {"x": x, "y": y, "edge_index": edges}
+    if setting.weighted:
+        arrays["edge_weight"] = edge_weights()
     np.savez(folder / "graph.npz", **arrays, **splits)
     network = Network(setting)
     save_file(network.tensors(), folder / "init.safetensors")

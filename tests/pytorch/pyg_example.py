@@ -13,6 +13,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "pyg_model.py"
 TOLERANCE = 1e-4
@@ -34,6 +35,13 @@ FURTHER_CASES = [
     ("--edge-weight w --directed --identity-features", "--model sage --normalize quantile"),
     ("--edge-weight count", "--model gat --heads 13 --layers 3 --head=false"),
 ]
+TABLE_CASES = [
+    ("", "--model sage"),
+    ("--edge-weight count", "--model gcn --normalize standardize"),
+    ("--edge-weight none --directed", "--model gat --heads 13 --normalize quantile"),
+    ("--identity-features", "--model sage --normalize by-column"),
+    ("--feature-precision bf16", "--model gcn --normalize row"),
+]
 
 
 def write_graph(path: Path) -> None:
@@ -47,6 +55,30 @@ def write_graph(path: Path) -> None:
     y = random.integers(0, CLASSES, size=NODES)
     split = {"train_idx": ids[:60], "val_idx": ids[60:75], "test_idx": ids[75:]}
     np.savez(path, edge_index=edges, x=x, y=y, w=random.exponential(size=300), **split)
+
+
+def write_tables(folder: Path) -> None:
+    """Two kinds of node with gaps, categories and text, and weighted edges of two kinds."""
+    random = np.random.default_rng(2)
+    words = ["red", "green", "blue", "salt", "iron", "wool", "clay", "oak"]
+    users = {
+        "user_id": range(NODES),
+        "age": np.where(random.random(NODES) < 0.1, np.nan, random.normal(40, 9, NODES)),
+        "seen": 1.7e9 + random.integers(1000, size=NODES),
+        "land": random.choice(["fr", "vn"], NODES),
+        "note": [" ".join(random.choice(words, 7)) for _ in range(NODES)],
+        "label": np.arange(NODES) % CLASSES,
+    }
+    shops = {"shop_id": range(20), "sales": random.lognormal(8, 2, 20)}
+    orders = {
+        "user_id": random.integers(NODES, size=300),
+        "shop_id": random.integers(20, size=300),
+        "kind": random.choice(["cash", "card"], 300),
+        "weight": random.exponential(size=300),
+    }
+    folder.mkdir()
+    for name, table in {"users": users, "shops": shops, "orders": orders}.items():
+        pd.DataFrame(table).to_csv(folder / f"{name}.csv", index=False)
 
 
 def cases() -> list[tuple[str, str]]:
@@ -76,8 +108,13 @@ def vrgnn(arguments: str) -> None:
     assert done.returncode == 0, f"vrgnn {arguments}: {done.stderr}"
 
 
-def check(importing: str, model: str) -> float:
-    data = f"graph.npz {importing}"
+def check_tables(importing: str, model: str) -> float:
+    tables = "--nodes tables/users.csv --nodes tables/shops.csv --edges tables/orders.csv"
+    vrgnn(f"import {tables} --text note {importing} --out store --force")
+    return check("store", model)
+
+
+def check(data: str, model: str) -> float:
     vrgnn(f"export {data} --out arrays --force")
     # A few steps move the biases and the norms off their initial zeros and ones.
     training = "--hidden 13 --epochs 1 --batch-size 12 --lr 0.03 --device cpu --threads 1"
@@ -90,7 +127,7 @@ def check(importing: str, model: str) -> float:
     assert found.shape == expected.shape == (NODES, CLASSES), model
     assert np.ptp(expected, axis=0).max() > 100 * TOLERANCE, f"{model}: the logits are constant"
     error = float(np.abs(found - expected).max())
-    assert error <= TOLERANCE, f"{importing} {model}: the logits differ by {error}"
+    assert error <= TOLERANCE, f"{data} {model}: the logits differ by {error}"
     return error
 
 
@@ -100,5 +137,7 @@ if __name__ == "__main__":
         os.chdir(folder)
         os.environ["VRGNN_HOME"] = folder
         write_graph(Path("graph.npz"))
-        errors = [check(*case) for case in cases()]
+        write_tables(Path("tables"))
+        errors = [check(f"graph.npz {importing}", model) for importing, model in cases()]
+        errors += [check_tables(*case) for case in TABLE_CASES]
     print(f"{len(errors)} models agree with PyG; the largest difference is {max(errors):.1e}")

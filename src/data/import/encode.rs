@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::categories::{CategoryColumn, MOST_COMMON};
 use super::unencoded::{Total, Unencoded, title};
 use super::words::TextColumn;
-use super::{Importer, label_copies, offsets};
+use super::{Importer, offsets};
 use crate::data::contents::hexadecimal;
 use crate::data::wording::{counted, listed, quoted};
 use crate::data::{
@@ -66,7 +66,7 @@ impl Importer<'_> {
         let totals = if source.may_have_gaps { source.totals(0..nodes) } else { Vec::new() };
         let gapped = Vec::from_iter((0..totals.len()).filter(|&column| totals[column].gaps > 0));
         if expected.is_none() && self.rules.allow_label_copy != Some(true) {
-            label_copies::refuse(dataset, &source, &gapped)?;
+            self.refuse_label_copies(dataset, &source, &gapped)?;
         }
         for &column in gapped.iter().filter(|&&column| totals[column].mean().is_none()) {
             let Some((place, recipe)) = places[column].zip(expected) else { continue };

@@ -1,12 +1,14 @@
 //! Finds a column that only restates the labels. A model would score perfectly by reading it, and
 //! know nothing of a node that has no label yet.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 
+use super::Importer;
 use super::categories::NO_VALUE;
 use super::unencoded::{Unencoded, title};
+use crate::data::options::AUTO;
 use crate::data::wording::{listed, quoted};
 use crate::data::{Dataset, Labels};
 
@@ -20,14 +22,45 @@ const LEAST_EQUAL: usize = 24;
 /// A label's or a column's value at a node, unless it has none.
 type Lookup<'a> = &'a dyn Fn(u32) -> Option<f32>;
 
-pub fn refuse(dataset: &Dataset, source: &Unencoded, gapped: &[usize]) -> Result<()> {
+/// A column that restates the labels.
+struct Copy {
+    /// What messages call it.
+    title: String,
+    /// Whether the user has asked for it, or it leaves out whole classes.
+    is_excused: bool,
+}
+
+impl Importer<'_> {
+    pub(super) fn refuse_label_copies(
+        &mut self,
+        dataset: &Dataset,
+        source: &Unencoded,
+        gapped: &[usize],
+    ) -> Result<()> {
+        let mut copies = find(dataset, source, gapped, &self.given.tables.categorical);
+        copies.sort_by_key(|copy| copy.is_excused);
+        let Some(Copy { title, is_excused }) = copies.first() else { return Ok(()) };
+        let remedy =
+            if source.are_tables { "leave it out with --ignore" } else { "drop it from the features" };
+        let problem = format!("{title} is one-to-one with the labels, so a model would only read them off");
+        ensure!(is_excused, "{problem}; {remedy}, or pass --allow-label-copy if it is known before the label is");
+        self.note(format!("warning: {problem}; {remedy} unless it is known before the label is"));
+        // The store's schema must give the same store without the flag.
+        self.schema.iter_mut().for_each(|schema| schema.rules.allow_label_copy = Some(true));
+        Ok(())
+    }
+}
+
+/// `categorical` is what the user gave that flag.
+fn find(dataset: &Dataset, source: &Unencoded, gapped: &[usize], categorical: &[String]) -> Vec<Copy> {
     let width = dataset.class_names.len();
     let targets = if matches!(dataset.labels, Labels::Single(_)) { 1 } else { width };
-    let columns = source.width() + gapped.len() + source.categories.len();
+    let columns = source.width() + gapped.len() + 2 * source.categories.len() + source.texts.len();
     let matcher = Matcher {
         nodes: dataset.graph.nodes() as u32,
         most_log_chance: (MOST_CHANCE / (columns * targets) as f64).ln(),
     };
+    let mut copies = Vec::new();
     for target in 0..targets {
         let label = |node: u32| match &dataset.labels {
             Labels::Single(labels) => {
@@ -37,27 +70,26 @@ pub fn refuse(dataset: &Dataset, source: &Unencoded, gapped: &[usize]) -> Result
                 .filter(|&entry| entry >= 0.0),
             Labels::Quantities(values) => known(values[node as usize * width + target]),
         };
-        let spelt_out = || {
-            matcher.one_hot_copy_in(
-                source,
-                &label,
-                if targets == 1 && !dataset.labels.are_quantities() { width } else { 0 },
-            )
-        };
-        let Some(column) = matcher.copy_in(source, gapped, &label).or_else(spelt_out) else {
-            continue;
-        };
-        bail!(
-            "{column} is one-to-one with the labels, so a model would only read them off; {}, or pass \
-             --allow-label-copy if it is known before the label is",
-            if source.are_tables {
-                "leave it out with --ignore"
-            } else {
-                "drop it from the features"
+        let classes = if targets == 1 && !dataset.labels.are_quantities() { width } else { 0 };
+        let found = matcher.copy_in_numbers(source, &label);
+        let found = found.or_else(|| matcher.copy_in_gaps(source, gapped, &label));
+        let found = found.or_else(|| matcher.one_hot_copy_in(source, &label, classes));
+        copies.extend(found.map(|title| Copy { title, is_excused: false }));
+        for category in &source.categories {
+            let code = |node: u32| {
+                Some(category.codes[node as usize]).filter(|&code| code != NO_VALUE).map(|code| code as f32)
+            };
+            if matcher.is_one_to_one(&label, &code) {
+                let names_it = |name: &String| {
+                    let own = category.name.rsplit('.').next().unwrap_or_default();
+                    [AUTO, own, &category.name].iter().any(|known| name.eq_ignore_ascii_case(known))
+                };
+                let is_excused = categorical.iter().any(names_it) || matcher.skips_classes(&label, &code);
+                copies.push(Copy { title: quoted(&category.name), is_excused });
             }
-        );
+        }
     }
-    Ok(())
+    copies
 }
 
 fn known(value: f32) -> Option<f32> {
@@ -75,7 +107,7 @@ impl Matcher {
         let mut columns = Vec::new();
         for class in 0..classes {
             let is_class = |node: u32| label(node).map(|label| f32::from(label == class as f32));
-            columns.extend(self.copy_in(source, &[], &is_class));
+            columns.extend(self.copy_in_numbers(source, &is_class));
             if columns.len() < class {
                 return None;
             }
@@ -83,43 +115,46 @@ impl Matcher {
         (columns.len() >= 2).then(|| format!("the set {}", listed(columns)))
     }
 
-    /// What messages call the first column that copies this label.
-    fn copy_in(&self, source: &Unencoded, gapped: &[usize], label: Lookup) -> Option<String> {
+    /// What messages call the first column of numbers that copies this label.
+    fn copy_in_numbers(&self, source: &Unencoded, label: Lookup) -> Option<String> {
         let first = (0..self.nodes).find(|&node| label(node).is_some())?;
         let second = (0..self.nodes)
             .find(|&node| label(node).is_some_and(|other| Some(other) != label(first)))?;
         // A copy differs between two classes, which rules out nearly all of wide sparse features.
-        let is_copy = |column: Lookup| {
-            column(first).is_none_or(|value| Some(value) != column(second))
-                && self.is_one_to_one(label, column)
-        };
         let mut numbers = Vec::new();
         for node in [first, second] {
             source.for_each_number(node, |column, _| numbers.push(column));
         }
         numbers.sort_unstable();
         numbers.dedup();
+        let is_copy = |&column: &usize| {
+            let number = |node: u32| known(source.number(node, column));
+            number(first).is_none_or(|value| Some(value) != number(second))
+                && self.is_one_to_one(label, &number)
+        };
+        numbers.into_iter().find(is_copy).map(|column| title(source.names().as_deref(), column))
+    }
 
-        if let Some(&column) =
-            numbers.iter().find(|&&column| is_copy(&|node| known(source.number(node, column))))
-        {
-            return Some(title(source.names().as_deref(), column));
-        }
-        let is_gap = |node: u32, column: usize| f32::from(source.number(node, column).is_nan());
-        if let Some(&column) =
-            gapped.iter().find(|&&column| is_copy(&|node| Some(is_gap(node, column))))
-        {
-            return Some(format!(
-                "whether {} is filled in",
-                title(source.names().as_deref(), column)
-            ));
-        }
-        let category = source.categories.iter().find(|category| {
-            let code =
-                |node: u32| Some(category.codes[node as usize]).filter(|&code| code != NO_VALUE);
-            is_copy(&|node| code(node).map(|code| code as f32))
-        });
-        category.map(|category| quoted(&category.name))
+    /// The same for a column that is filled in for only one class, as a reason for leaving is.
+    fn copy_in_gaps(&self, source: &Unencoded, gapped: &[usize], label: Lookup) -> Option<String> {
+        let is_copy = |is_gap: &dyn Fn(usize) -> bool| {
+            self.is_one_to_one(label, &|node| Some(f32::from(is_gap(node as usize))))
+        };
+        let number = gapped.iter().find(|&&column| is_copy(&|node| source.number(node as u32, column).is_nan()));
+        let category = source.categories.iter().find(|category| is_copy(&|node| category.codes[node] == NO_VALUE));
+        let text = source.texts.iter().find(|text| is_copy(&|node| text.texts.get(node).is_empty()));
+        let name = category.map(|category| &category.name).or(text.map(|text| &text.name));
+        let title = number.map(|&column| title(source.names().as_deref(), column)).or(name.map(quoted))?;
+        Some(format!("whether {title} is filled in"))
+    }
+
+    /// Whether a tenth of the labelled nodes are of classes for which the column has no value.
+    fn skips_classes(&self, label: Lookup, column: Lookup) -> bool {
+        let labels = |node: u32| label(node).map(f32::to_bits);
+        let filled = (0..self.nodes).filter(|&node| column(node).is_some());
+        let covered = HashSet::<u32>::from_iter(filled.filter_map(labels));
+        let all = (0..self.nodes).filter_map(labels);
+        10 * all.clone().filter(|label| !covered.contains(label)).count() >= all.count()
     }
 
     fn is_one_to_one(&self, label: Lookup, column: Lookup) -> bool {

@@ -9,6 +9,8 @@ const SAMPLE_ROWS: usize = 256;
 const CROWDED: f64 = 1.0 / (1 << 15) as f64;
 /// Numbers that differ by less than this share do so by float64's own rounding.
 const NOISE: f64 = 1.0 / (1u64 << 44) as f64;
+/// Below this, float64 has no rounding in whole numbers, such as times in microseconds.
+const MOST_EXACT: f64 = (1u64 << 53) as f64;
 
 /// The distance between the rows that [`of_columns`] asks for.
 pub fn sample_step(rows: usize) -> usize {
@@ -50,8 +52,11 @@ fn suited_to(sample: &[f64]) -> f64 {
     let reach = CROWDED * median.abs();
     let first = sample.partition_point(|&value| value < median - reach);
     let crowd = &sample[first..sample.partition_point(|&value| value <= median + reach)];
-    let would_merge =
-        |pair: &[f64]| pair[1] - pair[0] > NOISE * median.abs() && pair[0] as f32 == pair[1] as f32;
+    let would_merge = |pair: &[f64]| {
+        let are_whole = pair.iter().all(|value| value.fract() == 0.0) && median.abs() < MOST_EXACT;
+        let noise = if are_whole { 0.0 } else { NOISE * median.abs() };
+        pair[1] - pair[0] > noise && pair[0] as f32 == pair[1] as f32
+    };
     let is_needed = 2 * crowd.len() > sample.len() && crowd.windows(2).any(would_merge);
     // An offset that float32 holds brings a zero back exactly.
     if is_needed { f64::from(median as f32) } else { 0.0 }

@@ -70,8 +70,7 @@ pub fn type_of(columns: &Columns, column: usize, profile: &Profile) -> Type {
 /// Why a column of this type is no feature by default, if it is none.
 pub fn objection(value_type: Type, profile: &Profile) -> Option<&'static str> {
     Some(match value_type {
-        Type::Other if profile.filled() == 0 => "it is empty, or a map or records",
-        Type::Other => "it is a map or records",
+        Type::Other => "it is empty, or holds maps or records",
         Type::Date => "a date is a feature only under --numeric",
         Type::Counter => "it only numbers the rows; --numeric takes it",
         Type::Key => "nearly every row has a value of its own; --categorical or --text takes it",

@@ -139,6 +139,13 @@ fn singular(noun: &str) -> String {
     }
 }
 
+/// The whole numbers at one end of the edges.
+struct Count {
+    first: f64,
+    last: f64,
+    is_unbroken: bool,
+}
+
 /// The two columns of an edge table that hold its ends.
 pub struct Ends<'a> {
     pub path: &'a Path,
@@ -269,7 +276,8 @@ impl Inference<'_> {
         Ok(!overlap?)
     }
 
-    /// Whether one end is a count of its own, from 0 or 1 with hardly a gap, which ends far from the other's.
+    /// Whether one end is a count of its own, from 0 or 1 with hardly a gap, which shares numbers
+    /// with the other and ends far from it.
     fn count_apart(&self, ends: &Ends) -> Result<bool> {
         let whole = |id: &[u8]| IdLookup::Rows(u32::MAX as usize).find(id);
         if !ends
@@ -291,10 +299,14 @@ impl Inference<'_> {
             ids.sort_unstable();
             let last = f64::from(ids.last().copied().unwrap_or(0));
             let distinct = ids.chunk_by(|a, b| a == b).count() as f64;
-            (last, ids.first().is_some_and(|&first| first <= 1) && distinct >= 0.9 * last)
+            let first = f64::from(ids.first().copied().unwrap_or(0));
+            Count { first, last, is_unbroken: first <= 1.0 && distinct >= 0.9 * last }
         });
-        let [near, far] = [source.0.min(target.0), source.0.max(target.0)];
-        Ok((source.1 || target.1) && far >= 2.0 * near && far >= LEAST_COUNT)
+        let near = source.last.min(target.last);
+        let far = source.last.max(target.last);
+        Ok((source.is_unbroken || target.is_unbroken)
+            && source.first.max(target.first) <= near
+            && far >= LEAST_COUNT.max(2.0 * near))
     }
 
     fn two_kinds(&mut self, ends: &Ends, mut chosen: [Option<usize>; 2]) -> Result<[String; 2]> {

@@ -22,25 +22,25 @@ pub fn holds(inference: &Inference, file: &NodeFile) -> Result<Option<Holds>> {
     let is_array = magic == element::MAGIC || has_ending("npy");
     let is_json = magic.starts_with(b"{") || has_ending("json");
     let known = file.known.as_ref().and_then(|known| known.holds);
-    let (holds, flag, columns) = match file.subject {
-        Subject::Labels if is_array => (Holds::Labels, "--label", &inference.flags.label),
+    let (flag, columns) = match file.subject {
+        Subject::Labels if is_array => ("--label", &inference.flags.label),
         Subject::Features if is_array || is_json => {
-            let are_positions = match known {
-                _ if is_array => false,
-                Some(known) => known == Holds::Positions,
-                None => are_positions(&read_json(path)?, &file.path.display().to_string())?,
-            };
-            let holds = if are_positions { Holds::Positions } else { Holds::Features };
-            (holds, "--feature-columns", &inference.flags.feature_columns)
+            ("--feature-columns", &inference.flags.feature_columns)
         }
         _ => return Ok(None),
     };
+    let name = file.path.display().to_string();
     ensure!(
         columns.is_empty(),
-        "{flag} names a table's columns, and {} is no table; drop one of the two",
-        file.path.display()
+        "{flag} names a table's columns, and {name} is no table; drop one of the two"
     );
-    Ok(Some(holds))
+    Ok(Some(match known {
+        _ if file.subject == Subject::Labels => Holds::Labels,
+        _ if is_array => Holds::Features,
+        Some(known @ (Holds::Features | Holds::Positions)) => known,
+        _ if are_positions(&read_json(path)?, &name)? => Holds::Positions,
+        _ => Holds::Features,
+    }))
 }
 
 impl Inference<'_> {

@@ -13,6 +13,7 @@ use super::profile::{Profile, profiles};
 use super::sought::Place;
 use super::{Inference, node_files};
 use crate::data::import::read::split_part;
+use crate::data::options::AUTO;
 use crate::data::schema::{NodeTable, Placed, Role, Type, keys_with};
 use crate::data::table::{Columns, Declared, Reading, Table, cell, is_id_heading, simplified};
 use crate::data::wording::quoted;
@@ -25,8 +26,6 @@ const MASK_HEADINGS: [&[&str]; 3] = [
 ];
 /// These are masks only above yes and no, and only beside one for training.
 const PART_HEADINGS: [&[&str]; 3] = [&["train"], &["val", "valid", "validation"], &["test"]];
-/// In place of a column, `--categorical` takes this for all those whose values repeat.
-const AUTO: &str = "auto";
 
 /// What a file is for, among those of its kind.
 #[derive(Clone, Copy)]
