@@ -12,6 +12,7 @@ mod edge_weights;
 mod element;
 mod encoding;
 mod export;
+mod features;
 pub mod formula;
 pub mod generate;
 mod graph;
@@ -44,16 +45,14 @@ pub(crate) use buffer::reserve_blocks;
 pub use checked::Check;
 #[cfg(feature = "cuda")]
 pub(crate) use contents::digest;
-pub use dataset::{
-    Dataset, Dropped, FeaturePrecision, FeatureValues, Features, Graph, Labels, Metric, NodeKind,
-    Provenance, Split, padded,
-};
+pub use dataset::{Dataset, Dropped, Graph, Labels, Metric, NodeKind, Provenance, Split};
 pub use describe::{Description, describe};
 pub use element::{header as npy_header, is_npy, write_npy};
 pub use encoding::{
     Category, Encoding, Expectation, Identities, KindColumns, Recipe, Vocabulary, kind_feature,
 };
 pub use export::{export, is_array_of_a_data_set};
+pub use features::{FeaturePrecision, FeatureValues, Features, padded};
 pub use generate::demo;
 pub use ids::{IdLookup, Texts};
 pub use label_warning::label_warning;

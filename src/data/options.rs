@@ -190,8 +190,6 @@ const OTHER_SPLITS: [&str; 4] = ["split_column", "split_by", "split_shares", "st
 
 /// In place of a column of the edges: how often each is listed.
 pub const COUNT: &str = "count";
-/// In place of a column, `--categorical` takes this for all those whose values repeat.
-pub const AUTO: &str = "auto";
 /// In place of a column of weights.
 pub const NO_WEIGHTS: &str = "none";
 

@@ -16,7 +16,8 @@ use super::schema::one_or_many;
 use super::wording::listed;
 use super::workspace::Workspace;
 use super::{
-    Check, Dataset, Expectation, ImportOptions, Resources, cache, demo, import, layout, store,
+    Check, Dataset, Expectation, FeaturePrecision, ImportOptions, Resources, cache, demo, import,
+    layout, store,
 };
 use crate::files::{Missing, refuse_overlap};
 
@@ -126,10 +127,23 @@ impl Source {
                 continue;
             }
             let recognized = import::recognize(&path, &self.options)?;
-            let named = recognized.schema_files()?.into_iter().chain([recognized.path]);
-            named.into_iter().try_for_each(|path| find_files(path, 0, &mut found))?;
+            let mut schema = recognized.schema()?.unwrap_or_default();
+            let mut named = schema.files().map(|file| file.clone()).chain([recognized.path]);
+            named.try_for_each(|path| find_files(path, 0, &mut found))?;
         }
         Ok(found)
+    }
+
+    /// A schema may give it in place of the flag.
+    fn precision(&self) -> Result<FeaturePrecision> {
+        let schema = match &self.origin {
+            Origin::Path(path) if !store::is_store(path) => {
+                import::recognize(path, &self.options)?.schema()?
+            }
+            _ => None,
+        };
+        let of_schema = schema.and_then(|schema| schema.rules.feature_precision);
+        Ok(self.options.settled_rules().feature_precision.or(of_schema).unwrap_or_default())
     }
 
     pub fn open(&self, resources: Resources) -> Result<Dataset> {
@@ -162,7 +176,7 @@ impl Source {
         let dataset = cache::open(
             &format!("{self:?}"),
             &files,
-            self.options.precision(),
+            self.precision()?,
             check,
             resources,
             convert,
@@ -174,10 +188,9 @@ impl Source {
     /// Converts the source to a store at `out`.
     pub fn import(&self, out: &Path, force: bool, resources: Resources) -> Result<Dataset> {
         refuse_overlap(out, self.files_read()?)?;
-        let dataset =
-            store::create(out, force, self.options.precision(), resources, |workspace| {
-                self.convert(self.ready_made(Check::Always)?, workspace)
-            })?;
+        let dataset = store::create(out, force, self.precision()?, resources, |workspace| {
+            self.convert(self.ready_made(Check::Always)?, workspace)
+        })?;
         dataset.provenance.notes.iter().for_each(|note| resources.observer.remark(note));
         Ok(dataset)
     }

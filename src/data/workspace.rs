@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::buffer::{Buffer, Spill, ensure_room};
 use super::contents::FEATURES;
-use super::dataset::widen;
+use super::features::widen;
 use super::{FeaturePrecision, FeatureValues, Features, padded};
 use crate::host;
 

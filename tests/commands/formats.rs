@@ -15,6 +15,7 @@ use vrgnn::train::{Checkpoint, Run, Task};
 use super::graphs::{number, planted};
 use crate::data::files::Files;
 use crate::support::Sandbox;
+use crate::tables::assert_edges;
 
 /// Written on [`planted`], and stopped by `--max-steps 20`.
 const SETTINGS: &str = "--preset spsc --layers 2 --hidden 3 --sampler neighbor --fanout 1 --estimator scsc --chunks 1 \
@@ -142,6 +143,42 @@ fn a_run_of_release_2_on_tables_resumes_with_the_defaults_that_it_had() {
     // Release 2 reported these when it resumed the run.
     assert!((number(&done["train_loss"]) - 0.747_308_47).abs() < 1e-5, "{done}");
     assert_eq!(done["best_epoch"], 1);
+}
+
+/// The folder `kinds` was imported with `--nodes people.csv --nodes firms.csv --edges works.csv`, and
+/// trained with `--hidden 2 --batch-size 2 --epochs 4 --max-steps 5`.
+#[test]
+fn a_store_a_model_and_a_checkpoint_of_version_3_keep_text_and_kinds() {
+    let sandbox = Sandbox::new();
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/commands/fixtures");
+    std::os::unix::fs::symlink(fixtures, sandbox.path("old")).unwrap();
+    let expected = sandbox.array("old/predicted-3.npy").1;
+    for data in ["store-3", "kinds"] {
+        sandbox.json(&format!("predict old/model-3.safetensors old/{data} --out p.npy"));
+        let found = sandbox.array("p.npy").1;
+        assert!(
+            found.len() == 16 && found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-4)
+        );
+    }
+    let store = vrgnn::data::open(sandbox.path("old/store-3")).unwrap();
+    assert_eq!(Vec::from_iter(store.kind_ranges()), [("people", 0..8), ("firms", 8..10)]);
+    assert_edges(
+        &store,
+        &["1>firms:1 owns 2", "1>firms:1 runs", "2>firms:2 runs 0.5", "5>firms:1 runs"],
+    );
+
+    sandbox.write("run/checkpoint.safetensors", fixture("checkpoint-3.safetensors"));
+    let done = sandbox.done("train old/store-3 --resume run --max-steps 99");
+    // Release 3 reported this when it resumed the run.
+    assert!((number(&done["train_loss"]) - 0.718_114_88).abs() < 1e-5, "{done}");
+}
+
+#[test]
+fn a_run_that_starts_from_a_model_of_version_1_says_that_its_scores_may_be_unfair() {
+    let sandbox = Sandbox::with_graph();
+    sandbox.write("old.safetensors", fixture("model-1.safetensors"));
+    let remarks = sandbox.remarks("train graph --init old.safetensors --epochs 1");
+    assert!(remarks.contains("does not record its training nodes"), "{remarks}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use vrgnn::data::Dataset;
 
-use super::files::{roles, Files, Plain, fixture, integers, mentions, npy};
+use super::files::{Files, Plain, fixture, integers, mentions, npy, roles};
 use crate::support::Sandbox;
 
 pub const FILES: &str = "--edges e.csv --nodes n.csv";
@@ -307,7 +307,10 @@ fn parquet_is_known_by_its_first_bytes_and_loses_nothing() {
         [[0.1, 2.0, 1.25, 1.0], [3.0, 4.0, -2.5, 0.0], [5.0, 6.0, 3.0, 1.0]]
     );
     assert_eq!(dataset.classes(), ["a", "?", "b"]);
-    assert_eq!(roles(&remarks, ["joined", "tags", "__index_level_0__"]), ["left out", "feature", "left out"]);
+    assert_eq!(
+        roles(&remarks, ["joined", "tags", "__index_level_0__"]),
+        ["left out", "feature", "left out"]
+    );
     assert_eq!(
         sandbox.import(&format!("{FILES} --id user --label tags")).0.classes(),
         ["x+y, z", "", "?"]

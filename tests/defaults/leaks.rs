@@ -9,6 +9,7 @@ use super::tables::{class, measures, normal, uniform};
 use crate::commands::graphs::number;
 use crate::data::files::{Files, Plain};
 use crate::support::Sandbox;
+use crate::tables::table;
 
 /// The labels are noise, which a model can only learn by heart.
 fn label(node: usize) -> usize {
@@ -97,7 +98,9 @@ fn a_column_that_is_one_to_one_with_the_classes_stops_import() {
             let class = class(node, 3);
             format!("{},{},{}", measures(node, 1), ["cat", "dog", "fox"][class], copy(class))
         });
-        sandbox.refuses("g --categorical auto", &["`code`", "--ignore", "--allow-label-copy"]);
+        for source in ["g", "g --categorical auto"] {
+            sandbox.refuses(source, &["`code`", "--ignore", "--allow-label-copy"]);
+        }
         assert_eq!(sandbox.import("g --ignore code").0.features.width, 1);
         assert!(sandbox.import("g --categorical auto --allow-label-copy").0.features.width > 1);
     }
@@ -160,4 +163,58 @@ fn namesakes_in_another_graph_of_row_numbers_are_scored() {
     sandbox.json("train own --epochs 2 --out run");
     let scores = sandbox.done("evaluate run other --split-seed 1");
     assert_eq!(number(&scores["test_nodes"]), 60.0);
+}
+
+#[test]
+fn a_set_of_columns_that_each_mark_a_class_stops_import() {
+    let sandbox = Sandbox::new();
+    sandbox.tables("g", "a,is_cat,is_dog,label", 0..300, |node| {
+        let [cat, dog] = [0, 1].map(|class| u8::from(label(node) == class));
+        format!("{},{cat},{dog},{}", measures(node, 1), ["cat", "dog", "fox"][label(node)])
+    });
+    sandbox.refuses("g", &["`is_cat`", "`is_dog`", "--allow-label-copy"]);
+}
+
+#[test]
+fn a_column_that_is_filled_in_for_only_one_class_stops_import() {
+    let reasons: [fn(usize) -> String; 3] = [
+        |node| format!("{node}.5"),
+        |node| ["price", "service"][node % 2].to_owned(),
+        |node| format!("they left in week {node}"),
+    ];
+    for reason in reasons {
+        let sandbox = Sandbox::new();
+        sandbox.tables("g", "a,reason,label", 0..300, |node| {
+            let reason = if class(node, 2) == 1 { reason(node) } else { String::new() };
+            format!("{},{reason},{}", measures(node, 1), class(node, 2))
+        });
+        sandbox.refuses("g", &["`reason`", "filled in", "--ignore"]);
+    }
+}
+
+#[test]
+fn a_node_is_still_known_once_pandas_has_made_its_id_a_float() {
+    let sandbox = Sandbox::new();
+    let export = |folder: &str, ending: &str, step: usize| {
+        let id = |node: usize| format!("{}{ending}", 1000 + node % 300);
+        let node = |row: usize| {
+            format!(
+                "{},{},{}",
+                id(row * step),
+                measures(row * step % 300, 2),
+                label(row * step % 300)
+            )
+        };
+        sandbox.write(&format!("{folder}/nodes.csv"), table("id,a,b,label", 300, node));
+        let edge = |row: usize| format!("{},{}", id(row), id(row + 1));
+        sandbox.write(&format!("{folder}/edges.csv"), table("source,target", 300, edge));
+    };
+    export("whole", "", 7);
+    export("floats", ".0", 7);
+    sandbox.json("train whole --epochs 1 --out run");
+    let tested = |data: &str| {
+        sandbox.done(&format!("evaluate run {data} --split-seed 1"))["test_nodes"].clone()
+    };
+    assert!(number(&tested("whole")) < 40.0);
+    assert_eq!(tested("floats"), tested("whole"));
 }

@@ -194,3 +194,15 @@ fn a_columns_unit_and_origin_change_the_score_less_than_a_seed_does() {
 fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
+
+#[test]
+fn times_that_float32_cannot_tell_apart_are_still_learnt_from() {
+    for origin in [1_700_000_000u64, 1_700_000_000_000_000] {
+        let sandbox = Sandbox::new();
+        sandbox.tables("g", "seen,label", 0..1000, |node| {
+            let later = (40.0 * uniform(node, 0)) as u64;
+            format!("{},{}", origin + later, u8::from(later + (node % 2) as u64 > 20))
+        });
+        assert_at_least(sandbox.test_score("g --hidden 16 --epochs 15"), 0.9);
+    }
+}

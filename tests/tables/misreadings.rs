@@ -11,9 +11,13 @@ fn ring(nodes: usize, first: usize) -> String {
 
 #[test]
 fn a_heading_names_an_end_whatever_a_count_beside_it_holds() {
-    let nodes = table("id:ID,size:float,:LABEL", 6, |node| format!("{},0.5,c{}", node + 1, node % 2));
-    let edges = table(":START_ID,:END_ID,pieces:int", 5, |edge| format!("{},{},{}", 7001 + edge, edge + 1, 5 - edge));
-    let (dataset, remarks) = tables(&edges.replace("_ID,:END_ID", "_ID(Basket),:END_ID(Item)"), &nodes).import(FILES);
+    let nodes =
+        table("id:ID,size:float,:LABEL", 6, |node| format!("{},0.5,c{}", node + 1, node % 2));
+    let edges = table(":START_ID,:END_ID,pieces:int", 5, |edge| {
+        format!("{},{},{}", 7001 + edge, edge + 1, 5 - edge)
+    });
+    let (dataset, remarks) =
+        tables(&edges.replace("_ID,:END_ID", "_ID(Basket),:END_ID(Item)"), &nodes).import(FILES);
     assert_eq!(roles(&remarks, ["pieces:int"]), ["left out"]);
     assert!(super::listed_edges(&dataset).contains("Basket:7001>1"));
     tables(&edges, &nodes).refuses(FILES, &["`7001`"]);
@@ -22,7 +26,9 @@ fn a_heading_names_an_end_whatever_a_count_beside_it_holds() {
 #[test]
 fn a_permutation_is_not_taken_for_the_ids_where_the_rows_fit_too() {
     for heading in ["rank", ""] {
-        let nodes = table(&format!("{heading},size,label"), 10, |row| format!("{},{row}.5,{}", row * 3 % 10, row % 2));
+        let nodes = table(&format!("{heading},size,label"), 10, |row| {
+            format!("{},{row}.5,{}", row * 3 % 10, row % 2)
+        });
         let sandbox = tables(&ring(10, 0), &nodes);
         sandbox.refuses(FILES, &["n.csv", "--id 1", "--first-id"]);
         let by_rows = sandbox.import(&format!("{FILES} --first-id 0")).0;
@@ -55,7 +61,9 @@ fn edges_that_may_count_from_one_stop_import_and_are_never_to_be_dropped() {
 #[test]
 fn a_file_of_labels_need_not_name_every_node() {
     let sandbox = Sandbox::new();
-    sandbox.write("e.txt", "# FromNodeId\tToNodeId\n1\t2\n2\t3\n3\t4\n").write("l.txt", "4 0\n1 1\n");
+    sandbox
+        .write("e.txt", "# FromNodeId\tToNodeId\n1\t2\n2\t3\n3\t4\n")
+        .write("l.txt", "4 0\n1 1\n");
     let dataset = sandbox.import("--edges e.txt --label-file l.txt --degree-features").0;
     assert_eq!(dataset.node_ids(), ["4", "1", "2", "3"]);
     assert_eq!(dataset.classes(), ["0", "1", "?", "?"]);
@@ -70,40 +78,70 @@ fn a_column_headed_weight_is_the_weight() {
         assert_edges(&sandbox.import(FILES).0, &["a>b 2.5"]);
         assert_edges(&sandbox.import(&format!("{FILES} --edge-weight none")).0, &["a>b", "b>c"]);
     }
-    tables("source,target,weight\na,b,-1\n", nodes).refuses(FILES, &["line 2", "--edge-weight none"]);
+    tables("source,target,weight\na,b,-1\n", nodes)
+        .refuses(FILES, &["line 2", "--edge-weight none"]);
 }
 
 #[test]
 fn north_america_and_postcodes_are_categories() {
     let row = |node: usize| {
-        format!("{node},{},{},{}", ["NA", "EU", ""][node % 3], ["01010", "10100"][node % 2], ["NA", "red", "blue"][node % 3])
+        format!(
+            "{node},{},{},{}",
+            ["NA", "EU", ""][node % 3],
+            ["01010", "10100"][node % 2],
+            ["NA", "red", "blue"][node % 3]
+        )
     };
     let dataset = tables(&ring(12, 0), &table("id,region,zip,colour", 12, row)).import(FILES).0;
-    assert_eq!(feature_names(&dataset), "region=EU region=NA zip=01010 zip=10100 colour=blue colour=red");
+    assert_eq!(
+        feature_names(&dataset),
+        "region=EU region=NA zip=01010 zip=10100 colour=blue colour=red"
+    );
     assert_eq!(dataset.features.row(0), [0.0, 1.0, 1.0, 0.0, 0.0, 0.0]);
 }
 
 #[test]
 fn keys_indexes_and_counters_are_no_features() {
     let row = |node: usize| {
-        format!("{node},n{node},{},{},x{node}@example.org,{},{}.5,{}", 9000 + 37 * node, 500 + node, node % 7, node % 5, node / 20)
+        format!(
+            "{node},n{node},{},{},x{node}@example.org,{},{}.5,{}",
+            9000 + 37 * node,
+            500 + node,
+            node % 7,
+            node % 5,
+            node / 20
+        )
     };
     let nodes = table("Unnamed: 0,id,crm_id,serial,mail,old:IGNORE,size,label", 40, row);
     let (dataset, remarks) = tables("source,target\nn0,n1\n", &nodes).import(FILES);
     assert_eq!(feature_names(&dataset), "size");
-    assert_eq!(roles(&remarks, ["Unnamed: 0", "crm_id", "serial", "mail", "old:IGNORE"]), ["left out"; 5]);
+    assert_eq!(
+        roles(&remarks, ["Unnamed: 0", "crm_id", "serial", "mail", "old:IGNORE"]),
+        ["left out"; 5]
+    );
 }
 
 #[test]
 fn a_category_that_gives_the_label_away_stops_import_unless_it_is_asked_for() {
-    let row = |node: usize| format!("{node},{}.5,{},{}", node % 7, node % 2, ["stayed", "left"][node % 2]);
+    let row = |node: usize| {
+        format!("{node},{}.5,{},{}", node % 7, node % 2, ["stayed", "left"][node % 2])
+    };
     let nodes = table("id,size,label,outcome", 60, row);
     let sandbox = tables(&ring(60, 0), &nodes);
     sandbox.refuses(FILES, &["`outcome` is one-to-one", "--ignore"]);
-    mentions(&sandbox.import(&format!("{FILES} --categorical outcome")).1, &["warning: `outcome` is one-to-one"]);
+    mentions(
+        &sandbox.import(&format!("{FILES} --categorical outcome")).1,
+        &["warning: `outcome` is one-to-one"],
+    );
 
     for reasons in [["price", "moved"], ["it costs too much NUMBER", "we have moved NUMBER"]] {
-        let reason = |node: usize| if node % 2 == 1 { reasons[node / 2 % 2].replace("NUMBER", &node.to_string()) } else { String::new() };
+        let reason = |node: usize| {
+            if node % 2 == 1 {
+                reasons[node / 2 % 2].replace("NUMBER", &node.to_string())
+            } else {
+                String::new()
+            }
+        };
         let row = |node: usize| format!("{node},{}.5,{},{}", node % 7, node % 2, reason(node));
         sandbox.write("n.csv", table("id,size,label,reason", 60, row));
         sandbox.refuses(FILES, &["whether `reason` is filled in"]);
@@ -113,7 +151,10 @@ fn a_category_that_gives_the_label_away_stops_import_unless_it_is_asked_for() {
 #[test]
 fn a_matrix_market_file_may_have_a_loose_banner() {
     let nodes = "id,size\n1,0.5\n2,1.5\n3,2.5\n";
-    for banner in ["%MatrixMarket matrix coordinate pattern symmetric ", "%%matrixmarket matrix coordinate pattern symmetric\n% made by hand\n"] {
+    for banner in [
+        "%MatrixMarket matrix coordinate pattern symmetric ",
+        "%%matrixmarket matrix coordinate pattern symmetric\n% made by hand\n",
+    ] {
         let sandbox = tables(&format!("{banner}\n3 3 2\n2 1\n3 2\n"), nodes);
         assert_eq!(sandbox.import(FILES).0.lists(), [&[1][..], &[0, 2], &[1]]);
     }
@@ -123,7 +164,10 @@ fn a_matrix_market_file_may_have_a_loose_banner() {
 fn other_formats_are_refused_by_name() {
     let files: [(&[u8], &str); 4] = [
         (b"ARROW1\0\0\xff\xff\xff\xff", "Arrow IPC"),
-        (b"{\"source\": \"a\", \"target\": \"b\"}\n{\"source\": \"b\", \"target\": \"a\"}\n", "JSON Lines"),
+        (
+            b"{\"source\": \"a\", \"target\": \"b\"}\n{\"source\": \"b\", \"target\": \"a\"}\n",
+            "JSON Lines",
+        ),
         (b"*Vertices 2\n1 \"a\"\n2 \"b\"\n*Edges\n1 2\n", "Pajek"),
         (b"<?xml version=\"1.0\"?>\n<graphml>\n", "GraphML"),
     ];
@@ -135,7 +179,8 @@ fn other_formats_are_refused_by_name() {
 
 #[test]
 fn whole_labels_that_pandas_wrote_among_blanks_keep_their_names() {
-    let dataset = tables("source,target\na,b\n", "id,size,label\na,1,0.0\nb,2,\nc,3,1.0\n").import(FILES).0;
+    let dataset =
+        tables("source,target\na,b\n", "id,size,label\na,1,0.0\nb,2,\nc,3,1.0\n").import(FILES).0;
     assert_eq!(dataset.class_names, ["0", "1"]);
 }
 
@@ -147,7 +192,11 @@ fn lists_of_labels_may_have_nulls_or_braces() {
         ["[\"\"a\"\",\"\"b\"\"]", "[\"\"a\"\",null]", "[null]", "[]", "[\"\"b c\"\"]"],
     ];
     for cells in forms {
-        let nodes = table("id,size,label", 5, |node| format!("{node},{node}.5,\"{}\"", cells[node]));
-        assert_eq!(tables(&ring(5, 0), &nodes).import(FILES).0.classes(), ["a+b", "a", "?", "", "b c"]);
+        let nodes =
+            table("id,size,label", 5, |node| format!("{node},{node}.5,\"{}\"", cells[node]));
+        assert_eq!(
+            tables(&ring(5, 0), &nodes).import(FILES).0.classes(),
+            ["a+b", "a", "?", "", "b c"]
+        );
     }
 }

@@ -27,8 +27,11 @@ pub fn feature_names(dataset: &Dataset) -> String {
 /// Each edge as its source listed it, by ids: `a>b`, and then any kind and any weight but 1.
 pub fn listed_edges(dataset: &Dataset) -> BTreeSet<String> {
     let entries = dataset.listing.entries(&dataset.graph).map(|entry| {
-        let mut text = format!("{}>{}", dataset.node_id(entry.source), dataset.node_id(entry.target));
-        text.extend(dataset.listing.kind_names.get(usize::from(entry.kind)).map(|kind| format!(" {kind}")));
+        let mut text =
+            format!("{}>{}", dataset.node_id(entry.source), dataset.node_id(entry.target));
+        text.extend(
+            dataset.listing.kind_names.get(usize::from(entry.kind)).map(|kind| format!(" {kind}")),
+        );
         text.extend((entry.weight != 1.0).then(|| format!(" {}", entry.weight)));
         text
     });

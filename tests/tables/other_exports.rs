@@ -12,7 +12,12 @@ fn first_export() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.tables("first", "a,b,land,label", 0..200, |node| {
         let first = if node % 3 == 0 { String::new() } else { format!("{:.3}", normal(node, 0)) };
-        format!("{first},{:.3},{},{}", normal(node, 1), ["de", "fr", "us"][node % 7 % 3], class(node, 2))
+        format!(
+            "{first},{:.3},{},{}",
+            normal(node, 1),
+            ["de", "fr", "us"][node % 7 % 3],
+            class(node, 2)
+        )
     });
     sandbox
 }
@@ -45,7 +50,10 @@ fn each_file_has_its_own_decimal_mark() {
     sandbox.later(|line| line.replace(',', ";").replace('.', ","));
     sandbox.json("train later --decimal-comma --hidden 8 --epochs 5 --out run");
     sandbox.assert_same_predictions("later", "first");
-    sandbox.write("points/nodes.csv", table("id;a;b;land", 200, |node| format!("n{node};1.215;2.400;de")));
+    sandbox.write(
+        "points/nodes.csv",
+        table("id;a;b;land", 200, |node| format!("n{node};1.215;2.400;de")),
+    );
     sandbox.write("points/edges.csv", sandbox.bytes("first/edges.csv"));
     sandbox.fails("predict run points --out p.csv", 1, &["`1.215`", "--decimal-comma=false"]);
 }
@@ -57,7 +65,8 @@ fn a_column_that_is_all_gaps_or_all_new_is_refused_and_letter_case_is_folded() {
     let with_cell = |column: usize, cell: &str| {
         sandbox.later(|line| {
             let cells = line.split(',').enumerate();
-            Vec::from_iter(cells.map(|(place, own)| if place == column { cell } else { own })).join(",")
+            Vec::from_iter(cells.map(|(place, own)| if place == column { cell } else { own }))
+                .join(",")
         })
     };
     with_cell(2, "");
@@ -74,10 +83,14 @@ fn a_column_that_is_all_gaps_or_all_new_is_refused_and_letter_case_is_folded() {
 #[test]
 fn a_title_that_looks_like_an_edge_is_skipped_again() {
     let sandbox = Sandbox::new();
-    let nodes = table("id,a,b,label", 100, |node| format!("{node},{},{}", measures(node, 2), class(node, 2)));
+    let nodes = table("id,a,b,label", 100, |node| {
+        format!("{node},{},{}", measures(node, 2), class(node, 2))
+    });
     let edges = table("90 99", 90, |row| format!("{row} {}", row * 7 % 89));
     sandbox.write("first/nodes.csv", &nodes).write("first/edges.txt", &edges);
-    sandbox.write("later/nodes.csv", &nodes).write("later/edges.csv", edges.replace("90 99", "source target"));
+    sandbox
+        .write("later/nodes.csv", &nodes)
+        .write("later/edges.csv", edges.replace("90 99", "source target"));
     sandbox.json(&format!("{TRAIN} --edges-skip 1"));
     sandbox.assert_same_predictions("first --edges-skip 1", "first");
     sandbox.assert_same_predictions("first --edges-skip 1", "later");

@@ -14,7 +14,11 @@ use crate::support::Sandbox;
 
 fn files_of(sandbox: &Sandbox, folder: &str) -> BTreeMap<String, Vec<u8>> {
     let entries = sandbox.path(folder).read_dir().unwrap().map(Result::unwrap);
-    entries.map(|entry| (entry.file_name().display().to_string(), std::fs::read(entry.path()).unwrap())).collect()
+    entries
+        .map(|entry| {
+            (entry.file_name().display().to_string(), std::fs::read(entry.path()).unwrap())
+        })
+        .collect()
 }
 
 #[test]
@@ -38,7 +42,9 @@ fn a_stores_own_schema_gives_the_same_bytes() {
     for seed in 0..60 {
         let sandbox = Sandbox::new();
         let random = &mut Key::new(seed, Purpose::Check, 0).stream();
-        let mut column = |cell: &dyn Fn(usize) -> String| Vec::from_iter((0..40).map(|_| cell(random.random_range(0..40))));
+        let mut column = |cell: &dyn Fn(usize) -> String| {
+            Vec::from_iter((0..40).map(|_| cell(random.random_range(0..40))))
+        };
         let user = |draw: usize| format!("{}", 100 + 3 * draw);
         let date = |draw: usize| format!("2024-01-{:02}", 1 + draw % 28);
         let users: Columns = vec![
@@ -58,14 +64,22 @@ fn a_stores_own_schema_gives_the_same_bytes() {
             ("kind", column(&|draw| ["friend", "kin"][draw % 2].into())),
             ("date", column(&date)),
         ];
-        let shops: Columns = vec![("shop_id", (0..40).map(user).collect()), ("area", column(&|draw| format!("{draw}.5")))];
+        let shops: Columns = vec![
+            ("shop_id", (0..40).map(user).collect()),
+            ("area", column(&|draw| format!("{draw}.5"))),
+        ];
         let visits: Columns = vec![("user_id", column(&user)), ("shop_id", column(&user))];
-        for (name, mut columns) in [("users", users), ("knows", knows), ("shops", shops), ("visits", visits)] {
+        for (name, mut columns) in
+            [("users", users), ("knows", knows), ("shops", shops), ("visits", visits)]
+        {
             columns.shuffle(random);
             let text = csv(&columns, &Vec::from_iter(0..40));
             let spelt = match random.random_range(0..3) {
                 0 => text,
-                1 => format!("\u{feff}{}", text.replace(',', ";").replace('.', ",").replace('\n', "\r\n")),
+                1 => format!(
+                    "\u{feff}{}",
+                    text.replace(',', ";").replace('.', ",").replace('\n', "\r\n")
+                ),
                 _ => format!("# An export\n{}", text.replace(',', "\t")),
             };
             sandbox.write(&format!("{name}.csv"), spelt);
@@ -76,7 +90,7 @@ fn a_stores_own_schema_gives_the_same_bytes() {
         let [first, again] = ["store", "again"].map(|store| files_of(&sandbox, store));
         assert_eq!(Vec::from_iter(first.keys()), Vec::from_iter(again.keys()));
         for (name, bytes) in &first {
-            assert!(again[name] == *bytes, "seed {seed}, {flags}: {name} is\n{}\nand then\n{}", String::from_utf8_lossy(bytes), String::from_utf8_lossy(&again[name]));
+            assert!(again[name] == *bytes, "seed {seed}, {flags}: {name} differs");
         }
     }
 }
@@ -108,21 +122,25 @@ source = { type = "key", role = "target" }
 fn with_written(schema: impl AsRef<[u8]>) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("data/people.csv", "id,name,floor,age,team\n1,ann,3,30,x\n2,bo,4,40,y\n");
-    sandbox.write("data/calls.csv", "source,target,weight\nann,bo,5\n").write("data/graph.toml", schema);
+    sandbox
+        .write("data/calls.csv", "source,target,weight\nann,bo,5\n")
+        .write("data/graph.toml", schema);
     sandbox
 }
 
 #[test]
 fn a_written_schema_overrules_every_guess_however_an_editor_saves_it() {
     let windows = WRITTEN.replace('\n', "\r\n");
-    let wide = Vec::from_iter(format!("\u{feff}{windows}").encode_utf16().flat_map(u16::to_le_bytes));
+    let wide =
+        Vec::from_iter(format!("\u{feff}{windows}").encode_utf16().flat_map(u16::to_le_bytes));
     for bytes in [WRITTEN.into(), format!("\u{feff}{windows}").into(), wide] {
         let dataset = with_written(bytes).import("data/graph.toml").0;
         assert_eq!(feature_names(&dataset), "floor=3 floor=4");
         assert_eq!(dataset.classes(), ["x", "y"]);
         assert_edges(&dataset, &["bo>ann"]);
     }
-    let dataset = with_written(WRITTEN).import("data/graph.toml --numeric age --edge-weight weight").0;
+    let dataset =
+        with_written(WRITTEN).import("data/graph.toml --numeric age --edge-weight weight").0;
     assert_eq!(feature_names(&dataset), "age floor=3 floor=4");
     assert_edges(&dataset, &["bo>ann 5"]);
 }
@@ -131,7 +149,11 @@ fn a_written_schema_overrules_every_guess_however_an_editor_saves_it() {
 fn a_mistake_in_a_schema_is_named() {
     for (right, wrong, words) in [
         ("floor =", "flor =", &["people.csv", "`flor`"][..]),
-        ("\"category\", role = \"f", "\"categry\", role = \"f", &["graph.toml", "line 11", "`categry`"]),
+        (
+            "\"category\", role = \"f",
+            "\"categry\", role = \"f",
+            &["graph.toml", "line 11", "`categry`"],
+        ),
         ("\"feature\"", "\"weight\"", &["`floor`", "role weight"]),
         ("directed", "direct", &["`direct`"]),
         ("to = \"people\"", "to = \"firms\"", &["`calls`", "`people`"]),

@@ -8,12 +8,23 @@ use crate::defaults::tables::{assert_at_least, uniform};
 use crate::support::{Sandbox, real_data};
 
 fn with_texts(texts: &[&str]) -> Sandbox {
-    tables("source,target\n0,1\n", &table("id,t", texts.len(), |node| format!("{node},\"{}\"", texts[node])))
+    tables(
+        "source,target\n0,1\n",
+        &table("id,t", texts.len(), |node| format!("{node},\"{}\"", texts[node])),
+    )
 }
 
 #[test]
 fn a_row_has_logarithmic_counts_times_rarity_and_unit_length() {
-    let dataset = with_texts(&["The cat, the CAT; the dog", "the dog\nbarks", "a cat and the bird", "the end", ""]).import(FILES).0;
+    let dataset = with_texts(&[
+        "The cat, the CAT; the dog",
+        "the dog\nbarks",
+        "a cat and the bird",
+        "the end",
+        "",
+    ])
+    .import(FILES)
+    .0;
     assert_eq!(feature_names(&dataset), "t:cat t:dog t:the");
     let rarity = |nodes: f32| 1.0 + (5.0 / (1.0 + nodes)).ln();
     let weights = [(1.0 + 2f32.ln()) * rarity(2.0), rarity(2.0), (1.0 + 3f32.ln()) * rarity(4.0)];
@@ -35,48 +46,70 @@ fn words_are_unicode_and_scripts_without_spaces_give_pairs() {
 
 #[test]
 fn a_flag_takes_any_column_as_text_even_the_ids() {
-    let sandbox = tables("source,target\nlib-json,lib-xml\n", "id,kind\nlib-json,a b\nlib-xml,a b\ngo-json,a c\ngo-net,a c\n");
+    let sandbox = tables(
+        "source,target\nlib-json,lib-xml\n",
+        "id,kind\nlib-json,a b\nlib-xml,a b\ngo-json,a c\ngo-net,a c\n",
+    );
     let (dataset, remarks) = sandbox.import(&format!("{FILES} --text id"));
     assert_eq!(feature_names(&dataset), "kind=a b kind=a c id:go id:json id:lib");
     assert_eq!(roles(&remarks, ["id"]), ["id, feature"]);
-    assert_eq!(feature_names(&sandbox.import(&format!("{FILES} --text kind")).0), "kind:a kind:b kind:c");
+    assert_eq!(
+        feature_names(&sandbox.import(&format!("{FILES} --text kind")).0),
+        "kind:a kind:b kind:c"
+    );
 }
 
 #[test]
 fn only_the_commonest_words_are_kept() {
-    let text = |node: usize| format!("{node},w{} {}", node / 2, if node < 3 { "zebra" } else { "x" });
+    let text =
+        |node: usize| format!("{node},w{} {}", node / 2, if node < 3 { "zebra" } else { "x" });
     let sandbox = tables("source,target\n0,1\n", &table("id,t", 70_000, text));
     let dataset = sandbox.import(FILES).0;
     assert_eq!(dataset.features.width, 32_768);
-    assert!(dataset.features.sparse().is_some() && feature_names(&dataset).ends_with("t:x t:zebra"));
+    assert!(
+        dataset.features.sparse().is_some() && feature_names(&dataset).ends_with("t:x t:zebra")
+    );
 }
 
 #[test]
 fn the_model_carries_the_words_to_a_new_export() {
     let sandbox = Sandbox::new();
-    let text = |node: usize| format!("{} word{} word{}", ["apple", "engine"][node % 2], (uniform(node, 0) * 90.0) as u8, (uniform(node, 1) * 90.0) as u8);
-    sandbox.tables("first", "about,label", 0..300, |node| format!("{},{}", text(node), node % 2));
+    let text = |node: usize| {
+        format!(
+            "{} word{} word{}",
+            ["apple", "engine"][node % 2],
+            (uniform(node, 0) * 90.0) as u8,
+            (uniform(node, 1) * 90.0) as u8
+        )
+    };
+    sandbox.tables("first", "about,label", 0..1500, |node| format!("{},{}", text(node), node % 2));
     assert_at_least(sandbox.test_score("first --hidden 8 --epochs 20 --out run"), 0.95);
 
     // The new nodes have no edges, and their words would change a vocabulary that was fitted again.
     let row = |node: usize| match node {
-        ..300 => format!("{} novel,n{node}", text(node).to_uppercase()),
+        ..1500 => format!("{} novel,n{node}", text(node).to_uppercase()),
         _ => format!("aardvark engine novel,n{node}"),
     };
-    sandbox.write("later/nodes.csv", table("about,id", 400, |row_number| row(399 - row_number)));
+    sandbox.write("later/nodes.csv", table("about,id", 1600, |row_number| row(1599 - row_number)));
     sandbox.write("later/edges.csv", sandbox.bytes("first/edges.csv"));
     sandbox.import("later");
     for data in ["later", "store"] {
         sandbox.assert_same_predictions("first", data);
-        assert_eq!(sandbox.predictions(data)["n399"].0, "1");
+        assert_eq!(sandbox.predictions(data)["n1599"].0, "1");
     }
-    sandbox.write("later/nodes.csv", table("size,id", 300, |node| format!("1.5,n{node}")));
+    sandbox.write("later/nodes.csv", table("size,id", 1500, |node| format!("1.5,n{node}")));
     sandbox.fails("predict run later --out p.csv", 1, &["`about`"]);
 }
 
 #[test]
 fn text_keeps_to_the_memory_limit() {
-    let row = |node: usize| format!("{node},{},own{node} {}", node % 3, Vec::from_iter((1..9).map(|step| format!("w{}", node * step % 5003))).join(" "));
+    let row = |node: usize| {
+        format!(
+            "{node},{},own{node} {}",
+            node % 3,
+            Vec::from_iter((1..9).map(|step| format!("w{}", node * step % 5003))).join(" ")
+        )
+    };
     let sandbox = tables("source,target\n0,1\n", &table("id,label,t", 200_000, row));
     keeps_to_the_limit(&sandbox, &format!("import {FILES}"));
 }
@@ -84,5 +117,8 @@ fn text_keeps_to_the_memory_limit() {
 #[test]
 fn wordnet_needs_only_its_label() {
     let Some(wordnet) = real_data("wordnet") else { return };
-    assert_at_least(Sandbox::new().test_score(&format!("{} --label topic --epochs 2", wordnet.display())), 0.87);
+    assert_at_least(
+        Sandbox::new().test_score(&format!("{} --label topic --epochs 2", wordnet.display())),
+        0.87,
+    );
 }

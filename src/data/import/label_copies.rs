@@ -8,7 +8,6 @@ use anyhow::{Result, ensure};
 use super::Importer;
 use super::categories::NO_VALUE;
 use super::unencoded::{Unencoded, title};
-use crate::data::options::AUTO;
 use crate::data::wording::{listed, quoted};
 use crate::data::{Dataset, Labels};
 
@@ -40,10 +39,17 @@ impl Importer<'_> {
         let mut copies = find(dataset, source, gapped, &self.given.tables.categorical);
         copies.sort_by_key(|copy| copy.is_excused);
         let Some(Copy { title, is_excused }) = copies.first() else { return Ok(()) };
-        let remedy =
-            if source.are_tables { "leave it out with --ignore" } else { "drop it from the features" };
-        let problem = format!("{title} is one-to-one with the labels, so a model would only read them off");
-        ensure!(is_excused, "{problem}; {remedy}, or pass --allow-label-copy if it is known before the label is");
+        let remedy = if source.are_tables {
+            "leave it out with --ignore"
+        } else {
+            "drop it from the features"
+        };
+        let problem =
+            format!("{title} is one-to-one with the labels, so a model would only read them off");
+        ensure!(
+            is_excused,
+            "{problem}; {remedy}, or pass --allow-label-copy if it is known before the label is"
+        );
         self.note(format!("warning: {problem}; {remedy} unless it is known before the label is"));
         // The store's schema must give the same store without the flag.
         self.schema.iter_mut().for_each(|schema| schema.rules.allow_label_copy = Some(true));
@@ -52,7 +58,12 @@ impl Importer<'_> {
 }
 
 /// `categorical` is what the user gave that flag.
-fn find(dataset: &Dataset, source: &Unencoded, gapped: &[usize], categorical: &[String]) -> Vec<Copy> {
+fn find(
+    dataset: &Dataset,
+    source: &Unencoded,
+    gapped: &[usize],
+    categorical: &[String],
+) -> Vec<Copy> {
     let width = dataset.class_names.len();
     let targets = if matches!(dataset.labels, Labels::Single(_)) { 1 } else { width };
     let columns = source.width() + gapped.len() + 2 * source.categories.len() + source.texts.len();
@@ -77,14 +88,17 @@ fn find(dataset: &Dataset, source: &Unencoded, gapped: &[usize], categorical: &[
         copies.extend(found.map(|title| Copy { title, is_excused: false }));
         for category in &source.categories {
             let code = |node: u32| {
-                Some(category.codes[node as usize]).filter(|&code| code != NO_VALUE).map(|code| code as f32)
+                Some(category.codes[node as usize])
+                    .filter(|&code| code != NO_VALUE)
+                    .map(|code| code as f32)
             };
             if matcher.is_one_to_one(&label, &code) {
                 let names_it = |name: &String| {
                     let own = category.name.rsplit('.').next().unwrap_or_default();
-                    [AUTO, own, &category.name].iter().any(|known| name.eq_ignore_ascii_case(known))
+                    [own, &category.name].iter().any(|known| name.eq_ignore_ascii_case(known))
                 };
-                let is_excused = categorical.iter().any(names_it) || matcher.skips_classes(&label, &code);
+                let is_excused =
+                    categorical.iter().any(names_it) || matcher.skips_classes(&label, &code);
                 copies.push(Copy { title: quoted(&category.name), is_excused });
             }
         }
@@ -140,11 +154,18 @@ impl Matcher {
         let is_copy = |is_gap: &dyn Fn(usize) -> bool| {
             self.is_one_to_one(label, &|node| Some(f32::from(is_gap(node as usize))))
         };
-        let number = gapped.iter().find(|&&column| is_copy(&|node| source.number(node as u32, column).is_nan()));
-        let category = source.categories.iter().find(|category| is_copy(&|node| category.codes[node] == NO_VALUE));
-        let text = source.texts.iter().find(|text| is_copy(&|node| text.texts.get(node).is_empty()));
+        let number = gapped
+            .iter()
+            .find(|&&column| is_copy(&|node| source.number(node as u32, column).is_nan()));
+        let category = source
+            .categories
+            .iter()
+            .find(|category| is_copy(&|node| category.codes[node] == NO_VALUE));
+        let text =
+            source.texts.iter().find(|text| is_copy(&|node| text.texts.get(node).is_empty()));
         let name = category.map(|category| &category.name).or(text.map(|text| &text.name));
-        let title = number.map(|&column| title(source.names().as_deref(), column)).or(name.map(quoted))?;
+        let title =
+            number.map(|&column| title(source.names().as_deref(), column)).or(name.map(quoted))?;
         Some(format!("whether {title} is filled in"))
     }
 

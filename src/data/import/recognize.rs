@@ -206,9 +206,8 @@ impl Recognized {
         }
     }
 
-    /// The files that a schema names, if the source is one.
-    pub fn schema_files(&self) -> Result<Vec<PathBuf>> {
-        let Layout::Schema = self.layout else { return Ok(Vec::new()) };
-        Ok(Schema::read(&self.path)?.files().map(|file| file.clone()).collect())
+    /// The schema, if the source is one.
+    pub fn schema(&self) -> Result<Option<Schema>> {
+        matches!(self.layout, Layout::Schema).then(|| Schema::read(&self.path)).transpose()
     }
 }

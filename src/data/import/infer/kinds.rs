@@ -117,8 +117,11 @@ impl Kind {
     pub fn is_named_by(&self, heading: &str) -> bool {
         let own = self.id_heading.as_deref().unwrap_or_default();
         let wanted = noun(heading);
-        !wanted.is_empty()
-            && (singular(&wanted) == singular(&simplified(&self.name)) || noun(own) == wanted)
+        let is_own_heading =
+            !is_id_heading(own) && !own.is_empty() && simplified(own) == simplified(heading);
+        is_own_heading
+            || (!wanted.is_empty()
+                && (singular(&wanted) == singular(&simplified(&self.name)) || noun(own) == wanted))
     }
 }
 

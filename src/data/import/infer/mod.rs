@@ -12,6 +12,7 @@ mod files;
 pub mod folder;
 mod keys;
 mod kinds;
+mod node_features;
 mod node_files;
 mod node_roles;
 mod profile;

@@ -1,25 +1,25 @@
-//! Decides which columns of a table about nodes hold the id, the labels, the split and the features.
+//! Decides which columns of a table about nodes hold the id, the labels and the split.
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
-use super::column_types::{describe, objection, type_of};
+use super::column_types::describe;
 use super::draft::Draft;
 use super::files::{NodeFile, Subject};
 use super::keys::{KeyFinder, key_candidates};
 use super::kinds::Kind;
-use super::profile::{Profile, profiles};
+use super::profile::profiles;
 use super::sought::Place;
 use super::{Inference, node_files};
 use crate::data::import::read::split_part;
-use crate::data::options::AUTO;
-use crate::data::schema::{NodeTable, Placed, Role, Type, keys_with};
-use crate::data::table::{Columns, Declared, Reading, Table, cell, is_id_heading, simplified};
-use crate::data::wording::quoted;
+use crate::data::schema::{NodeTable, Placed, Role, Type};
+use crate::data::table::{Reading, Table, cell, is_id_heading, simplified};
 
-const LABEL_HEADINGS: [&str; 6] = ["label", "class", "y", "target", "category", "subject"];
-const MASK_HEADINGS: [&[&str]; 3] = [
+/// In place of a column, `--categorical` takes this for all those whose values repeat.
+pub const AUTO: &str = "auto";
+pub const LABEL_HEADINGS: [&str; 6] = ["label", "class", "y", "target", "category", "subject"];
+pub const MASK_HEADINGS: [&[&str]; 3] = [
     &["trainmask", "istrain"],
     &["valmask", "validmask", "validationmask", "isval", "isvalid"],
     &["testmask", "istest"],
@@ -29,12 +29,12 @@ const PART_HEADINGS: [&[&str]; 3] = [&["train"], &["val", "valid", "validation"]
 
 /// What a file is for, among those of its kind.
 #[derive(Clone, Copy)]
-struct Purpose {
+pub struct Purpose {
     /// Whether it says what the nodes are.
     is_first: bool,
     has_labels: bool,
-    has_numbers: bool,
-    has_categories: bool,
+    pub has_numbers: bool,
+    pub has_categories: bool,
 }
 
 impl Inference<'_> {
@@ -338,117 +338,6 @@ impl Inference<'_> {
                 .filter(|&column| found.is_empty() && draft.is_free(column)),
         );
         draft.give(Role::Label, found)
-    }
-
-    fn choose_features(
-        &self,
-        draft: &mut Draft,
-        table: &Table,
-        profiles: &[Profile],
-        file: &NodeFile,
-        purpose: Purpose,
-        are_listed: bool,
-    ) -> Result<()> {
-        let columns = &table.columns;
-        let knows_features = draft.known.first(Role::Feature).is_some()
-            || (columns.names.is_some()
-                && self.model.is_some_and(|model| model.recipe.number_names.is_some()));
-        if self.files.are_written || knows_features {
-            draft.leave_out_rest(if self.files.are_written {
-                "the schema gives it no role"
-            } else {
-                "the model does not use it"
-            });
-            return Ok(());
-        }
-        let takes_all_words = self.flags.categorical.iter().any(|name| name == AUTO);
-        let takes_words = purpose.has_categories
-            && !self.has_precedent()
-            && (takes_all_words || (purpose.has_numbers && !are_listed));
-        let types = Vec::from_iter(
-            (0..columns.width).map(|column| type_of(columns, column, &profiles[column])),
-        );
-        // A bare matrix has nothing but features, and a model that knows them by position needs them all.
-        let is_bare = file.subject == Subject::Features && columns.names.is_none();
-        let numbers = draft.free().into_iter().filter(|&column| profiles[column].length.is_some());
-        let width: usize = numbers.filter_map(|column| profiles[column].length).sum();
-        let takes_any_number =
-            is_bare || self.model.is_some_and(|model| model.recipe.encoding.numbers == width);
-
-        for column in draft.free() {
-            let is_number = takes_any_number && (is_bare || profiles[column].length.is_some());
-            let is_worded = !is_number && matches!(types[column], Type::Category | Type::Text);
-            let why = match () {
-                _ if table.is_index(column) => Some("it is an index of rows"),
-                _ if columns.declared(column) == Some(Declared::Unwanted) => {
-                    Some("its heading says so")
-                }
-                _ if self.repeats_label_or_split(columns, column, file, is_worded) => {
-                    Some("it repeats the label or the split")
-                }
-                _ if !is_number && objection(types[column], &profiles[column]).is_some() => {
-                    objection(types[column], &profiles[column])
-                }
-                _ if is_worded && takes_words => None,
-                _ if is_worded && self.has_precedent() => Some("the model does not use it"),
-                _ if is_worded || are_listed || !purpose.has_numbers => {
-                    Some("the features are others")
-                }
-                _ => None,
-            };
-            match why {
-                Some(why) => draft.leave_out([column], why),
-                None if is_number => draft.set_type(&[column], Type::Number),
-                None => {}
-            }
-        }
-        draft.give(Role::Feature, draft.free())?;
-        ensure!(
-            file.subject != Subject::Features || draft.has(Role::Feature),
-            "{} has no column that gives features",
-            columns.file
-        );
-        Ok(())
-    }
-
-    /// A file of features may repeat the label, and a table may hold its split twice.
-    fn repeats_label_or_split(
-        &self,
-        columns: &Columns,
-        column: usize,
-        file: &NodeFile,
-        is_worded: bool,
-    ) -> bool {
-        let Some(name) = columns.name(column) else { return false };
-        let heading = simplified(name);
-        let labels_are_elsewhere =
-            file.subject == Subject::Features || self.flags.label_file.is_some();
-        self.flags
-            .label
-            .iter()
-            .any(|label| label.eq_ignore_ascii_case(name) && label.parse::<usize>().is_err())
-            || (file.subject == Subject::Features && heading == "label")
-            || (is_worded
-                && labels_are_elsewhere
-                && ["label", "class", "target", "y"].contains(&&*heading))
-            || (is_worded && heading == "split")
-            || MASK_HEADINGS.concat().contains(&&*heading)
-    }
-
-    fn refuse_label_as_feature(&self) -> Result<()> {
-        let kind = &self.schema.nodes.last().expect("a table has been added").kind;
-        let tables = || self.schema.nodes.iter().filter(|table| table.kind == *kind);
-        let keys = |role| tables().flat_map(move |table| keys_with(&table.columns, role));
-        let labels = Vec::from_iter(
-            keys(Role::Label).map(simplified).filter(|label| LABEL_HEADINGS.contains(&&**label)),
-        );
-        match keys(Role::Feature).find(|name| labels.contains(&simplified(name))) {
-            Some(name) => bail!(
-                "{} is the label in one file and would be a feature from another; leave it out with --ignore {name}",
-                quoted(name)
-            ),
-            None => Ok(()),
-        }
     }
 }
 
