@@ -16,6 +16,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 from sklearn import metrics
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 ROOT = Path(__file__).resolve().parents[2]
 TRAINING = "--hidden 32 --epochs 15"
@@ -74,6 +77,27 @@ def check_guide() -> None:
     )
     print(f"average precision on the new accounts: {ours:.4f}, and through pandas {theirs:.4f}")
     assert theirs > 0.5 and abs(ours - theirs) <= 0.02
+
+
+def check_readers() -> None:
+    """The guide's second job, against a linear model on the titles that each reader has read."""
+
+    def titles_read(month: str) -> pd.Series:
+        articles = pd.read_csv(f"paper/{month}/articles.csv")
+        visits = pd.read_csv(f"paper/{month}/visits.csv").merge(articles)
+        return visits.groupby("reader_id").title.agg(" ".join)
+
+    labels = pd.read_csv("paper/may/readers.csv", index_col="reader_id").cancelled
+    truth = pd.read_csv("paper/truth.csv", index_col="reader_id").cancelled
+    may = titles_read("may")
+    june = titles_read("june")
+    linear = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(may, labels[may.index])
+    theirs = metrics.roc_auc_score(truth[june.index], linear.predict_proba(june)[:, 1])
+    found = pd.read_csv("paper/june.csv", index_col="node").p_1
+    assert sorted(found.index) == sorted(truth.index)
+    ours = metrics.roc_auc_score(truth, found[truth.index])
+    print(f"ROC-AUC on the new readers: {ours:.4f}, and of a linear model on a join {theirs:.4f}")
+    assert theirs > 0.8 and ours >= theirs - 0.02
 
 
 def trained(y: np.ndarray, x: np.ndarray, flags: str = "") -> np.ndarray:
@@ -193,6 +217,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["VRGNN_HOME"] = folder
-        for check in (check_parquet, check_metrics, check_quantiles, check_guide):
+        for check in (check_parquet, check_metrics, check_quantiles, check_guide, check_readers):
             check()
             print(f"ok {check.__name__}")
