@@ -14,14 +14,18 @@ pub fn positions(wanted: &[String], found: &[String], thing: &str) -> Result<Vec
         all.entry(name).or_insert_with(Vec::new).push(position);
         all
     });
+    // Import puts the names of an array's features in lower case, those of an export too.
+    let spelt =
+        |name: &String| if found.contains_key(name) { name.clone() } else { name.to_lowercase() };
+    let spellings = Vec::from_iter(wanted.iter().map(spelt));
     // Release 1 let names repeat, and nothing says which of two columns such a name stands for.
-    let take = |name| match found.insert(name, Vec::new()).as_deref() {
+    let take = |(name, spelling)| match found.get_mut(spelling).map(std::mem::take).as_deref() {
         Some(&[position]) => Ok(position),
         Some([]) => Err(format!("the model has more than one {thing} named {}", quoted(name))),
         Some(_) => Err(format!("the data set has more than one {thing} named {}", quoted(name))),
         None => Err(format!("the data set has no {thing} {}", quoted(name))),
     };
-    wanted.iter().map(take).collect()
+    wanted.iter().zip(&spellings).map(take).collect()
 }
 
 /// With each accent as one character with its letter, which macOS often writes as two.

@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::import::UnknownIds;
+use super::schema::{NodeTable, Role, keys_with};
 use super::table::{Reading, Table, is_id_heading, is_index_heading, simplified};
+use super::wording::quoted;
 use super::{Dataset, IdLookup, TableFlags};
 
 /// The nodes in the order of the file, repeats included. Of `options`, those about reading a node table count.
@@ -74,6 +76,23 @@ pub fn read_node_list(path: &Path, dataset: &Dataset, options: &TableFlags) -> R
                 .filter(|_| table.sample.counts_rows(0)))
             .unwrap_or(0),
     };
+    if let Some((heading, recipe)) = columns.name(column).zip(dataset.provenance.recipe.as_ref()) {
+        let is_its_id =
+            |table: &&NodeTable| keys_with(&table.columns, Role::Id).any(|id| id == heading);
+        let owners =
+            Vec::from_iter(recipe.schema.nodes.iter().filter(is_its_id).map(|table| &table.kind));
+        let predicted = dataset.node_kinds.first().map(|kind| &kind.name);
+        if let Some((owner, predicted)) =
+            owners.first().zip(predicted).filter(|(_, predicted)| !owners.contains(predicted))
+        {
+            bail!(
+                "{} lists nodes of {}, and predictions are for {}; list some of those",
+                columns.file,
+                quoted(owner),
+                quoted(predicted)
+            );
+        }
+    }
     let (nodes, unknown) = look_up(table, column, &lookup)?;
     unknown.refuse(
         &columns,

@@ -129,6 +129,9 @@ pub struct TableFlags {
     /// The column that gives each edge's kind [default: `kind`, `type` or `relation`]
     #[arg(long, help_heading = "Tables", value_name = "COLUMN")]
     pub edge_kind: Option<String>,
+    /// The column that dates the edges, for --edges-before [default: the only one with dates]
+    #[arg(long, help_heading = "Tables", value_name = "COLUMN")]
+    pub edge_time: Option<String>,
     /// Features in a file of their own: a .npy array, a matrix, a table with an id column, or JSON
     #[arg(long, help_heading = "Features", value_name = "FILE")]
     pub features: Option<PathBuf>,

@@ -3,8 +3,8 @@
 use anyhow::{Result, anyhow, bail, ensure};
 
 use super::Description;
-use crate::data::schema::Schema;
-use crate::data::wording::counted;
+use crate::data::schema::{Role, Schema};
+use crate::data::wording::{counted, listed, quoted};
 use crate::data::{Dataset, Encoding, Expectation, Recipe, Resources, Rules, positions, transient};
 
 impl Description {
@@ -32,6 +32,7 @@ impl Description {
     /// The data set as inference needs it. If its features are encoded again, its notes say how.
     pub fn for_inference(&self, dataset: &Dataset, resources: Resources) -> Result<Dataset> {
         self.check_edges(dataset)?;
+        self.check_kinds(dataset)?;
         let expectation = self.expectation(false);
         if expectation.is_met_by(dataset) {
             let mut same = dataset.clone();
@@ -43,6 +44,7 @@ impl Description {
 
     /// The data set with the model's features, in their order too, for training to go on with.
     pub fn for_training(&self, dataset: &Dataset, resources: Resources) -> Result<Dataset> {
+        self.check_kinds(dataset)?;
         let expectation = self.expectation(true);
         if expectation.is_met_by(dataset) && self.feature_columns(dataset)?.is_none() {
             return Ok(dataset.clone());
@@ -67,6 +69,41 @@ impl Description {
             counted(expected, "feature")
         );
         Ok(columns)
+    }
+
+    /// A store without labels has its kinds in the order of its files, and the first is the one that is predicted.
+    fn check_kinds(&self, dataset: &Dataset) -> Result<()> {
+        let own = Vec::from_iter(
+            self.recipe.iter().flat_map(|recipe| &recipe.encoding.kinds).map(|kind| &kind.name),
+        );
+        let found = Vec::from_iter(dataset.node_kinds.iter().map(|kind| &kind.name));
+        let is_same = |(own, found): (&&String, &&String)| own.eq_ignore_ascii_case(found);
+        ensure!(
+            own.first().zip(found.first()).is_none_or(is_same),
+            "the model's kinds of node are {}, and the store's are {}; give the folder of tables in its place, or \
+             import files with the model's names, in that order",
+            listed(own.iter().map(quoted)),
+            listed(found.iter().map(quoted))
+        );
+        Ok(())
+    }
+
+    /// Refuses to score a store that has the later edges which the model's own data was spared.
+    pub fn check_cutoff(&self, dataset: &Dataset) -> Result<()> {
+        let Some((own, found)) = self.recipe.as_ref().zip(dataset.provenance.recipe.as_ref())
+        else {
+            return Ok(());
+        };
+        let Some(cutoff) = &own.schema.rules.edges_before else { return Ok(()) };
+        let has_column =
+            |name: &String| found.schema.edges.iter().any(|table| table.columns.contains_key(name));
+        ensure!(
+            found.schema.rules.edges_before.is_some()
+                || !own.schema.keys_with(Role::Time).any(has_column),
+            "the model's graph was imported with --edges-before {cutoff}, and this one with all its edges, which may \
+             give labels away; import it with a date of its own"
+        );
+        Ok(())
     }
 
     /// Refuses edges that were imported otherwise than its own, since the predictions would be wrong.

@@ -53,6 +53,7 @@ impl Request<'_> {
         progress: Progress,
     ) -> Result<Evaluation> {
         let metric = self.metric(&model)?;
+        model.description.check_cutoff(dataset)?;
         let trained_on = if dataset.splits.len() > 1 { model.description.split } else { 0 };
         let split = dataset.split(self.split.unwrap_or(trained_on))?;
         let (unseen, own_split) = self.unseen(&model, dataset, split);

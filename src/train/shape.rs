@@ -155,8 +155,8 @@ impl StepShape {
 /// A hop for each of these layers, whether or not the first needs its own.
 fn every_hop(task: &Task, layers: usize, first_layer: FirstLayer) -> Result<Vec<HopPlan>> {
     let config = &task.config;
-    let nodes =
-        if config.inductive { task.split().train.len() } else { task.dataset.graph.nodes() };
+    let unseen = task.dataset.predicted_nodes() - task.split().train.len();
+    let nodes = task.dataset.graph.nodes() - if config.inductive { unseen } else { 0 };
     let mut rows = task.largest_share();
     let mut ring_rows = rows;
     let mut hops = Vec::new();

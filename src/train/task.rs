@@ -116,7 +116,11 @@ impl Task {
             "{total_steps} steps are more than a run can count; lower --epochs or raise --batch-size"
         );
 
-        let subgraph = config.inductive.then(|| subgraph(&dataset.graph, train));
+        let subgraph = config.inductive.then(|| {
+            // The other kinds of node have no labels to hide, and may be all that links the training nodes.
+            let others = dataset.predicted_nodes() as u32..dataset.graph.nodes() as u32;
+            subgraph(&dataset.graph, &Vec::from_iter(train.iter().copied().chain(others)))
+        });
         let training_graph = subgraph.as_ref().unwrap_or(&dataset.graph);
         let mut objective = Objective::matching(&description, dataset, &[])?;
         if config.class_weights == ClassWeights::Balanced {

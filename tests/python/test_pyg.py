@@ -5,8 +5,10 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from torch_geometric.data import HeteroData
 from torch_geometric.nn import GAT, GCN, GIN, GraphSAGE
 
 import vrgnn
@@ -185,12 +187,24 @@ def test_a_module_makes_the_features_of_a_graph_that_has_none(data, made):
 
 def test_the_docs_examples_run(data):
     page = (Path(__file__).parents[2] / "docs/python.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     # Only the first line needs the network.
-    code = re.sub(r"^data = Planetoid.*$", "", "".join(examples), flags=re.MULTILINE)
+    page = re.sub(r"^data = Planetoid.*$", "", page, flags=re.MULTILINE)
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     names = {"data": data}
-    exec(code, names)
+    exec(examples[0], names)
     assert_agree(names["run"].model, names["module"], data)
+
+    hetero = HeteroData({"paper": {"x": data.x, "y": data.y}, "author": {"num_nodes": 2}})
+    hetero["author", "writes", "paper"].edge_index = torch.tensor([[0, 1], [0, 1]])
+    ids = np.arange(40)
+    customers = pd.DataFrame({"customer_id": ids, "age": ids % 7 + 0.5, "defaulted": ids % 2})
+    merchants = pd.DataFrame({"merchant_id": [0, 1], "note": ["fresh bread", "fresh fish"]})
+    payments = pd.DataFrame({"customer_id": ids, "merchant_id": ids % 2})
+    names |= {"hetero": hetero, "customers": customers, "merchants": merchants}
+    names |= {"payments": payments, "new_payments": payments[:30]}
+    names["new_nodes"] = {"customers": customers[:30], "merchants": merchants}
+    exec("".join(examples[1:]), names)
+    assert list(names["scores"]) == [str(id) for id in range(30)]
 
 
 @pytest.mark.parametrize("word_size", [1.0, 1e4])

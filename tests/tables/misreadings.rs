@@ -200,3 +200,70 @@ fn lists_of_labels_may_have_nulls_or_braces() {
         );
     }
 }
+
+#[test]
+fn a_counter_stays_one_in_sparks_parts_and_with_a_repeated_row() {
+    let counters: [fn(usize) -> usize; 2] =
+        [|row| ((row / 100) << 33) + row % 100, |row| row.max(1)];
+    for counter in counters {
+        let nodes =
+            table("id,size,place", 300, |row| format!("n{row},{}.5,{}", row % 7, counter(row)));
+        assert_eq!(
+            feature_names(&tables("source,target\nn0,n1\n", &nodes).import(FILES).0),
+            "size"
+        );
+    }
+}
+
+#[test]
+fn printed_vectors_are_lists_and_short_dates_are_no_words() {
+    let with_cells = |cell: &dyn Fn(usize) -> String| {
+        let nodes = table("id,size,c", 20, |row| format!("n{row},0.5,\"{}\"", cell(row)));
+        tables("source,target\nn0,n1\n", &nodes).import(FILES).0
+    };
+    for form in [
+        "tensor([X, -2.5])",
+        "tensor([X, -2.5], dtype=torch.float64)",
+        "array([X, -2.5])",
+        "(X, -2.5)",
+        "c(X, -2.5)",
+    ] {
+        assert_eq!(
+            with_cells(&|row| form.replace('X', &format!("{row}.25"))).rows()[3],
+            [0.5, 3.25, -2.5],
+            "{form}"
+        );
+    }
+    for form in ["11/X/23", "11/X/23 08:06", "2023-11-X 08:06:00 CET"] {
+        assert_eq!(
+            feature_names(&with_cells(&|row| form.replace('X', &(13 + row % 5).to_string()))),
+            "size",
+            "{form}"
+        );
+    }
+    assert_eq!(with_cells(&|row| format!("1.10.{}", 11 + row % 2)).features.width, 3);
+}
+
+#[test]
+fn labels_as_sets_tuples_and_vectors_of_r_are_several() {
+    let with_labels = |labels: [&str; 3]| {
+        tables(
+            "source,target\n0,1\n",
+            &table("id,size,label", 3, |row| {
+                format!("{row},0.5,\"{}\"", labels[row].replace('"', "\"\""))
+            }),
+        )
+    };
+    for labels in [["{'cat', 'dog'}", "{'cat'}", "set()"], ["('cat', 'dog')", "('cat',)", "()"]] {
+        assert_eq!(with_labels(labels).import(FILES).0.class_names, ["cat", "dog"]);
+    }
+    let of_r = with_labels(["c(\"cat\", \"dog\")", "cat", "character(0)"]);
+    of_r.refuses(FILES, &["--multi-label"]);
+    assert_eq!(of_r.import(&format!("{FILES} --multi-label")).0.class_names, ["cat", "dog"]);
+}
+
+#[test]
+fn quotes_that_spark_has_escaped_are_refused_by_name() {
+    let nodes = "id,size,note\n0,1,fine\n1,2,\"he said \\\"hi\\\", and left\"\n";
+    tables("source,target\n0,1\n", nodes).refuses(FILES, &["line 3", "Spark"]);
+}

@@ -170,3 +170,108 @@ fn only_one_table_has_the_labels() {
     sandbox.refuses(files, &["a.csv", "b.csv", "--label a.COLUMN"]);
     assert_eq!(sandbox.import(&format!("{files} --label b.label")).0.class_names, ["p", "q"]);
 }
+
+#[test]
+fn a_table_that_no_edges_would_reach_stops_import() {
+    let sandbox = shop();
+    let payments = sandbox.text("shop/payments.csv");
+    for headings in ["customer_id,seller_id", "buyer,seller", "buyer_id,merchant_id"] {
+        // Neither end counts from 1, and both tables hold both.
+        let rows = table(headings, 30, |row| format!("{},{}", row + 5, 35 - row));
+        sandbox.write("shop/payments.csv", rows).refuses(SHOP, &["--ends"]);
+        sandbox.write("shop/payments.csv", payments.replace("customer_id,merchant_id", headings));
+        let dataset = sandbox.import(&format!("{SHOP} --ends customers,merchants")).0;
+        assert!(listed_edges(&dataset).iter().all(|edge| edge.contains(">merchants:")));
+    }
+}
+
+#[test]
+fn counts_need_not_differ_by_half_to_stop_import() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("users.csv", table("user_id,age", 400, |row| format!("{},{}", row + 1, row % 50)));
+    let edges = |headings: &str, others: usize| {
+        sandbox.write(
+            "e.csv",
+            table(headings, 400, |row| format!("{},{}", row + 1, row * 7 % others + 1)),
+        )
+    };
+    edges("user_id,item_id", 300).refuses("--nodes users.csv --edges e.csv", &["--ends different"]);
+    assert_eq!(
+        edges("user_id,friend_id", 397).import("--nodes users.csv --edges e.csv").0.graph.nodes(),
+        400
+    );
+}
+
+#[test]
+fn a_count_beside_a_kind_without_a_table_is_no_end() {
+    const FILES: &str = "--nodes users.csv --edges e.csv";
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("users.csv", table("user_id,age", 300, |row| format!("{},{}", row + 1, row % 50)));
+    let row = |row: usize| format!("{},band{},{}", row % 300 + 1, row * 7 % 40, row * 13 % 90 + 1);
+    let dataset = sandbox.write("e.csv", table("user_id,artist,plays", 600, row)).import(FILES).0;
+    assert_eq!(Vec::from_iter(dataset.kind_ranges()), [("users", 0..300), ("artist", 300..340)]);
+    for top in ["user_id,artist,spins", "1,band0,1"] {
+        sandbox
+            .write("e.csv", table(top, 600, row))
+            .refuses(FILES, &["may be an end", "--target-column"]);
+    }
+}
+
+#[test]
+fn a_kind_without_a_table_gets_no_node_for_a_gap_and_none_twice() {
+    const FILES: &str = "--nodes users.csv --edges e.csv --ends different";
+    let sandbox = Sandbox::new();
+    sandbox.write("users.csv", "user_id,age\n1,30\n2,40\n3,50\n");
+    for gap in ["", "NA", "NULL", "\\N"] {
+        sandbox.write("e.csv", format!("user_id,device_id\n1,70\n2,{gap}\n3,{gap}\n1,71\n2,71\n"));
+        sandbox.refuses(FILES, &["line 3", "--drop-dangling"]);
+        assert_eq!(sandbox.import(&format!("{FILES} --drop-dangling")).0.graph.nodes(), 5);
+    }
+    sandbox
+        .write("e.csv", "user_id,device_id\n1,70\n2,70.0\n")
+        .refuses(FILES, &["`70.0`", "alike"]);
+}
+
+#[test]
+fn the_order_of_the_tables_of_edges_does_not_matter() {
+    let sandbox = Sandbox::new();
+    sandbox.write("users.csv", "user_id,age\n1,30\n2,40\n");
+    sandbox.write("views.csv", "user_id,product_id\n1,70\n2,71\n1,72\n2,72\n");
+    sandbox.write("alike.csv", "product_id,related_product_id\n70,71\n71,72\n");
+    let edges = |first: &str, second: &str| {
+        listed_edges(
+            &sandbox
+                .import(&format!("--nodes users.csv --edges {first}.csv --edges {second}.csv"))
+                .0,
+        )
+    };
+    assert!(edges("alike", "views").contains("product:70>product:71 alike"));
+    assert_eq!(edges("alike", "views"), edges("views", "alike"));
+}
+
+#[test]
+fn predictions_are_never_for_the_other_kind() {
+    let sandbox = shop();
+    sandbox.import(SHOP);
+    sandbox.json("train store --hidden 2 --epochs 1 --out run");
+    sandbox.fails(
+        "predict run store --nodes shop/merchants.csv --out p.csv",
+        1,
+        &["`merchants`", "`customers`"],
+    );
+    sandbox.import("--nodes shop/merchants.csv --nodes shop/customers.csv --edges shop/payments.csv --ignore defaulted");
+    sandbox.fails(
+        "predict run store --out p.csv",
+        1,
+        &["`customers`, `merchants`", "in that order"],
+    );
+}
+
+#[test]
+fn inductive_training_keeps_the_kinds_that_have_no_labels() {
+    let sandbox = shop();
+    sandbox.import(SHOP);
+    assert_at_least(sandbox.test_score("store --hidden 16 --epochs 30 --inductive"), 0.97);
+}

@@ -95,3 +95,14 @@ fn a_title_that_looks_like_an_edge_is_skipped_again() {
     sandbox.assert_same_predictions("first --edges-skip 1", "first");
     sandbox.assert_same_predictions("first --edges-skip 1", "later");
 }
+
+#[test]
+fn an_export_keeps_categories_that_have_capitals() {
+    let sandbox = first_export();
+    sandbox.later(str::to_owned);
+    sandbox.write("first/nodes.csv", sandbox.text("later/nodes.csv").replace(",de,", ",DE,"));
+    sandbox.json(TRAIN);
+    sandbox.remarks("export first --out arrays");
+    sandbox.import("arrays");
+    sandbox.assert_same_predictions("first", "store");
+}

@@ -16,6 +16,15 @@ fn a_split_by_time_asks_which_edges_came_later() {
         ("date", ["2024-01-31", "2024-02-01", ""], "2024-02-01"),
         ("paid", ["31.01.2024 23:59", "01.02.2024 00:00", "13.02.2024 10:00"], "2024-02-01"),
         ("timestamp", ["1706745599", "1706745600", "1706745601"], "2024-02-01"),
+        ("created_utc", ["1706745599", "1706745600", "1706745601"], "2024-02-01"),
+        ("paid", ["2024-01-31", "0000-00-00", "2024-02-02"], "2024-02-01"),
+        ("paid", ["2024-01", "2024-02", "2024-03"], "2024-02-01"),
+        ("paid", ["2024-02-01T00:30+01:00[Europe/Paris]", "2024-02-01T00:30Z", ""], "2024-02-01"),
+        (
+            "paid",
+            ["Wed Jan 31 23:59:00 +0000 2024", "Thu Feb 01 00:00:00 +0000 2024", ""],
+            "2024-02-01",
+        ),
         ("year", ["2023", "2024", "2025"], "2024"),
     ] {
         let edges = table(&format!("source,target,amount,{heading}"), 3, |row| {
@@ -55,5 +64,58 @@ fn scores_keep_the_models_cutoff_and_predictions_use_every_edge() {
     assert_ne!(
         sandbox.predictions("g")["n8"],
         sandbox.predictions("g --edges-before 2024-02-01")["n8"]
+    );
+}
+
+#[test]
+fn dates_that_cannot_be_read_still_stop_a_split_by_time() {
+    for date in ["11/15/23", "15-Nov-23", "15.11.23 08:06", "2023-11-15 08:06:00 CET"] {
+        let sandbox = tables(&format!("source,target,paid\nn0,n1,{date}\n"), &nodes());
+        sandbox.refuses(&format!("{FILES} --split-by opened"), &["`paid`", "--edges-before"]);
+        sandbox.refuses(&format!("{FILES} --edges-before 2024-01-01"), &["line 2", "2024-03-31"]);
+    }
+}
+
+#[test]
+fn a_flag_names_the_dates_where_several_columns_or_none_look_so() {
+    let sandbox = tables(
+        "source,target,sent,paid,step\nn0,n1,2024-01-01,2024-03-01,1\nn0,n2,2024-03-01,2024-01-01,9\n",
+        &nodes(),
+    );
+    sandbox.refuses(&format!("{FILES} --edges-before 2024-02-01"), &["--edge-time"]);
+    assert_edges(
+        &sandbox.import(&format!("{FILES} --edges-before 2024-02-01 --edge-time paid")).0,
+        &["n0>n2"],
+    );
+    assert_edges(
+        &sandbox.import(&format!("{FILES} --edges-before 5 --edge-time step")).0,
+        &["n0>n1"],
+    );
+}
+
+#[test]
+fn neither_a_schema_nor_an_earlier_model_gets_round_the_question() {
+    let sandbox = tables("", "");
+    sandbox
+        .write("g/nodes.csv", nodes())
+        .write("g/edges.csv", "source,target,date\nn0,n1,2024-01-01\nn8,n9,2024-03-01\n");
+    sandbox.remarks("import g --out whole");
+    sandbox.refuses("whole/schema.toml --split-by opened", &["--edges-before"]);
+    let cut = sandbox
+        .text("whole/schema.toml")
+        .replace("[options]", "[options]\nedges-before = 2024-02-01");
+    assert_edges(
+        &sandbox.write("cut.toml", cut).import("cut.toml --split-by opened").0,
+        &["n0>n1"],
+    );
+
+    sandbox.json("train whole --epochs 1 --out first");
+    sandbox.fails("train g --init first --split-by opened", 1, &["--edges-before"]);
+    sandbox.json("train store --epochs 1 --out run");
+    sandbox.fails("evaluate run whole", 1, &["--edges-before 2024-02-01"]);
+    sandbox.write("g/edges.csv", "source,target\nn0,n1\nn8,n9\n").fails(
+        "evaluate run g",
+        1,
+        &["`date`"],
     );
 }

@@ -25,6 +25,7 @@ impl Schema {
             "target-column" => &is(Role::Target),
             "edge-weight" => &is(Role::Weight),
             "edge-kind" => &is(Role::Kind),
+            "edge-time" => &is(Role::Time),
             "edge-summary" => &is(Role::Summary),
             "features" | "label-file" => return self.has_file(value),
             // How a file was spelt has left no trace in the store.

@@ -307,7 +307,13 @@ fn set_rules<S: Serializer>(rules: &Rules, serializer: S) -> Result<S::Ok, S::Er
 
 fn known_rules<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Rules, D::Error> {
     use serde::de::Error;
-    let given = Map::<String, Value>::deserialize(deserializer)?;
+    let mut given = Map::<String, Value>::deserialize(deserializer)?;
+    // TOML has a type for dates, which arrives as a map with the date's text in it.
+    if let Some(cutoff) = given.get_mut("edges-before") {
+        let date = cutoff.as_object().and_then(|date| date.values().next()).cloned();
+        let number = cutoff.is_number().then(|| cutoff.to_string().into());
+        date.or(number).into_iter().for_each(|text| *cutoff = text);
+    }
     let known = serde_json::json!(Rules::default());
     if let Some(key) = given.keys().find(|&key| known.get(key).is_none()) {
         return Err(Error::custom(format!(

@@ -103,12 +103,20 @@ pub enum Fault {
     Formatted,
 }
 
-/// What stands between the brackets of a list: `[a, b]`, or PostgreSQL's `{a,b}`.
+/// What stands between the brackets of a list, as Python, PyTorch, R and PostgreSQL print one.
 pub fn bracketed(text: &str) -> Option<&str> {
-    let between = |open: char, close: char| text.strip_prefix(open)?.strip_suffix(close);
+    let between = |open: &str, close: char| text.strip_prefix(open)?.strip_suffix(close);
     // A colon after a quote makes it a dictionary.
-    between('[', ']')
-        .or(between('{', '}').filter(|inner| !inner.contains("\":") && !inner.contains("':")))
+    let is_set = |inner: &&str| !inner.contains("\":") && !inner.contains("':");
+    // Accountants write `(1,500)` for a loss, and people `(unknown)` for a gap.
+    let is_tuple = |inner: &&str| inner.is_empty() || inner.ends_with(',') || inner.contains(", ");
+    let array = between("tensor([", ')').or(between("array([", ')'));
+    between("[", ']')
+        .or(between("{", '}').filter(is_set))
+        .or(between("(", ')').filter(is_tuple))
+        .or(between("c(", ')'))
+        .or(array.and_then(|inner| Some(inner.rsplit_once(']')?.0)))
+        .or(["set()", "character(0)"].contains(&text).then_some(""))
 }
 
 /// Appends the number, truth value or list of numbers in a cell. A gap within a list is NaN.

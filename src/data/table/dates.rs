@@ -14,18 +14,29 @@ const DOUBTFUL_DATES: [[&str; 3]; 2] =
     [["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"], ["%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y"]];
 const TIMES: [&str; 4] = ["%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
 
+/// Those of email, and of Twitter.
+const WHOLE_TIMES: [&str; 2] = ["%a, %d %b %Y %H:%M:%S %z", "%a %b %d %H:%M:%S %z %Y"];
+/// Seconds since 1970 lie here from 1973 to 2286, and days, years and milliseconds do not.
+pub const PLAUSIBLE_SECONDS: std::ops::Range<f64> = 1e8..1e10;
+
+/// The time of day in what follows a date, and the text of its zone.
+fn time_of_day(rest: &str) -> Option<(NaiveTime, &str)> {
+    match rest.trim_start_matches([' ', 'T', ',']) {
+        "" => Some((NaiveTime::MIN, "")),
+        rest => TIMES.iter().find_map(|form| NaiveTime::parse_and_remainder(rest, form).ok()),
+    }
+}
+
 /// The seconds since 1970 of a cell that has one of these forms, with or without a time.
 fn seconds(text: &str, forms: &[&str]) -> Option<f64> {
     // A year of two digits could stand anywhere.
     let is_in_full = |date: &NaiveDate| chrono::Datelike::year(date) >= 1000;
     let mut dates = forms.iter().filter_map(|form| NaiveDate::parse_and_remainder(text, form).ok());
     let (date, rest) = dates.find(|(date, _)| is_in_full(date))?;
-    let (time, zone) = match rest.trim_start_matches([' ', 'T', ',']) {
-        "" => (NaiveTime::MIN, ""),
-        rest => TIMES.iter().find_map(|form| NaiveTime::parse_and_remainder(rest, form).ok())?,
-    };
-    let east = match zone.trim() {
-        "" | "UTC" => 0,
+    let (time, zone) = time_of_day(rest)?;
+    // Java writes the zone's name in brackets, after its offset.
+    let east = match zone.split('[').next()?.trim() {
+        "" | "UTC" | "GMT" => 0,
         zone => DateTime::parse_from_str(&format!("0 {zone}"), "%s %#z")
             .ok()?
             .offset()
@@ -34,9 +45,22 @@ fn seconds(text: &str, forms: &[&str]) -> Option<f64> {
     Some(date.and_time(time).and_utc().timestamp_micros() as f64 / 1e6 - f64::from(east))
 }
 
+fn whole_time(text: &str) -> Option<f64> {
+    let zoned = text.replace("GMT", "+0000");
+    let time = WHOLE_TIMES.iter().find_map(|form| DateTime::parse_from_str(&zoned, form).ok());
+    time.map(|time| time.timestamp() as f64)
+}
+
+/// `2024-03` stands for its first day.
+fn start_of_month(text: &str) -> Option<f64> {
+    let is_month = text.len() == 7 && (text.starts_with("19") || text.starts_with("20"));
+    is_month.then(|| seconds(&format!("{text}-01"), &PLAIN_DATES[..1])).flatten()
+}
+
 /// A cell's time with the day first, and with the month first.
 fn readings(text: &str) -> [Option<f64>; 2] {
-    match seconds(text, &PLAIN_DATES) {
+    match seconds(text, &PLAIN_DATES).or_else(|| start_of_month(text)).or_else(|| whole_time(text))
+    {
         Some(plain) => [Some(plain); 2],
         None => DOUBTFUL_DATES.map(|forms| seconds(text, &forms)),
     }
@@ -53,8 +77,20 @@ pub fn plain_date(text: &str) -> Option<f64> {
     day_first.xor(month_first).or(day_first.filter(|_| day_first == month_first))
 }
 
+/// It need not be one that can be read: its year may have two digits, or its zone a name such as `CET`.
 pub fn is_date(cell: &[u8]) -> bool {
-    str::from_utf8(cell).is_ok_and(|text| readings(text) != [None; 2])
+    const LONGEST_ZONE: usize = 32;
+    let Ok(text) = str::from_utf8(cell) else { return false };
+    let has_form = |form: &&str| {
+        let Ok((_, rest)) = NaiveDate::parse_and_remainder(text, form) else { return false };
+        // A version such as `1.10.12` is shorter.
+        let shortest = if form.contains('.') { "01.10.12" } else { "1/1/12" };
+        text.len() - rest.len() >= shortest.len()
+            && time_of_day(rest)
+                .is_some_and(|(_, zone)| zone.len() <= LONGEST_ZONE && !zone.trim().contains(' '))
+    };
+    readings(text) != [None; 2]
+        || PLAIN_DATES.iter().chain(DOUBTFUL_DATES.as_flattened()).any(has_form)
 }
 
 pub struct SortKeys {
@@ -86,6 +122,8 @@ impl SortKeys {
             return self.keys.iter_mut().flatten().try_for_each(|keys| keys.push(key));
         }
         let text = batch.cell(row, column);
+        // MySQL writes this for no date.
+        let text = if text.starts_with(b"0000-00-00") { &[] } else { text };
         let number = cell::quantity(text, self.decimal_comma).ok();
         let found = match number {
             Some(_) => [number; 2],

@@ -291,6 +291,13 @@ impl Records {
         text_nas: &[usize],
     ) -> Result<()> {
         match batch.push(line, cells.clone()) {
+            Err(_) if cells.clone().any(|cell| cell.windows(2).any(|pair| pair == b"\\\"")) => {
+                Err(anyhow!(
+                    "{}: a quote within a cell has a backslash before it, where CSV doubles it; in Spark, write the \
+                 file with .option(\"escape\", '\"'), or as Parquet",
+                    self.columns.place(line)
+                ))
+            }
             Err(count) if !cells.next().is_some_and(is_comment) => Err(anyhow!(
                 "{}: the row has {}, but the table has {}; quote any cell that holds the \
                  delimiter (a decimal comma too), or give --delimiter, or --{}-skip if there is a \

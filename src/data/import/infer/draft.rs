@@ -5,6 +5,9 @@ use anyhow::{Result, bail};
 use crate::data::schema::{Column, ColumnList, Placed, Role, Type, word};
 use crate::data::table::Columns;
 
+/// Why a column is left out, if that was the user's choice.
+pub const IGNORED: &str = "--ignore names it";
+
 pub struct Draft<'a> {
     pub columns: &'a Columns,
     /// What an earlier schema says of those that the file has.

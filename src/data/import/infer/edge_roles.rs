@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::draft::Draft;
+use super::draft::{Draft, IGNORED};
 use super::files::EdgeFile;
 use super::kinds::Ends;
 use super::profile::Probes;
@@ -11,7 +11,7 @@ use super::{Inference, ends};
 use crate::data::IdLookup;
 use crate::data::options::{COUNT, NO_WEIGHTS};
 use crate::data::schema::{Column, EdgeTable, Placed, Role, Type};
-use crate::data::table::{Declared, Reading, Table, cell, dates, neo4j_tag, simplified, words};
+use crate::data::table::{Reading, Table, cell, dates, neo4j_tag, simplified};
 use crate::data::wording::quoted;
 
 const KIND_HEADINGS: [&str; 9] = [
@@ -25,8 +25,6 @@ const KIND_HEADINGS: [&str; 9] = [
     "relationship",
     "reltype",
 ];
-/// The last words of headings whose numbers are times.
-const TIME_WORDS: [&str; 7] = ["time", "timestamp", "ts", "date", "datetime", "year", "at"];
 
 impl<'a> Inference<'a> {
     fn edge_reading(&self) -> Reading<'static> {
@@ -138,7 +136,7 @@ impl<'a> Inference<'a> {
         draft.give(Role::Source, [ends[0]])?;
         draft.give(Role::Target, [ends[1]])?;
         self.find_attributes(&mut draft, &table, file)?;
-        self.settle_time(&mut draft, &table)?;
+        self.settle_time(&mut draft, &table, file)?;
         draft.leave_out_rest("--edge-weight, --edge-summary and --edge-kind take such columns");
         described.count_rows |= draft.has(Role::Summary);
 
@@ -217,6 +215,7 @@ impl<'a> Inference<'a> {
         let target = sought.find_one(place, &flags.target_column, "--target-column");
         let weight = sought.find_one(place, &weight, "--edge-weight");
         let kind = sought.find_one(place, &flags.edge_kind, "--edge-kind");
+        let time = sought.find_one(place, &flags.edge_time, "--edge-time");
         let summarised = sought.find(place, &summarised, "--edge-summary");
         if self.files.edges.len() == 1 {
             sought.finish_but_for("--ignore")?;
@@ -231,11 +230,12 @@ impl<'a> Inference<'a> {
         let is_end = |&column: &usize| {
             columns.name(column).is_some_and(|name| ends::is_end_heading(name.as_bytes()))
         };
-        draft.leave_out(ignored.into_iter().filter(|column| !is_end(column)), "--ignore names it");
+        draft.leave_out(ignored.into_iter().filter(|column| !is_end(column)), IGNORED);
         draft.give(Role::Source, source)?;
         draft.give(Role::Target, target)?;
         draft.give(Role::Weight, weight)?;
         draft.give(Role::Kind, kind)?;
+        draft.give(Role::Time, time)?;
         draft.give(Role::Summary, summarised)?;
 
         let keeps_weights = self.given.rules.edge_weight.is_none();
@@ -291,40 +291,6 @@ impl<'a> Inference<'a> {
         Ok(())
     }
 
-    /// A node's date does not say when its label became known, so only the user can say which edges came later.
-    fn settle_time(&self, draft: &mut Draft, table: &Table) -> Result<()> {
-        let columns = &table.columns;
-        let is_open =
-            |column: &usize| draft.is_free(*column) || draft.with(Role::Summary).contains(column);
-        let dated = Vec::from_iter(
-            (0..columns.width).filter(is_open).filter(|&column| holds_times(table, column)),
-        );
-        let is_new_split = self.flags.split_by.is_some() && self.model.is_none();
-        match (&self.rules.edges_before, &dated[..]) {
-            _ if draft.has(Role::Time) => Ok(()),
-            (Some(_), []) => Ok(()),
-            (Some(_), &[only]) => draft.give(Role::Time, [only]),
-            (Some(_), _) => bail!(
-                "{}: any of {} may date the edges for --edges-before; leave out the others with --ignore",
-                columns.file,
-                columns.titles(dated)
-            ),
-            (None, _) => match dated
-                .into_iter()
-                .find(|&column| draft.is_free(column) && draft.known_column(column).is_none())
-            {
-                Some(column) if is_new_split => bail!(
-                    "{}: {} dates the edges, and under --split-by those that followed a node's outcome would give \
-                     its label away; pass --edges-before DATE to drop the later rows, or --ignore {} to keep them all",
-                    columns.file,
-                    columns.title(column),
-                    columns.reference(column)
-                ),
-                _ => Ok(()),
-            },
-        }
-    }
-
     /// Edges that never name the row 0 may count from 1, and each node would then get the next one's row.
     fn refuse_unsure_origin(&self, ends: &Ends, described: &EdgeTable) -> Result<()> {
         for kind in self.kinds.iter().filter(|kind| kind.has_unsure_origin) {
@@ -351,16 +317,6 @@ impl<'a> Inference<'a> {
     }
 }
 
-fn holds_times(Table { columns, sample, .. }: &Table, column: usize) -> bool {
-    let mut filled = sample.column(column).filter(|cell| !cell::is_missing(cell)).peekable();
-    let last_word = columns.name(column).and_then(|name| words(name).pop());
-    let is_headed_so = last_word.is_some_and(|word| TIME_WORDS.contains(&&*word));
-    columns.declared(column) == Some(Declared::Time)
-        || (filled.peek().is_some()
-            && filled
-                .all(|cell| dates::is_date(cell) || (is_headed_so && cell::number(cell).is_some())))
-}
-
 /// Only a role gives an edge's column a use, so its first rows are enough to go by.
 fn edge_column_type(table: &Table, column: usize, roles: &[Role]) -> Type {
     let mut filled = table.sample.column(column).filter(|cell| !cell::is_missing(cell));
@@ -368,7 +324,9 @@ fn edge_column_type(table: &Table, column: usize, roles: &[Role]) -> Type {
         [Role::Source | Role::Target] => Type::Key,
         [Role::Kind] => Type::Category,
         _ if filled.clone().next().is_none() => Type::Other,
-        _ if filled.clone().all(dates::is_date) => Type::Date,
+        _ if filled.clone().any(dates::is_date) && !filled.clone().any(cell::is_numeric) => {
+            Type::Date
+        }
         _ if !roles.is_empty() || filled.all(cell::is_numeric) => Type::Number,
         _ => Type::Category,
     }

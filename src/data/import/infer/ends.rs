@@ -6,7 +6,9 @@ use anyhow::{Result, bail, ensure};
 use super::column_types::ID_WORDS;
 use super::keys::is_quantity;
 use super::kinds::Kind;
-use crate::data::table::{Columns, Table, dates, is_index_heading, neo4j_tag, simplified, words};
+use crate::data::table::{
+    Columns, Table, cell, dates, is_index_heading, neo4j_tag, simplified, words,
+};
 
 const END_WORDS: [&[&str]; 2] = [
     &["source", "src", "from", "start"],
@@ -20,7 +22,7 @@ const ROLE_WORDS: [&[&str]; 2] =
 const TWIN_WORDS: [&str; 5] = ["id", "node", "vertex", "user", "account"];
 const TWIN_ENDINGS: [[&str; 2]; 5] = [["1", "2"], ["0", "1"], ["a", "b"], ["u", "v"], ["i", "j"]];
 /// Headings of what an edge has, whose small numbers may pass for ids.
-const ATTRIBUTE_WORDS: [&str; 22] = [
+const ATTRIBUTE_WORDS: [&str; 33] = [
     "weight",
     "w",
     "amount",
@@ -43,7 +45,20 @@ const ATTRIBUTE_WORDS: [&str; 22] = [
     "step",
     "year",
     "edge",
+    "plays",
+    "stars",
+    "clicks",
+    "views",
+    "visits",
+    "quantity",
+    "qty",
+    "price",
+    "frequency",
+    "duration",
+    "total",
 ];
+/// A column with no more values than this holds codes, and not the ids of nodes.
+const MOST_CODES: usize = 12;
 const OTHER_HEADINGS: [&str; 8] = ["u", "v", "id1", "id2", "node1", "node2", "weight", "edgeid"];
 const REMEDY: &str = "name the ends with --source-column and --target-column";
 
@@ -111,17 +126,41 @@ pub fn choose(
     fitting.retain(is_open);
     let rest = match () {
         _ if missing == 0 => Vec::new(),
-        _ if columns.names.is_none() => without_headings(table, open, fitting, missing)?,
-        _ => by_values(table, open, fitting, missing)?,
+        _ if columns.names.is_none() => without_headings(table, open.clone(), fitting, missing)?,
+        _ => by_values(table, open.clone(), fitting, missing)?,
     };
     let mut rest = rest.into_iter();
     match chosen.map(|end| end.or_else(|| rest.next())) {
-        [Some(source), Some(target)] if source != target => Ok([source, target]),
+        [Some(source), Some(target)] if source != target => {
+            if missing > 0 {
+                refuse_skipped_names(table, source.min(target), source.max(target), &open)?;
+            }
+            Ok([source, target])
+        }
         [Some(both), Some(_)] => bail!(
             "{file}: {} cannot be both ends of an edge; name two columns",
             columns.title(both)
         ),
         _ => bail!("{file} has no two columns left for the ends; {REMEDY}"),
+    }
+}
+
+/// Small numbers pass for ids, so in `7,Miles Davis,3` the names are as likely an end as the count.
+fn refuse_skipped_names(table: &Table, first: usize, last: usize, open: &[usize]) -> Result<()> {
+    let Table { columns, sample, .. } = table;
+    let has_names = |&&column: &&usize| {
+        (first + 1..last).contains(&column)
+            && !is_attribute(columns, column)
+            && !sample.column(column).any(|cell| is_quantity(cell) || dates::is_date(cell))
+            && table.variety(column) > MOST_CODES.max(table.variety(last) / 5)
+    };
+    match open.iter().find(has_names).filter(|_| sample.column(last).all(cell::is_numeric)) {
+        Some(&names) => bail!(
+            "{}: any of {} may be an end; {REMEDY}",
+            columns.file,
+            columns.titles([first, names, last])
+        ),
+        None => Ok(()),
     }
 }
 
@@ -135,7 +174,6 @@ fn is_attribute(columns: &Columns, column: usize) -> bool {
 
 /// The first two of these columns, if all the others hold only a few codes beside them.
 fn leading_pair(table: &Table, fitting: &[usize]) -> Option<[usize; 2]> {
-    const MOST_CODES: usize = 12;
     let columns = &table.columns;
     let mut rivals = fitting.iter().copied().filter(|&column| !is_attribute(columns, column));
     let pair = [rivals.next()?, rivals.next()?];
@@ -291,7 +329,7 @@ fn refuse_matrix(
     // A wide file's sample has only some of its rows.
     let is_square = (nodes..=nodes + 1).contains(width)
         && (sample.rows() == nodes || (nodes > 100 && sample.rows() < nodes));
-    let is_numeric = |column| sample.column(column).all(crate::data::table::cell::is_numeric);
+    let is_numeric = |column| sample.column(column).all(cell::is_numeric);
     ensure!(
         !(is_square && nodes > 3 && (1..*width).all(is_numeric)),
         "{file} is shaped like an adjacency matrix; write a row for each edge, or {REMEDY}"

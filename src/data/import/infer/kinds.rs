@@ -15,8 +15,9 @@ use crate::data::wording::{listed, quoted};
 
 /// Fewer edges with no id in common say nothing.
 const LEAST_DISJOINT_ROWS: usize = 4;
-/// Counts that end below this are too short to be told apart.
-const LEAST_COUNT: f64 = 10.0;
+/// Two counts end far apart if they differ by this much, and by this factor.
+const LEAST_DIFFERENCE: f64 = 8.0;
+const LEAST_RATIO: f64 = 1.25;
 
 /// A kind of node, as far as the tops of the other files need to know it.
 pub struct Kind {
@@ -309,7 +310,7 @@ impl Inference<'_> {
         let far = source.last.max(target.last);
         Ok((source.is_unbroken || target.is_unbroken)
             && source.first.max(target.first) <= near
-            && far >= LEAST_COUNT.max(2.0 * near))
+            && far >= (near + LEAST_DIFFERENCE).max(LEAST_RATIO * near))
     }
 
     fn two_kinds(&mut self, ends: &Ends, mut chosen: [Option<usize>; 2]) -> Result<[String; 2]> {
@@ -368,11 +369,16 @@ impl Inference<'_> {
             return Ok(vec![self.kinds[kind].name.clone()]);
         }
         let with_tables = Vec::from_iter(self.kinds.iter().filter(|kind| kind.rows > 0));
-        if with_tables.is_empty() {
-            let own = ends
-                .heading(0)
-                .map(noun)
-                .filter(|own| !own.is_empty() && self.files.edges.len() > 1);
+        let own =
+            ends.heading(0).map(noun).filter(|own| !own.is_empty() && self.files.edges.len() > 1);
+        let is_held = with_tables.iter().any(|kind| (0..2).any(|end| ends.share(end, kind) > 0.0));
+        // Another table of edges may join this kind to those that have tables.
+        let recurs = |own: &String| {
+            let has_it =
+                |table: &Table| !table.columns.matching(|name| noun(name) == *own).is_empty();
+            self.edge_tops().filter(has_it).count() > 1
+        };
+        if with_tables.is_empty() || (!is_held && own.as_ref().is_some_and(recurs)) {
             return Ok(vec![self.kind_called(own.as_deref().unwrap_or(ONLY_KIND))]);
         }
         let ids = ends.columns.into_iter().flat_map(|column| ends.table.sample.column(column));
@@ -388,6 +394,27 @@ impl Inference<'_> {
                 Ok(vec![only.name.clone()])
             }
             _ => Err(self.doubt(ends)),
+        }
+    }
+
+    /// The user gave each table for the edges to reach, so one that they miss shows a misread end.
+    pub(super) fn refuse_unreached_kinds(&self) -> Result<()> {
+        let edges = &self.schema.edges;
+        let is_reached = |kind: &&Kind| {
+            edges
+                .iter()
+                .any(|table| table.from.contains(&kind.name) || table.to.contains(&kind.name))
+        };
+        let is_settled = self.has_precedent() || !self.flags.ends.is_empty();
+        match self.kinds.iter().find(|kind| !is_settled && !is_reached(kind)) {
+            Some(kind) => bail!(
+                "by their headings and ids, no edges reach the nodes of {}; name each table's ends as in \
+                 --ends {},{}, or leave those nodes out",
+                quoted(&kind.name),
+                edges[0].from[0],
+                kind.name
+            ),
+            None => Ok(()),
         }
     }
 

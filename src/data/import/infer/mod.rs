@@ -7,6 +7,7 @@ mod column_types;
 mod counters;
 mod draft;
 mod edge_roles;
+mod edge_times;
 mod ends;
 mod files;
 pub mod folder;
@@ -71,6 +72,7 @@ pub fn infer(importer: &mut Importer, files: &Files, flags: &TableFlags) -> Resu
     inference.kinds.extend(files.kinds_without_files.iter().cloned().map(Kind::without_table));
     (0..files.edges.len()).try_for_each(|index| inference.add_edge_table(index))?;
     inference.sought.finish_but_for("")?;
+    inference.refuse_unreached_kinds()?;
     inference.finish()
 }
 
@@ -145,7 +147,7 @@ impl Inference<'_> {
         if let Some(cutoff) = &schema.rules.edges_before {
             ensure!(
                 schema.keys_with(Role::Time).next().is_some(),
-                "--edges-before {} needs a column of dates in a table of edges; add one, or drop the flag",
+                "--edges-before {} needs a column of dates in a table of edges; name it with --edge-time, or drop the flag",
                 quoted(cutoff)
             );
         }

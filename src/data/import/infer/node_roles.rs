@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 
 use super::column_types::describe;
-use super::draft::Draft;
+use super::draft::{Draft, IGNORED};
 use super::files::{NodeFile, Subject};
 use super::keys::{KeyFinder, key_candidates};
 use super::kinds::Kind;
@@ -212,7 +212,7 @@ impl Inference<'_> {
             sought.finish("--id")?;
         }
 
-        draft.leave_out(ignored, "--ignore names it");
+        draft.leave_out(ignored, IGNORED);
         draft.give(Role::Label, labels)?;
         draft.give(
             Role::Split,

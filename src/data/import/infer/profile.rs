@@ -189,8 +189,8 @@ pub fn profiles(
     let measures = Vec::from_iter((0..width).filter(is_measure));
     let spill = spill.shared_by(width - measures.len() + keys.len());
     let tally = |column: usize| {
-        let may_count = filled(column).collect::<std::collections::BTreeSet<_>>().len()
-            == filled(column).count();
+        let may_count = 10 * filled(column).collect::<std::collections::BTreeSet<_>>().len()
+            >= 9 * filled(column).count();
         let probed = if keys.contains(&column) { probes.numbers.len() } else { 0 };
         Ok(Tally {
             column,

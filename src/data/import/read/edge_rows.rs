@@ -1,6 +1,6 @@
 //! The tables of edges, whose ends are the nodes' ids.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 
 use super::Kind;
@@ -9,17 +9,16 @@ use crate::data::IdLookup;
 use crate::data::buffer::Buffer;
 use crate::data::edge_weights::checked_weight;
 use crate::data::graph::Edge;
+use crate::data::ids::Interner;
 use crate::data::import::edge_kinds::EdgeKinds;
 use crate::data::import::{Importer, Parts, UnknownIds};
 use crate::data::schema::{EdgeTable, Placed, Role, Schema, Type, keys_with};
-use crate::data::table::dates::{SortKeys, plain_date};
+use crate::data::table::dates::{PLAUSIBLE_SECONDS, SortKeys, plain_date};
 use crate::data::table::{Batch, Columns, Table, cell};
 use crate::data::wording::{counted, listed, quoted};
 use crate::data::workspace::Workspace;
 
 const ROWS_A_TASK: usize = 1024;
-/// Seconds since 1970 lie here from 1973 to 2286, and days, years and milliseconds do not.
-const PLAUSIBLE_SECONDS: std::ops::Range<f64> = 1e8..1e10;
 
 /// For each row of a table, 1 if it is before the cutoff. `None` keeps them all.
 pub type Timely = Option<Buffer<u8>>;
@@ -49,7 +48,13 @@ pub fn timely_rows(importer: &mut Importer, schema: &Schema) -> Result<Vec<Timel
     };
     let mut timely = |table: &EdgeTable| {
         let Some((opened, placed, _)) = open(importer, table)? else { return Ok(None) };
-        let Some((column, described)) = placed.with(Role::Time).next() else { return Ok(None) };
+        let Some((column, described)) = placed.with(Role::Time).next() else {
+            importer.note(format!(
+                "warning: {} has no column of dates, so --edges-before keeps all its rows",
+                opened.columns.file
+            ));
+            return Ok(None);
+        };
         let columns = opened.columns.clone();
         let title = format!("{}, {}", columns.file, columns.title(column));
         let spill = &importer.workspace.spill;
@@ -121,11 +126,12 @@ pub fn add_named_nodes(
                     let id = end_id(batch.cell(row, ends[end]), table.counts_from_one);
                     let is_known =
                         at_ends[end].iter().any(|&kind| kinds[kind].ids.find(&id).is_some());
+                    // As a node, a gap would join all the rows that have one.
+                    let is_gap = cell::is_missing(&id) && !batch.is_text_na(row, ends[end]);
                     if let (IdLookup::Named(ids), false) =
-                        (&mut kinds[kind].ids, is_known || id.is_empty())
+                        (&mut kinds[kind].ids, is_known || is_gap)
                     {
-                        cell::text(&id).with_context(|| columns.place(batch.line(row)))?;
-                        ids.insert(&id)?;
+                        add_node(ids, &id).with_context(|| columns.place(batch.line(row)))?;
                     }
                 }
             }
@@ -134,6 +140,19 @@ pub fn add_named_nodes(
         })?;
     }
     Ok(())
+}
+
+fn add_node(ids: &mut Interner, id: &[u8]) -> Result<()> {
+    let text = cell::text(id)?;
+    let whole = cell::same_number(text);
+    let twin = if whole == text { format!("{text}.0") } else { whole.to_owned() };
+    ensure!(
+        whole.parse::<i64>().is_err() || ids.find(twin.as_bytes()).is_none(),
+        "ids are text, so {} and {} would be two nodes; write them alike",
+        quoted(text),
+        quoted(&twin)
+    );
+    ids.insert(id).map(drop)
 }
 
 fn end_id(cell: &[u8], counts_from_one: bool) -> std::borrow::Cow<'_, [u8]> {
