@@ -266,14 +266,8 @@ impl ImportOptions {
 
     /// The user's rules, and a schema's for those that are unset.
     pub fn rules_over(&self, earlier: &Rules) -> Rules {
-        const OF_SPLITS: [&str; 6] = [
-            "split-shares",
-            "stratify",
-            "train-nodes",
-            "val-nodes",
-            "test-nodes",
-            "cuts-within-values",
-        ];
+        const OF_SPLITS: [&str; 5] =
+            ["split-shares", "stratify", "train-nodes", "val-nodes", "test-nodes"];
         let mut rules = set_flags(earlier);
         rules.retain(|flag, _| !(self.names_split() && OF_SPLITS.contains(&flag.as_str())));
         rules.append(&mut set_flags(&self.rules));

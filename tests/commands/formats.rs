@@ -145,6 +145,27 @@ fn a_run_of_release_2_on_tables_resumes_with_the_defaults_that_it_had() {
     assert_eq!(done["best_epoch"], 1);
 }
 
+/// Release 2 trained on the folder with `--split-by opened --hidden 2 --batch-size 4 --epochs 4 --max-steps 5`.
+/// Today import would ask about its dated edges, and cut between its nodes' dates.
+#[test]
+fn a_run_of_release_2_that_was_split_by_date_resumes_on_the_same_split() {
+    let sandbox = Sandbox::new();
+    for name in ["dated/nodes.csv", "dated/edges.csv"] {
+        sandbox.write(name, fixture(name));
+    }
+    for name in ["model", "checkpoint"] {
+        sandbox.write(
+            &format!("run/{name}.safetensors"),
+            fixture(&format!("{name}-2-dated.safetensors")),
+        );
+    }
+    let resume = "train dated --split-by opened --resume run --max-steps";
+    sandbox.json(&format!("{resume} 7"));
+    let done = sandbox.done(&format!("{resume} 99"));
+    // Release 2 reported this when it resumed the run.
+    assert!((number(&done["train_loss"]) - 0.916_308_89).abs() < 1e-5, "{done}");
+}
+
 /// The folder `kinds` was imported with `--nodes people.csv --nodes firms.csv --edges works.csv`, and
 /// trained with `--hidden 2 --batch-size 2 --epochs 4 --max-steps 5`.
 #[test]

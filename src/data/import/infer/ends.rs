@@ -22,7 +22,7 @@ const ROLE_WORDS: [&[&str]; 2] =
 const TWIN_WORDS: [&str; 5] = ["id", "node", "vertex", "user", "account"];
 const TWIN_ENDINGS: [[&str; 2]; 5] = [["1", "2"], ["0", "1"], ["a", "b"], ["u", "v"], ["i", "j"]];
 /// Headings of what an edge has, whose small numbers may pass for ids.
-const ATTRIBUTE_WORDS: [&str; 33] = [
+const ATTRIBUTE_WORDS: [&str; 32] = [
     "weight",
     "w",
     "amount",
@@ -46,7 +46,6 @@ const ATTRIBUTE_WORDS: [&str; 33] = [
     "year",
     "edge",
     "plays",
-    "stars",
     "clicks",
     "views",
     "visits",
