@@ -12,6 +12,7 @@ use memmap2::MmapMut;
 
 use super::Array;
 use super::element::{Element, HEADER_BYTES, header};
+use crate::host::prefer_huge_pages;
 
 /// When buffers move to files, and where.
 #[derive(Clone)]
@@ -62,7 +63,9 @@ impl Spill {
     ) -> Result<Buffer<T>> {
         let bytes = length.saturating_mul(size_of::<T>());
         let storage = if bytes <= self.above {
-            Storage::Memory(bytemuck::zeroed_vec(length))
+            let mut values = bytemuck::zeroed_vec(length);
+            prefer_huge_pages(bytemuck::cast_slice_mut(&mut values));
+            Storage::Memory(values)
         } else {
             let file =
                 open().with_context(|| format!("cannot write to {}", self.folder.display()))?;

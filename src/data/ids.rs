@@ -101,6 +101,13 @@ impl Interner {
         Ok((count as u32 - 1, true))
     }
 
+    /// Brings the slots of these strings into the cache, in a loop where the processor overlaps the misses.
+    pub fn fetch<'a>(&self, texts: impl Iterator<Item = &'a [u8]>) {
+        let slots = &*self.slots;
+        let homes = Vec::from_iter(texts.map(|text| self.home(self.tag(text))));
+        black_box(homes.iter().fold(0, |sum, &home| sum ^ slots[home]));
+    }
+
     pub fn find(&self, text: &[u8]) -> Option<u32> {
         self.probe(text, self.tag(text)).ok()
     }

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use rayon::prelude::*;
 use tempfile::TempDir;
 
 use super::lock::{self, Turn};
@@ -64,9 +65,8 @@ impl Staging {
     /// Puts the folder in place, unless another process has just put one there that `is_equal`.
     pub fn commit(mut self, is_equal: impl FnOnce(&Path) -> bool) -> Result<()> {
         let cannot_write = || format!("cannot write {}", self.target.display());
-        for entry in self.path().read_dir()? {
-            File::open(entry?.path())?.sync_all().with_context(cannot_write)?;
-        }
+        let files = self.path().read_dir()?.map(|entry| File::open(entry?.path()));
+        files.par_bridge().try_for_each(|file| file?.sync_all()).with_context(cannot_write)?;
         let parent = self.target.parent().with_context(cannot_write)?;
         let _turn = Turn::wait_for(self.turn);
         if !self.overwrite.force && is_equal(&self.target) {

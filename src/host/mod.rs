@@ -1,8 +1,10 @@
-//! How much memory this process may take, by the machine, its control groups and its own limits.
+//! The host's memory: how much this process may take, by the machine, its control groups and its own limits.
 
 mod cgroup;
+mod pages;
 mod rlimit;
 
+pub use pages::prefer_huge_pages;
 use std::sync::OnceLock;
 
 /// One part in this many of an enforced limit is left for what no plan counts: page tables, the

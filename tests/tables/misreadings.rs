@@ -267,3 +267,15 @@ fn quotes_that_spark_has_escaped_are_refused_by_name() {
     let nodes = "id,size,note\n0,1,fine\n1,2,\"he said \\\"hi\\\", and left\"\n";
     tables("source,target\n0,1\n", nodes).refuses(FILES, &["line 3", "Spark"]);
 }
+
+#[test]
+fn ids_of_every_length_are_told_from_their_beginnings() {
+    let id = |node: usize| "x".repeat(node + 1);
+    let nodes = table("id,size", 40, |node| format!("{},{}.5", id(node), node % 3));
+    // The first hundreds of edges have only short ids.
+    let ends = |row: usize| [row, row + 1].map(|end| end % if row < 300 { 27 } else { 40 });
+    let edges = table("source,target", 400, |row| ends(row).map(id).join(","));
+    let expected = Vec::from_iter((0..400).map(|row| ends(row).map(id).join(">")));
+    let dataset = tables(&edges, &nodes).import(FILES).0;
+    assert_edges(&dataset, &Vec::from_iter(expected.iter().map(String::as_str)));
+}

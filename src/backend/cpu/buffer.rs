@@ -44,7 +44,7 @@ impl<T: Element> Buffer<T> {
                 .map_err(|()| anyhow!("the system refused {bytes} bytes of memory"))?;
         let skip = words.as_ptr().align_offset(alignment);
         let aligned = &mut bytemuck::cast_slice_mut::<u64, u8>(&mut words[skip..])[..bytes];
-        prefer_huge_pages(aligned);
+        crate::host::prefer_huge_pages(aligned);
         let values = NonNull::from(bytemuck::cast_slice_mut::<u8, T>(aligned));
         Ok(Buffer { values, owner: Owner::Heap { _words: words } })
     }
@@ -79,21 +79,6 @@ impl<T: Element> Buffer<T> {
     pub(super) fn shared(array: &Array<T>) -> Self {
         Buffer { values: NonNull::from(&**array), owner: Owner::Dataset { _array: array.clone() } }
     }
-}
-
-/// Rows are gathered at random, which with small pages misses the TLB on every row.
-fn prefer_huge_pages(memory: &mut [u8]) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let skip = memory.as_ptr().align_offset(HUGE_PAGE).min(memory.len());
-    let pages = memory[skip..].as_chunks_mut::<HUGE_PAGE>().0;
-    #[cfg(target_os = "linux")]
-    if !pages.is_empty() {
-        // SAFETY: the range is ours, and this advice changes no contents.
-        unsafe {
-            libc::madvise(pages.as_mut_ptr().cast(), size_of_val(pages), libc::MADV_HUGEPAGE)
-        };
-    }
-    let _ = pages;
 }
 
 impl<T> Deref for Buffer<T> {

@@ -34,14 +34,17 @@ fn is_unspaced(character: char) -> bool {
 pub fn is_phrase(text: &str) -> bool {
     text.contains(char::is_whitespace)
         || text.starts_with(['[', '{'])
-        || text.chars().filter(|&character| is_unspaced(character)).count() > 3
+        || (!text.is_ascii()
+            && text.chars().filter(|&character| is_unspaced(character)).count() > 3)
 }
 
 /// Visits the words in lower case. Where a script has no spaces, each pair of characters is one.
 pub fn for_each_word(text: &str, mut visit: impl FnMut(&str)) {
     let lower = text.to_lowercase();
     let text = if lower.is_ascii() { lower } else { lower.nfc().collect() };
-    let is_in_word = |character: char| character.is_alphanumeric() || is_combining_mark(character);
+    let is_in_word = |character: char| {
+        character.is_alphanumeric() || (!character.is_ascii() && is_combining_mark(character))
+    };
     for mut rest in text.split(|character| !is_in_word(character)) {
         while let Some(first) = rest.chars().next() {
             let end = rest.find(|character| is_unspaced(character) != is_unspaced(first));

@@ -39,6 +39,7 @@ impl Batch {
         self.lines.len()
     }
 
+    #[inline]
     pub fn cell(&self, row: usize, column: usize) -> &[u8] {
         let index = row * self.width + column;
         &self.bytes[self.bounds[index]..self.bounds[index + 1]]

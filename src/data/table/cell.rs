@@ -125,6 +125,9 @@ pub fn features(
     decimal_comma: Option<bool>,
     values: &mut Vec<f64>,
 ) -> Result<(), Fault> {
+    if is_name_with_digits(cell) {
+        return Err(Fault::Text);
+    }
     let mut push = |number: f64| {
         values.push(number);
         if (number as f32).is_infinite() { Err(Fault::Infinite) } else { Ok(()) }
@@ -143,6 +146,8 @@ pub fn features(
     let text = str::from_utf8(cell).map_err(|_| Fault::Text)?;
     let list = match bracketed(text) {
         Some(list) => list,
+        // No number in any spelling starts with a letter, and most text does.
+        None if text.starts_with(char::is_alphabetic) => text,
         None => match (decimal_comma, grouped(text, '.', ','), grouped(text, ',', '.')) {
             (Some(true), Some(number), _) | (Some(false), _, Some(number)) => return push(number),
             (Some(true), None, _) if text.parse::<f64>().is_ok() => return Err(Fault::Comma),
@@ -174,6 +179,13 @@ pub fn features(
                 .ok_or(Fault::Text)?,
         ),
     })
+}
+
+/// Such as `user_17`. Tables have millions, and no spelling of a number need be tried on them.
+fn is_name_with_digits(cell: &[u8]) -> bool {
+    cell.first().is_some_and(u8::is_ascii_alphabetic)
+        && cell.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(byte))
+        && cell.iter().any(u8::is_ascii_digit)
 }
 
 /// The value of a number with this decimal mark, and perhaps `mark` between groups of three digits.

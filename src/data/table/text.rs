@@ -220,7 +220,8 @@ impl Records {
             );
             self.find_text_nas(first_byte);
             let is_blank_line = self.record.len() == 1 && !self.record.as_slice().is_empty();
-            if self.cells().any(|cell| !cell.is_empty())
+            if self.record.as_slice().first().is_some_and(u8::is_ascii_graphic)
+                || self.cells().any(|cell| !cell.is_empty())
                 || (self.keep_empty_rows && !is_blank_line && !self.is_spaced)
             {
                 return Ok(true);
@@ -319,14 +320,24 @@ impl Records {
 impl Rows for Records {
     fn fill(&mut self, batch: &mut Batch) -> Result<()> {
         while !batch.is_full() && self.advance()? {
-            self.add(batch, self.line, self.cells(), &self.text_nas)?;
+            // Most files have no cells to drop, and this is the innermost loop of an import.
+            match self.is_spaced {
+                true => self.add(batch, self.line, self.cells(), &self.text_nas)?,
+                false => {
+                    self.add(batch, self.line, self.record.iter().map(trim), &self.text_nas)?
+                }
+            }
         }
         Ok(())
     }
 }
 
 /// A cell without the spaces around it, nor the quotes that a leading space hid from the parser.
+#[inline]
 fn trim(raw: &[u8]) -> &[u8] {
+    if let [b'!'..=b'~', .., b'!'..=b'~'] = raw {
+        return raw;
+    }
     match (raw.first(), raw.trim_ascii()) {
         (Some(b' '), [b'"', inner @ .., b'"']) => inner.trim_ascii(),
         (_, trimmed) => trimmed,

@@ -291,9 +291,33 @@ impl Inference<'_> {
         {
             return Ok(false);
         }
-        let mut seen = [self.spill.empty::<u32>(), self.spill.empty()];
+        let open = || self.opener.spelt(ends.path, ends.table.spelling, "edges");
+        let are_far = |[one, other]: [f64; 2]| {
+            let near = one.min(other);
+            one.max(other) >= (near + LEAST_DIFFERENCE).max(LEAST_RATIO * near)
+        };
+        // Most files have one kind, and soon show that both ends reach the last rows of its table.
+        let rows = self
+            .kinds
+            .iter()
+            .filter(|kind| kind.counts_from.is_some())
+            .map(|kind| kind.rows as f64)
+            .reduce(f64::max);
+        let mut lasts = [0.0f64; 2];
         let columns = ends.columns;
-        self.opener.spelt(ends.path, ends.table.spelling, "edges")?.for_each_batch(|batch| {
+        open()?.any_batch(|batch| {
+            for (last, column) in lasts.iter_mut().zip(columns) {
+                *last = last.max(batch.column(column).filter_map(whole).max().unwrap_or(0).into());
+            }
+            Ok(rows.is_some_and(|rows| {
+                lasts.iter().all(|&last| last <= rows && !are_far([last, rows]))
+            }))
+        })?;
+        if !are_far(lasts) {
+            return Ok(false);
+        }
+        let mut seen = [self.spill.empty::<u32>(), self.spill.empty()];
+        open()?.for_each_batch(|batch| {
             for (seen, column) in seen.iter_mut().zip(columns) {
                 batch.column(column).filter_map(whole).try_for_each(|id| seen.push(id))?;
             }
@@ -306,11 +330,8 @@ impl Inference<'_> {
             let first = f64::from(ids.first().copied().unwrap_or(0));
             Count { first, last, is_unbroken: first <= 1.0 && distinct >= 0.9 * last }
         });
-        let near = source.last.min(target.last);
-        let far = source.last.max(target.last);
         Ok((source.is_unbroken || target.is_unbroken)
-            && source.first.max(target.first) <= near
-            && far >= (near + LEAST_DIFFERENCE).max(LEAST_RATIO * near))
+            && source.first.max(target.first) <= source.last.min(target.last))
     }
 
     fn two_kinds(&mut self, ends: &Ends, mut chosen: [Option<usize>; 2]) -> Result<[String; 2]> {

@@ -135,9 +135,10 @@ impl Tally {
                 profile.texts += 1;
                 let may_be_date = profile.dates > 0 || profile.texts <= MOST_UNDATED;
                 profile.dates += usize::from(may_be_date && dates::is_date(text));
-                let text = String::from_utf8_lossy(text);
-                profile.phrases += usize::from(is_phrase(&text));
-                profile.codes += usize::from(is_code(&text));
+                // Bytes that are no text are refused when they are read.
+                let text = str::from_utf8(text).unwrap_or_default();
+                profile.phrases += usize::from(is_phrase(text));
+                profile.codes += usize::from(is_code(text));
             }
             _ => {
                 profile.numbers += 1;

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 
 use super::Kind;
+use super::bulk_lookup::BulkLookup;
 use super::edge_summary::EdgeSummary;
 use crate::data::IdLookup;
 use crate::data::buffer::Buffer;
@@ -164,7 +165,7 @@ fn end_id(cell: &[u8], counts_from_one: bool) -> std::borrow::Cow<'_, [u8]> {
 struct EndFinder<'a> {
     columns: [usize; 2],
     /// For each end, the ids of the kinds that it may be, each with its first node.
-    kinds: [Vec<(&'a IdLookup, u32)>; 2],
+    kinds: [Vec<(&'a BulkLookup<'a>, u32)>; 2],
     counts_from_one: bool,
 }
 
@@ -241,6 +242,9 @@ pub fn read(
     parts: &mut Parts,
 ) -> Result<()> {
     let spill = &importer.workspace.spill;
+    let share = &spill.shared_by(kinds.len());
+    let lookups =
+        kinds.iter().map(|kind| BulkLookup::new(&kind.ids, share)).collect::<Result<Vec<_>>>()?;
     parts.edges = spill.empty();
     parts.weights = schema.keys_with(Role::Weight).next().map(|_| spill.empty());
     let has_kinds = schema.edges.len() > 1 || schema.keys_with(Role::Kind).next().is_some();
@@ -252,7 +256,7 @@ pub fn read(
         let mut summary = is_summarised
             .then(|| EdgeSummary::new(headings, parts.nodes, importer.workspace))
             .transpose()?;
-        read_table(importer, table, timely, kinds, summary.as_mut(), parts)?;
+        read_table(importer, table, timely, kinds, &lookups, summary.as_mut(), parts)?;
         let prefix =
             if schema.edges.len() > 1 { format!("{}.", table.kind) } else { String::new() };
         parts
@@ -267,6 +271,7 @@ fn read_table(
     table: &EdgeTable,
     timely: &Timely,
     kinds: &[Kind],
+    lookups: &[BulkLookup],
     mut summary: Option<&mut EdgeSummary>,
     parts: &mut Parts,
 ) -> Result<()> {
@@ -274,9 +279,8 @@ fn read_table(
     let columns = &opened.columns.clone();
     let finder = EndFinder {
         columns: ends,
-        kinds: kinds_at(table, kinds).map(|places| {
-            places.iter().map(|&kind| (&kinds[kind].ids, kinds[kind].first)).collect()
-        }),
+        kinds: kinds_at(table, kinds)
+            .map(|places| places.iter().map(|&kind| (&lookups[kind], kinds[kind].first)).collect()),
         counts_from_one: table.counts_from_one,
     };
     let summarised = placed.places(Role::Summary);
@@ -348,7 +352,7 @@ fn read_table(
         Ok(())
     })?;
     parts.dangling_edges += unknown.rows;
-    let lookups = Vec::from_iter(finder.kinds.iter().flatten().map(|&(lookup, _)| lookup));
+    let lookups = Vec::from_iter(finder.kinds.iter().flatten().map(|(bulk, _)| bulk.lookup));
     let kinds = (kinds.len() > 1)
         .then(|| [&table.from, &table.to].map(|kinds| listed(kinds.iter().map(quoted))));
     settle_dangling(importer, columns, &lookups, kinds, &unknown, parts.edges.len() - edges_before)
@@ -404,6 +408,7 @@ pub fn look_up(
     lookup: &IdLookup,
     workspace: &Workspace,
 ) -> Result<(Buffer<Edge>, UnknownIds)> {
+    let lookup = &BulkLookup::new(lookup, &workspace.spill)?;
     let finder = EndFinder {
         columns: [0, 1],
         kinds: [vec![(lookup, 0)], vec![(lookup, 0)]],

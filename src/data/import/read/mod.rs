@@ -1,5 +1,6 @@
 //! Reads tables as a schema describes them. It guesses nothing: what does not fit is refused.
 
+mod bulk_lookup;
 pub mod edge_rows;
 mod edge_summary;
 mod feature_json;

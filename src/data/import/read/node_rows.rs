@@ -73,6 +73,7 @@ pub fn read(
     table.for_each_batch(|batch| {
         observer.progress("reading nodes", rows.lines.len() as u64, None);
         let take_rows = || {
+            id.into_iter().for_each(|id| rows.ids.fetch(batch.column(id)));
             (0..batch.rows()).try_for_each(|row| {
                 rows.take(batch, row).with_context(|| columns.place(batch.line(row)))
             })?;
