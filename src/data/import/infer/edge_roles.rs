@@ -3,8 +3,8 @@
 use anyhow::{Result, bail, ensure};
 
 use super::draft::{Draft, IGNORED};
+use super::end_kinds::Ends;
 use super::files::EdgeFile;
-use super::kinds::Ends;
 use super::profile::Probes;
 use super::sought::Place;
 use super::{Inference, ends};

@@ -8,6 +8,7 @@ mod counters;
 mod draft;
 mod edge_roles;
 mod edge_times;
+mod end_kinds;
 mod ends;
 mod files;
 pub mod folder;

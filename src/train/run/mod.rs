@@ -1,20 +1,21 @@
 //! The training loop: epochs, validation, checkpoints, and the final scores.
 
+mod saving;
+mod scoring;
+
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::time::Instant;
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::checkpoint::Snapshot;
 use super::folder::{CHECKPOINT, METRICS, MODEL};
 use super::{Checkpoint, Engine, Epoch, Event, Progress, RunFolder, Summary, Task, start};
 use crate::backend::Timings;
-use crate::cluster::World;
 use crate::data::wording::counted;
-use crate::files::{Patient, Replacement};
 use crate::machine::{CountingAllocator, Machine, Place, Plan};
-use crate::model::{Detail, Model, NotFinite, Query, Reach, Scorer, Scores, Thinning};
+use crate::model::{Model, NotFinite, Reach, Scores};
+use scoring::Occasion;
 
 pub trait Observer {
     fn stepped(&mut self, _done: u32, _total: u32) {}
@@ -96,13 +97,6 @@ impl Display for Interrupted {
             None => formatter.write_str("interrupted"),
         }
     }
-}
-
-/// Whether an evaluation is the validation that follows epoch after epoch, whose reach is kept.
-#[derive(Clone, Copy, PartialEq)]
-enum Repeats {
-    Yes,
-    No,
 }
 
 pub struct Run<'a> {
@@ -279,11 +273,15 @@ impl<'a> Run<'a> {
                 self.checkpoint(observer)?;
                 self.sealed = true;
                 figures(
-                    &final_scores.insert(self.evaluate(&weights, &parts, Repeats::No, observer)?)
-                        [1],
+                    &final_scores.insert(self.evaluate(
+                        &weights,
+                        &parts,
+                        Occasion::End,
+                        observer,
+                    )?)[1],
                 )
             } else if task.config.eval_every > 0 && epoch.is_multiple_of(task.config.eval_every) {
-                figures(&self.evaluate(&weights, &parts[1..2], Repeats::Yes, observer)?[0])
+                figures(&self.evaluate(&weights, &parts[1..2], Occasion::Validation, observer)?[0])
             } else {
                 (None, None)
             };
@@ -311,7 +309,7 @@ impl<'a> Run<'a> {
         // Of weights that are not kept, only the training loss is wanted.
         let wanted = if best.is_some() { &parts[..1] } else { &parts };
         let mut final_scores = final_scores
-            .map_or_else(|| self.evaluate(&weights, wanted, Repeats::No, observer), Ok)?;
+            .map_or_else(|| self.evaluate(&weights, wanted, Occasion::End, observer), Ok)?;
         let mut kept = weights;
         if best.is_some() {
             kept.copy_from_slice(&self.best_weights);
@@ -321,7 +319,7 @@ impl<'a> Run<'a> {
             Some(best) => (
                 best.epoch,
                 best.val,
-                self.evaluate(&model.weights, &parts[2..], Repeats::No, observer)?.remove(0),
+                self.evaluate(&model.weights, &parts[2..], Occasion::End, observer)?.remove(0),
             ),
             None => (last, final_scores[1].score, final_scores.remove(2)),
         };
@@ -400,172 +398,5 @@ impl<'a> Run<'a> {
             .all(|weight| weight.is_finite())
             .then_some(weights)
             .ok_or_else(|| anyhow!(NotFinite))
-    }
-
-    /// The part of each list that this rank scores.
-    fn own_parts<'b>(&self, lists: &[&'b [u32]]) -> Vec<&'b [u32]> {
-        let World { rank, size, .. } = self.task.world;
-        lists
-            .iter()
-            .map(|list| &list[list.len() * rank / size..list.len() * (rank + 1) / size])
-            .collect()
-    }
-
-    fn reach(&self, lists: &[&[u32]]) -> Reach {
-        Reach::new(
-            &self.task.dataset.graph,
-            Thinning::of(&self.task.config),
-            self.task.inference.inference_levels(),
-            self.own_parts(lists).concat(),
-        )
-    }
-
-    fn evaluate(
-        &mut self,
-        weights: &[f32],
-        lists: &[&[u32]],
-        repeats: Repeats,
-        observer: &mut dyn Observer,
-    ) -> Result<Vec<Scores>> {
-        let task = self.task;
-        let start = Instant::now();
-        let known = self.validation.take().filter(|_| repeats == Repeats::Yes);
-        let reach = known.unwrap_or_else(|| self.reach(lists));
-        let detail = if repeats == Repeats::Yes { Detail::Scores } else { Detail::Full };
-        let mut scorer =
-            Scorer::new(&task.objective, task.description.metric, detail, &self.own_parts(lists));
-        let result = self.engine.infer(Query {
-            weights,
-            reach: &reach,
-            embeddings: false,
-            progress: &mut |done, total| {
-                observer.evaluated(done, total);
-                ensure!(!observer.interrupted(), Interrupted::default());
-                Ok(())
-            },
-            receive: &mut |outputs| {
-                scorer.add(&outputs);
-                Ok(())
-            },
-        });
-        // The ranks must all leave by the same way.
-        let (overflowed, interrupted) = match result {
-            Ok(()) => (false, false),
-            Err(error) if error.is::<NotFinite>() => (true, false),
-            Err(error) if error.is::<Interrupted>() => (false, true),
-            Err(error) => return Err(error),
-        };
-        let [overflowed, interrupted] = task.world.any([overflowed, interrupted]);
-        ensure!(!overflowed, NotFinite);
-        ensure!(!interrupted, Interrupted::default());
-        scorer.merge(task.world);
-        let scores = scorer.finish();
-        self.validation = Some(reach).filter(|_| repeats == Repeats::Yes);
-        self.eval_seconds += start.elapsed().as_secs_f64();
-        Ok(scores)
-    }
-
-    /// Remembers how writing a file went. A failure ends no run: the disk may have room for the
-    /// other files, or for this one later.
-    fn note_saving(&mut self, name: &'static str, result: Result<()>, observer: &mut dyn Observer) {
-        match result {
-            Ok(()) => drop(self.unsaved.remove(name)),
-            Err(error) => {
-                if !self.unsaved.contains_key(name) {
-                    observer.could_not_save(&error);
-                }
-                self.unsaved.insert(name, error);
-            }
-        }
-    }
-
-    fn log(&mut self, event: Event, observer: &mut dyn Observer) {
-        let Some(folder) = self.folder.as_mut().filter(|folder| !folder.holds_old_run()) else {
-            return;
-        };
-        let result = match self.unsaved.contains_key(METRICS) {
-            false => folder.log(&event),
-            // Lines are missing, so the file is written again from the start.
-            true => {
-                let done = matches!(event, Event::Done(_)).then_some(event);
-                let epochs = self.progress.epochs.iter().copied().map(Event::Epoch);
-                folder.set_metrics(epochs.chain(done))
-            }
-        };
-        self.note_saving(METRICS, result, observer);
-    }
-
-    fn save_model(&mut self, weights: Vec<f32>, observer: &mut dyn Observer) -> Model {
-        let model = Model { description: self.task.description.clone(), weights };
-        if let Some(folder) = &self.folder {
-            let bytes = model.description.model_bytes(&model.weights);
-            let file = bytes.and_then(|bytes| Replacement::with(&folder.file(MODEL), &bytes));
-            let saved = file.and_then(|file| {
-                self.replace_old_run(observer)?;
-                file.commit()
-            });
-            self.note_saving(MODEL, saved, observer);
-        }
-        model
-    }
-
-    /// Under `--force` the folder's old run stays until this one has written a model.
-    fn replace_old_run(&mut self, observer: &mut dyn Observer) -> Result<()> {
-        if let Some(folder) = self.folder.as_mut().filter(|folder| folder.holds_old_run()) {
-            folder.remove_old_run()?;
-            let begun = folder.begin(&self.task.config, &self.progress);
-            self.note_saving(METRICS, begun, observer);
-        }
-        Ok(())
-    }
-
-    /// Writes the checkpoint, and the best model so far.
-    fn checkpoint(&mut self, observer: &mut dyn Observer) -> Result<()> {
-        if self.is_kept && !self.sealed {
-            let weights = self.finite_weights()?;
-            match &self.folder {
-                Some(_) => self.write_checkpoint(weights, observer)?,
-                None => self.engine.write_checkpoint(None, &[], &mut std::io::sink())?,
-            }
-            // No rank goes on, or ends the job, before the first has finished writing.
-            self.task.world.any([false]);
-        }
-        self.last_checkpoint = Instant::now();
-        Ok(())
-    }
-
-    fn write_checkpoint(&mut self, weights: Vec<f32>, observer: &mut dyn Observer) -> Result<()> {
-        let task = self.task;
-        let Some(folder) = &self.folder else { return Ok(()) };
-        let snapshot = Snapshot {
-            data: folder.origin.clone(),
-            config: task.config.to_toml()?,
-            ranks: task.world.size,
-            progress: self.progress.clone(),
-            model: Some(task.description.clone()),
-            kept_scaling: None,
-        };
-        let bytes = match self.best_weights.is_empty() {
-            true => task.description.model_bytes(&weights)?,
-            false => {
-                drop(weights);
-                task.description.model_bytes(&self.best_weights)?
-            }
-        };
-
-        // The model claims its room on the disk first. It appears last, because a model without a
-        // checkpoint is a run that cannot be resumed.
-        let model = Replacement::with(&folder.file(MODEL), &bytes);
-        drop(bytes);
-        let mut checkpoint = Patient::new(Replacement::new(&folder.file(CHECKPOINT)));
-        self.engine.write_checkpoint(Some(&snapshot), &self.best_weights, &mut checkpoint)?;
-        let model = model.and_then(|model| self.replace_old_run(observer).map(|()| model));
-        let saved = match self.folder.as_ref().is_some_and(|folder| folder.holds_old_run()) {
-            true => Err(anyhow!("the old run is kept, since the new model cannot be written")),
-            false => checkpoint.commit(),
-        };
-        self.note_saving(CHECKPOINT, saved, observer);
-        self.note_saving(MODEL, model.and_then(Replacement::commit), observer);
-        Ok(())
     }
 }

@@ -1,0 +1,82 @@
+//! Scores a run's weights, with each rank taking its share of the nodes.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+
+use super::{Interrupted, Observer, Run};
+use crate::cluster::World;
+use crate::model::{Detail, NotFinite, Query, Reach, Scorer, Scores, Thinning};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    /// It comes again after each epoch, so its reach is kept.
+    Validation,
+    /// It happens once, and gives every detail.
+    End,
+}
+
+impl Run<'_> {
+    /// The part of each list that this rank scores.
+    fn own_parts<'b>(&self, lists: &[&'b [u32]]) -> Vec<&'b [u32]> {
+        let World { rank, size, .. } = self.task.world;
+        lists
+            .iter()
+            .map(|list| &list[list.len() * rank / size..list.len() * (rank + 1) / size])
+            .collect()
+    }
+
+    fn reach(&self, lists: &[&[u32]]) -> Reach {
+        Reach::new(
+            &self.task.dataset.graph,
+            Thinning::of(&self.task.config),
+            self.task.inference.inference_levels(),
+            self.own_parts(lists).concat(),
+        )
+    }
+
+    pub(super) fn evaluate(
+        &mut self,
+        weights: &[f32],
+        lists: &[&[u32]],
+        occasion: Occasion,
+        observer: &mut dyn Observer,
+    ) -> Result<Vec<Scores>> {
+        let task = self.task;
+        let start = Instant::now();
+        let known = self.validation.take().filter(|_| occasion == Occasion::Validation);
+        let reach = known.unwrap_or_else(|| self.reach(lists));
+        let detail = if occasion == Occasion::Validation { Detail::Scores } else { Detail::Full };
+        let mut scorer =
+            Scorer::new(&task.objective, task.description.metric, detail, &self.own_parts(lists));
+        let result = self.engine.infer(Query {
+            weights,
+            reach: &reach,
+            embeddings: false,
+            progress: &mut |done, total| {
+                observer.evaluated(done, total);
+                ensure!(!observer.interrupted(), Interrupted::default());
+                Ok(())
+            },
+            receive: &mut |outputs| {
+                scorer.add(&outputs);
+                Ok(())
+            },
+        });
+        // The ranks must all leave by the same way.
+        let (overflowed, interrupted) = match result {
+            Ok(()) => (false, false),
+            Err(error) if error.is::<NotFinite>() => (true, false),
+            Err(error) if error.is::<Interrupted>() => (false, true),
+            Err(error) => return Err(error),
+        };
+        let [overflowed, interrupted] = task.world.any([overflowed, interrupted]);
+        ensure!(!overflowed, NotFinite);
+        ensure!(!interrupted, Interrupted::default());
+        scorer.merge(task.world);
+        let scores = scorer.finish();
+        self.validation = Some(reach).filter(|_| occasion == Occasion::Validation);
+        self.eval_seconds += start.elapsed().as_secs_f64();
+        Ok(scores)
+    }
+}
