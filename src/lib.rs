@@ -38,6 +38,8 @@ pub mod estimator;
 #[doc(hidden)]
 pub mod files;
 #[doc(hidden)]
+pub mod job;
+#[doc(hidden)]
 pub mod machine;
 #[doc(hidden)]
 pub mod model;

@@ -1,18 +1,15 @@
 //! Variants of one run, side by side.
 
-use std::path::Path;
-
 use anyhow::Result;
 use serde_json::json;
 
 use super::failure::failure;
-use super::fallback::warn_of_unused_gpu;
+use super::relay::Relay;
 use super::{Dataset, Error, Folder, Observer, Settings};
-use crate::data::label_warning;
+use crate::report::Subject;
 use crate::report::compare::{notes, report, table};
-use crate::report::{ResultFolder, Subject};
-use crate::study::compare::{Comparison, Scope, Trial, TrialObserver};
-use crate::study::{Axis, Proposal, Variant, ensure_any_ran};
+use crate::study::compare::{Comparison, Scope};
+use crate::study::{Axis, Proposal, Request, Setup, ensure_any_ran};
 
 /// What [`compare`] tries. By default that is the papers' line-up, from three seeds.
 #[derive(Clone, Debug, Default)]
@@ -51,53 +48,35 @@ pub fn compare(
     folder: Folder,
     observer: &mut dyn Observer,
 ) -> Result<Compared, Error> {
-    let variants = study.resolve(settings, observer).map_err(failure)?;
+    let proposals = &study.proposals().map_err(failure)?;
     let scope = Scope {
         seeds: study.seeds.map(u32::from),
         takes_all_splits: study.takes_all_splits,
         is_ranked: !study.grid.is_empty(),
         target: study.target,
     };
-    settings.run(|config, machine| {
-        observer.remark(&machine.explanation);
-        warn_of_unused_gpu(config, machine, observer);
-        let config = &machine.settle(config);
-        let subject = Subject { source: &dataset.source, dataset: &dataset.data, config };
-        let mut comparison = Comparison::new(&dataset.data, config, &variants, scope)?;
-        let folder = match folder {
-            Folder::None => None,
-            Folder::New(path) => Some(result_folder(path, false)?),
-            Folder::Replaced(path) => Some(result_folder(path, true)?),
+    settings.run(|_| {
+        let relay = &mut Relay::for_study(observer);
+        let request = Request {
+            settings: &settings.0,
+            proposals,
+            out: folder.with_force(),
+            check: &|_, _| Ok(()),
         };
-        label_warning(&dataset.data, config.split).iter().for_each(|text| observer.remark(text));
-
-        for (index, variant) in variants.iter().enumerate() {
-            comparison.add(variant, &mut Relay(observer))?;
-            comparison.entries[index].label.warning().inspect(|text| observer.remark(text));
-            // So an interrupted study keeps its finished variants.
-            if let Some(folder) = &folder {
-                folder.write(report(&comparison, subject)?)?;
-            }
-        }
+        let setup = Setup::new(request, dataset.for_job(), relay)?;
+        let comparison = Comparison::run(&setup, scope, relay)?;
         ensure_any_ran(comparison.entries.iter().map(|entry| &entry.label))?;
-        Compared::of(&comparison, subject)
+        Compared::of(&comparison, setup.subject())
     })
 }
 
-fn result_folder(path: &Path, force: bool) -> Result<ResultFolder> {
-    ResultFolder::check_way(path, force)?;
-    ResultFolder::create(path)
-}
-
 impl Study {
-    fn resolve(&self, settings: &Settings, observer: &mut dyn Observer) -> Result<Vec<Variant>> {
+    fn proposals(&self) -> Result<Vec<Proposal>> {
         let named: Vec<Proposal> =
             self.variants.iter().map(|text| text.parse()).collect::<Result<_, _>>()?;
         let axes: Vec<Axis> =
             self.grid.iter().map(|text| text.parse()).collect::<Result<_, _>>()?;
-        let proposals = Proposal::crossed(named, &axes)?;
-        let file = settings.file.as_deref();
-        Variant::runnable(&proposals, &settings.flags, file, |text| observer.remark(&text))
+        Ok(Proposal::crossed(named, &axes)?)
     }
 }
 
@@ -112,24 +91,5 @@ impl Compared {
             table: format!("{}\n{}", table(&standings), notes(comparison, &standings).join("\n")),
             report: report(comparison, subject)?.page,
         })
-    }
-}
-
-struct Relay<'a>(&'a mut dyn Observer);
-
-impl crate::train::Observer for Relay<'_> {
-    fn stepped(&mut self, done: u32, total: u32) {
-        self.0.progress(done.into(), total.into());
-    }
-
-    fn interrupted(&self) -> bool {
-        self.0.is_interrupted()
-    }
-}
-
-impl TrialObserver for Relay<'_> {
-    fn trial(&mut self, trial: &Trial) -> Result<()> {
-        self.0.remark(&crate::report::compare::trial_line(trial));
-        Ok(())
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::settings::on_threads;
 use super::{Arrays, Error, Options};
 use crate::data::{self, Resources, Source, store, transient};
+use crate::job::{Data, Prepared};
 
 /// A graph with its features, labels and splits. A clone shares its arrays.
 #[derive(Clone)]
@@ -57,6 +58,10 @@ impl Dataset {
         Self::build(options, || {
             transient::from_tables(edges, nodes, &options.import, options.resources())
         })
+    }
+
+    pub(super) fn for_job(&self) -> Data {
+        Prepared { dataset: self.data.clone(), source: self.source.clone() }.into()
     }
 
     fn build(

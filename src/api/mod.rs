@@ -8,6 +8,7 @@ mod failure;
 mod fallback;
 mod model;
 mod observer;
+mod relay;
 mod settings;
 mod training;
 
@@ -21,4 +22,4 @@ pub use observer::Observer;
 pub use settings::{Key, Options, Settings};
 pub use training::{Folder, Trained, resume, train, train_with};
 
-pub use crate::train::Epoch;
+pub use crate::job::Epoch;

@@ -2,18 +2,15 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
-
 use super::failure::failure;
-use super::fallback::warn_of_unused_gpu;
+use super::relay::Relay;
 use super::{Dataset, Error, Observer, Settings};
-use crate::config::{Config, Usage};
-use crate::data::{self, Resources};
+use crate::config::Usage;
+use crate::data;
 use crate::files::refuse_foreign;
+use crate::job::{Applied, Purpose, model_path};
 use crate::model::{TensorFile, Thinning};
 use crate::report::evaluation::Request;
-use crate::train::Interrupted;
-use crate::train::folder::model_path;
 
 /// Weights, with all that prediction needs.
 #[derive(Clone)]
@@ -46,14 +43,6 @@ pub struct Evaluation {
     pub test: Option<f64>,
     /// All that `vrgnn evaluate --json` prints.
     pub json: String,
-}
-
-fn follow(observer: &mut dyn Observer) -> impl FnMut(usize, usize) -> Result<()> {
-    |done, total| {
-        observer.progress(done as u64, total as u64);
-        ensure!(!observer.is_interrupted(), Interrupted::default());
-        Ok(())
-    }
 }
 
 impl Model {
@@ -121,27 +110,17 @@ impl Model {
         let embeds = output == Output::Embeddings;
         let width =
             if embeds { architecture.plan().last_step().inputs() } else { architecture.classes };
-        settings.run(|config, machine| {
-            warn_of_unused_gpu(config, machine, observer);
-            let data = &self.fitted(dataset, config, observer)?;
+        settings.run(|config| {
+            let relay = &mut Relay::new(observer);
+            let applied =
+                Applied::new(&self.0, dataset.for_job(), Purpose::Prediction, config, relay)?;
             let mut values = Vec::new();
             values.try_reserve_exact(nodes.len() * width)?;
-            let thinning = Thinning::new(settings.flags.eval_fanout, config.seed);
-            self.0.predict(
-                (data, machine),
-                thinning,
-                nodes,
-                embeds,
-                &mut follow(observer),
-                &mut |outputs| {
-                    values.extend_from_slice(if embeds {
-                        outputs.embeddings
-                    } else {
-                        outputs.logits
-                    });
-                    Ok(())
-                },
-            )?;
+            let thinning = Thinning::new(settings.0.flags.eval_fanout, config.seed);
+            applied.predict(nodes, thinning, embeds, relay, &mut |outputs| {
+                values.extend_from_slice(if embeds { outputs.embeddings } else { outputs.logits });
+                Ok(())
+            })?;
             let description = &self.0.description;
             let precise_values = (!embeds && description.needs_float64())
                 .then(|| Vec::from_iter(description.with_offsets(&values)));
@@ -159,10 +138,11 @@ impl Model {
         settings: &Settings,
         observer: &mut dyn Observer,
     ) -> Result<Evaluation, Error> {
-        settings.run(|config, machine| {
-            warn_of_unused_gpu(config, machine, observer);
-            let data = &self.fitted(dataset, config, observer)?;
-            let flags = &settings.flags;
+        settings.run(|config| {
+            let relay = &mut Relay::new(observer);
+            let applied =
+                Applied::new(&self.0, dataset.for_job(), Purpose::Evaluation, config, relay)?;
+            let flags = &settings.0.flags;
             let request = Request {
                 run: None,
                 metric: flags.metric,
@@ -170,25 +150,10 @@ impl Model {
                 eval_fanout: flags.eval_fanout,
                 seed: config.seed,
             };
-            let evaluation =
-                request.evaluate(self.0.clone(), data, machine, &mut follow(observer))?;
-            evaluation.doubt.iter().for_each(|text| observer.remark(text));
+            let evaluation = applied.evaluate(&request, relay)?;
             let [train, val, test] =
                 data::Split::PARTS.map(|part| evaluation.record[part].as_f64());
             Ok(Evaluation { train, val, test, json: evaluation.record.to_string() })
         })
-    }
-
-    /// The data set, with its features encoded as the model's own were.
-    fn fitted(
-        &self,
-        dataset: &Dataset,
-        config: &Config,
-        observer: &mut dyn Observer,
-    ) -> Result<data::Dataset> {
-        let resources = Resources::within(config.memory_limit);
-        let fitted = self.0.description.for_inference(&dataset.data, resources)?;
-        fitted.provenance.notes.iter().for_each(|text| observer.remark(text));
-        Ok(fitted)
     }
 }

@@ -8,8 +8,7 @@ use super::failure::failure;
 use super::{Error, Model};
 use crate::config::{Bytes, Config, Overlay, parse_flags, parser_of};
 use crate::data::{ImportOptions, Resources};
-use crate::machine::Machine;
-use crate::train::over_initial_architecture;
+use crate::job;
 
 /// A setting or an option, as `--help` describes it.
 #[derive(Clone, Debug)]
@@ -43,10 +42,7 @@ pub(super) fn on_threads<T: Send>(
 
 /// The defaults, under any settings given since.
 #[derive(Clone, Debug, Default)]
-pub struct Settings {
-    pub(super) flags: Overlay,
-    pub(super) file: Option<std::path::PathBuf>,
-}
+pub struct Settings(pub(super) job::Settings);
 
 impl Settings {
     pub fn keys() -> Vec<Key> {
@@ -55,29 +51,26 @@ impl Settings {
 
     /// Sets what the flag `--key=value` sets.
     pub fn with(mut self, key: &str, value: impl ToString) -> Result<Self, Error> {
-        self.flags.set(key, &value.to_string()).map_err(failure)?;
+        self.0.flags.set(key, &value.to_string()).map_err(failure)?;
         Ok(self)
     }
 
     /// As `--config`: the other settings win over the file's.
     pub fn with_file(self, path: impl AsRef<Path>) -> Self {
-        Settings { file: Some(path.as_ref().to_owned()), ..self }
+        Settings(job::Settings { file: Some(path.as_ref().to_owned()), ..self.0 })
     }
 
     pub(super) fn resolve(&self) -> Result<Config, Error> {
-        over_initial_architecture(|defaults| {
-            self.flags.resolve_over(defaults, self.file.as_deref())
-        })
-        .map_err(failure)
+        self.0.resolve().map_err(failure)
     }
 
-    /// Runs `work` on the device and the threads that the settings ask for.
+    /// Runs `work` on the threads that the settings ask for.
     pub(super) fn run<T: Send>(
         &self,
-        work: impl FnOnce(&Config, &Machine) -> anyhow::Result<T> + Send,
+        work: impl FnOnce(&Config) -> anyhow::Result<T> + Send,
     ) -> Result<T, Error> {
         let config = self.resolve()?;
-        on_threads(config.threads, || work(&config, &Machine::choose(&config)?))
+        on_threads(config.threads, || work(&config))
     }
 }
 

@@ -10,8 +10,8 @@ use super::layers::Given;
 use super::{CUSTOM, Layer, Place, Recipe};
 use crate::backend::OwnRow;
 use crate::check::Lists;
-use crate::config::EstimatorKind;
-use crate::data::Graph;
+use crate::config::{Config, EstimatorKind};
+use crate::data::{Dataset, Graph};
 use crate::machine::Machine;
 use crate::model::{DenseStep, InputKind, LayerPlan, Order};
 use crate::train::{Engine, Task, start};
@@ -22,8 +22,9 @@ const OF_SPARSE_FEATURES: &[&str] =
 const AFTER_PRODUCTS: &[&str] =
     &["bias_gradient", "layer_norm", "layer_norm_backward", "batch_norm", "batch_norm_backward"];
 
-/// Takes the task's first step. A layer of the model gives several, because its kernels differ in shape.
-pub fn layers_of_step(task: &Task, machine: &Machine) -> Result<Vec<Layer>> {
+/// Takes a run's first step. A layer of the model gives several, because its kernels differ in shape.
+pub fn layers_of_step(dataset: &Dataset, config: &Config, machine: &Machine) -> Result<Vec<Layer>> {
+    let task = &Task::new(dataset, &machine.settle(config))?;
     let mut engine = start(task, machine)?;
     engine.set_weights(&task.architecture().initial_weights(task.config.seed))?;
     engine.set_order(&task.order(0))?;

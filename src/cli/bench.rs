@@ -10,15 +10,15 @@ use crate::check::OPERATIONS;
 use crate::config::{Bytes, Config, Overlay, Usage, spelling};
 use crate::data::Source;
 use crate::files::Replacement;
+use crate::job::Settings;
 use crate::machine::{Machine, Setup};
-use crate::train::Task;
 use anyhow::{Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser};
 use serde_json::{Value, json};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use super::doctor::kernel_names;
-use super::settings::{Settings, start_threads};
+use super::settings::start_threads;
 use super::{Output, remark};
 
 /// Time each kernel against the limits of the device
@@ -172,7 +172,7 @@ impl Bench {
             ..Overlay::default()
         };
         ensure!(
-            self.data.is_some() || (*flags == meaningful && self.settings.config.is_none()),
+            self.data.is_some() || (*flags == meaningful && self.settings.file.is_none()),
             Usage("a training step's settings need --data; add it, or leave them out".into())
         );
         Ok(())
@@ -184,7 +184,7 @@ impl Bench {
                 &Source::resolve(data, &Default::default())?,
                 config.memory_limit,
             )?;
-            return bench::layers_of_step(&Task::new(&dataset, &machine.settle(config))?, machine);
+            return bench::layers_of_step(&dataset, config, machine);
         }
         if self.custom != Custom::default() || self.settings.flags.fanout.is_some() {
             return Ok(vec![self.custom.layer(config.fanout.at(0))?]);

@@ -1,13 +1,14 @@
 //! `vrgnn compare`.
 
 use crate::report::WINNER;
-use crate::report::compare::{notes, report, table, trial_line};
-use crate::study::compare::{Comparison, Scope, Trial, TrialObserver};
+use crate::report::compare::{notes, table};
+use crate::study::compare::{Comparison, Scope};
 use crate::study::{Axis, Proposal};
 use anyhow::Result;
 
 use super::output::{Output, remark};
-use super::study::{StudyArgs, Terminal};
+use super::study::{StudyArgs, conclude};
+use super::terminal::Terminal;
 
 /// Train variants from several seeds, and compare their scores, speed, work and memory
 #[derive(clap::Args)]
@@ -48,19 +49,14 @@ pub fn run(Compare { seeds, grid, target, mut study }: Compare, output: Output) 
     let takes_all_splits =
         study.settings.flags.split.take_if(|split| *split == ALL_SPLITS).is_some();
     study.proposals = Proposal::crossed(study.proposals, &grid)?;
-    let setup = study.open(|_, _| Ok(()))?;
-    let scope = Scope { seeds, takes_all_splits, is_ranked: !grid.is_empty(), target };
-    let mut comparison = Comparison::new(&setup.dataset, &setup.config, &setup.variants, scope)?;
     let mut terminal = Terminal::new(output);
-    for (index, variant) in setup.variants.iter().enumerate() {
-        terminal.announce(&setup.variants, index);
-        comparison.add(variant, &mut terminal)?;
-        let label = &comparison.entries[index].label;
-        setup.record(label, &terminal, |subject| report(&comparison, subject))?;
-    }
+    let setup = study.open(&|_, _| Ok(()), &mut terminal)?;
+    let scope = Scope { seeds, takes_all_splits, is_ranked: !grid.is_empty(), target };
+    let comparison = Comparison::run(&setup, scope, &mut terminal)?;
+    terminal.clear_bar();
     let standings = comparison.standings();
     let text = (table(&standings), notes(&comparison, &standings));
-    setup.conclude(terminal, &standings, |standing| &standing.label, text)?;
+    conclude(&setup, output, &standings, |standing| &standing.label, text)?;
     if let Some((folder, (name, _))) = setup.folder.as_ref().zip(comparison.winner()) {
         remark(format_args!(
             "train the winner, {name}, with --config {}",
@@ -68,10 +64,4 @@ pub fn run(Compare { seeds, grid, target, mut study }: Compare, output: Output) 
         ));
     }
     Ok(())
-}
-
-impl TrialObserver for Terminal {
-    fn trial(&mut self, trial: &Trial) -> Result<()> {
-        self.bar.above(|| self.output.progress(trial, trial_line(trial)))
-    }
 }

@@ -6,13 +6,13 @@ use anyhow::Result;
 
 use super::data::DataArgs;
 use super::eval_fanout::EvalFanout;
-use super::output::{Output, remark};
-use super::progress::Bar;
-use super::settings::{MachineSettings, announce_placement, start_machine};
-use crate::data::{Check, Metric};
+use super::output::Output;
+use super::settings::{MachineSettings, start_threads};
+use super::terminal::Terminal;
+use crate::data::Metric;
+use crate::job::{Applied, Purpose, model_path};
 use crate::model::Model;
 use crate::report::evaluation::Request;
-use crate::train::folder::model_path;
 
 /// Score a saved model on each split and for each class
 #[derive(clap::Args)]
@@ -38,7 +38,6 @@ pub struct Evaluate {
 
 pub fn run(evaluate: Evaluate, output: Output) -> Result<()> {
     let model = Model::load(&model_path(&evaluate.run)?)?;
-    let machine = start_machine(&evaluate.machine.0)?;
     let EvalFanout { eval_fanout, seed } = evaluate.sampling;
     let request = Request {
         run: Some(&evaluate.run),
@@ -49,9 +48,12 @@ pub fn run(evaluate: Evaluate, output: Output) -> Result<()> {
     };
     // A wrong flag must not wait for a long import.
     request.metric(&model)?;
-    let dataset = evaluate.data.open_for(&model, true, Check::Always, machine.memory_limit)?;
-    let evaluation = request.evaluate(model, &dataset, &machine, &mut Bar::of_rows())?;
-    announce_placement(evaluation.placement, &machine);
-    evaluation.doubt.iter().for_each(remark);
+    let config = &evaluate.machine.0;
+    start_threads(config)?;
+    let terminal = &mut Terminal::new(output);
+    let applied =
+        Applied::new(&model, evaluate.data.named()?, Purpose::Evaluation, config, terminal)?;
+    let evaluation = applied.evaluate(&request, terminal)?;
+    terminal.clear_bar();
     output.result(&evaluation.record, evaluation.text)
 }

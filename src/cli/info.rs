@@ -4,15 +4,15 @@ use std::fmt::Write;
 
 use crate::config::Bytes;
 use crate::data::{describe, label_warning};
+use crate::job::{Settings, memory_plan};
 use crate::machine::{Machine, Place};
-use crate::train::{Task, plan};
 use anyhow::Result;
 use serde_json::json;
 
 use super::Output;
-use super::data::DataArgs;
+use super::data::{self, DataArgs};
 use super::output::remark;
-use super::settings::{Settings, start_threads};
+use super::settings::start_threads;
 
 /// Describe a data set, and the memory that a run with these settings would need
 #[derive(clap::Args)]
@@ -29,7 +29,7 @@ pub struct Info {
 pub fn run(info: Info, output: Output) -> Result<()> {
     let config = info.settings.resolve()?;
     start_threads(&config)?;
-    let dataset = info.data.open(config.memory_limit)?;
+    let dataset = data::open(&info.data.source()?, config.memory_limit)?;
     let description = describe(&dataset, config.split)?;
     label_warning(&dataset, config.split).iter().for_each(remark);
     let (mut record, mut text) =
@@ -37,7 +37,7 @@ pub fn run(info: Info, output: Output) -> Result<()> {
     record["memory"] = json!(null);
     if description.train > 0 {
         let machine = Machine::choose(&config)?;
-        let plan = plan(&Task::new(&dataset, &config)?, &machine)?;
+        let plan = memory_plan(&dataset, &config, &machine)?;
         let [host, device, disk] = Place::ALL.map(|place| plan.total(place));
         let fits = plan.check(&machine).is_ok();
         record["memory"] = json!({

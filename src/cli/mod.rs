@@ -16,6 +16,7 @@ mod progress;
 mod settings;
 mod signals;
 mod study;
+mod terminal;
 mod train;
 mod variance;
 

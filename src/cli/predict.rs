@@ -6,11 +6,11 @@ use std::time::Instant;
 
 use crate::config::Usage;
 use crate::data::wording::{counted, listed, quoted};
-use crate::data::{Check, ClassNames, npy_header, read_node_list};
+use crate::data::{ClassNames, npy_header, read_node_list};
 use crate::files::{Replacement, resolved};
+use crate::job::{Applied, Purpose, model_path};
 use crate::machine::CountingAllocator;
 use crate::model::{Description, Model};
-use crate::train::folder::model_path;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
@@ -18,8 +18,8 @@ use super::data::DataArgs;
 use super::eval_fanout::EvalFanout;
 use super::prediction_guard::Guard;
 use super::prediction_table::{Columns, Csv, Parquet, Raw, Rows, Top};
-use super::progress::Bar;
-use super::settings::{MachineSettings, announce_placement, start_machine};
+use super::settings::{MachineSettings, start_threads};
+use super::terminal::Terminal;
 use super::{Output, remark};
 use crate::report::caveat;
 
@@ -146,12 +146,15 @@ fn write(predict: Predict, output: Output) -> Result<()> {
     let mut files = [out].into_iter().filter(|_| format != Format::Stdout).chain(embeddings);
     files.try_for_each(|path| guard.check(path))?;
     let ranked_class = predict.top.map(|_| predict.ranked_class(description)).transpose()?;
-    let machine = start_machine(&predict.machine.0)?;
-    // A few nodes take far less time than a check of the whole store.
-    let check = if predict.nodes.is_some() { Check::IfChanged } else { Check::Always };
-    let dataset = predict.data.open_for(&model, false, check, machine.memory_limit)?;
+    let config = &predict.machine.0;
+    start_threads(config)?;
+    let terminal = &mut Terminal::new(output);
+    let purpose =
+        if predict.nodes.is_some() { Purpose::PredictionOfSome } else { Purpose::Prediction };
+    let applied = Applied::new(&model, predict.data.named()?, purpose, config, terminal)?;
+    let Applied { dataset, machine, .. } = &applied;
     let nodes: Vec<u32> = match &predict.nodes {
-        Some(path) => read_node_list(path, &dataset, &predict.data.options.tables)?,
+        Some(path) => read_node_list(path, dataset, &predict.data.options.tables)?,
         None => (0..dataset.predicted_nodes() as u32).collect(),
     };
 
@@ -183,7 +186,7 @@ fn write(predict: Predict, output: Output) -> Result<()> {
     };
     let is_shown = |&class: &usize| predict.probabilities || ranked_class == Some(class);
     let answers = description.answers((0..architecture.classes).filter(is_shown));
-    let columns = Columns { model: description, dataset: &dataset, answers };
+    let columns = Columns { model: description, dataset, answers };
     let mut formulas = 0;
     let mut rows: Box<dyn Rows> = match format {
         Format::Stdout | Format::Csv => {
@@ -196,12 +199,11 @@ fn write(predict: Predict, output: Output) -> Result<()> {
         rows = Box::new(Top { model: description, class, count, held: Vec::new(), rest: rows });
     }
     let start = Instant::now();
-    let plan = model.predict(
-        (&dataset, &machine),
-        predict.sampling.thinning(),
+    let plan = applied.predict(
         nodes,
+        predict.sampling.thinning(),
         embeddings.is_some(),
-        &mut Bar::of_rows(),
+        terminal,
         &mut |outputs| {
             embeddings
                 .as_mut()
@@ -210,13 +212,13 @@ fn write(predict: Predict, output: Output) -> Result<()> {
         },
     )?;
     let eval_seconds = start.elapsed().as_secs_f64();
+    terminal.clear_bar();
     rows.finish()?;
     // Both are complete before either replaces an old file.
     file.as_mut().map_or(Ok(()), Write::flush)?;
     embeddings.into_iter().chain(file).try_for_each(Replacement::commit)?;
 
     let out = predict.out.display().to_string();
-    announce_placement(plan.placement, &machine);
     let mut record = json!({"event": "done", "nodes": count, "out": out, "device": machine.device});
     if formulas > 0 {
         remark(format_args!(

@@ -10,8 +10,8 @@ use super::predict::has_extension;
 use super::prediction_table::{NODE, SCHEMA};
 use crate::data::{Source, formula, is_array_of_a_data_set, is_npy, store};
 use crate::files::{refuse_foreign, refuse_overlap};
+use crate::job::training_source;
 use crate::model::Description;
-use crate::train::Origin;
 
 /// So many rows of a table show who wrote it.
 const ROWS_READ: usize = 100;
@@ -81,7 +81,7 @@ impl Guard<'_> {
 
     /// Whether it is an array, and belongs neither to a data set nor to the data that the run was trained on.
     fn is_spare_array(&self, path: &Path) -> bool {
-        let training_source = Origin::read(self.run).map(|origin| origin.source);
+        let training_source = training_source(self.run);
         let mut files = training_source
             .iter()
             .flat_map(|source| source.files_read().unwrap_or_default())

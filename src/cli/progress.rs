@@ -33,13 +33,4 @@ impl Bar {
     pub fn above<T>(&self, print: impl FnOnce() -> T) -> T {
         self.0.suspend(print)
     }
-
-    /// A [`crate::model::Progress`] that shows a bar for as long as it lives.
-    pub fn of_rows() -> impl FnMut(usize, usize) -> anyhow::Result<()> {
-        let bar = Bar::new("rows");
-        move |done, total| {
-            bar.set(done as u64, total as u64);
-            Ok(())
-        }
-    }
 }

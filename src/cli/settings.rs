@@ -1,32 +1,10 @@
-//! The flags that several commands share: a run's settings, or only the machine's.
+//! The machine's settings, and the threads that they ask for.
 
-use std::path::PathBuf;
-
-use crate::cluster::World;
-use crate::config::{Config, Overlay};
-use crate::machine::{Machine, Placement};
-use crate::train::over_initial_architecture;
 use anyhow::{Context, Result};
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 
-use super::remark;
-
-#[derive(Args)]
-pub struct Settings {
-    /// Read settings from this file, with keys spelt like the flags; flags win over it
-    #[arg(long, value_name = "FILE.toml", help_heading = "Settings")]
-    pub config: Option<PathBuf>,
-    #[command(flatten)]
-    pub flags: Overlay,
-}
-
-impl Settings {
-    pub fn resolve(&self) -> Result<Config> {
-        over_initial_architecture(|defaults| {
-            self.flags.resolve_over(defaults, self.config.as_deref())
-        })
-    }
-}
+use crate::cluster::World;
+use crate::config::{Config, Overlay};
 
 /// Only the settings under the heading "Machine".
 pub struct MachineSettings(pub Config);
@@ -71,7 +49,7 @@ pub fn start_threads(config: &Config) -> Result<()> {
     start_threads_among(World::ALONE, config)
 }
 
-fn start_threads_among(world: World, config: &Config) -> Result<()> {
+pub fn start_threads_among(world: World, config: &Config) -> Result<()> {
     let threads = match config.threads {
         0 if world.ranks_on_cores > 1 => {
             let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -81,23 +59,4 @@ fn start_threads_among(world: World, config: &Config) -> Result<()> {
     };
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread();
     pool.build_global().context("cannot start the threads; lower --threads")
-}
-
-/// Starts the threads, chooses the device, and says which and why.
-pub fn start_machine(config: &Config) -> Result<Machine> {
-    start_machine_among(World::ALONE, config)
-}
-
-pub fn start_machine_among(world: World, config: &Config) -> Result<Machine> {
-    start_threads_among(world, config)?;
-    let machine = Machine::choose_among(world, config)?;
-    remark(&machine.explanation);
-    Ok(machine)
-}
-
-/// Says where the large arrays live, unless that is the CPU's memory as usual.
-pub fn announce_placement(placement: Placement, machine: &Machine) {
-    if machine.gpu().is_some() || placement != Placement::resident(placement.chunk_rows) {
-        remark(placement.describe(machine));
-    }
 }

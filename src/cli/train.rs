@@ -4,19 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
-use super::data::{self, DataArgs};
+use super::data::DataArgs;
 use super::output::{Output, remark, silence};
-use super::progress::Bar;
-use super::settings::{Settings, announce_placement, start_machine_among};
-use super::signals;
-use crate::backend::Timings;
+use super::settings::start_threads_among;
+use super::terminal::Terminal;
 use crate::cluster::World;
-use crate::config::{Bytes, Config, DeviceChoice, spelling};
+use crate::config::{Bytes, spelling};
+use crate::job::{Event, Keeping, Settings, Trained, Training};
 use crate::report::{Profile, caveat, figure};
-use crate::train::{
-    Epoch, Event, Observer, Origin, Outcome, Run, RunFolder, Saved, Task, changed,
-    initial_expectation, remarks, settled,
-};
 
 /// Train a model, evaluate it, and keep the run in a folder
 #[derive(clap::Args)]
@@ -50,81 +45,26 @@ pub fn run(train: Train, world: World, output: Output) -> Result<()> {
     if !world.is_first() {
         silence();
     }
-    let saved = train.resume.as_deref().map(Saved::read).transpose()?;
-    let kept = train.resume.as_ref().zip(saved.as_ref()).filter(|_| world.is_first());
-    let mut folder =
-        kept.map(|(path, saved)| RunFolder::reopen(path, saved.origin.clone())).transpose()?;
-    let config = match &saved {
-        Some(saved) => {
-            changed(&saved.config, &train.settings.flags, train.settings.config.as_deref())?
-        }
-        None => train.settings.resolve()?,
+    let keeping = match (&train.resume, &train.out) {
+        (Some(folder), _) => Keeping::Resumed(folder),
+        (None, Some(folder)) => Keeping::New { folder, force: train.force },
+        (None, None) => Keeping::Nowhere,
     };
-    let out = train.out.as_deref().filter(|_| world.is_first());
-    out.map_or(Ok(()), |path| RunFolder::check_way(path, train.force))?;
-    let machine = start_machine_among(world, &config)?;
-    let expected = saved.as_ref().map(|saved| &saved.origin);
-    let source = match &saved {
-        Some(saved) => {
-            saved.source(train.data.data.as_ref().map(|_| train.data.source()).transpose()?)?
-        }
-        None => train.data.source()?.expecting(initial_expectation(&config)?),
-    };
-    let dataset = data::open(&source, config.memory_limit)?;
-    let origin = Origin::of(source, &dataset, expected)?;
-    let checkpoint = saved.and_then(|saved| saved.checkpoint);
-
-    let task = Task::among(world, &dataset, &settled(&config, &machine)?, checkpoint.as_ref())?;
-    check_agreement(&task)?;
-    let run = Run::new(&task, &machine, checkpoint)?;
-    if let Some(folder) = &mut folder {
-        folder.resume(origin, &task.config, run.progress())?;
-        remark(format_args!(
-            "resuming after step {} of {}",
-            run.progress().steps,
-            task.total_steps
-        ));
-    } else if let Some(path) = out {
-        folder = Some(RunFolder::create(path, &task.config, origin)?);
+    let training = Training::new(world, &train.settings, keeping)?;
+    start_threads_among(world, &training.config)?;
+    let data = train.data.data.is_some().then(|| train.data.named()).transpose()?;
+    let mut terminal = Terminal::new(output);
+    terminal.shows_epochs = true;
+    terminal.wants_profile = train.profile;
+    let trained = training.run(data, &mut terminal);
+    terminal.clear_bar();
+    if let (Err(error), Some(failure)) = (&trained, &terminal.failure) {
+        bail!("{failure:#}; {error:#}");
     }
-    if let Some(transport) = run.transport() {
-        remark(format_args!(
-            "{} ranks share each batch, and sum their gradients through {transport}",
-            world.size
-        ));
-    }
-    announce_placement(run.plan().placement, &machine);
-    remarks::at_start(&task).iter().for_each(remark);
-
-    let profile = train.profile.then(|| Profile::new(&machine, task.shape.model.layers.len()));
-    let mut terminal = Terminal { output, bar: Bar::new("steps"), profile, failure: None };
-    if train.out.is_some() || train.resume.is_some() {
-        signals::listen();
-    }
-    let outcome = run.finish(folder.as_mut(), &mut terminal);
-    drop(terminal.bar);
-    let outcome = match (outcome, &terminal.failure) {
-        (Err(error), Some(failure)) => bail!("{failure:#}; {error:#}"),
-        (outcome, _) => outcome,
-    };
     let profiled =
         terminal.profile.as_ref().map_or(Ok(()), |profile| print_profile(profile, output));
-    conclude(&task, outcome?, terminal.profile.as_ref(), folder.as_ref(), output)?;
+    conclude(trained?, output)?;
     terminal.failure.map_or(profiled, Err)
-}
-
-/// Ranks that differ in any of this would hang, or train nonsense.
-fn check_agreement(task: &Task) -> Result<()> {
-    let device = if task.config.device == DeviceChoice::Cpu {
-        DeviceChoice::Cpu
-    } else {
-        DeviceChoice::Cuda(None)
-    };
-    let shared =
-        Config { device, init: None, threads: 0, memory_limit: None, ..task.config.clone() };
-    task.world.agree("software", concat!("vrgnn ", env!("CARGO_PKG_VERSION")))?;
-    task.world.agree("data", &format!("fingerprint {}", task.dataset.fingerprint))?;
-    task.world.agree("settings", &shared.to_toml()?)
 }
 
 fn print_profile(profile: &Profile, output: Output) -> Result<()> {
@@ -134,15 +74,8 @@ fn print_profile(profile: &Profile, output: Output) -> Result<()> {
     }
 }
 
-fn conclude(
-    task: &Task,
-    outcome: Outcome,
-    profile: Option<&Profile>,
-    folder: Option<&RunFolder>,
-    output: Output,
-) -> Result<()> {
+fn conclude(Trained { outcome, folder, .. }: Trained, output: Output) -> Result<()> {
     let summary = outcome.summary;
-    remarks::at_end(task, &outcome).iter().for_each(remark);
     let printed = output.result(
         &Event::Done(summary),
         format_args!(
@@ -156,64 +89,13 @@ fn conclude(
             caveat(summary.eval_fanout),
         ),
     );
-    let reported =
-        folder.map_or(Ok(()), |folder| crate::report::run::write(task, &outcome, profile, folder));
     if let Some(error) = outcome.unsaved {
         return Err(error.context("training has finished, and only this is not saved"));
     }
-    printed.and(reported)?;
+    printed?;
     match folder {
-        Some(folder) => remark(format_args!("the run is in {}", folder.path().display())),
+        Some(folder) => remark(format_args!("the run is in {}", folder.display())),
         None => remark("nothing was saved; --out RUN keeps the model"),
     }
     Ok(())
-}
-
-struct Terminal {
-    output: Output,
-    bar: Bar,
-    profile: Option<Profile>,
-    /// Why results cannot be printed. It stops the run as Ctrl-C does, with a checkpoint.
-    failure: Option<anyhow::Error>,
-}
-
-impl Observer for Terminal {
-    fn stepped(&mut self, done: u32, total: u32) {
-        self.bar.set(done.into(), total.into());
-    }
-
-    fn evaluated(&mut self, done: usize, total: usize) {
-        self.bar.set_message(if done < total {
-            format!("(evaluating, {}%)", 100 * done / total)
-        } else {
-            String::new()
-        });
-    }
-
-    fn epoch(&mut self, record: &Epoch) -> Result<()> {
-        let Epoch { epoch, loss, val, train_seconds, .. } = *record;
-        let text =
-            format!("epoch {epoch:>3}  loss {loss:.4}  val {}  {train_seconds:.3} s", figure(val));
-        let printed = self.bar.above(|| self.output.progress(&Event::Epoch(*record), text));
-        self.failure = self.failure.take().or(printed.err());
-        Ok(())
-    }
-
-    fn could_not_save(&mut self, error: &anyhow::Error) {
-        self.bar.above(|| remark(format_args!("warning: {error:#}; training goes on")));
-    }
-
-    fn profiles(&self) -> bool {
-        self.profile.is_some()
-    }
-
-    fn profiled(&mut self, step: Timings) {
-        if let Some(profile) = &mut self.profile {
-            profile.add(step);
-        }
-    }
-
-    fn interrupted(&self) -> bool {
-        signals::stop_requested() || self.failure.is_some()
-    }
 }

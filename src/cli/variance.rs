@@ -1,12 +1,14 @@
 //! `vrgnn variance`.
 
+use crate::config::Config;
 use crate::report::variance::{correlation_note, correlation_table, notes, report, table};
-use crate::study::correlation;
 use crate::study::variance::{Schedule, Study, check};
+use crate::study::{StudyFront, Variant, correlation};
 use anyhow::Result;
 
 use super::output::Output;
-use super::study::{StudyArgs, Terminal};
+use super::study::{StudyArgs, conclude};
+use super::terminal::Terminal;
 
 /// Measure the bias and the noise of each variant's gradient against the exact one
 #[derive(clap::Args)]
@@ -32,23 +34,25 @@ pub fn run(
     Variance { schedule, correlation, masks, study }: Variance,
     output: Output,
 ) -> Result<()> {
-    let setup = study.open(|shared, variant| {
+    let check = |shared: &Config, variant: &Variant| {
         if correlation {
             correlation::check(shared)?;
         }
         check(shared, variant)
-    })?;
+    };
     let mut terminal = Terminal::new(output);
-    terminal.bar.set_message("(the weights and their exact gradients)".to_owned());
-    let study = Study::new(&setup.dataset, &setup.config, &setup.machine, schedule, &mut terminal)?;
+    let setup = study.open(&check, &mut terminal)?;
+    terminal.show_stage("(the weights and their exact gradients)".to_owned());
+    let study =
+        Study::new(&setup.data.dataset, &setup.config, &setup.machine, schedule, &mut terminal)?;
     if output.json {
-        terminal.bar.above(|| output.result(&study.reference, ""))?;
+        terminal.above_bar(|| output.result(&study.reference, ""))?;
     }
     let mut correlations = Vec::new();
     if correlation {
-        terminal.bar.set_message("(the correlations)".to_owned());
+        terminal.show_stage("(the correlations)".to_owned());
         correlations = study.correlations(&setup.config, masks, &mut terminal)?;
-        terminal.bar.above(|| match output.json {
+        terminal.above_bar(|| match output.json {
             true => correlations.iter().try_for_each(|layer| output.result(layer, "")),
             false => output.result(
                 &(),
@@ -62,13 +66,14 @@ pub fn run(
     }
     let mut findings = Vec::new();
     for (index, variant) in setup.variants.iter().enumerate() {
-        terminal.announce(&setup.variants, index);
+        terminal.variant_starts(&setup.variants, index);
         findings.push(study.measure(variant, &mut terminal)?);
         let label = &findings[index].label;
-        setup.record(label, &terminal, |subject| {
+        setup.record(label, &mut terminal, |subject| {
             report(&study.reference, &findings, &correlations, subject)
         })?;
     }
     let text = (table(&findings), notes(&study.reference));
-    setup.conclude(terminal, &findings, |finding| &finding.label, text)
+    terminal.clear_bar();
+    conclude(&setup, output, &findings, |finding| &finding.label, text)
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use super::contents::digest;
 use super::workspace::Workspace;
-use super::{Check, Dataset, FeaturePrecision, Observer, Resources, lock, store};
+use super::{Check, Dataset, FeaturePrecision, ImportObserver, Resources, lock, store};
 use crate::files::resolved;
 
 /// A file in the store that says which state of the source it was made from.
@@ -32,7 +32,7 @@ pub fn folder(name: &str) -> Result<PathBuf> {
 }
 
 /// Keeps other processes, on any machine, from the work of this name until the result is dropped.
-pub fn reserve(name: &str, work: &str, observer: &dyn Observer) -> Result<Option<File>> {
+pub fn reserve(name: &str, work: &str, observer: &dyn ImportObserver) -> Result<Option<File>> {
     let path = folder("locks")?.join(format!("{name}.lock"));
     let announce = || observer.remark(&format!("waiting for another process that is {work}"));
     Ok(lock::wait_for(&path, announce))

@@ -66,4 +66,4 @@ pub use source::{Source, open};
 pub use sparse_features::SparseFeatures;
 pub use table::cell::same_number;
 pub use table::hush_parquet_panics;
-pub use workspace::{Observer, Resources};
+pub use workspace::{ImportObserver, Resources};

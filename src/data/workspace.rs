@@ -13,7 +13,7 @@ use super::{FeaturePrecision, FeatureValues, Features, padded};
 use crate::host;
 
 /// Hears what the user should know while a data set is fetched or converted.
-pub trait Observer: Sync {
+pub trait ImportObserver: Sync {
     fn remark(&self, _text: &str) {}
 
     /// A long task has got this far. It lasts until another is reported, or the work ends.
@@ -21,13 +21,13 @@ pub trait Observer: Sync {
 }
 
 /// Says nothing.
-impl Observer for () {}
+impl ImportObserver for () {}
 
 #[derive(Clone, Copy)]
 pub struct Resources<'a> {
     /// Bytes that may be allocated, which does not count mapped files. The system's limits hold too.
     pub memory_limit: Option<u64>,
-    pub observer: &'a dyn Observer,
+    pub observer: &'a dyn ImportObserver,
 }
 
 impl Default for Resources<'_> {
@@ -56,7 +56,7 @@ pub(super) const REPORT_EVERY: usize = 1 << 22;
 pub struct Workspace<'a> {
     /// Its folder is the store that is being written.
     pub(super) spill: Spill,
-    pub(super) observer: &'a dyn Observer,
+    pub(super) observer: &'a dyn ImportObserver,
     precision: FeaturePrecision,
 }
 
@@ -153,7 +153,7 @@ pub(super) struct FeatureRows<'a> {
     pub nodes: usize,
     pub width: usize,
     written: usize,
-    observer: &'a dyn Observer,
+    observer: &'a dyn ImportObserver,
 }
 
 impl FeatureRows<'_> {

@@ -1,16 +1,16 @@
 //! Trains each variant from several seeds, and sums the runs up.
 
-use std::time::Instant;
-
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::statistics::{deviation, mean, median};
-use super::{Flops, Label, Variant};
+use super::{Flops, Label, Setup, StudyFront, Variant};
 use crate::config::{Config, Usage};
 use crate::data::{Dataset, Metric};
+use crate::job::{Epoch, Outcome, Task, train_in_memory};
 use crate::machine::{CountingAllocator, Machine};
-use crate::train::{Epoch, Observer, Run, Summary, Task};
+use crate::report::compare::report;
+use crate::train::Summary;
 
 /// The default target falls short of the best mean validation score by this share of it.
 const TARGET_SLACK: f64 = 0.01;
@@ -45,10 +45,6 @@ impl Trial {
         let first = self.timeline().find(|(epoch, _)| epoch.val.map(merit) >= Some(merit(target)));
         first.map_or((f64::INFINITY, f64::INFINITY), |(epoch, at)| (epoch.epoch.into(), at))
     }
-}
-
-pub trait TrialObserver: Observer {
-    fn trial(&mut self, trial: &Trial) -> Result<()>;
 }
 
 /// A variant's runs. One that failed on any seed has none, since the rest would flatter it.
@@ -176,8 +172,22 @@ pub struct Comparison<'a> {
 }
 
 impl<'a> Comparison<'a> {
+    /// Trains every variant, and saves the results after each.
+    pub fn run(setup: &'a Setup, scope: Scope, front: &mut impl StudyFront) -> Result<Self> {
+        let mut comparison =
+            Comparison::new(&setup.data.dataset, &setup.config, &setup.variants, scope)?;
+        for (index, variant) in setup.variants.iter().enumerate() {
+            front.variant_starts(&setup.variants, index);
+            comparison.add(variant, front)?;
+            setup.record(&comparison.entries[index].label, front, |subject| {
+                report(&comparison, subject)
+            })?;
+        }
+        Ok(comparison)
+    }
+
     /// Checks every variant first, so that a mistake in the last does not wait for the others' runs.
-    pub fn new(
+    fn new(
         dataset: &'a Dataset,
         shared: &Config,
         variants: &[Variant],
@@ -200,8 +210,8 @@ impl<'a> Comparison<'a> {
         Ok(Comparison { dataset, metric, seeds, splits, is_ranked, target, entries: Vec::new() })
     }
 
-    pub fn add(&mut self, variant: &Variant, observer: &mut impl TrialObserver) -> Result<()> {
-        let (label, measured) = Label::of(variant, self.train(variant, observer))?;
+    fn add(&mut self, variant: &Variant, front: &mut impl StudyFront) -> Result<()> {
+        let (label, measured) = Label::of(variant, self.train(variant, front))?;
         let (trials, flops, steps_per_epoch) = measured.unwrap_or_default();
         self.entries.push(Entry {
             label,
@@ -216,25 +226,22 @@ impl<'a> Comparison<'a> {
     fn train(
         &self,
         variant: &Variant,
-        observer: &mut impl TrialObserver,
+        front: &mut impl StudyFront,
     ) -> Result<(Vec<Trial>, Option<Flops>, u32)> {
         let machine = Machine::choose(&variant.config)?;
-        let task = |seed, split| {
-            Task::new(self.dataset, &Config { seed, split, ..variant.config.clone() })
-        };
-        let (flops, steps_per_epoch) = task(variant.config.seed, self.splits[0])
-            .and_then(|task| Ok((Flops::of_epoch(&task, &machine)?, task.steps_per_epoch)))?;
+        let config = |seed, split| Config { seed, split, ..variant.config.clone() };
+        let (flops, steps_per_epoch) =
+            Task::new(self.dataset, &config(variant.config.seed, self.splits[0]))
+                .and_then(|task| Ok((Flops::of_epoch(&task, &machine)?, task.steps_per_epoch)))?;
         let mut trials = Vec::new();
         let seeds = (variant.config.seed..).take(self.seeds as usize);
         for (seed, &split) in
             seeds.flat_map(|seed| self.splits.iter().map(move |split| (seed, split)))
         {
             CountingAllocator::reset_peak();
-            let (since, task) = (Instant::now(), task(seed, split)?);
-            let run = Run::new(&task, &machine, None)?;
-            let setup_seconds = since.elapsed().as_secs_f64();
-            let outcome = run.finish(None, observer).with_context(|| format!("seed {seed}"))?;
-            let (summary, epochs) = (outcome.summary, outcome.epochs);
+            let (Outcome { summary, epochs, .. }, setup_seconds) =
+                train_in_memory(self.dataset, &config(seed, split), &machine, front)
+                    .with_context(|| format!("seed {seed}"))?;
             let trial = Trial {
                 variant: variant.name.clone(),
                 seed,
@@ -243,7 +250,7 @@ impl<'a> Comparison<'a> {
                 split,
                 epochs,
             };
-            observer.trial(&trial)?;
+            front.trial(&trial)?;
             trials.push(trial);
         }
         Ok((trials, Some(flops), steps_per_epoch))

@@ -11,7 +11,7 @@ use super::stepper::Stepper;
 use crate::config::{Config, Usage};
 use crate::data::padded;
 use crate::sampler::HopPlan;
-use crate::train::{Observer, Task};
+use crate::train::{RunObserver, Task};
 
 /// The keys are a promise to scripts: add, never change.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -134,7 +134,7 @@ pub(super) fn measure(
     task: &Task,
     mut stepper: Stepper,
     masks: u32,
-    observer: &mut dyn Observer,
+    observer: &mut dyn RunObserver,
 ) -> Result<Vec<Correlation>> {
     stepper.step()?;
     let engine = &mut stepper.engine;

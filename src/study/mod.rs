@@ -3,6 +3,7 @@
 pub mod compare;
 pub mod correlation;
 mod flops;
+mod setup;
 mod statistics;
 mod stepper;
 pub mod variance;
@@ -12,6 +13,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 pub use flops::Flops;
+pub use setup::{Request, Setup, StudyFront};
 pub use statistics::Moments;
 pub use variant::{Axis, Proposal, Variant};
 

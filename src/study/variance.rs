@@ -14,8 +14,9 @@ use super::{Label, Moments, Variant};
 use crate::backend::Part;
 use crate::config::{BetaSchedule, Config, EstimatorKind, InputDropout, SamplerKind, Usage};
 use crate::data::Dataset;
+use crate::job::{RunObserver, Task, train_in_memory};
 use crate::machine::Machine;
-use crate::train::{Observer, Run, Task, plan};
+use crate::train::plan;
 
 /// The settings that leave the exact gradient of a batch as it is.
 const CHANGEABLE: [&str; 8] =
@@ -95,7 +96,7 @@ impl Probe<'_> {
         &self,
         config: &Config,
         steps: u32,
-        observer: &mut dyn Observer,
+        observer: &mut dyn RunObserver,
         mut receive: impl FnMut(usize, usize, Vec<f32>),
     ) -> Result<()> {
         let frozen = Config { lr: 0.0, beta_schedule: BetaSchedule::Constant, ..config.clone() };
@@ -144,7 +145,7 @@ impl<'a> Study<'a> {
         shared: &Config,
         machine: &'a Machine,
         Schedule { train_steps, warmup_epochs, samples }: Schedule,
-        observer: &mut dyn Observer,
+        observer: &mut dyn RunObserver,
     ) -> Result<Self> {
         let config = Config {
             sampler: SamplerKind::Full,
@@ -210,7 +211,7 @@ impl<'a> Study<'a> {
         Ok(Study { probe, reference, exact, exact_with_dropout })
     }
 
-    pub fn measure(&self, variant: &Variant, observer: &mut dyn Observer) -> Result<Finding> {
+    pub fn measure(&self, variant: &Variant, observer: &mut dyn RunObserver) -> Result<Finding> {
         let mut errors = || {
             let calm = self.errors(&without_dropout(&variant.config), &self.exact, observer)?;
             let masked = (self.reference.dropout_noise)
@@ -229,7 +230,7 @@ impl<'a> Study<'a> {
         &self,
         shared: &Config,
         masks: u32,
-        observer: &mut dyn Observer,
+        observer: &mut dyn RunObserver,
     ) -> Result<Vec<Correlation>> {
         let Probe { dataset, machine, ref weights, warmup_epochs } = self.probe;
         let config = Config { lr: 0.0, estimator: EstimatorKind::Plain, ..shared.clone() };
@@ -251,7 +252,7 @@ impl<'a> Study<'a> {
         &self,
         config: &Config,
         twins: &[Vec<f32>],
-        observer: &mut dyn Observer,
+        observer: &mut dyn RunObserver,
     ) -> Result<(f64, f64)> {
         let Reference { samples, gradient_norm, .. } = self.reference;
         let [mut paired, mut spread] = [(); 2].map(|()| Moments::new(self.probe.weights.len()));
@@ -269,7 +270,7 @@ fn train(
     shared: &Config,
     machine: &Machine,
     steps: u32,
-    observer: &mut dyn Observer,
+    observer: &mut dyn RunObserver,
 ) -> Result<Vec<f32>> {
     let config = Config { max_steps: Some(steps), eval_every: 0, ..shared.clone() };
     let task = Task::new(dataset, &config)?;
@@ -280,5 +281,5 @@ fn train(
             task.total_steps
         ))
     );
-    Ok(Run::new(&task, machine, None)?.finish(None, observer)?.model.weights)
+    Ok(train_in_memory(dataset, &config, machine, observer)?.0.model.weights)
 }

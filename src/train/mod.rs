@@ -26,7 +26,7 @@ pub use initial::{initial_expectation, over_initial_architecture};
 pub use plan::plan;
 pub use record::{Epoch, Event, Progress, Summary};
 pub use resume::{changed, settled};
-pub use run::{Diverged, Interrupted, Observer, Outcome, Run};
+pub use run::{Diverged, Interrupted, Outcome, Run, RunObserver};
 pub use shape::{FirstLayer, StepShape};
 pub use step::{Step, Turn};
 pub use task::{Task, check_metric};

@@ -5,8 +5,8 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use crate::config::Bytes;
-use crate::data::{Check, Dataset, ImportOptions, Observer, Resources, Source};
-use crate::model::Model;
+use crate::data::{Dataset, ImportObserver, ImportOptions, Resources, Source};
+use crate::job::Data;
 use anyhow::{Context, Result};
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
@@ -27,26 +27,8 @@ impl DataArgs {
         Source::resolve(self.data.as_deref().context("DATA is missing")?, &self.options)
     }
 
-    /// A conversion keeps to the memory limit.
-    pub fn open(&self, memory_limit: Option<Bytes>) -> Result<Dataset> {
-        open(&self.source()?, memory_limit)
-    }
-
-    /// Reads the data as this model's own was.
-    pub fn open_for(
-        &self,
-        model: &Model,
-        needs_labels: bool,
-        check: Check,
-        memory_limit: Option<Bytes>,
-    ) -> Result<Dataset> {
-        let source = self.source()?.expecting(Some(model.description.expectation(needs_labels)));
-        with_terminal(memory_limit, |resources| {
-            let opened = source.open_with(check, resources)?;
-            let dataset = model.description.for_inference(&opened, resources)?;
-            dataset.provenance.notes.iter().for_each(|note| resources.observer.remark(note));
-            Ok(dataset)
-        })
+    pub fn named(&self) -> Result<Data> {
+        self.source().map(Data::Named)
     }
 }
 
@@ -58,15 +40,15 @@ pub fn open(source: &Source, memory_limit: Option<Bytes>) -> Result<Dataset> {
 pub fn with_terminal<T>(memory_limit: Option<Bytes>, work: impl FnOnce(Resources) -> T) -> T {
     work(Resources {
         memory_limit: memory_limit.map(|limit| limit.0),
-        observer: &Terminal::default(),
+        observer: &ImportBar::default(),
     })
 }
 
 /// Shows the current task's bar, which goes away with it.
 #[derive(Default)]
-struct Terminal(Mutex<Option<ProgressBar>>);
+pub struct ImportBar(Mutex<Option<ProgressBar>>);
 
-impl Observer for Terminal {
+impl ImportObserver for ImportBar {
     fn remark(&self, text: &str) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
         remark(text);

@@ -16,7 +16,7 @@ use serde::Serialize;
 use super::Output;
 use super::output::remark;
 use super::settings::start_threads;
-pub use args::{DataArgs, open};
+pub use args::{DataArgs, ImportBar, open};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

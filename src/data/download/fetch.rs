@@ -11,7 +11,7 @@ use ureq::Agent;
 use ureq::http::HeaderMap;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-use crate::data::Observer;
+use crate::data::ImportObserver;
 use crate::data::buffer::ensure_room;
 
 /// How many attempts in a row may end without getting further.
@@ -29,7 +29,7 @@ enum Failure {
 }
 
 /// Completes the file at `path`, which may hold the start of it already.
-pub fn fetch(url: &str, path: &Path, observer: &dyn Observer) -> Result<()> {
+pub fn fetch(url: &str, path: &Path, observer: &dyn ImportObserver) -> Result<()> {
     #[allow(
         deprecated,
         reason = "it lacks post-quantum key exchange, but the other provider is a long C build"
@@ -77,7 +77,7 @@ pub fn fetch(url: &str, path: &Path, observer: &dyn Observer) -> Result<()> {
 
 /// Those of `SSL_CERT_FILE` and `SSL_CERT_DIR`, or else the system's. A bare container has none,
 /// and gets Mozilla's.
-fn roots(observer: &dyn Observer) -> RootCerts {
+fn roots(observer: &dyn ImportObserver) -> RootCerts {
     let found = rustls_native_certs::load_native_certs();
     if let Some(error) = found.errors.first() {
         observer.remark(&format!("warning: cannot read all trusted certificates: {error}"));
@@ -101,7 +101,7 @@ struct Transfer<'a> {
     url: &'a str,
     path: &'a Path,
     file: File,
-    observer: &'a dyn Observer,
+    observer: &'a dyn ImportObserver,
 }
 
 impl Transfer<'_> {

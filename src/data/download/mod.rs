@@ -12,11 +12,11 @@ use sha2::{Digest, Sha256};
 
 use super::contents::hexadecimal;
 use super::staging::{Overwrite, Staging};
-use super::{Observer, cache};
+use super::{ImportObserver, cache};
 use catalog::Public;
 
 /// The folder with the data set's files, which appears only once they are whole.
-pub fn download(public: &Public, observer: &dyn Observer) -> Result<PathBuf> {
+pub fn download(public: &Public, observer: &dyn ImportObserver) -> Result<PathBuf> {
     let name = public.name;
     let folder = cache::folder("downloads")?.join(name);
     // Kept between runs, so that a broken download resumes.

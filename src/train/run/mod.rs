@@ -17,7 +17,7 @@ use crate::machine::{CountingAllocator, Machine, Place, Plan};
 use crate::model::{Model, NotFinite, Reach, Scores};
 use scoring::Occasion;
 
-pub trait Observer {
+pub trait RunObserver {
     fn stepped(&mut self, _done: u32, _total: u32) {}
 
     /// In rows, over all layers.
@@ -48,7 +48,7 @@ pub trait Observer {
     }
 }
 
-impl Observer for () {}
+impl RunObserver for () {}
 
 pub struct Outcome {
     pub summary: Summary,
@@ -211,7 +211,7 @@ impl<'a> Run<'a> {
     pub fn finish(
         mut self,
         folder: Option<&'a mut RunFolder>,
-        observer: &mut dyn Observer,
+        observer: &mut dyn RunObserver,
     ) -> Result<Outcome> {
         [self.is_kept] = self.task.world.any([folder.is_some()]);
         self.folder = folder;
@@ -256,7 +256,7 @@ impl<'a> Run<'a> {
                 >= self.task.total_steps.into()
     }
 
-    fn train(&mut self, observer: &mut dyn Observer) -> Result<Outcome> {
+    fn train(&mut self, observer: &mut dyn RunObserver) -> Result<Outcome> {
         let (task, parts) = (self.task, self.task.split().parts());
         // The last epoch scores every part in one pass, which is the only one if that epoch is the best.
         let mut final_scores = None;
@@ -348,7 +348,7 @@ impl<'a> Run<'a> {
     }
 
     /// Takes the epoch's remaining steps, and gives their number and mean loss, earlier ones included.
-    fn train_epoch(&mut self, observer: &mut dyn Observer) -> Result<(u32, f64)> {
+    fn train_epoch(&mut self, observer: &mut dyn RunObserver) -> Result<(u32, f64)> {
         let (task, epoch) = (self.task, self.progress.epochs.len() as u32);
         let first = epoch * task.steps_per_epoch;
         let end = task.total_steps.min(first.saturating_add(task.steps_per_epoch));

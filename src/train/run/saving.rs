@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 
-use super::{Observer, Run};
+use super::{Run, RunObserver};
 use crate::files::{Patient, Replacement};
 use crate::model::Model;
 use crate::train::Event;
@@ -14,7 +14,12 @@ use crate::train::folder::{CHECKPOINT, METRICS, MODEL};
 impl Run<'_> {
     /// Remembers how writing a file went. A failure ends no run: the disk may have room for the
     /// other files, or for this one later.
-    fn note_saving(&mut self, name: &'static str, result: Result<()>, observer: &mut dyn Observer) {
+    fn note_saving(
+        &mut self,
+        name: &'static str,
+        result: Result<()>,
+        observer: &mut dyn RunObserver,
+    ) {
         match result {
             Ok(()) => drop(self.unsaved.remove(name)),
             Err(error) => {
@@ -26,7 +31,7 @@ impl Run<'_> {
         }
     }
 
-    pub(super) fn log(&mut self, event: Event, observer: &mut dyn Observer) {
+    pub(super) fn log(&mut self, event: Event, observer: &mut dyn RunObserver) {
         let Some(folder) = self.folder.as_mut().filter(|folder| !folder.holds_old_run()) else {
             return;
         };
@@ -42,7 +47,11 @@ impl Run<'_> {
         self.note_saving(METRICS, result, observer);
     }
 
-    pub(super) fn save_model(&mut self, weights: Vec<f32>, observer: &mut dyn Observer) -> Model {
+    pub(super) fn save_model(
+        &mut self,
+        weights: Vec<f32>,
+        observer: &mut dyn RunObserver,
+    ) -> Model {
         let model = Model { description: self.task.description.clone(), weights };
         if let Some(folder) = &self.folder {
             let bytes = model.description.model_bytes(&model.weights);
@@ -57,7 +66,7 @@ impl Run<'_> {
     }
 
     /// Under `--force` the folder's old run stays until this one has written a model.
-    fn replace_old_run(&mut self, observer: &mut dyn Observer) -> Result<()> {
+    fn replace_old_run(&mut self, observer: &mut dyn RunObserver) -> Result<()> {
         if let Some(folder) = self.folder.as_mut().filter(|folder| folder.holds_old_run()) {
             folder.remove_old_run()?;
             let begun = folder.begin(&self.task.config, &self.progress);
@@ -67,7 +76,7 @@ impl Run<'_> {
     }
 
     /// Writes the checkpoint, and the best model so far.
-    pub(super) fn checkpoint(&mut self, observer: &mut dyn Observer) -> Result<()> {
+    pub(super) fn checkpoint(&mut self, observer: &mut dyn RunObserver) -> Result<()> {
         if self.is_kept && !self.sealed {
             let weights = self.finite_weights()?;
             match &self.folder {
@@ -81,7 +90,11 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn write_checkpoint(&mut self, weights: Vec<f32>, observer: &mut dyn Observer) -> Result<()> {
+    fn write_checkpoint(
+        &mut self,
+        weights: Vec<f32>,
+        observer: &mut dyn RunObserver,
+    ) -> Result<()> {
         let task = self.task;
         let Some(folder) = &self.folder else { return Ok(()) };
         let snapshot = Snapshot {

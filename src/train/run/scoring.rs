@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use super::{Interrupted, Observer, Run};
+use super::{Interrupted, Run, RunObserver};
 use crate::cluster::World;
 use crate::model::{Detail, NotFinite, Query, Reach, Scorer, Scores, Thinning};
 
@@ -40,7 +40,7 @@ impl Run<'_> {
         weights: &[f32],
         lists: &[&[u32]],
         occasion: Occasion,
-        observer: &mut dyn Observer,
+        observer: &mut dyn RunObserver,
     ) -> Result<Vec<Scores>> {
         let task = self.task;
         let start = Instant::now();
