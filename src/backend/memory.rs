@@ -20,6 +20,9 @@ impl<T: Pod + Send + Sync> Element for T {}
 
 /// A device's memory. It stands apart from its operations so that a run can be sized with none.
 pub trait Memory: Sized {
+    /// Whether it is the host's own.
+    const IS_HOST: bool = false;
+
     type Buffer<T: Element>: Send + Sync;
 
     /// The type of activations, and of the weights that products read.

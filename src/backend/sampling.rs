@@ -218,3 +218,10 @@ pub struct RootScales<'a, M: Memory> {
     pub scales: &'a Scales<M>,
     pub roots: &'a mut Scales<M>,
 }
+
+impl<M: Memory> Hop<'_, M> {
+    /// A bound on the rows whose edges it samples.
+    pub fn rows(&self) -> usize {
+        self.frontier.capacities[self.hop]
+    }
+}

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::{Bench, Limits, Outcome, Samples, Timing, is_preparation, measure};
 use crate::backend::cpu::{Buffer, Cpu, Instructions};
-use crate::backend::{Backend, Memory, Precision};
+use crate::backend::{Device, Memory, Precision};
 use crate::check::Case;
 
 /// The lengths of runs of arithmetic, with how many there are. Short ones fit between the

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::{Bench, Limits, Outcome, Timing, is_preparation, measure};
 use crate::backend::cpu::Cpu;
 use crate::backend::cuda::{Buffer, Cuda};
-use crate::backend::{Backend, Memory, Precision};
+use crate::backend::{Device, Memory, Precision};
 use crate::check::Case;
 
 /// Far longer than the host takes to queue any operation.

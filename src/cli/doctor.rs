@@ -86,7 +86,7 @@ mod gpu {
 
 #[cfg(feature = "cuda")]
 mod gpu {
-    use crate::backend::cuda::{self, Device};
+    use crate::backend::cuda::{self, Gpu};
     use crate::check::{GpuCheck, Verdict};
 
     use super::*;
@@ -104,14 +104,13 @@ mod gpu {
     }
 
     fn check_device(
-        device: &Device,
+        device: &Gpu,
         kernels: &[String],
         extent: Extent,
         output: Output,
         tally: &mut Tally,
     ) -> Result<()> {
-        let Device { ordinal, name, compute_capability: [major, minor], multiprocessors, .. } =
-            device;
+        let Gpu { ordinal, name, compute_capability: [major, minor], multiprocessors, .. } = device;
         let label = format!("cuda:{ordinal}");
         let open = |precision| GpuCheck::open(*ordinal, precision).map(|check| (precision, check));
         let backends = device.precisions().iter().copied().map(open);

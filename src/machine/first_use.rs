@@ -15,7 +15,7 @@ use flate2::CrcWriter;
 
 use super::CountingAllocator;
 use crate::backend::Precision;
-use crate::backend::cuda::{Cuda, Device};
+use crate::backend::cuda::{Cuda, Gpu};
 use crate::check::{Extent, GpuCheck, OPERATIONS};
 use crate::config::{Bytes, spelling};
 use crate::data::{cache, digest};
@@ -67,7 +67,7 @@ fn check_unless_known(ordinal: usize) -> Result<Option<String>> {
     }))
 }
 
-fn check(device: &Device) -> Result<()> {
+fn check(device: &Gpu) -> Result<()> {
     let gpu_name = &device.name;
     for &precision in device.precisions() {
         let mut check = GpuCheck::open(device.ordinal, precision)?;

@@ -1,18 +1,19 @@
-//! Sizes a job by building it on a device that only counts.
+//! Sizes a job by building it, and rehearsing its operations, on a device that only counts.
 
+use std::convert::Infallible;
 use std::ops::Range;
 
 use anyhow::{Result, bail};
 
 use super::plan::{Place, Plan};
 use super::{CountingAllocator, Machine, Placement};
-use crate::backend::{Element, Memory, Part, Precision, cpu};
+use crate::backend::*;
 use crate::data::Array;
 
 /// What aligning and rounding add to a pinned buffer.
 const PINNED_SLACK: usize = 128 << 10;
 
-/// A memory whose buffers hold nothing.
+/// A back end whose buffers hold nothing, and whose operations only claim their scratch.
 pub struct Planner {
     precision: Precision,
     on_gpu: bool,
@@ -40,8 +41,10 @@ impl Planner {
         self.plan.add(Part::Working, bytes);
     }
 
-    pub fn add_on_gpu(&mut self, part: Part, bytes: usize) {
-        self.plan.add_at(Place::Gpu, part, bytes);
+    fn add_scratch(&mut self, op: &impl Operation) {
+        if self.on_gpu {
+            self.plan.add_at(Place::Gpu, Part::Scratch, op.gpu_scratch_bytes());
+        }
     }
 
     pub(super) fn finish(mut self) -> Plan {
@@ -117,4 +120,48 @@ impl Memory for Planner {
     fn share<T: Element>(&mut self, values: &Array<T>) -> Result<()> {
         self.allocate::<T>(if self.on_gpu { values.len() } else { 0 })
     }
+}
+
+impl Device for Planner {
+    const QUEUES_WORK: bool = true;
+
+    type Recording = Infallible;
+
+    fn record(&mut self, _: impl FnOnce(&mut Self)) -> Result<Option<Infallible>> {
+        Ok(None)
+    }
+
+    unsafe fn replay(&mut self, recording: &Infallible) {
+        match *recording {}
+    }
+
+    fn synchronize(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn profile(&mut self, _: impl FnOnce(&mut Self)) -> Result<Timings> {
+        bail!("a plan takes no time")
+    }
+
+    fn attribute_to(&mut self, _: Option<usize>) {}
+}
+
+macro_rules! claim_scratch {
+    ($($name:ident($operands:ident);)*) => {$(
+        fn $name(&mut self, op: $operands<Self>) {
+            self.add_scratch(&op);
+        }
+    )*};
+}
+
+impl Backend for Planner {
+    with_operations!(claim_scratch);
+
+    fn advance_clock(&mut self, _: &mut Clock<Self>) {}
+
+    fn moving_average_lookup(&mut self, _: &mut MovingAverageStep<Self>) {}
+
+    fn moving_average_decay(&mut self, _: &mut MovingAverageStep<Self>) {}
+
+    fn moving_average_invalidate(&mut self, _: &mut MovingAverageStep<Self>) {}
 }

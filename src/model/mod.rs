@@ -1,72 +1,49 @@
 //! A model: its shape and parameters, its layers, exact inference, and its file.
 
-mod answers;
 mod architecture;
-mod arranged;
-mod attention;
-mod chunk;
-mod dense_step;
-mod excerpt;
 mod file;
-#[cfg(feature = "cuda")]
-mod gpu_scratch;
-mod id_filter;
 mod inference;
-mod initial;
 mod inputs;
-mod intake;
-mod kept_inputs;
-mod layer;
-mod neighborhood;
-mod node_set;
+mod layers;
 mod objective;
-mod other_data;
 mod plan;
-mod predict;
-mod ranking;
-mod reach;
-mod residuals;
 mod scaling;
-mod score;
-mod sparse_table;
-mod table;
-mod tensor_file;
-mod tensors;
-mod thinning;
-mod training_nodes;
 
 use serde::{Deserialize, Serialize};
 
-pub use answers::Answer;
 pub use architecture::Architecture;
-pub use chunk::Chunk;
-pub use dense_step::{BackwardPass, RunningFigures};
-pub use excerpt::Excerpt;
+pub use file::initial::InitialWeights;
+pub use file::tensor_file::{Envelope, TensorFile};
+pub use file::tensors::Tensor;
+pub use file::training_nodes::{TrainingNodes, Unseen};
+pub use inference::chunk::Chunk;
+pub use inference::excerpt::Excerpt;
+pub use inference::node_set::NodeSet;
+pub use inference::predict::working_bytes;
+pub use inference::reach::Reach;
+pub use inference::thinning::Thinning;
 pub use inference::{
     DenseAggregates, Inference, NotFinite, Outputs, Progress, Query, inference_plan,
 };
-pub use initial::InitialWeights;
+pub use inputs::sparse_table::{SparseTable, loading_bytes, term_counts};
+pub use inputs::table::{Table, staging};
 pub use inputs::{Inputs, Subject, fill_with, propagation, propagation_scales};
-pub use intake::Products;
-pub use layer::{Layer, LayerCapacity, Pass, layers};
-pub use neighborhood::{Input, Neighborhood};
-pub use node_set::NodeSet;
-pub use objective::{Objective, Unit, rarer_class};
+pub use layers::dense_step::{BackwardPass, RunningFigures};
+pub use layers::layer::{Layer, LayerCapacity, Pass, layers};
+pub use layers::mixing::{Products, Sources, Summands};
+pub use layers::neighborhood::{Input, Neighborhood};
+pub use objective::Objective;
+pub use objective::answers::Answer;
+pub use objective::logits::{argmax, sigmoid, softmax};
+pub use objective::one_class::rarer_class;
+pub use objective::quantities::Unit;
+pub use objective::ranking::{Cut, Ranking};
+pub use objective::score::{ClassScore, Detail, Scorer, Scores};
 pub use plan::{
     Arithmetic, AttentionPlan, DenseStep, DropoutPlan, InputKind, LayerPlan, LayerSize, Mixing,
     ModelPlan, Order, StepNorm,
 };
-pub use predict::working_bytes;
-pub use ranking::{Cut, Ranking};
-pub use reach::Reach;
 pub use scaling::{Population, ScaledFeatures, Scaling, Sight, Survey};
-pub use score::{ClassScore, Detail, Scorer, Scores, argmax, sigmoid, softmax};
-pub use sparse_table::{SparseTable, loading_bytes, term_counts};
-pub use table::{Table, staging};
-pub use tensor_file::{Envelope, TensorFile};
-pub use tensors::Tensor;
-pub use thinning::Thinning;
-pub use training_nodes::{TrainingNodes, Unseen};
 
 use crate::data::{Metric, Recipe};
 
@@ -87,7 +64,7 @@ pub struct Description {
     pub split: usize,
     /// A model of version 1 does not say, nor does one that was trained elsewhere.
     pub training_nodes: Option<TrainingNodes>,
-    /// As [`Objective::units`].
+    /// One for each quantity, which the model predicts standardised. Empty for classes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub units: Vec<Unit>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -204,36 +204,21 @@ impl LayerPlan {
         self.steps[0].dropout.filter(|_| !self.drops_first)
     }
 
-    pub fn arithmetic(&self, size: LayerSize) -> Arithmetic {
-        let step = &self.steps[0];
-        let rows = size.rows as f64;
-        let parts = step.parts as f64;
-        let outputs = step.outputs as f64;
-        let terms = match self.own_row() {
-            Some(own_row) if own_row.is_added() => size.edges as f64 + rows,
+    /// How many rows its sums have in all.
+    pub(super) fn terms(&self, size: LayerSize) -> f64 {
+        match self.own_row() {
+            Some(own_row) if own_row.is_added() => size.edges as f64 + size.rows as f64,
             Some(_) => size.edges as f64,
             None => 0.0,
-        };
-        let row_values = match self.input {
-            InputKind::Dense => step.part_width as f64,
-            InputKind::Sparse { row_values } => row_values,
-        };
-        if let Some(heads) = step.heads() {
-            let values = (heads.count * heads.width) as f64;
-            let products = values + f64::from(heads.has_residual) * outputs;
-            return Arithmetic {
-                aggregation: (terms + rows) * values,
-                product: size.sources as f64 * row_values * products,
-            };
         }
-        let (aggregation, multiplied_rows) = match (self.order, self.input, self.own_row()) {
-            (Order::ProductFirst, ..) => (terms * outputs, parts * size.sources as f64),
-            (_, InputKind::Dense, _) => (terms * row_values, parts * rows),
-            // Sparse terms are not added up: each is multiplied on its own.
-            (_, _, Some(_)) => (0.0, terms + (parts - 1.0) * rows),
-            (_, _, None) => (0.0, rows),
-        };
-        Arithmetic { aggregation, product: multiplied_rows * row_values * outputs }
+    }
+
+    /// The values in a mean row of its input.
+    pub(super) fn row_values(&self) -> f64 {
+        match self.input {
+            InputKind::Dense => self.source_width() as f64,
+            InputKind::Sparse { row_values } => row_values,
+        }
     }
 
     /// In dense multiply-adds.

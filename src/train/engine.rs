@@ -8,7 +8,7 @@ use super::Task;
 use super::checkpoint::{self, Checkpoint, Snapshot};
 use super::plan::fitting_plan;
 use super::step::{Step, Turn};
-use crate::backend::{Backend, Memory, Source, Timings};
+use crate::backend::{Backend, Source, Timings};
 use crate::machine::{Machine, Plan};
 use crate::model::{Inference, Inputs, LayerSize, Query};
 
@@ -50,13 +50,13 @@ pub trait Engine {
     fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()>;
 }
 
-pub(super) struct Buffers<M: Memory> {
+pub(super) struct Buffers<M: Backend> {
     inputs: Inputs<M>,
     step: Step<M>,
     inference: Inference<M>,
 }
 
-impl<M: Memory> Buffers<M> {
+impl<M: Backend> Buffers<M> {
     pub fn new(memory: &mut M, task: &Task) -> Result<Self> {
         Ok(Buffers {
             inputs: Inputs::new(
@@ -114,6 +114,12 @@ enum Work {
 }
 
 impl<B: Backend> Buffers<B> {
+    /// Gives a planner each operation of a step, with the next step's sampling, and of an evaluation.
+    pub fn rehearse(&mut self, planner: &mut B) {
+        self.queue(planner, Work::Whole(Turn::ALONE.next(true)));
+        self.inference.rehearse(planner, &self.inputs);
+    }
+
     fn queue(&mut self, backend: &mut B, work: Work) {
         if let Work::Sample { draw, ahead } = work {
             self.step.sample(backend, &self.inputs, draw, ahead);
@@ -206,7 +212,7 @@ impl<B: Backend> OnDevice<B> {
         let turn = Turn { samples_own: false, ..self.turn };
         if !samples_next {
             self.compute(turn, run)
-        } else if B::IS_HOST {
+        } else if !B::QUEUES_WORK {
             self.compute(turn, run)?;
             let Buffers { step, inputs, .. } = &mut self.buffers;
             let nodes = step.draws[1 - draw].nodes(&mut self.backend)?;

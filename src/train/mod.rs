@@ -4,8 +4,6 @@ mod checkpoint;
 mod describe;
 mod engine;
 pub mod folder;
-#[cfg(feature = "cuda")]
-mod gpu_scratch;
 mod initial;
 mod network;
 mod plan;

@@ -8,7 +8,7 @@ use crate::config::{Config, EstimatorKind};
 use crate::estimator::{Estimator, Role, Site};
 use crate::model::{
     BackwardPass, Input, Layer, Neighborhood, Pass, Products, RunningFigures, ScaledFeatures,
-    layers,
+    Sources, Summands, layers,
 };
 use crate::sampler::Draw;
 
@@ -21,7 +21,7 @@ pub struct Batch<'a, M: Memory> {
     pub clock: &'a Clock<M>,
 }
 
-pub struct Network<M: Memory> {
+pub struct Network<M: Backend> {
     /// By hop. A layer past the last is the first layer, and is not sampled.
     estimators: Vec<Estimator<M>>,
     layers: Vec<Layer<M>>,
@@ -30,7 +30,7 @@ pub struct Network<M: Memory> {
     products: Products<M>,
 }
 
-impl<M: Memory> Network<M> {
+impl<M: Backend> Network<M> {
     pub fn new(memory: &mut M, task: &Task) -> Result<Self> {
         let shape = &task.shape;
         let nodes = task.dataset.graph.nodes();
@@ -83,16 +83,16 @@ impl<M: Memory> Network<M> {
     }
 
     pub fn logits_and_gradient(&mut self) -> (&Matrix<M>, &mut Matrix<M>) {
-        self.layers.last_mut().expect("a model has a layer").body.output_mut().logits_and_gradient()
+        self.layers.last_mut().expect("a model has a layer").output_mut().logits_and_gradient()
     }
 
     /// The latest pass's output of each layer.
     pub fn outputs(&self) -> impl Iterator<Item = &Matrix<M>> {
-        self.layers.iter().map(|layer| layer.body.output())
+        self.layers.iter().map(|layer| layer.output())
     }
 
     pub fn running_figures(&mut self) -> impl Iterator<Item = RunningFigures<'_, M>> {
-        self.layers.iter_mut().flat_map(|layer| layer.body.running_figures())
+        self.layers.iter_mut().flat_map(|layer| layer.running_figures())
     }
 
     /// What carries over from one step to the next, on this rank alone.
@@ -101,7 +101,7 @@ impl<M: Memory> Network<M> {
         for (hop, estimator) in self.estimators.iter_mut().enumerate() {
             state.extend(estimator.state(&format!("hops.{hop}"), graph_nodes));
         }
-        for figures in self.layers.iter_mut().flat_map(|layer| layer.body.running_figures()) {
+        for figures in self.layers.iter_mut().flat_map(|layer| layer.running_figures()) {
             let name = format!("{}.norm.running", figures.step_name);
             state.push(Named::vector(name, figures.stored.len(), AnyBuffer::F32(figures.buffer)));
         }
@@ -109,13 +109,13 @@ impl<M: Memory> Network<M> {
     }
 }
 
-impl<'a, M: Memory> Batch<'a, M> {
+impl<'a, M: Backend> Batch<'a, M> {
     /// `None` if this hop is not sampled.
     fn site(&self, hop: usize, layer: &Layer<M>) -> Option<Site<'a, M>> {
         let Draw { frontier, samples } = self.draw;
         Some(Site {
             sample: samples.get(hop)?,
-            own_row: layer.body.plan().own_row()?,
+            own_row: layer.plan().own_row()?,
             graph: self.graph,
             destinations: frontier.rows(hop),
             sources: frontier.rows(hop + 1),
@@ -126,7 +126,7 @@ impl<'a, M: Memory> Batch<'a, M> {
 
     /// The rows that a layer is given, after the layers before it.
     fn input<'b>(&'b self, before: &'b [Layer<M>]) -> Input<'b, M> {
-        before.last().map_or(self.features, |layer| Input::by_row(layer.body.output()))
+        before.last().map_or(self.features, |layer| Input::by_row(layer.output()))
     }
 }
 
@@ -150,32 +150,25 @@ fn forward_pass<B: Backend>(
         layer.load_weights(backend, weights);
         let neighborhood = match batch.site(hop, layer).zip(estimators.get_mut(hop)) {
             Some((site, estimator)) => {
-                layer.intake.forward(backend, site.sources, input, clock, products);
-                layer.intake.score(
+                let recall = estimator.recall(&site);
+                layer.prepare(
                     backend,
-                    site.sources,
-                    input,
-                    weights,
+                    Sources { rows: site.sources, input, weights, clock, recall },
                     products,
-                    estimator.recall(&site),
                 );
                 let role = companion.map_or(Role::Companion, |twins| {
                     let twin = twins.get(index).filter(|_| !matches!(estimator, Estimator::Plain));
-                    Role::Main(twin.map(|twin| {
-                        twin.intake.output(batch.input(&twins[..index]), products).dense()
-                    }))
+                    Role::Main(
+                        twin.map(|twin| {
+                            twin.prepared(batch.input(&twins[..index]), products).dense()
+                        }),
+                    )
                 });
                 Neighborhood::sampled(site, estimator, role)
             }
             None => Neighborhood::exact(batch.graph, batch.draw.frontier.rows(hop), Neighbors::All),
         };
-        layer.body.forward(
-            backend,
-            neighborhood,
-            layer.intake.output(input, products),
-            weights,
-            clock,
-        );
+        layer.forward(backend, neighborhood, Summands::Fresh(input, products), weights, clock);
     }
     backend.attribute_to(None);
 }
@@ -200,7 +193,7 @@ impl<B: Backend> Network<B> {
             backend.attribute_to(Some(hop));
             let (before, after) = self.layers.split_at_mut(index);
             let block = batch.site(hop, &after[0]).zip(self.estimators.get(hop));
-            let previous = before.last_mut().map(|layer| layer.body.output_mut());
+            let previous = before.last_mut().map(|layer| layer.output_mut());
             after[0].backward(
                 backend,
                 batch.draw.frontier.rows(hop),

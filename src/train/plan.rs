@@ -23,7 +23,7 @@ pub fn plan(task: &Task, machine: &Machine) -> Result<Plan> {
     let stage = reads_dense && task.subject().is_too_sparse_to_copy();
     Plan::choose(machine, FeatureNeeds { cached_row_bytes, stage }, |planner, placement| {
         let task = task.placed(task.config.clone(), placement)?;
-        Buffers::new(planner, &task)?;
+        Buffers::new(planner, &task)?.rehearse(planner);
         let plans = [&task.inference, &task.shape.model];
         planner.add_working(working_bytes(
             &task.description,
@@ -41,10 +41,6 @@ pub fn plan(task: &Task, machine: &Machine) -> Result<Plan> {
         planner.add_working(4 * nodes * usize::from(placement.cached_rows.is_some()));
         // A step's nodes, if the host stages their rows.
         planner.add_working(4 * task.shape.hops.last().map_or(0, |hop| hop.capacity.sources));
-        #[cfg(feature = "cuda")]
-        if machine.gpu().is_some() {
-            planner.add_on_gpu(crate::backend::Part::Scratch, task.gpu_scratch_bytes());
-        }
         Ok(())
     })
 }

@@ -127,7 +127,6 @@ impl StepShape {
         self.capacities.push(LayerCapacity {
             rows: size.rows,
             sources: size.sources,
-            edges: size.edges,
             copies_features: index == 0 && needs_rows && !layer.is_sparse(),
             sparse: sparse.map(|sparse| sparse.collected),
             whole_sources: whole.map(|whole| whole.sources),

@@ -33,7 +33,7 @@ impl Turn {
     }
 }
 
-pub struct Step<M: Memory> {
+pub struct Step<M: Backend> {
     learning_rate: f32,
     weight_decay: f32,
     steps_per_epoch: u32,
@@ -58,7 +58,7 @@ pub struct Step<M: Memory> {
     pub losses: M::Buffer<f32>,
 }
 
-impl<M: Memory> Step<M> {
+impl<M: Backend> Step<M> {
     pub fn new(memory: &mut M, task: &Task) -> Result<Self> {
         let (config, len) = (&task.config, task.architecture().flat_len());
         memory.account_to(Part::Data);
@@ -89,8 +89,7 @@ impl<M: Memory> Step<M> {
             targets,
             class_weights: task
                 .objective
-                .class_weights
-                .as_ref()
+                .class_weights()
                 .map(|weights| memory.upload(weights))
                 .transpose()?,
             total_weights: (task.world.size > 1)
@@ -231,7 +230,7 @@ impl<B: Backend> Step<B> {
         let sample_next = |backend: &mut B| {
             sampler.sample(backend, graph, next);
             // A GPU's nodes are not known until the host waits for them.
-            if B::IS_HOST
+            if !B::QUEUES_WORK
                 && let Ok(nodes) = next.nodes(backend)
             {
                 sources.read_ahead(inputs, &nodes);

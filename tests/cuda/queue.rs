@@ -1,7 +1,9 @@
 //! Buffers, the order of queued work, and recordings.
 
 use vrgnn::backend::cuda::{Buffer, Cuda};
-use vrgnn::backend::{Backend, Clock, GemmWeightGradient, Linear, Matrix, Memory, Precision, Rows};
+use vrgnn::backend::{
+    Backend, Clock, Device, GemmWeightGradient, Linear, Matrix, Memory, Precision, Rows,
+};
 
 use crate::emulator;
 

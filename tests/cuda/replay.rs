@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use vrgnn::backend::{Backend, Precision};
+use vrgnn::backend::{Device, Precision};
 use vrgnn::check::OPERATIONS;
 
 use super::grids::launches;

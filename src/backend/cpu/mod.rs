@@ -63,6 +63,7 @@ pub use instructions::Instructions;
 pub use scratch::scratch_bytes;
 
 use super::*;
+use crate::cluster::World;
 use crate::data::Array;
 use buffer::{CACHE_LINE, Scratch};
 use workers::Workers;
@@ -111,6 +112,8 @@ impl Cpu {
 }
 
 impl Memory for Cpu {
+    const IS_HOST: bool = true;
+
     type Buffer<T: Element> = Buffer<T>;
 
     fn precision(&self) -> Precision {
@@ -183,8 +186,8 @@ macro_rules! operations {
     )*};
 }
 
-impl Backend for Cpu {
-    const IS_HOST: bool = true;
+impl Device for Cpu {
+    const QUEUES_WORK: bool = false;
 
     type Recording = Infallible;
 
@@ -228,7 +231,9 @@ impl Backend for Cpu {
         world.sum(&mut values[..len]);
         Ok(())
     }
+}
 
+impl Backend for Cpu {
     fn advance_clock(&mut self, clock: &mut Clock<Self>) {
         clock.step[0] += 1;
     }

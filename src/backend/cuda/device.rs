@@ -26,7 +26,7 @@ pub fn architectures() -> &'static str {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Device {
+pub struct Gpu {
     pub ordinal: usize,
     pub name: String,
     pub memory_bytes: u64,
@@ -36,7 +36,7 @@ pub struct Device {
     pub shared_bytes_per_block: u32,
 }
 
-impl Device {
+impl Gpu {
     /// Those that it can compute in, the fastest last.
     pub fn precisions(&self) -> &'static [Precision] {
         match self.compute_capability >= [8, 0] {
@@ -56,14 +56,14 @@ impl Device {
 }
 
 /// The devices that the driver offers, by ordinal. It is an error if there are none.
-pub fn devices() -> Result<Vec<Device>> {
+pub fn devices() -> Result<Vec<Gpu>> {
     driver::initialize()?;
     let count = cust::device::Device::num_devices().checked()?;
     ensure!(count > 0, "no CUDA device: check `nvidia-smi` and CUDA_VISIBLE_DEVICES");
     (0..count).map(describe).collect()
 }
 
-fn describe(ordinal: u32) -> Result<Device> {
+fn describe(ordinal: u32) -> Result<Gpu> {
     let device = cust::device::Device::get_device(ordinal).checked()?;
     let attribute = |which| device.get_attribute(which).checked().map(|value| value as u32);
     let mut shared_bytes = 0;
@@ -71,7 +71,7 @@ fn describe(ordinal: u32) -> Result<Device> {
     // SAFETY: `shared_bytes` is a place for the answer.
     unsafe { sys::cuDeviceGetAttribute(&mut shared_bytes, on_request, device.as_raw()) }
         .checked()?;
-    Ok(Device {
+    Ok(Gpu {
         ordinal: ordinal as usize,
         name: device.name().checked()?,
         memory_bytes: device.total_memory().checked()? as u64,
@@ -86,7 +86,7 @@ fn describe(ordinal: u32) -> Result<Device> {
 
 /// An open device. Every buffer and recording holds it, so it is the last to go.
 pub struct Connection {
-    pub device: Device,
+    pub device: Gpu,
     pub module: Module,
     /// Set if gradients are summed through NCCL.
     pub ranks: OnceLock<Communicator>,
@@ -181,7 +181,7 @@ impl Connection {
     pub fn identity(&self) -> Result<String> {
         let mut kernels = flate2::Crc::new();
         kernels.update(IMAGE);
-        let Device { name, multiprocessors, .. } = &self.device;
+        let Gpu { name, multiprocessors, .. } = &self.device;
         Ok(format!(
             "kernels of checksum {:08x}\n{name} with {multiprocessors} SMs and UUID {:032x}\n{}\n",
             kernels.sum(),

@@ -8,7 +8,7 @@ mod memory;
 mod nccl;
 mod pinned;
 mod recording;
-pub mod scratch;
+mod scratch;
 mod settings;
 mod stream;
 
@@ -51,7 +51,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use self::device::Connection;
-pub use self::device::{Device, architectures, devices};
+pub use self::device::{Gpu, architectures, devices};
 use self::driver::Checked;
 #[doc(hidden)]
 pub use self::driver::load_driver;
@@ -145,7 +145,7 @@ impl Cuda {
         &self.connection.device.name
     }
 
-    pub fn device(&self) -> &Device {
+    pub fn device(&self) -> &Gpu {
         &self.connection.device
     }
 
@@ -175,8 +175,8 @@ macro_rules! delegate {
     )*};
 }
 
-impl Backend for Cuda {
-    const IS_HOST: bool = false;
+impl Device for Cuda {
+    const QUEUES_WORK: bool = true;
 
     type Recording = Recording;
 
@@ -216,7 +216,9 @@ impl Backend for Cuda {
     fn sum_over_ranks(&mut self, world: World, values: &mut Buffer<f32>, len: usize) -> Result<()> {
         nccl::sum_over_ranks(self, world, values, len)
     }
+}
 
+impl Backend for Cuda {
     delegate! {
         clock::advance_clock(&mut Clock<Self>);
         select_batch::select_batch(SelectBatch<Self>);

@@ -1,21 +1,80 @@
-//! Bounds, in bytes, on what each operation allocates for itself. Each is defined beside its
-//! launcher, and takes capacities and widths, which need no padding. An operation that is not
-//! listed here allocates nothing.
+//! Bounds, in bytes, on what each operation allocates for itself. Each formula stands beside its
+//! launcher, and here it gets its sizes from the operands.
 //!
 //! A run takes no more than the sum over its operations. Most of them share their scratch, but a
 //! recording keeps alive what a later operation outgrows. The side of an overlap has scratch of its
 //! own, so an operation that runs both there and outside counts twice.
 
-pub use super::aggregate::scratch_bytes as aggregate;
-pub use super::attention::backward_scratch_bytes as attention_backward;
-pub use super::batch_norm::scratch_bytes as batch_norm;
-pub use super::bias_gradient::scratch_bytes as bias_gradient;
-pub use super::collect_sparse::scratch_bytes as collect_sparse;
-pub use super::gemm::weight_gradient_scratch_bytes as gemm_weight_gradient;
-pub use super::layer_norm::backward_scratch_bytes as layer_norm_backward;
-pub use super::loss::scratch_bytes as loss;
-pub use super::sample_layer::scratch_bytes as sample_layer;
-pub use super::sample_neighbor::scratch_bytes as sample_neighbor;
-pub use super::sparse_product::scratch_bytes as sparse_product;
-pub use super::sparse_product::weight_gradient_scratch_bytes as sparse_weight_gradient;
-pub use super::transpose::scratch_bytes as transpose;
+use crate::backend::*;
+
+macro_rules! scratch {
+    ($($operands:ident: |$op:ident| $bytes:expr;)*) => {$(
+        impl<M: Memory> Operation for $operands<'_, M> {
+            fn gpu_scratch_bytes(&self) -> usize {
+                let $op = self;
+                $bytes
+            }
+        }
+    )*};
+}
+
+macro_rules! no_scratch {
+    ($($operands:ident),*) => {$(
+        impl<M: Memory> Operation for $operands<'_, M> {}
+    )*};
+}
+
+scratch! {
+    SampleNeighbor: |op| cuda::sample_neighbor::scratch_bytes(op.hop.rows(), op.hop.graph.nodes);
+    SampleLabor: |op| cuda::sample_neighbor::scratch_bytes(op.hop.rows(), op.hop.graph.nodes);
+    SampleLayer: |op| {
+        let Propagation { nodes, edges, .. } = op.hop.graph;
+        cuda::sample_layer::scratch_bytes(op.hop.rows(), *nodes, edges.capacity, edges.longest_row)
+    };
+    Transpose: |op| cuda::transpose::scratch_bytes(op.sources.capacity, op.edges.capacity);
+    Aggregate: |op| cuda::aggregate::scratch_bytes(op.rows.capacity);
+    AggregateBackward: |op| cuda::aggregate::scratch_bytes(op.sources.capacity);
+    AggregateProducts: |op| cuda::aggregate::scratch_bytes(op.rows.capacity);
+    AggregateProductsBackward: |op| cuda::aggregate::scratch_bytes(op.sources.capacity);
+    SumHistory: |op| cuda::aggregate::scratch_bytes(op.rows.capacity);
+    Attention: |op| cuda::aggregate::scratch_bytes(op.rows.capacity);
+    AttentionBackward: |op| {
+        let corrected = op.correction.as_ref().map_or(0, |(side, _)| side.sources.capacity);
+        cuda::attention::backward_scratch_bytes([op.main.sources.capacity, corrected], op.heads)
+    };
+    GemmWeightGradient: |op| {
+        cuda::gemm::weight_gradient_scratch_bytes(op.rows.capacity, op.input.width, op.gradient.width)
+    };
+    BiasGradient: |op| cuda::bias_gradient::scratch_bytes(op.rows.capacity, op.gradient.width);
+    CollectSparse: |op| {
+        let edges = op.mixing.as_ref().map(|mixing| match mixing.neighbors {
+            Neighbors::All => &mixing.graph.edges,
+            Neighbors::Sampled { edges, .. } => edges,
+        });
+        let rows = op.rows.capacity;
+        let most = |edges: &Edges<M>| edges.capacity.min(rows.saturating_mul(edges.longest_row));
+        cuda::collect_sparse::scratch_bytes(rows, edges.map_or(0, most))
+    };
+    SparseProduct: |op| cuda::sparse_product::scratch_bytes(op.rows.capacity);
+    SparseWeightGradient: |op| cuda::sparse_product::weight_gradient_scratch_bytes(op.input.bounds.entries, op.input.width);
+    BatchNormBackward: |op| cuda::batch_norm::scratch_bytes(op.rows.capacity, op.input.width);
+    LayerNormBackward: |op| cuda::layer_norm::backward_scratch_bytes(op.rows.capacity, op.input.width);
+    Loss: |op| cuda::loss::scratch_bytes(op.rows.capacity);
+}
+
+// Batch norm's backward pass counts the forward pass's scratch too, and stored moments take none.
+no_scratch!(
+    SelectBatch,
+    WeighEdges,
+    RootScales,
+    AttentionScores,
+    Scatter,
+    Gather,
+    Dropout,
+    Gemm,
+    GemmInputGradient,
+    Rearrange,
+    BatchNorm,
+    LayerNorm,
+    Adam
+);

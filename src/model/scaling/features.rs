@@ -6,7 +6,7 @@ use super::Scaling;
 use crate::backend::{Matrix, Memory, NONE};
 use crate::data::wording::quoted;
 use crate::data::{FeatureValues, Features, padded};
-use crate::model::sparse_table::Entry;
+use crate::model::inputs::sparse_table::Entry;
 use crate::model::{NodeSet, Subject};
 use crate::read_ahead::{read_ahead, row};
 

@@ -1,5 +1,12 @@
 //! `model.safetensors`.
 
+pub(super) mod id_filter;
+pub(super) mod initial;
+pub(super) mod other_data;
+pub(super) mod tensor_file;
+pub(super) mod tensors;
+pub(super) mod training_nodes;
+
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
@@ -10,18 +17,18 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Architecture, Description, Envelope, Model, TensorFile};
 use crate::config::{MOST_DENSE_LAYERS, MOST_HEADS, MOST_HIDDEN, MOST_LAYERS};
 use crate::data::Metric;
 use crate::data::schema::migrate_recipe;
 use crate::data::wording::quoted;
+use crate::model::{Architecture, Description, Envelope, Model, TensorFile};
 
 const FORMAT: &str = "model";
 const VERSION: u32 = 3;
 const CHECKSUM: &str = "checksum";
 
 impl TensorFile {
-    pub(super) fn weights(&self, architecture: &Architecture) -> Result<Vec<f32>> {
+    pub(in crate::model) fn weights(&self, architecture: &Architecture) -> Result<Vec<f32>> {
         let path = self.path.display();
         let mut tensors = architecture.tensors();
         // A file from elsewhere may lack the untrained figures, which then start afresh.

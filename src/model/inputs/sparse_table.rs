@@ -3,12 +3,12 @@
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::inputs::scale_rules;
-use super::scaling::LOAD_VALUES;
-use super::{ScaledFeatures, Subject};
 use crate::backend::{Home, Memory, OwnRow, SparseBounds, SparseMatrix};
 use crate::config::{ModelKind, Normalize};
 use crate::data::{Graph, SparseFeatures, padded};
+use crate::model::inputs::scale_rules;
+use crate::model::scaling::LOAD_VALUES;
+use crate::model::{ScaledFeatures, Subject};
 
 /// A column and its value.
 pub type Entry = (u32, f32);
@@ -31,7 +31,7 @@ impl SparseBounds {
 #[derive(Clone, Copy)]
 pub struct SparseRows<'a> {
     stored: &'a SparseFeatures,
-    /// The number of [`super::Scaling::filled_columns`].
+    /// The number of [`crate::model::Scaling::filled_columns`].
     filled: usize,
 }
 
@@ -62,7 +62,7 @@ impl<'a> Subject<'a> {
     }
 
     /// The number of stored values of each of its nodes, if they are sparse.
-    pub(super) fn sparse_row_lens(self) -> Option<impl Iterator<Item = usize> + 'a> {
+    pub(in crate::model) fn sparse_row_lens(self) -> Option<impl Iterator<Item = usize> + 'a> {
         let features = self.sparse_features()?;
         let stored =
             move |node: u32| self.excerpt.map_or(node, |excerpt| excerpt.nodes[node as usize]);

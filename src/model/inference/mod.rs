@@ -1,15 +1,24 @@
 //! Inference: all neighbours unless they are thinned, and no dropout, layer by layer, a chunk of nodes at a time.
 
+pub(super) mod chunk;
+pub(super) mod excerpt;
+pub(super) mod kept_inputs;
+pub(super) mod node_set;
+pub(super) mod predict;
+pub(super) mod reach;
+pub(super) mod thinning;
+
 use anyhow::{Result, ensure};
 
-use super::kept_inputs::KeptInputs;
-use super::table::staging;
-use super::{
-    Architecture, Chunk, Input, InputKind, Inputs, Layer, LayerCapacity, LayerSize, Mixing,
-    ModelPlan, Neighborhood, Order, Pass, Products, Reach, Subject, Table, layers,
-};
 use crate::backend::*;
 use crate::data::padded;
+use crate::model::inference::kept_inputs::KeptInputs;
+use crate::model::inputs::table::staging;
+use crate::model::{
+    Architecture, Chunk, Input, InputKind, Inputs, Layer, LayerCapacity, LayerPlan, LayerSize,
+    Mixing, ModelPlan, Neighborhood, Order, Pass, Products, Reach, Sources, Subject, Summands,
+    Table, layers,
+};
 
 /// The results for some of the targets, which come in order. Rows are unpadded.
 pub struct Outputs<'a> {
@@ -94,7 +103,7 @@ impl ModelPlan {
         self.layers.len() + usize::from(self.layers[0].order == Order::ProductFirst)
     }
 
-    pub(super) fn inference_capacity(&self, index: usize, subject: Subject) -> LayerCapacity {
+    fn inference_capacity(&self, index: usize, subject: Subject) -> LayerCapacity {
         let layer = &self.layers[index];
         let rows = subject.chunk_rows();
         let reads_by_node =
@@ -103,7 +112,6 @@ impl ModelPlan {
         LayerCapacity {
             rows,
             sources: rows,
-            edges: 0,
             copies_features: reads_by_node && layer.order == Order::ProductFirst,
             sparse: sparse.map(|bounds| bounds.of_some(rows)),
             whole_sources: None,
@@ -119,7 +127,7 @@ impl ModelPlan {
     }
 }
 
-pub struct Inference<M: Memory> {
+pub struct Inference<M: Backend> {
     chunk: Chunk<M>,
     weights: Weights<M>,
     layers: Vec<Layer<M>>,
@@ -131,7 +139,7 @@ pub struct Inference<M: Memory> {
     kept_inputs: Option<KeptInputs<M>>,
 }
 
-impl<M: Memory> Inference<M> {
+impl<M: Backend> Inference<M> {
     /// A node's result does not depend on the subject's placement.
     pub fn new(
         memory: &mut M,
@@ -178,23 +186,10 @@ impl<M: Memory> Inference<M> {
     }
 }
 
-/// The features of a chunk's own nodes.
-fn own_features<'a, M: Memory>(
-    memory: &mut M,
-    chunk: &Chunk<M>,
-    inputs: &'a Inputs<M>,
-    layer: &Layer<M>,
-    staged: &'a mut Option<Matrix<M>>,
-) -> Result<Input<'a, M>> {
-    let Some(rows) = staged else {
-        return Ok(inputs
-            .by_node(layer.body.plan())
-            .expect("features that are not staged are addressable"));
-    };
-    inputs.features.read_ahead(chunk.nodes());
-    inputs.features.stage(memory, chunk.nodes(), rows)?;
-    Ok(Input::by_row(rows))
-}
+/// One pass over the nodes. It ends one layer and prepares the sources of the next, which has this
+/// index. So the first sweep may end no layer, and the last prepares nothing.
+#[derive(Clone, Copy, PartialEq)]
+struct Sweep(usize);
 
 impl<B: Backend> Inference<B> {
     /// `preaggregated` is the first layer's aggregate in this graph, by node, if that is at hand.
@@ -205,102 +200,155 @@ impl<B: Backend> Inference<B> {
         preaggregated: Option<Source<B>>,
         query: Query,
     ) -> Result<()> {
-        let Inference { chunk, weights, layers, products, tables, staged_features, kept_inputs } =
-            self;
-        weights.write(backend, query.weights)?;
-        layers.iter_mut().for_each(|layer| layer.load_weights(backend, weights));
+        self.weights.write(backend, query.weights)?;
+        self.layers.iter_mut().for_each(|layer| layer.load_weights(backend, &self.weights));
         let mut done = 0;
         let total = query.reach.rows();
-        let count = layers.len();
-
-        // Each pass ends with the next layer's intake, and writes what that gives to a table.
-        let starts_with_intake = layers[0].body.plan().order == Order::ProductFirst;
-        for next in usize::from(!starts_with_intake)..=count {
-            let (before, after) = layers.split_at_mut(next);
-            let [even, odd] = &mut *tables;
-            let (read, written) = if next % 2 == 0 { (&*odd, even) } else { (&*even, odd) };
-            let summed = match before.last().map(|layer| layer.body.plan()) {
-                Some(plan) if next > 1 || plan.order == Order::ProductFirst => Some(read),
-                Some(plan) if plan.own_row().is_some() => Some(&inputs.features),
-                _ => None,
-            };
-            let aggregates = preaggregated
-                .filter(|_| next == 1 && !starts_with_intake)
-                .zip(inputs.features.source());
-
-            let mut remaining = query.reach.nodes(count - next).peekable();
-            while chunk.advance(backend, &mut remaining, summed)? {
-                let output = match before.last_mut() {
-                    None => own_features(backend, chunk, inputs, &after[0], staged_features)?,
-                    Some(layer) => {
-                        let (neighbors, input) = match (summed, aggregates) {
-                            (Some(_), Some((aggregates, features))) => {
-                                let own =
-                                    layer.body.plan().mixing.has_two_parts().then_some(features);
-                                (Neighbors::All, Input::Aggregates { own, aggregates })
-                            }
-                            (Some(table), None) => {
-                                let (neighbors, source) = chunk.edges(table);
-                                (neighbors, Input::Dense(source))
-                            }
-                            (None, _) => (
-                                Neighbors::All,
-                                own_features(backend, chunk, inputs, layer, staged_features)?,
-                            ),
-                        };
-                        let neighborhood =
-                            Neighborhood::exact(&inputs.graph, chunk.rows(), neighbors);
-                        layer.body.forward(backend, neighborhood, input, weights, None);
-                        Input::by_row(layer.body.output())
-                    }
-                };
-                match after.first_mut() {
-                    Some(layer) => {
-                        layer.intake.forward(backend, chunk.rows(), output, None, products);
-                        layer.intake.score(backend, chunk.rows(), output, weights, products, None);
-                        if let Some(kept) = kept_inputs.as_mut().filter(|_| next + 1 == count) {
-                            kept.keep(backend, chunk, output.dense())?;
-                        }
-
-                        chunk.store(
-                            backend,
-                            layer.intake.output(output, products).dense().matrix,
-                            written,
-                        )?;
-                    }
-                    None => {
-                        let last = &before[count - 1];
-                        let embeddings = match kept_inputs.as_mut().filter(|_| query.embeddings) {
-                            Some(kept) => Some(kept.recall(backend, chunk)?),
-                            None => query.embeddings.then(|| {
-                                last.body.last_input().expect("the plan was made for embeddings")
-                            }),
-                        };
-                        deliver(backend, chunk, last, embeddings, query.receive)?;
-                    }
+        for (place, sweep) in self.sweeps().enumerate() {
+            let layers_left = self.layers.len() - sweep.0;
+            let mut nodes = query.reach.nodes(layers_left).peekable();
+            while self.chunk.advance(
+                backend,
+                &mut nodes,
+                summed_table(&self.layers, &self.tables, inputs, sweep),
+            )? {
+                if let Some(rows) = self.staged_features.as_mut().filter(|_| place == 0) {
+                    inputs.features.read_ahead(self.chunk.nodes());
+                    inputs.features.stage(backend, self.chunk.nodes(), rows)?;
                 }
-                done += chunk.asked().len();
+                self.compute(backend, inputs, preaggregated, sweep);
+                match layers_left {
+                    0 => self.deliver(backend, query.embeddings, query.receive)?,
+                    _ => self.store(backend, inputs, sweep)?,
+                }
+                done += self.chunk.asked().len();
                 (query.progress)(done, total)?;
             }
         }
         Ok(())
     }
+
+    /// Gives a planner the operations of one chunk in each sweep.
+    pub fn rehearse(&mut self, planner: &mut B, inputs: &Inputs<B>) {
+        self.sweeps().for_each(|sweep| self.compute(planner, inputs, None, sweep));
+    }
+
+    /// Only a first layer that multiplies first has anything to prepare from the features.
+    fn sweeps(&self) -> impl Iterator<Item = Sweep> + use<B> {
+        let first = usize::from(self.layers[0].plan().order != Order::ProductFirst);
+        (first..=self.layers.len()).map(Sweep)
+    }
+
+    /// Takes the chunk through the end of one layer, and the start of the next.
+    fn compute(
+        &mut self,
+        backend: &mut B,
+        inputs: &Inputs<B>,
+        preaggregated: Option<Source<B>>,
+        sweep: Sweep,
+    ) {
+        let Inference { chunk, weights, layers, products, tables, staged_features, .. } = self;
+        let summed = summed_table(layers, tables, inputs, sweep);
+        let (before, after) = layers.split_at_mut(sweep.0);
+        if let Some(layer) = before.last_mut() {
+            let plan = layer.plan();
+            let sums_features = sweep == Sweep(1) && plan.order != Order::ProductFirst;
+            let aggregates = preaggregated.filter(|_| sums_features).zip(inputs.features.source());
+            let (neighbors, input) = match (summed, aggregates) {
+                (Some(_), Some((aggregates, features))) => {
+                    let own = plan.mixing.has_two_parts().then_some(features);
+                    (Neighbors::All, Input::Aggregates { own, aggregates })
+                }
+                (Some(table), None) => {
+                    let (neighbors, source) = chunk.edges(table);
+                    (neighbors, Input::Dense(source))
+                }
+                (None, _) => (Neighbors::All, own_features(inputs, plan, staged_features)),
+            };
+            let neighborhood = Neighborhood::exact(&inputs.graph, chunk.rows(), neighbors);
+            layer.forward(backend, neighborhood, Summands::Stored(input), weights, None);
+        }
+        if let Some(layer) = after.first_mut() {
+            let input = given_rows(before, layer.plan(), inputs, staged_features);
+            layer.prepare(
+                backend,
+                Sources { rows: chunk.rows(), input, weights, clock: None, recall: None },
+                products,
+            );
+        }
+    }
+
+    /// Writes the chunk's prepared rows to the table that the next sweep sums.
+    fn store(&mut self, backend: &mut B, inputs: &Inputs<B>, Sweep(next): Sweep) -> Result<()> {
+        let layer = &self.layers[next];
+        let input = given_rows(&self.layers[..next], layer.plan(), inputs, &self.staged_features);
+        if let Some(kept) = self.kept_inputs.as_mut().filter(|_| next + 1 == self.layers.len()) {
+            kept.keep(backend, &self.chunk, input.dense())?;
+        }
+        let prepared = layer.prepared(input, &self.products).dense().matrix;
+        self.chunk.store(backend, prepared, &mut self.tables[next % 2])
+    }
+
+    /// Hands on the last layer's results for the chunk.
+    fn deliver(
+        &mut self,
+        backend: &mut B,
+        embeds: bool,
+        receive: &mut dyn FnMut(Outputs) -> Result<()>,
+    ) -> Result<()> {
+        let chunk = &self.chunk;
+        let layer = self.layers.last().expect("a model has a layer");
+        let embeddings = match self.kept_inputs.as_mut().filter(|_| embeds) {
+            Some(kept) => Some(kept.recall(backend, chunk)?),
+            None => embeds.then(|| layer.last_input().expect("the plan was made for embeddings")),
+        };
+        let step = layer.plan().steps.last().expect("a layer has a step");
+        let logits = asked_rows(backend, chunk, layer.output(), step.outputs)?;
+        ensure!(logits.iter().all(|logit| logit.is_finite()), NotFinite);
+        let embeddings = embeddings.map(|input| asked_rows(backend, chunk, input, step.part_width));
+        let embeddings = embeddings.transpose()?.unwrap_or_default();
+        receive(Outputs { nodes: chunk.asked(), logits: &logits, embeddings: &embeddings })
+    }
 }
 
-/// Hands on the last layer's results for a chunk.
-fn deliver<M: Memory>(
-    memory: &mut M,
-    chunk: &Chunk<M>,
-    layer: &Layer<M>,
-    embeddings: Option<&Matrix<M>>,
-    receive: &mut dyn FnMut(Outputs) -> Result<()>,
-) -> Result<()> {
-    let step = layer.body.plan().steps.last().expect("a layer has a step");
-    let logits = asked_rows(memory, chunk, layer.body.output(), step.outputs)?;
-    ensure!(logits.iter().all(|logit| logit.is_finite()), NotFinite);
-    let embeddings = embeddings.map(|input| asked_rows(memory, chunk, input, step.part_width));
-    let embeddings = embeddings.transpose()?.unwrap_or_default();
-    receive(Outputs { nodes: chunk.asked(), logits: &logits, embeddings: &embeddings })
+/// The table whose rows a sweep sums over the edges, if it sums any.
+fn summed_table<'a, B: Backend>(
+    layers: &[Layer<B>],
+    tables: &'a [Table<B>; 2],
+    inputs: &'a Inputs<B>,
+    Sweep(next): Sweep,
+) -> Option<&'a Table<B>> {
+    let ended = next.checked_sub(1)?;
+    let plan = layers[ended].plan();
+    if ended > 0 || plan.order == Order::ProductFirst {
+        return Some(&tables[ended % 2]);
+    }
+    plan.own_row().map(|_| &inputs.features)
+}
+
+/// The chunk's rows as a layer is given them, after the layers `before` it.
+fn given_rows<'a, B: Backend>(
+    before: &'a [Layer<B>],
+    plan: &LayerPlan,
+    inputs: &'a Inputs<B>,
+    staged: &'a Option<Matrix<B>>,
+) -> Input<'a, B> {
+    before
+        .last()
+        .map_or_else(|| own_features(inputs, plan, staged), |layer| Input::by_row(layer.output()))
+}
+
+/// The features of the chunk's own nodes.
+fn own_features<'a, M: Memory>(
+    inputs: &'a Inputs<M>,
+    plan: &LayerPlan,
+    staged: &'a Option<Matrix<M>>,
+) -> Input<'a, M> {
+    staged
+        .as_ref()
+        .map(Input::by_row)
+        .or_else(|| inputs.by_node(plan))
+        .expect("features that are not staged are addressable")
 }
 
 /// The matrix's row for each node that the chunk was asked for, without the padding that follows

@@ -1,7 +1,7 @@
 //! The columns of a table of predictions.
 
-use super::score::{log_odds, log_sum_exp};
-use super::{Description, argmax, sigmoid};
+use crate::model::objective::logits::{log_odds, log_sum_exp};
+use crate::model::{Description, argmax, sigmoid};
 
 /// What a column holds for each node.
 #[derive(Clone, Copy, PartialEq)]

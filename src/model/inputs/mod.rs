@@ -1,17 +1,22 @@
 //! A graph and its features, on a device.
 
+pub(super) mod sparse_table;
+pub(super) mod table;
+
 use anyhow::Result;
 use rayon::prelude::*;
 
-use super::scaling::LOAD_VALUES;
-use super::{Excerpt, Input, LayerPlan, ScaledFeatures, Scaling, SparseTable, Table, Thinning};
 use crate::backend::*;
 use crate::config::ModelKind;
 use crate::data::{Array, Dataset, FeatureValues, Graph};
 use crate::machine::Placement;
+use crate::model::scaling::LOAD_VALUES;
+use crate::model::{
+    Excerpt, Input, LayerPlan, ScaledFeatures, Scaling, SparseTable, Table, Thinning,
+};
 
 /// The row scale and the column scale in [`Propagation`] of a node of this weighted degree.
-pub(super) fn scale_rules(model: ModelKind) -> [fn(f64) -> f32; 2] {
+pub(in crate::model) fn scale_rules(model: ModelKind) -> [fn(f64) -> f32; 2] {
     match model {
         ModelKind::Gcn => [|degree| (1.0 / (degree + 1.0).sqrt()) as f32; 2],
         ModelKind::Sage | ModelKind::Gat | ModelKind::Mlp => {
@@ -104,7 +109,7 @@ impl<'a> Subject<'a> {
     }
 
     /// Where a node of `graph`, which is the subject's or a part of it, has the edges that scale it.
-    pub(super) fn scaling_node(&self, graph: &'a Graph, node: u32) -> (&'a Graph, u32) {
+    pub(in crate::model) fn scaling_node(&self, graph: &'a Graph, node: u32) -> (&'a Graph, u32) {
         self.excerpt
             .map_or((graph, node), |excerpt| (&self.dataset.graph, excerpt.nodes[node as usize]))
     }

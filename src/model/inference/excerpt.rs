@@ -1,7 +1,7 @@
 //! The part of a graph that some nodes' predictions depend on, as a small graph of its own.
 
-use super::{NodeSet, Thinning};
 use crate::data::Graph;
+use crate::model::{NodeSet, Thinning};
 
 /// Nodes keep their order, so every sum has the terms and the bits that it has in the whole graph.
 pub struct Excerpt {

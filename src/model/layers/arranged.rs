@@ -4,9 +4,9 @@
 
 use anyhow::Result;
 
-use super::{LayerPlan, Order, Pass};
 use crate::backend::*;
 use crate::data::padded;
+use crate::model::{LayerPlan, Order, Pass};
 
 pub struct ArrangedWeight<M: Memory> {
     shape: [usize; 3],

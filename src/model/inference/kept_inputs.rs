@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use super::{Chunk, Subject, Table, staging};
 use crate::backend::{Backend, Dropout, Matrix, Memory, Source};
+use crate::model::{Chunk, Subject, Table, staging};
 
 pub struct KeptInputs<M: Memory> {
     table: Table<M>,

@@ -4,9 +4,9 @@ use std::collections::{BinaryHeap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::id_filter::IdFilter;
 use crate::data::wording::counted;
 use crate::data::{Dataset, Split, formula, same_number};
+use crate::model::file::id_filter::IdFilter;
 use crate::random::Key;
 
 /// How many nodes of a run stand witness to which graph it was trained on.

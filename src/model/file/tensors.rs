@@ -2,8 +2,8 @@
 
 use rand::RngExt;
 
-use super::{AttentionPlan, DenseStep, StepNorm};
 use crate::data::padded;
+use crate::model::{AttentionPlan, DenseStep, StepNorm};
 use crate::random::{Key, Purpose};
 
 /// A parameter or an untrained figure as files hold it: unpadded, in PyTorch's layout.
@@ -61,7 +61,7 @@ impl Tensor {
     }
 
     /// For a tensor of the dense step with this number.
-    pub(super) fn initialize(&self, flat: &mut [f32], seed: u64, step: usize) {
+    pub(in crate::model) fn initialize(&self, flat: &mut [f32], seed: u64, step: usize) {
         /// No model has this many dense steps.
         const STREAM_DISTANCE: usize = 1 << 20;
         match self.initial {
@@ -77,7 +77,7 @@ impl Tensor {
 }
 
 impl DenseStep {
-    pub(super) fn tensors(&self) -> Vec<Tensor> {
+    pub(in crate::model) fn tensors(&self) -> Vec<Tensor> {
         let part_stride = padded(self.part_width);
         let matrix = |prefix: &str, first_part: usize, parts: usize, stream| Tensor {
             name: format!("{prefix}.weight"),

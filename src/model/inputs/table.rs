@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
-use super::ScaledFeatures;
 use crate::backend::cpu::Cpu;
 use crate::backend::{Home, Matrix, Memory, Precision, Source, Values};
 use crate::data::padded;
+use crate::model::ScaledFeatures;
 
 pub enum Table<M: Memory> {
     /// Operations read it by node.

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 
-use super::{Architecture, Description, Model, TensorFile};
 use crate::data::ClassNames;
+use crate::model::{Architecture, Description, Model, TensorFile};
 
 pub struct InitialWeights {
     file: TensorFile,

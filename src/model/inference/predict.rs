@@ -2,15 +2,15 @@
 
 use anyhow::Result;
 
-use super::scaling::LOAD_VALUES;
-use super::{
+use crate::backend::{Backend, Home};
+use crate::data::{Dataset, padded};
+use crate::machine::{FeatureNeeds, Machine, Placement, Plan};
+use crate::model::scaling::LOAD_VALUES;
+use crate::model::{
     DenseAggregates, DenseStep, Description, Detail, Excerpt, Inference, Inputs, LayerPlan, Model,
     ModelPlan, NotFinite, Objective, Outputs, Progress, Query, Reach, Scorer, Scores, Subject,
     Thinning, TrainingNodes, inference_plan, loading_bytes,
 };
-use crate::backend::{Backend, Home, Memory};
-use crate::data::{Dataset, padded};
-use crate::machine::{FeatureNeeds, Machine, Placement, Plan};
 
 /// A bound on the host memory that inference and scoring take beside the back end's buffers.
 /// `plans` are inference's, and then training's if there is any.
@@ -117,21 +117,16 @@ impl Model {
                 subject,
                 scored,
             ));
-            #[cfg(feature = "cuda")]
-            if machine.gpu().is_some() {
-                planner.add_on_gpu(
-                    crate::backend::Part::Scratch,
-                    layers.inference_scratch_bytes(subject),
-                );
-            }
-            self.allocate(planner, layers, subject).map(drop)
+            let (inputs, mut inference) = self.allocate(planner, layers, subject)?;
+            inference.rehearse(planner, &inputs);
+            Ok(())
         })?;
         prediction.plan.check(machine)?;
         Ok(prediction)
     }
 
     /// Hands `receive` the outputs for these nodes, in their order, and gives the plan that
-    /// it followed. Quantities are in the user's units, less their [`super::Unit::offset`].
+    /// it followed. Quantities are in the user's units, less their [`crate::model::Unit::offset`].
     pub fn predict(
         &self,
         (dataset, machine): (&Dataset, &Machine),
@@ -155,7 +150,7 @@ impl Model {
         })
     }
 
-    fn allocate<M: Memory>(
+    fn allocate<M: Backend>(
         &self,
         memory: &mut M,
         layers: &ModelPlan,

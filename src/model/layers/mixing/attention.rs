@@ -1,4 +1,4 @@
-//! An attending layer's passes, from its sources' products to its first step's product.
+//! Multiplies and scores each source first, and then sums the products with weights from the scores.
 //!
 //! With a control variate the weights come from the history alone, over every edge. So the history
 //! of the rows' whole neighbourhood is multiplied and scored like any sources, and the sampled
@@ -6,14 +6,135 @@
 
 use anyhow::Result;
 
-use super::arranged::ArrangedWeight;
-use super::{AttentionPlan, BackwardPass, Input, LayerCapacity, Neighborhood};
+use super::source_product::SourceProduct;
+use super::{Backward, Mixer, Products, Sources, Summands};
 use crate::backend::*;
 use crate::estimator::{Recall, Site};
+use crate::model::layers::arranged::ArrangedWeight;
+use crate::model::layers::dense_step::DenseUnit;
+use crate::model::{
+    Arithmetic, AttentionPlan, BackwardPass, Input, LayerCapacity, LayerPlan, LayerSize,
+    Neighborhood, Pass,
+};
 use crate::sampler::{Draw, Sample};
 
+pub struct Attending<M: Memory> {
+    product: SourceProduct<M>,
+    sources: ScoredSources<M>,
+    /// The forward pass leaves it for the backward one.
+    saved: Matrix<M>,
+}
+
+pub fn arithmetic(plan: &LayerPlan, heads: Heads, size: LayerSize) -> Arithmetic {
+    let values = (heads.count * heads.width) as f64;
+    let products = values + f64::from(heads.has_residual) * plan.steps[0].outputs as f64;
+    Arithmetic {
+        aggregation: (plan.terms(size) + size.rows as f64) * values,
+        product: size.sources as f64 * plan.row_values() * products,
+    }
+}
+
+impl<M: Memory> Attending<M> {
+    pub fn new(
+        memory: &mut M,
+        plan: &LayerPlan,
+        capacity: LayerCapacity,
+        pass: Pass,
+    ) -> Result<Self> {
+        let attention = plan.steps[0].attention.as_ref().expect("the layer attends");
+        Ok(Attending {
+            product: SourceProduct::new(memory, plan, capacity, pass)?,
+            sources: ScoredSources::new(memory, attention, plan.source_width(), capacity)?,
+            saved: Matrix::with_precision(
+                memory,
+                capacity.rows,
+                attention.heads.saved_width(),
+                Precision::F32,
+            )?,
+        })
+    }
+}
+
+impl<B: Backend> Mixer<B> for Attending<B> {
+    fn load_weights(&mut self, backend: &mut B, weights: &Weights<B>) {
+        self.product.load_weights(backend, weights);
+    }
+
+    fn prepare(&mut self, backend: &mut B, sources: Sources<B>, products: &mut Products<B>) {
+        self.product.forward(backend, &sources, products);
+        let Sources { rows, input, weights, recall, .. } = sources;
+        let whole = recall.as_ref().map(|recall| recall.whole);
+        if let Some((recall, weight)) = recall.zip(self.product.dense_weight()) {
+            self.sources.recall(backend, recall, (rows, input.dense().matrix), weight, weights);
+        }
+        self.sources.score(backend, rows, products.matrix(), weights, whole);
+    }
+
+    fn prepared<'a>(&'a self, _input: Input<'a, B>, _products: &'a Products<B>) -> Input<'a, B> {
+        self.sources.output()
+    }
+
+    fn mix(
+        &mut self,
+        backend: &mut B,
+        neighborhood: Neighborhood<B>,
+        summands: Summands<B>,
+        first: Option<&mut DenseUnit<B>>,
+        weights: &Weights<B>,
+        clock: Option<&Clock<B>>,
+    ) {
+        let Some(first) = first else { return };
+        let Neighborhood { graph, rows, neighbors, .. } = neighborhood;
+        let input = match summands {
+            Summands::Fresh(..) => self.sources.output(),
+            Summands::Stored(input) => input,
+        };
+        let by_row =
+            |neighbors, matrix| Attended { neighbors, scored: Source { matrix, by_node: false } };
+        let (main, correction) = match (input, neighborhood.whole()) {
+            (Input::Corrected { history, differences }, Some(whole)) => (
+                by_row(whole.samples[0].neighbors(), history),
+                Some(by_row(neighbors, differences)),
+            ),
+            _ => (Attended { neighbors, scored: input.dense() }, None),
+        };
+        let (epilogue, output) = first.product_target(weights, clock);
+        let heads = self.sources.heads;
+        backend.attention(Attention {
+            graph,
+            rows,
+            heads,
+            main,
+            correction,
+            epilogue,
+            saved: &mut self.saved,
+            output,
+        });
+    }
+
+    fn backward(&mut self, backend: &mut B, backward: Backward<B>, pass: &mut BackwardPass<B>) {
+        backward.bias_gradient(backend, pass);
+        let Backward { first, block, previous, features, products, .. } = backward;
+        let (site, _) = block.expect("an attending layer has a block");
+        let output = products.with_width(first.step.products_width());
+        self.sources.backward(
+            backend,
+            &site,
+            (first.output.gradient(), &mut self.saved),
+            output,
+            pass,
+        );
+        let input = previous.as_ref().map(|previous| &previous.values).or(features);
+        self.product.weight_gradient(backend, site.sources, input, output, pass);
+        if let Some(weight) = self.product.dense_weight() {
+            self.sources.add_history_gradient(backend, &site, weight, pass);
+        }
+        self.product.input_gradient(backend, site.sources, output, previous, pass);
+    }
+}
+
 /// The sources' scored rows, which the backward pass needs too.
-pub struct ScoredSources<M: Memory> {
+struct ScoredSources<M: Memory> {
     heads: Heads,
     vectors: AttentionVectors,
     scored: Matrix<M>,
@@ -30,7 +151,7 @@ struct ScoredHistory<M: Memory> {
 }
 
 impl<M: Memory> ScoredSources<M> {
-    pub fn new(
+    fn new(
         memory: &mut M,
         plan: &AttentionPlan,
         inputs: usize,
@@ -52,7 +173,7 @@ impl<M: Memory> ScoredSources<M> {
         })
     }
 
-    pub fn output(&self) -> Input<'_, M> {
+    fn output(&self) -> Input<'_, M> {
         match &self.history {
             Some(history) => {
                 Input::Corrected { history: &history.scored, differences: &self.scored }
@@ -64,7 +185,7 @@ impl<M: Memory> ScoredSources<M> {
 
 impl<B: Backend> ScoredSources<B> {
     /// Scores the history of the whole neighbourhood, and then puts the sources' `rows` in it.
-    pub fn recall(
+    fn recall(
         &mut self,
         backend: &mut B,
         recall: Recall<B>,
@@ -99,7 +220,7 @@ impl<B: Backend> ScoredSources<B> {
     }
 
     /// `whole` is the neighbourhood that has been recalled, if one has.
-    pub fn score(
+    fn score(
         &mut self,
         backend: &mut B,
         rows: Rows<B>,
@@ -123,7 +244,7 @@ impl<B: Backend> ScoredSources<B> {
     }
 
     /// From the gradient of the first step's product to those of the sources' products.
-    pub fn backward(
+    fn backward(
         &mut self,
         backend: &mut B,
         site: &Site<B>,
@@ -154,7 +275,7 @@ impl<B: Backend> ScoredSources<B> {
     }
 
     /// Adds the weight's gradient through the history's products to that through the sources'.
-    pub fn add_history_gradient(
+    fn add_history_gradient(
         &self,
         backend: &mut B,
         site: &Site<B>,
@@ -185,37 +306,5 @@ fn from_sources<'a, M: Memory>(
         scales: &sample.block.scales,
         scored,
         output,
-    }
-}
-
-impl<B: Backend> Neighborhood<'_, B> {
-    /// `input` is what [`ScoredSources::output`] gave, or a table of such rows.
-    pub fn attend(
-        &self,
-        backend: &mut B,
-        input: Input<B>,
-        heads: Heads,
-        saved: &mut Matrix<B>,
-        (epilogue, output): (Epilogue<B>, &mut Matrix<B>),
-    ) {
-        let by_row =
-            |neighbors, matrix| Attended { neighbors, scored: Source { matrix, by_node: false } };
-        let (main, correction) = match (input, self.whole()) {
-            (Input::Corrected { history, differences }, Some(whole)) => (
-                by_row(whole.samples[0].neighbors(), history),
-                Some(by_row(self.neighbors, differences)),
-            ),
-            _ => (Attended { neighbors: self.neighbors, scored: input.dense() }, None),
-        };
-        backend.attention(Attention {
-            graph: self.graph,
-            rows: self.rows,
-            heads,
-            main,
-            correction,
-            epilogue,
-            saved,
-            output,
-        });
     }
 }

@@ -2,10 +2,10 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::Description;
 use crate::data::schema::{Role, Schema};
 use crate::data::wording::{counted, listed, quoted};
 use crate::data::{Dataset, Encoding, Expectation, Recipe, Resources, Rules, positions, transient};
+use crate::model::Description;
 
 impl Description {
     /// What makes a source read as the model's own was.
@@ -53,7 +53,10 @@ impl Description {
     }
 
     /// The data set's column for each of the model's, unless they are in the same order.
-    pub(super) fn feature_columns(&self, dataset: &Dataset) -> Result<Option<Vec<usize>>> {
+    pub(in crate::model) fn feature_columns(
+        &self,
+        dataset: &Dataset,
+    ) -> Result<Option<Vec<usize>>> {
         const REMEDY: &str =
             "import the graph with the feature columns that the model was trained on";
         let expected = self.architecture.features;

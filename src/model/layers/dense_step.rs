@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use super::{DenseStep, DropoutPlan, Pass, StepNorm};
 use crate::backend::*;
 use crate::data::padded;
+use crate::model::{DenseStep, DropoutPlan, Pass, StepNorm};
 
 /// Without a clock there is no dropout.
 pub fn mask<M: Memory>(

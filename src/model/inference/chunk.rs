@@ -4,12 +4,12 @@ use std::iter::Peekable;
 
 use anyhow::Result;
 
-use super::inputs::{fill_with, scale_rules};
-use super::table::staging;
-use super::{NodeSet, Subject, Table, Thinning};
 use crate::backend::*;
 use crate::config::ModelKind;
 use crate::data::Graph;
+use crate::model::inputs::table::staging;
+use crate::model::inputs::{fill_with, scale_rules};
+use crate::model::{NodeSet, Subject, Table, Thinning};
 use crate::read_ahead::read_ahead;
 
 pub struct Chunk<M: Memory> {
@@ -45,19 +45,19 @@ struct StagedBlock<M: Memory> {
 }
 
 impl Subject<'_> {
-    pub(super) fn chunk_rows(&self) -> usize {
+    pub(in crate::model) fn chunk_rows(&self) -> usize {
         self.placement.chunk_rows.min(self.graph().nodes())
     }
 
     /// The most sources that a chunk has if the host lists them. Any one node fits.
-    pub(super) fn staged_rows(&self) -> usize {
+    pub(in crate::model) fn staged_rows(&self) -> usize {
         const SOURCES_A_ROW: usize = 32;
         let longest = 1 + self.largest_degree.min(self.thinning.fanout);
         (SOURCES_A_ROW * self.chunk_rows()).max(longest)
     }
 
     /// Whether inference must list the edges that it keeps.
-    pub(super) fn is_thinned(&self) -> bool {
+    pub(in crate::model) fn is_thinned(&self) -> bool {
         self.largest_degree >= self.thinning.fanout
     }
 }

@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use super::Thinning;
 use crate::data::Graph;
+use crate::model::Thinning;
 
 pub struct Reach {
     /// For each distance from 1 on, one bit for each node that is no further from a target.
@@ -59,7 +59,7 @@ impl Reach {
     }
 
     /// At distance 0 they are the targets, in their order; the others ascend.
-    pub(super) fn nodes(&self, distance: usize) -> Box<dyn Iterator<Item = u32> + '_> {
+    pub(in crate::model) fn nodes(&self, distance: usize) -> Box<dyn Iterator<Item = u32> + '_> {
         match distance.checked_sub(1).map(|index| &self.inner[index]) {
             Some(words) => Box::new(words.iter().enumerate().flat_map(members)),
             None => Box::new(self.targets.iter().copied()),
@@ -67,7 +67,7 @@ impl Reach {
     }
 
     /// Over all layers.
-    pub(super) fn rows(&self) -> usize {
+    pub(in crate::model) fn rows(&self) -> usize {
         self.inner.iter().map(|words| count(words)).sum::<usize>() + self.targets.len()
     }
 }
