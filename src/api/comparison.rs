@@ -63,7 +63,7 @@ pub fn compare(
             out: folder.with_force(),
             check: &|_, _| Ok(()),
         };
-        let setup = Setup::new(request, dataset.for_job(), relay)?;
+        let setup = Setup::new(request, || Ok(dataset.for_job()), relay)?;
         let comparison = Comparison::run(&setup, scope, relay)?;
         ensure_any_ran(comparison.entries.iter().map(|entry| &entry.label))?;
         Compared::of(&comparison, setup.subject())

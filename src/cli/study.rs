@@ -42,7 +42,7 @@ impl StudyArgs {
         start_threads(&self.settings.resolve()?)?;
         let out = self.out.as_deref().map(|path| (path, self.force));
         let request = Request { settings: &self.settings, proposals: &self.proposals, out, check };
-        Setup::new(request, self.data.named()?, terminal)
+        Setup::new(request, || self.data.named(), terminal)
     }
 }
 

@@ -42,7 +42,11 @@ pub struct Setup {
 
 impl Setup {
     /// Makes the quick checks before the data is opened.
-    pub fn new(request: Request, data: Data, front: &mut dyn Front) -> Result<Self> {
+    pub fn new(
+        request: Request,
+        data: impl FnOnce() -> Result<Data>,
+        front: &mut dyn Front,
+    ) -> Result<Self> {
         let Request { settings, proposals, out, check } = request;
         let config = settings.resolve()?;
         let variants =
@@ -52,6 +56,7 @@ impl Setup {
         variants.iter().try_for_each(|variant| check(&config, variant))?;
         out.map_or(Ok(()), |(path, force)| ResultFolder::check_way(path, force))?;
         let machine = choose_machine(World::ALONE, &config, front)?;
+        let data = data()?;
         let folder = out.map(|(path, _)| ResultFolder::create(path)).transpose()?;
         let config = machine.settle(&config);
         let data = data.for_training(&config, front)?;
