@@ -41,11 +41,13 @@ fn wanted_code() -> Vec<Code> {
 }
 
 fn main() {
-    println!("cargo::rerun-if-changed=build");
+    // This is the script of `crates/engine`, and all its paths count from the top.
+    env::set_current_dir("../..").unwrap();
+    println!("cargo::rerun-if-changed=../../build");
     if env::var_os("CARGO_FEATURE_CUDA").is_none() {
         return;
     }
-    println!("cargo::rerun-if-changed=kernels");
+    println!("cargo::rerun-if-changed=../../kernels");
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap());
     let sources =
         [files("kernels/common", "cuh"), files("kernels", "cuh"), files("kernels", "cu")].concat();

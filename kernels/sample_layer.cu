@@ -77,7 +77,8 @@ DEVICE u32 segment_count(const SampleLayerArgs& args) {
     return u32(start_of(args.row_segments, args.hop.frontier.counts[0]));
 }
 
-// The twin of `score_term` in src/backend/sampling.rs. It has no sum for the compiler to fuse.
+// The twin of `score_term` in crates/engine/src/backend/sampling.rs. It has no sum for the compiler
+// to fuse.
 DEVICE u64 score_term(float row_scale, float column_scale) {
     const float weight = row_scale * column_scale;
     return u64(ceilf(weight * weight * 0x1p40f));

@@ -20,40 +20,26 @@ mod api;
 pub use api::*;
 
 #[doc(hidden)]
-pub mod backend;
-#[doc(hidden)]
 pub mod bench;
-#[doc(hidden)]
-pub mod check;
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
-pub mod cluster;
-#[doc(hidden)]
-pub mod config;
-#[doc(hidden)]
-pub mod data;
-#[doc(hidden)]
-pub mod estimator;
-#[doc(hidden)]
-pub mod files;
-#[doc(hidden)]
 pub mod job;
-#[doc(hidden)]
-pub mod machine;
-#[doc(hidden)]
-pub mod model;
 #[doc(hidden)]
 pub mod report;
 #[doc(hidden)]
-pub mod sampler;
-#[doc(hidden)]
 pub mod study;
-#[doc(hidden)]
-pub mod train;
 
-mod host;
 #[doc(hidden)]
-pub mod random;
+pub use vrgnn_engine::{
+    backend, check, cluster, config, estimator, machine, model, sampler, train,
+};
 #[doc(hidden)]
-pub mod read_ahead;
+pub use vrgnn_store::{files, random, read_ahead};
+
+/// The store and import, under one name.
+#[doc(hidden)]
+pub mod data {
+    pub use vrgnn_import::*;
+    pub use vrgnn_store::*;
+}

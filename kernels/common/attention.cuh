@@ -1,4 +1,5 @@
-// What attention's kernels share. src/backend/attention.rs defines the heads and the scored rows.
+// What attention's kernels share. crates/engine/src/backend/attention.rs defines the heads and the
+// scored rows.
 //
 // Every head is padded, so a unit of eight columns lies in one head, and its thread works out that
 // head's weights for itself. That costs an exponential an edge, and spares every exchange of lanes.

@@ -1,5 +1,5 @@
-// The moving averages' β, and the blend that ends an aggregation; src/backend/moving_average.rs
-// defines both.
+// The moving averages' β, and the blend that ends an aggregation;
+// crates/engine/src/backend/moving_average.rs defines both.
 #pragma once
 
 #include "matrix.cuh"

@@ -1,4 +1,4 @@
-// Sparse matrices, as src/backend/sampling.rs defines them.
+// Sparse matrices, as crates/engine/src/backend/sampling.rs defines them.
 #pragma once
 
 #include "kernel.cuh"
@@ -33,7 +33,7 @@ struct OwnRow {
     bool is_beside;
 };
 
-// As src/backend/sparse_features.rs defines it. Each entry is an edge with a value.
+// As crates/engine/src/backend/sparse_features.rs defines it. Each entry is an edge with a value.
 struct SparseIn {
     EdgesIn entries;
     const float* values;

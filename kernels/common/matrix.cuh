@@ -1,4 +1,4 @@
-// Matrices and their live rows, as src/backend/memory.rs defines them.
+// Matrices and their live rows, as crates/engine/src/backend/memory.rs defines them.
 #pragma once
 
 #include "vector.cuh"

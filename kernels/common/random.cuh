@@ -1,4 +1,4 @@
-// The twin of src/random.rs, bit for bit.
+// The twin of crates/store/src/random.rs, bit for bit.
 #pragma once
 
 #include "kernel.cuh"

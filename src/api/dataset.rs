@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::settings::on_threads;
 use super::{Arrays, Error, Options};
-use crate::data::{self, Resources, Source, store, transient};
+use crate::data::{self, OpenSource, Resources, Source, store, transient};
 use crate::job::{Data, Prepared};
 
 /// A graph with its features, labels and splits. A clone shares its arrays.

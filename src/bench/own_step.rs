@@ -12,6 +12,7 @@ use crate::backend::OwnRow;
 use crate::check::Lists;
 use crate::config::{Config, EstimatorKind};
 use crate::data::{Dataset, Graph};
+use crate::job::new_task;
 use crate::machine::Machine;
 use crate::model::{DenseStep, InputKind, LayerPlan, Order};
 use crate::train::{Engine, Task, start};
@@ -24,7 +25,7 @@ const AFTER_PRODUCTS: &[&str] =
 
 /// Takes a run's first step. A layer of the model gives several, because its kernels differ in shape.
 pub fn layers_of_step(dataset: &Dataset, config: &Config, machine: &Machine) -> Result<Vec<Layer>> {
-    let task = &Task::new(dataset, &machine.settle(config))?;
+    let task = &new_task(dataset, &machine.settle(config))?;
     let mut engine = start(task, machine)?;
     engine.set_weights(&task.architecture().initial_weights(task.config.seed))?;
     engine.set_order(&task.order(0))?;

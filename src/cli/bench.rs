@@ -8,7 +8,7 @@ use crate::bench::{
 };
 use crate::check::OPERATIONS;
 use crate::config::{Bytes, Config, Overlay, Usage, spelling};
-use crate::data::Source;
+use crate::data::{OpenSource, Source};
 use crate::files::Replacement;
 use crate::job::Settings;
 use crate::machine::{Machine, Setup};

@@ -8,7 +8,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 
 use super::predict::has_extension;
 use super::prediction_table::{NODE, SCHEMA};
-use crate::data::{Source, formula, is_array_of_a_data_set, is_npy, store};
+use crate::data::{OpenSource, Source, formula, is_array_of_a_data_set, is_npy, store};
 use crate::files::{refuse_foreign, refuse_overlap};
 use crate::job::training_source;
 use crate::model::Description;

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Front;
 use crate::config::Config;
-use crate::data::{Check, Dataset, Expectation, Resources, Source};
+use crate::data::{Check, Dataset, Expectation, OpenSource, Resources, Source};
 use crate::train::initial_expectation;
 
 /// An open data set, with what it takes to open it again.

@@ -6,7 +6,7 @@ use super::front::announce_placement;
 use super::{Data, Front, choose_machine};
 use crate::cluster::World;
 use crate::config::Config;
-use crate::data::{Check, Dataset, Resources};
+use crate::data::{Check, Dataset, Resources, transient};
 use crate::machine::{Machine, Plan};
 use crate::model::{Model, Outputs, Thinning};
 use crate::report::evaluation::{Evaluation, Request};
@@ -41,12 +41,15 @@ impl<'a> Applied<'a> {
             || Ok(Some(model.description.expectation(purpose == Purpose::Evaluation)));
         let check =
             if purpose == Purpose::PredictionOfSome { Check::IfChanged } else { Check::Always };
-        let opened = data.prepare(expectation, check, config, front)?.dataset;
-        let dataset = {
+        let mut dataset = data.prepare(expectation, check, config, front)?.dataset;
+        // What import said of the data has been said. Only a new encoding has more to say.
+        dataset.provenance.notes.clear();
+        if !model.description.suits_inference(&dataset)? {
             let observer = &*front.import_observer();
             let resources = Resources { observer, ..Resources::within(config.memory_limit) };
-            model.description.for_inference(&opened, resources)?
-        };
+            dataset =
+                transient::recoded(&dataset, model.description.expectation(false), resources)?;
+        }
         dataset.provenance.notes.iter().for_each(|note| front.remark(note));
         Ok(Applied { model, dataset, machine })
     }

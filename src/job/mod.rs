@@ -14,7 +14,9 @@ pub use data::{Data, Prepared};
 pub use front::{Front, choose_machine};
 pub use inference::{Applied, Purpose};
 pub use settings::Settings;
-pub use training::{Keeping, Trained, Training, memory_plan, train_in_memory, training_source};
+pub use training::{
+    Keeping, Trained, Training, memory_plan, new_task, train_in_memory, training_source,
+};
 
 pub use crate::train::folder::model_path;
 pub use crate::train::{Epoch, Event, Outcome, RunObserver, Task};

@@ -9,10 +9,12 @@ use super::front::announce_placement;
 use super::{Data, Front, Outcome, Prepared, RunObserver, Settings, Task, choose_machine};
 use crate::cluster::World;
 use crate::config::{Config, DeviceChoice};
-use crate::data::{Check, Dataset, Source};
+use crate::data::{Check, Dataset, Resources, Source, transient};
 use crate::machine::{Machine, Plan};
 use crate::report;
-use crate::train::{Origin, Run, RunFolder, Saved, changed, plan, remarks, settled};
+use crate::train::{
+    Checkpoint, Origin, Run, RunFolder, Saved, changed, initial_model, plan, remarks, settled,
+};
 
 /// Where a run is kept.
 #[derive(Clone, Copy)]
@@ -75,7 +77,7 @@ impl<'a> Training<'a> {
             Origin::of(source.clone(), &dataset, self.saved.as_ref().map(|saved| &saved.origin))?;
         let checkpoint = self.saved.take().and_then(|saved| saved.checkpoint);
 
-        let task = Task::among(
+        let task = task_among(
             self.world,
             &dataset,
             &settled(&self.config, &machine)?,
@@ -142,6 +144,32 @@ impl<'a> Training<'a> {
     }
 }
 
+/// A new run's task, on the features that its `--init` model expects.
+pub fn new_task(dataset: &Dataset, config: &Config) -> Result<Task> {
+    task_among(World::ALONE, dataset, config, None)
+}
+
+fn task_among(
+    world: World,
+    dataset: &Dataset,
+    config: &Config,
+    resumed: Option<&Checkpoint>,
+) -> Result<Task> {
+    let model = resumed
+        .map_or_else(|| initial_model(config), |resumed| Ok(resumed.snapshot.model.clone()))?;
+    match model {
+        Some(model) if !model.suits_training(dataset)? => {
+            let recoded = transient::recoded(
+                dataset,
+                model.expectation(true),
+                Resources::within(config.memory_limit),
+            )?;
+            Task::among(world, &recoded, config, resumed)
+        }
+        _ => Task::among(world, dataset, config, resumed),
+    }
+}
+
 /// Ranks that differ in any of this would hang, or train nonsense.
 fn check_agreement(task: &Task) -> Result<()> {
     let device = if task.config.device == DeviceChoice::Cpu {
@@ -165,7 +193,7 @@ pub fn train_in_memory(
     observer: &mut dyn RunObserver,
 ) -> Result<(Outcome, f64)> {
     let start = Instant::now();
-    let task = Task::new(dataset, config)?;
+    let task = new_task(dataset, config)?;
     let run = Run::new(&task, machine, None)?;
     let setup_seconds = start.elapsed().as_secs_f64();
     Ok((run.finish(None, observer)?, setup_seconds))
@@ -173,7 +201,7 @@ pub fn train_in_memory(
 
 /// What a run would take under the fastest placement that fits, or else under the nearest miss.
 pub fn memory_plan(dataset: &Dataset, config: &Config, machine: &Machine) -> Result<Plan> {
-    plan(&Task::new(dataset, config)?, machine)
+    plan(&new_task(dataset, config)?, machine)
 }
 
 /// The data that the run in this folder was trained on.

@@ -7,7 +7,7 @@ use super::statistics::{deviation, mean, median};
 use super::{Flops, Label, Setup, StudyFront, Variant};
 use crate::config::{Config, Usage};
 use crate::data::{Dataset, Metric};
-use crate::job::{Epoch, Outcome, Task, train_in_memory};
+use crate::job::{Epoch, Outcome, new_task, train_in_memory};
 use crate::machine::{CountingAllocator, Machine};
 use crate::report::compare::report;
 use crate::train::Summary;
@@ -195,7 +195,7 @@ impl<'a> Comparison<'a> {
     ) -> Result<Self> {
         for variant in variants {
             Machine::choose(&variant.config).with_context(|| variant.to_string())?;
-            Task::new(dataset, &variant.config).with_context(|| variant.to_string())?;
+            new_task(dataset, &variant.config).with_context(|| variant.to_string())?;
         }
         let metric = shared.metric.unwrap_or(dataset.default_metric());
         ensure!(
@@ -231,7 +231,7 @@ impl<'a> Comparison<'a> {
         let machine = Machine::choose(&variant.config)?;
         let config = |seed, split| Config { seed, split, ..variant.config.clone() };
         let (flops, steps_per_epoch) =
-            Task::new(self.dataset, &config(variant.config.seed, self.splits[0]))
+            new_task(self.dataset, &config(variant.config.seed, self.splits[0]))
                 .and_then(|task| Ok((Flops::of_epoch(&task, &machine)?, task.steps_per_epoch)))?;
         let mut trials = Vec::new();
         let seeds = (variant.config.seed..).take(self.seeds as usize);

@@ -14,7 +14,7 @@ use super::{Label, Moments, Variant};
 use crate::backend::Part;
 use crate::config::{BetaSchedule, Config, EstimatorKind, InputDropout, SamplerKind, Usage};
 use crate::data::Dataset;
-use crate::job::{RunObserver, Task, train_in_memory};
+use crate::job::{RunObserver, new_task, train_in_memory};
 use crate::machine::Machine;
 use crate::train::plan;
 
@@ -100,7 +100,7 @@ impl Probe<'_> {
         mut receive: impl FnMut(usize, usize, Vec<f32>),
     ) -> Result<()> {
         let frozen = Config { lr: 0.0, beta_schedule: BetaSchedule::Constant, ..config.clone() };
-        let task = Task::new(self.dataset, &frozen)?;
+        let task = new_task(self.dataset, &frozen)?;
         let warmup = if config.estimator == EstimatorKind::Plain { 0 } else { self.warmup_epochs };
         let mut stepper =
             Stepper::new(&task, self.machine, &self.weights, self.warmup_epochs - warmup)?;
@@ -153,7 +153,7 @@ impl<'a> Study<'a> {
             preaggregate: shared.bars_preaggregation().is_none(),
             ..shared.clone()
         };
-        let task = Task::new(dataset, &config)?;
+        let task = new_task(dataset, &config)?;
         let (len, steps_per_epoch) = (task.architecture().flat_len(), task.steps_per_epoch);
         let has_dropout = task.config.first_dropout() > 0.0 || config.dropout > 0.0;
         let mut needed = plan(&task, machine)?;
@@ -234,7 +234,7 @@ impl<'a> Study<'a> {
     ) -> Result<Vec<Correlation>> {
         let Probe { dataset, machine, ref weights, warmup_epochs } = self.probe;
         let config = Config { lr: 0.0, estimator: EstimatorKind::Plain, ..shared.clone() };
-        let task = Task::new(dataset, &config)?;
+        let task = new_task(dataset, &config)?;
         let mut needed = plan(&task, machine)?;
         let gradients = (self.exact.len() + self.exact_with_dropout.len() + 1) * 4 * weights.len();
         needed.add(Part::Working, correlation::working_bytes(&task).saturating_add(gradients));
@@ -273,7 +273,7 @@ fn train(
     observer: &mut dyn RunObserver,
 ) -> Result<Vec<f32>> {
     let config = Config { max_steps: Some(steps), eval_every: 0, ..shared.clone() };
-    let task = Task::new(dataset, &config)?;
+    let task = new_task(dataset, &config)?;
     ensure!(
         task.total_steps == steps,
         Usage(format!(

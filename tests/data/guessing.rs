@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
-use vrgnn::data::Dataset;
+use vrgnn::data::{Dataset, OpenSource};
 use vrgnn::random::{Key, Purpose};
 
 use super::files::{Files, Plain, integers, mentions, npy};

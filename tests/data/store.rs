@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Stdio;
 
 use serde_json::json;
-use vrgnn::data::{ImportOptions, Resources, Source, describe};
+use vrgnn::data::{ImportOptions, OpenSource, Resources, Source, describe};
 
 use super::dialects::{EDGES, NODES};
 use super::files::{Files, Plain, fixture, mentions, npy, with_fixture};

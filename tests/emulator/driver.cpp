@@ -1,4 +1,5 @@
-// The driver's functions that src/backend/cuda/driver.rs forwards to, but for streams.cpp's.
+// The driver's functions that crates/engine/src/backend/cuda/driver.rs forwards to, but for
+// streams.cpp's.
 //
 // What a real driver refuses is refused with the same code. These variables describe the pretended
 // machine:

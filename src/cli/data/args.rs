@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use crate::config::Bytes;
-use crate::data::{Dataset, ImportObserver, ImportOptions, Resources, Source};
+use crate::data::{Dataset, ImportObserver, ImportOptions, OpenSource, Resources, Source};
 use crate::job::Data;
 use anyhow::{Context, Result};
 use indicatif::{HumanCount, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::files::refuse_overlap;
 use anyhow::Result;
 
 use super::{DataArgs, Limits};
 use crate::cli::Output;
+use crate::data::OpenSource;
+use crate::files::refuse_overlap;
 
 /// Write a data set as .npy arrays with PyG's names, as the trainer sees it
 #[derive(clap::Args)]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::data::{ImportOptions, Source, label_warning};
+use crate::data::{ImportOptions, OpenSource, Source, label_warning};
 use anyhow::Result;
 
 use super::Limits;

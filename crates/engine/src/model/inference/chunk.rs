@@ -1,0 +1,282 @@
+//! Takes any number of nodes a chunk at a time, with their edges.
+
+use std::iter::Peekable;
+
+use anyhow::Result;
+use vrgnn_store::Graph;
+use vrgnn_store::read_ahead::read_ahead;
+
+use crate::backend::*;
+use crate::config::ModelKind;
+use crate::model::inputs::table::staging;
+use crate::model::inputs::{fill_with, scale_rules};
+use crate::model::{NodeSet, Subject, Table, Thinning};
+
+pub struct Chunk<M: Memory> {
+    capacity: usize,
+    /// As they were asked for, repeats included.
+    asked: Vec<u32>,
+    nodes: NodeSet,
+    nodes_on_device: M::Buffer<u32>,
+    count: M::Buffer<u32>,
+    lists: Lists,
+    staged: Option<StagedBlock<M>>,
+    /// Only if some node loses edges. Its columns are nodes.
+    thinned: Option<Block<M>>,
+}
+
+/// Where the host finds a chunk's edges.
+struct Lists {
+    graph: Graph,
+    thinning: Thinning,
+    /// By node, where they do not follow from the length of its list: with weights, and in an excerpt.
+    scales: Option<Vec<[f32; 2]>>,
+    model: ModelKind,
+}
+
+/// A chunk's edges and their sources, for a table that operations cannot address. The sources are
+/// the chunk's nodes and then one for each edge: in a graph that needs staging, few would repeat.
+struct StagedBlock<M: Memory> {
+    sources: Vec<u32>,
+    /// Edge e has column e.
+    edges: Edges<M>,
+    scales: Scales<M>,
+    rows: Matrix<M>,
+}
+
+impl Subject<'_> {
+    pub(in crate::model) fn chunk_rows(&self) -> usize {
+        self.placement.chunk_rows.min(self.graph().nodes())
+    }
+
+    /// The most sources that a chunk has if the host lists them. Any one node fits.
+    pub(in crate::model) fn staged_rows(&self) -> usize {
+        const SOURCES_A_ROW: usize = 32;
+        let longest = 1 + self.largest_degree.min(self.thinning.fanout);
+        (SOURCES_A_ROW * self.chunk_rows()).max(longest)
+    }
+
+    /// Whether inference must list the edges that it keeps.
+    pub(in crate::model) fn is_thinned(&self) -> bool {
+        self.largest_degree >= self.thinning.fanout
+    }
+}
+
+impl<M: Memory> Chunk<M> {
+    /// `graph` is the subject's or a part of it. `staged_width` is that of the widest table to
+    /// be read that is not addressable, if there is one.
+    pub fn new(
+        memory: &mut M,
+        subject: Subject,
+        (graph, model): (&Graph, ModelKind),
+        staged_width: Option<usize>,
+    ) -> Result<Self> {
+        let capacity = subject.chunk_rows();
+        let sources = subject.staged_rows();
+        let longest_row = subject.largest_degree.min(subject.thinning.fanout);
+        let is_weighted = graph.weights.is_some();
+        let new_edges = |memory: &mut M| {
+            Edges::new(memory, capacity, sources, longest_row)?.with_weights(memory, is_weighted)
+        };
+        let staged = staged_width.map(|width| {
+            let mut edges = new_edges(memory)?;
+            fill_with(memory, &mut edges.columns, sources, |edge| edge as u32)?;
+            let scales = Scales::new(memory, capacity, sources)?;
+            let rows = staging(memory, sources, width)?;
+            anyhow::Ok(StagedBlock { sources: Vec::with_capacity(sources), edges, scales, rows })
+        });
+        let staged = staged.transpose()?;
+        let thinned = subject.is_thinned().then(|| {
+            let edges = new_edges(memory)?;
+            anyhow::Ok(Block { edges, scales: Scales::new(memory, capacity, 0)?, by_node: true })
+        });
+        let mut lists =
+            Lists { graph: graph.clone(), thinning: subject.thinning, scales: None, model };
+        if (is_weighted || subject.excerpt.is_some()) && (staged.is_some() || thinned.is_some()) {
+            let scales_of = |node: u32| {
+                let (whole, node) = subject.scaling_node(graph, node);
+                lists.scales_in(whole, node)
+            };
+            lists.scales = Some((0..graph.nodes() as u32).map(scales_of).collect());
+        }
+        Ok(Chunk {
+            capacity,
+            asked: Vec::with_capacity(capacity),
+            nodes: NodeSet::default(),
+            lists,
+            staged,
+            thinned: thinned.transpose()?,
+            nodes_on_device: memory.allocate(capacity)?,
+            count: memory.allocate(1)?,
+        })
+    }
+
+    pub fn asked(&self) -> &[u32] {
+        &self.asked
+    }
+
+    /// The node of each row.
+    pub fn nodes(&self) -> &NodeSet {
+        &self.nodes
+    }
+
+    pub fn rows(&self) -> Rows<'_, M> {
+        Rows {
+            nodes: &self.nodes_on_device,
+            counts: &self.count,
+            level: 0,
+            capacity: self.capacity,
+        }
+    }
+
+    /// Takes as many of `nodes` as fit, with their neighbours' rows of `table`. False if none are left.
+    pub fn advance(
+        &mut self,
+        memory: &mut M,
+        nodes: &mut Peekable<impl Iterator<Item = u32>>,
+        table: Option<&Table<M>>,
+    ) -> Result<bool> {
+        let lists = &self.lists;
+        let staged = self.staged.as_mut().zip(table.filter(|table| table.source().is_none()));
+        let thinned = self.thinned.as_mut().filter(|_| table.is_some() && staged.is_none());
+        let listed = staged
+            .as_ref()
+            .map(|(staged, _)| &staged.edges)
+            .or(thinned.as_ref().map(|block| &block.edges));
+        let room = listed.map(|edges| edges.capacity);
+        let mut sources = 0;
+        let mut fits = |&node: &u32| {
+            room.is_none_or(|room| {
+                sources += 1 + lists.kept(node).len();
+                sources <= room
+            })
+        };
+        self.asked.clear();
+        self.asked.extend(std::iter::from_fn(|| nodes.next_if(&mut fits)).take(self.capacity));
+        self.nodes = NodeSet::new(self.asked.clone());
+        if self.nodes.is_empty() {
+            return Ok(false);
+        }
+        staged.map_or(Ok(()), |(staged, table)| staged.fill(memory, lists, &self.nodes, table))?;
+        thinned.map_or(Ok(()), |block| lists.fill(memory, &self.nodes, block))?;
+        memory.write(&mut self.nodes_on_device, 0, &self.nodes)?;
+        memory.write(&mut self.count, 0, &[self.nodes.len() as u32])?;
+        Ok(true)
+    }
+}
+
+impl Lists {
+    fn kept(&self, node: u32) -> impl ExactSizeIterator<Item = u32> {
+        self.thinning.kept(node, self.graph.neighbors_of(node))
+    }
+
+    /// A node's scales as a row and as a column. The first makes up for the edges that are left out.
+    fn scales_in(&self, graph: &Graph, node: u32) -> [f32; 2] {
+        let factor = (graph.neighbors_of(node).len() as f32 / self.thinning.fanout as f32).max(1.0);
+        let [row, column] = scale_rules(self.model).map(|rule| rule(graph.weighted_degree(node)));
+        [row * factor, column]
+    }
+
+    fn scales(&self, node: u32) -> [f32; 2] {
+        self.scales
+            .as_ref()
+            .map_or_else(|| self.scales_in(&self.graph, node), |scales| scales[node as usize])
+    }
+
+    /// Writes the weights of the nodes' edges, if they have any, from this edge on.
+    fn weigh<M: Memory>(
+        &self,
+        memory: &mut M,
+        nodes: &[u32],
+        edges: &mut Edges<M>,
+        first: usize,
+    ) -> Result<()> {
+        let Some(buffer) = &mut edges.weights else { return Ok(()) };
+        let of_node =
+            |&node: &u32| self.kept(node).map(move |source| self.graph.weight(source, node));
+        memory.write(buffer, first, &Vec::from_iter(nodes.iter().flat_map(of_node)))
+    }
+
+    /// Appends the nodes' neighbours to `sources`, and gives where each node's start, and the last end.
+    fn append(&self, nodes: &[u32], sources: &mut Vec<u32>) -> Vec<u64> {
+        let graph = &self.graph;
+        let list = |node: usize| graph.offsets[node] as usize..graph.offsets[node + 1] as usize;
+        read_ahead(&graph.neighbors, nodes, |node| [list(node as usize)]);
+        let mut offsets = vec![sources.len() as u64];
+        for &node in nodes {
+            sources.extend(self.kept(node));
+            offsets.push(sources.len() as u64);
+        }
+        offsets
+    }
+
+    fn fill<M: Memory>(&self, memory: &mut M, nodes: &[u32], block: &mut Block<M>) -> Result<()> {
+        let mut columns = Vec::with_capacity(block.edges.capacity);
+        let offsets = self.append(nodes, &mut columns);
+        memory.write(&mut block.edges.columns, 0, &columns)?;
+        fill_with(memory, &mut block.scales.row, nodes.len(), |r| self.scales(nodes[r])[0])?;
+        self.weigh(memory, nodes, &mut block.edges, 0)?;
+        memory.write(&mut block.edges.offsets, 0, &offsets)
+    }
+}
+
+impl<M: Memory> StagedBlock<M> {
+    fn fill(
+        &mut self,
+        memory: &mut M,
+        lists: &Lists,
+        nodes: &[u32],
+        table: &Table<M>,
+    ) -> Result<()> {
+        let StagedBlock { sources, edges, scales, rows } = self;
+        sources.clear();
+        sources.extend(nodes);
+        let offsets = lists.append(nodes, sources);
+        // The slow part comes first, because it alone runs beside the previous chunk.
+        table.read_ahead(sources);
+        table.stage(memory, sources, rows)?;
+        fill_with(memory, &mut scales.row, nodes.len(), |r| lists.scales(nodes[r])[0])?;
+        fill_with(memory, &mut scales.column, sources.len(), |c| lists.scales(sources[c])[1])?;
+        lists.weigh(memory, nodes, edges, nodes.len())?;
+        memory.write(&mut edges.offsets, 0, &offsets)
+    }
+}
+
+impl<B: Backend> Chunk<B> {
+    /// The edges of its rows, and the rows that they point at. `table` is the one that
+    /// [`Chunk::advance`] was given.
+    pub fn edges<'a>(&'a self, table: &'a Table<B>) -> (Neighbors<'a, B>, Source<'a, B>) {
+        match (table.source(), &self.staged) {
+            (Some(source), _) => match &self.thinned {
+                Some(Block { edges, scales, .. }) => {
+                    (Neighbors::Sampled { edges, scales, by_node: true }, source)
+                }
+                None => (Neighbors::All, source),
+            },
+            (None, Some(StagedBlock { edges, scales, rows, .. })) => (
+                Neighbors::Sampled { edges, scales, by_node: false },
+                Source { matrix: rows, by_node: false },
+            ),
+            (None, None) => unreachable!("a chunk is made for the tables that it reads"),
+        }
+    }
+
+    /// Copies a row for each of the chunk's nodes to the table, which takes on their width.
+    pub fn store(&self, backend: &mut B, source: &Matrix<B>, table: &mut Table<B>) -> Result<()> {
+        match table {
+            Table::Addressable(table) => {
+                table.width = source.width;
+                backend.scatter(Scatter { rows: self.rows(), source, table });
+            }
+            Table::Spilled(table) => {
+                table.width = source.width;
+                table.read_ahead(&self.nodes, |node| [node]);
+                let values = source.read(backend, self.nodes.len())?;
+                let rows = self.nodes.iter().zip(values.chunks(source.stride()));
+                rows.for_each(|(&node, row)| table.store_row(node as usize, row));
+            }
+            Table::Stored(_) => unreachable!("the store is never written"),
+        }
+        Ok(())
+    }
+}

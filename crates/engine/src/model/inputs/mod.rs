@@ -1,0 +1,202 @@
+//! A graph and its features, on a device.
+
+pub(super) mod sparse_table;
+pub(super) mod table;
+
+use anyhow::Result;
+use rayon::prelude::*;
+use vrgnn_store::{Array, Dataset, FeatureValues, Graph};
+
+use crate::backend::*;
+use crate::config::ModelKind;
+use crate::machine::Placement;
+use crate::model::scaling::LOAD_VALUES;
+use crate::model::{
+    Excerpt, Input, LayerPlan, ScaledFeatures, Scaling, SparseTable, Table, Thinning,
+};
+
+/// The row scale and the column scale in [`Propagation`] of a node of this weighted degree.
+pub(in crate::model) fn scale_rules(model: ModelKind) -> [fn(f64) -> f32; 2] {
+    match model {
+        ModelKind::Gcn => [|degree| (1.0 / (degree + 1.0).sqrt()) as f32; 2],
+        ModelKind::Sage | ModelKind::Gat | ModelKind::Mlp => {
+            [|degree| if degree > 0.0 { (1.0 / degree) as f32 } else { 1.0 }, |_| 1.0]
+        }
+    }
+}
+
+/// The row and column scales of [`Propagation`].
+pub fn propagation_scales(graph: &Graph, model: ModelKind) -> [Vec<f32>; 2] {
+    let degrees = || (0..graph.nodes() as u32).map(|node| graph.weighted_degree(node));
+    scale_rules(model).map(|rule| degrees().map(rule).collect())
+}
+
+/// Sets the first `len` elements to a function of their index, in bounded host memory.
+pub fn fill_with<M: Memory, T: Element>(
+    memory: &mut M,
+    buffer: &mut M::Buffer<T>,
+    len: usize,
+    value: impl Fn(usize) -> T + Sync,
+) -> Result<()> {
+    (0..len).step_by(LOAD_VALUES).try_for_each(|start| {
+        let range = start..len.min(start + LOAD_VALUES);
+        memory.write_with(buffer, range.clone(), |cells| {
+            let tasks = cells.par_iter_mut().zip(range).with_min_len(4096);
+            tasks.for_each(|(cell, index)| *cell = value(index));
+        })
+    })
+}
+
+/// `graph` is the subject's or a part of it.
+pub fn propagation<M: Memory>(
+    memory: &mut M,
+    subject: Subject,
+    graph: &Graph,
+    model: ModelKind,
+) -> Result<Propagation<M>> {
+    let (nodes, capacity) = (graph.nodes(), graph.neighbors.len());
+    let mut scales = Scales::new(memory, nodes, nodes)?;
+    for (buffer, rule) in [&mut scales.row, &mut scales.column].into_iter().zip(scale_rules(model))
+    {
+        fill_with(memory, buffer, nodes, |node| {
+            let (whole, node) = subject.scaling_node(graph, node as u32);
+            rule(whole.weighted_degree(node))
+        })?;
+    }
+    let home = subject.placement.edges;
+    let edges = Edges {
+        offsets: memory.share(&graph.offsets)?,
+        columns: placed(memory, home, &graph.neighbors)?,
+        weights: graph.weights.as_ref().map(|weights| placed(memory, home, weights)).transpose()?,
+        capacity,
+        longest_row: subject.largest_degree,
+        hubs: None,
+    };
+    Ok(Propagation { nodes, edges, scales, has_unit_column_scales: model != ModelKind::Gcn })
+}
+
+fn placed<M: Memory, T: Element>(
+    memory: &mut M,
+    home: Home,
+    values: &Array<T>,
+) -> Result<M::Buffer<T>> {
+    if home == Home::Device {
+        return memory.share(values);
+    }
+    let mut buffer = memory.allocate_overflow(values.len())?;
+    memory.write(&mut buffer, 0, values)?;
+    Ok(buffer)
+}
+
+/// A data set, how a model wants its features, and where they go.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub dataset: &'a Dataset,
+    pub largest_degree: usize,
+    pub scaling: &'a Scaling,
+    /// The data set's column for each of the model's, if they differ.
+    pub columns: Option<&'a [usize]>,
+    pub placement: Placement,
+    /// If there is one, nodes are numbered as it numbers them.
+    pub excerpt: Option<&'a Excerpt>,
+    /// What inference keeps of the edges. An excerpt has lost the others already.
+    pub thinning: Thinning,
+}
+
+impl<'a> Subject<'a> {
+    pub fn graph(&self) -> &'a Graph {
+        self.excerpt.map_or(&self.dataset.graph, |excerpt| &excerpt.graph)
+    }
+
+    /// Where a node of `graph`, which is the subject's or a part of it, has the edges that scale it.
+    pub(in crate::model) fn scaling_node(&self, graph: &'a Graph, node: u32) -> (&'a Graph, u32) {
+        self.excerpt
+            .map_or((graph, node), |excerpt| (&self.dataset.graph, excerpt.nodes[node as usize]))
+    }
+}
+
+impl Subject<'_> {
+    /// Whether a dense copy of all the features would be large, though the data set is not.
+    pub fn is_too_sparse_to_copy(&self) -> bool {
+        const MOST_CELLS: usize = 64 << 20;
+        let features = &self.dataset.features;
+        features.sparse().is_some()
+            && self.graph().nodes().saturating_mul(features.width) > MOST_CELLS
+    }
+}
+
+pub struct Inputs<M: Memory> {
+    pub graph: Propagation<M>,
+    /// Dense rows. They stay in the store if no layer reads any.
+    pub features: Table<M>,
+    sparse_features: Option<SparseTable<M>>,
+    /// Whether `features` still waits for [`Inputs::load`].
+    pending: bool,
+}
+
+impl<M: Memory> Inputs<M> {
+    /// With the features in the form that each of these first layers reads.
+    pub fn new(
+        memory: &mut M,
+        subject: Subject,
+        model: ModelKind,
+        readers: &[&LayerPlan],
+    ) -> Result<Self> {
+        memory.account_to(Part::Data);
+        let graph = subject.graph();
+        let stored = &subject.dataset.features;
+        let home = subject.placement.features;
+        let scaled = ScaledFeatures::of(subject);
+        let rows = graph.nodes();
+        let width = scaled.width();
+
+        let reads_sparse = readers.iter().any(|layer| layer.is_sparse() && !layer.is_preaggregated);
+        let bounds = reads_sparse.then(|| subject.sparse_bounds()).flatten();
+        let sparse_features =
+            bounds.map(|bounds| SparseTable::new(memory, home, rows, width, bounds));
+
+        let is_as_stored = *subject.scaling == Scaling::None
+            && subject.columns.is_none()
+            && subject.excerpt.is_none()
+            && memory.precision() == Precision::F32
+            && home == Home::Device;
+        let (features, pending) = match &stored.values {
+            _ if home == Home::Staged || readers.iter().all(|layer| layer.is_sparse()) => {
+                (Table::Stored(scaled), false)
+            }
+            FeatureValues::F32(values) if is_as_stored => {
+                let values = Values::F32(memory.share(values)?);
+                (Table::Addressable(Matrix { values, rows, width }), false)
+            }
+            _ => (Table::new(memory, home, rows, width)?, true),
+        };
+        Ok(Inputs {
+            sparse_features: sparse_features.transpose()?,
+            graph: propagation(memory, subject, graph, model)?,
+            features,
+            pending,
+        })
+    }
+
+    /// The slow part, which sizing a run leaves out.
+    pub fn load(&mut self, memory: &mut M, subject: Subject) -> Result<()> {
+        let scaled = ScaledFeatures::of(subject);
+        if let Some((table, row_lens)) =
+            self.sparse_features.as_mut().zip(subject.sparse_row_lens())
+        {
+            table.fill(memory, row_lens, |node, entries| scaled.append_sparse(node, entries))?;
+        }
+        match (&mut self.features, std::mem::take(&mut self.pending)) {
+            (Table::Addressable(matrix), true) => scaled.load(memory, matrix, |row| row as u32),
+            _ => Ok(()),
+        }
+    }
+
+    /// The features as this layer reads them, unless they must be staged.
+    pub fn by_node(&self, layer: &LayerPlan) -> Option<Input<'_, M>> {
+        match layer.is_sparse() {
+            true => self.sparse_features.as_ref().map(|table| Input::Sparse(&table.matrix)),
+            false => self.features.source().map(Input::Dense),
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! Builds a step's blocks, from the batch outward.
+
+mod capacity;
+
+use std::borrow::Cow;
+
+use anyhow::Result;
+
+pub use capacity::{Degrees, HopCapacity, Rule};
+
+use vrgnn_store::Graph;
+use vrgnn_store::random::{Key, Purpose};
+
+use crate::backend::*;
+
+/// Sums of more terms than this could overflow a layer sampler's fixed-point scores.
+pub const MOST_SCORED_ROWS: usize = (1 << 24) - 1;
+
+#[derive(Clone, Copy, Debug)]
+pub struct HopPlan {
+    pub rule: Rule,
+    pub capacity: HopCapacity,
+    /// The rows of a chunk of SpSC's ring. Checkpoints hold the ring as it lies, so this bound
+    /// follows from the whole graph's degrees, and must never change.
+    pub ring_rows: usize,
+    /// As [`Block::by_node`].
+    pub by_node: bool,
+    /// Whether a gradient flows back over this hop.
+    pub transposed: bool,
+    pub is_weighted: bool,
+    /// The bounds on all the rows' edges, if a step lists those too.
+    pub whole: Option<HopCapacity>,
+}
+
+impl HopPlan {
+    /// The one hop of [`Sample::whole`].
+    pub fn whole_hop(&self) -> Option<HopPlan> {
+        self.whole.map(|capacity| HopPlan {
+            rule: Rule::EVERY_EDGE,
+            capacity,
+            whole: None,
+            ..*self
+        })
+    }
+}
+
+/// One hop's edges, both ways.
+pub struct Sample<M: Memory> {
+    pub block: Block<M>,
+    pub transposed: Option<Edges<M>>,
+    /// Every edge of the same rows, whose other ends are numbered in a frontier of their own.
+    pub whole: Option<Box<Draw<M>>>,
+}
+
+impl<M: Memory> Sample<M> {
+    pub fn neighbors(&self) -> Neighbors<'_, M> {
+        let Block { edges, scales, by_node } = &self.block;
+        Neighbors::Sampled { edges, scales, by_node: *by_node }
+    }
+
+    pub fn transposed(&self) -> &Edges<M> {
+        self.transposed.as_ref().expect("every hop with a gradient is transposed")
+    }
+}
+
+/// One step's nodes and blocks.
+pub struct Draw<M: Memory> {
+    pub frontier: Frontier<M>,
+    pub samples: Vec<Sample<M>>,
+}
+
+impl<M: Memory> Draw<M> {
+    pub fn new(
+        memory: &mut M,
+        graph_nodes: usize,
+        batch_capacity: usize,
+        plans: &[HopPlan],
+    ) -> Result<Self> {
+        let level =
+            |plan: &HopPlan| if plan.by_node { plan.capacity.rows } else { plan.capacity.sources };
+        let capacities = std::iter::once(batch_capacity).chain(plans.iter().map(level)).collect();
+        let mut samples = Vec::new();
+        for plan in plans {
+            let HopCapacity { rows, sources, edges, longest_row, .. } = plan.capacity;
+            let block = Block {
+                edges: Edges::new(memory, rows, edges, longest_row)?
+                    .with_weights(memory, plan.is_weighted)?
+                    .with_hub_list(memory, rows)?,
+                scales: Scales::new(memory, rows, if plan.by_node { 0 } else { sources })?,
+                by_node: plan.by_node,
+            };
+            let transposed = plan.transposed.then(|| {
+                Edges::new(memory, sources, edges, rows.min(edges))?
+                    .with_weights(memory, plan.is_weighted)?
+                    .with_hub_list(memory, sources)
+            });
+            let whole = plan
+                .whole_hop()
+                .map(|hop| Draw::new(memory, graph_nodes, rows, &[hop]).map(Box::new));
+            samples.push(Sample {
+                block,
+                transposed: transposed.transpose()?,
+                whole: whole.transpose()?,
+            });
+        }
+        Ok(Draw { frontier: Frontier::new(memory, graph_nodes, capacities)?, samples })
+    }
+
+    /// Those of the last level, after all queued work.
+    pub fn nodes(&self, memory: &mut M) -> Result<Cow<'_, [u32]>> {
+        let last = self.samples.len();
+        let count = memory.inspect(&self.frontier.counts, last + 1)?[last];
+        memory.inspect(&self.frontier.nodes, count as usize)
+    }
+}
+
+/// How an epoch's nodes are cut into batches.
+#[derive(Clone, Copy, Debug)]
+pub struct Batches {
+    pub nodes: usize,
+    pub size: usize,
+}
+
+pub struct Sampler<M: Memory> {
+    seed: u64,
+    plans: Vec<HopPlan>,
+    batches: Batches,
+    /// This epoch's training nodes.
+    pub order: M::Buffer<u32>,
+    /// The step to sample next, which may be ahead of the step that is being computed.
+    pub clock: Clock<M>,
+    pub scores: Scores<M>,
+}
+
+impl<M: Memory> Sampler<M> {
+    /// With `fixed_scores`, the caller must fill `scores.of_node`.
+    pub fn new(
+        memory: &mut M,
+        graph_nodes: usize,
+        batches: Batches,
+        plans: &[HopPlan],
+        fixed_scores: bool,
+        seed: u64,
+    ) -> Result<Self> {
+        let scored = plans.iter().any(|plan| matches!(plan.rule, Rule::Layer { .. }));
+        let capacity = plans.iter().map(|plan| plan.capacity.candidates).max().unwrap_or(0);
+        Ok(Sampler {
+            seed,
+            plans: plans.to_vec(),
+            batches,
+            order: memory.allocate(batches.nodes)?,
+            clock: Clock::new(memory, 0)?,
+            scores: Scores {
+                of_node: memory.filled(if scored { graph_nodes } else { 0 }, 0)?,
+                fixed: fixed_scores,
+                candidates: memory.allocate(capacity)?,
+                capacity,
+            },
+        })
+    }
+
+    pub fn uses_fixed_scores(&self) -> bool {
+        self.scores.fixed && self.plans.iter().any(|plan| matches!(plan.rule, Rule::Layer { .. }))
+    }
+}
+
+impl<B: Backend> Sampler<B> {
+    /// Samples the step that the sampler's clock shows, and advances that clock.
+    pub fn sample(&mut self, backend: &mut B, graph: &Propagation<B>, draw: &mut Draw<B>) {
+        let Batches { nodes: len, size: batch_size } = self.batches;
+        let selection =
+            Selection::Chunk { order: &self.order, len, batch_size, clock: &self.clock };
+        let mut hops =
+            Hops { graph, seed: self.seed, clock: &self.clock, scores: &mut self.scores };
+        hops.sample(backend, selection, &self.plans, 0, draw);
+        backend.attribute_to(None);
+        backend.advance_clock(&mut self.clock);
+    }
+}
+
+/// What every hop of a step is sampled with.
+struct Hops<'a, M: Memory> {
+    graph: &'a Propagation<M>,
+    seed: u64,
+    clock: &'a Clock<M>,
+    scores: &'a mut Scores<M>,
+}
+
+impl<B: Backend> Hops<'_, B> {
+    fn sample(
+        &mut self,
+        backend: &mut B,
+        selection: Selection<B>,
+        plans: &[HopPlan],
+        first_hop: usize,
+        Draw { frontier, samples }: &mut Draw<B>,
+    ) {
+        backend.select_batch(SelectBatch { selection, frontier });
+        for (index, (plan, sample)) in plans.iter().zip(samples).enumerate() {
+            backend.attribute_to(Some(first_hop + index));
+            let purpose = match plan.rule {
+                Rule::Neighbor { .. } => Purpose::Neighbor,
+                Rule::Labor { .. } => Purpose::Labor,
+                Rule::Layer { .. } => Purpose::Priority,
+            };
+            let key = Key::new(self.seed, purpose, index);
+            let hop = Hop {
+                graph: self.graph,
+                hop: index,
+                key,
+                clock: self.clock,
+                frontier,
+                block: &mut sample.block,
+            };
+            match plan.rule {
+                Rule::Neighbor { fanout } => {
+                    backend.sample_neighbor(SampleNeighbor { hop, fanout })
+                }
+                Rule::Labor { fanout } => backend.sample_labor(SampleLabor { hop, fanout }),
+                Rule::Layer { size } => {
+                    backend.sample_layer(SampleLayer { hop, layer_size: size, scores: self.scores })
+                }
+            }
+            let destinations = frontier.rows(index);
+            if let Some(transposed) = &mut sample.transposed {
+                let sources = frontier.rows(index + 1);
+                backend.transpose(Transpose {
+                    destinations,
+                    sources,
+                    edges: &sample.block.edges,
+                    transposed,
+                });
+            }
+            let forward = (destinations, false, &mut sample.block.edges);
+            let backward =
+                sample.transposed.as_mut().map(|edges| (frontier.rows(index + 1), true, edges));
+            for (rows, is_transposed, edges) in
+                [forward].into_iter().chain(backward).filter(|_| plan.is_weighted)
+            {
+                let by_node = plan.by_node;
+                backend.weigh_edges(WeighEdges {
+                    graph: self.graph,
+                    rows,
+                    by_node,
+                    is_transposed,
+                    edges,
+                });
+            }
+            if let Some((hop, whole)) = plan.whole_hop().zip(sample.whole.as_deref_mut()) {
+                self.sample(backend, Selection::Rows(destinations), &[hop], index, whole);
+            }
+        }
+    }
+}
+
+/// FastGCN's score of each node: the sum of its squared weights to all nodes, itself among them in a GCN.
+pub fn fixed_scores(
+    graph: &Graph,
+    [row_scales, column_scales]: &[Vec<f32>; 2],
+    own_row: OwnRow,
+) -> Vec<u64> {
+    let mut scores = vec![0u64; graph.nodes()];
+    for (node, &row_scale) in row_scales.iter().enumerate() {
+        let own = own_row.is_added().then_some((node as u32, 1.0));
+        for (neighbor, weight) in graph.weighted_neighbors_of(node as u32).chain(own) {
+            let term = weighted_score_term(row_scale, column_scales[neighbor as usize], weight);
+            let score = &mut scores[neighbor as usize];
+            *score = score.saturating_add(term);
+        }
+    }
+    scores
+}

@@ -1,0 +1,296 @@
+//! A data set and settings, checked against each other: all that follows from them on the host.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use rand::seq::SliceRandom;
+use vrgnn_store::random::{Key, Purpose};
+use vrgnn_store::wording::quoted;
+use vrgnn_store::{Dataset, Graph, Labels, Metric, Split};
+
+use super::describe::{describe, keeps_scaling};
+use super::{Checkpoint, StepShape, initial};
+use crate::backend::Beta;
+use crate::cluster::World;
+use crate::config::{BetaSchedule, ClassWeights, Config, InputDropout, Usage, spelling};
+use crate::machine::Placement;
+use crate::model::{
+    Architecture, DenseAggregates, Description, InitialWeights, LayerPlan, ModelPlan, Objective,
+    Population, Sight, Subject, Survey, Thinning, Unseen, inference_plan,
+};
+use crate::sampler::{Degrees, HopPlan};
+
+#[derive(Clone)]
+pub struct Task {
+    pub dataset: Dataset,
+    pub config: Config,
+    pub description: Description,
+    /// What a new run starts from, under `--init`.
+    pub initial: Option<Arc<InitialWeights>>,
+    /// The split, without the validation and test nodes that the `--init` model was trained on.
+    pub unseen: Unseen,
+    /// The training nodes' subgraph, under `--inductive`.
+    pub subgraph: Option<Graph>,
+    /// The training graph's.
+    pub(super) degrees: Degrees,
+    /// Those of the training nodes alone, which are all that a batch can hold.
+    pub(super) batch_degrees: Degrees,
+    /// The whole graph's.
+    pub largest_degree: usize,
+    pub world: World,
+    pub placement: Placement,
+    /// Of the whole batch, over all ranks.
+    pub batch_size: usize,
+    pub steps_per_epoch: u32,
+    pub total_steps: u32,
+    pub objective: Objective,
+    pub shape: StepShape,
+    /// How evaluation runs the model.
+    pub inference: ModelPlan,
+}
+
+impl Task {
+    pub fn new(dataset: &Dataset, config: &Config) -> Result<Self> {
+        Self::among(World::ALONE, dataset, config, None)
+    }
+
+    /// This rank's part of a task that all of them share. The features must be those of any model
+    /// that the run starts from.
+    pub fn among(
+        world: World,
+        dataset: &Dataset,
+        config: &Config,
+        resumed: Option<&Checkpoint>,
+    ) -> Result<Self> {
+        config.check()?;
+        let train = &dataset.split(config.split)?.train;
+        ensure!(
+            !train.is_empty(),
+            "the data set has no training nodes; import it with labels, and with a split that has some"
+        );
+        ensure!(
+            config.class_weights == ClassWeights::None || !dataset.labels.are_quantities(),
+            Usage(
+                "--class-weights needs classes, and this data set has quantities; drop the flag"
+                    .to_owned()
+            )
+        );
+        let initial = if resumed.is_some() { None } else { initial::read(config)? };
+        let initial_model = initial.as_ref().and_then(|initial| initial.description.as_ref());
+        ensure!(
+            config.keep_scaling != Some(true) || initial_model.is_some() || resumed.is_some(),
+            Usage("--keep-scaling needs --init with a model that vrgnn wrote".to_owned())
+        );
+
+        let sight = if config.inductive { Sight::TrainingNodes } else { Sight::AllNodes };
+        let population = Population::new(dataset, train, sight);
+        let description = match resumed {
+            Some(checkpoint) => checkpoint.description(dataset, config, population)?,
+            None => describe(dataset, config, population, initial.as_ref())?,
+        };
+        let split = dataset.split(config.split)?;
+        let unseen = match &description.training_nodes {
+            Some(training_nodes) => training_nodes.unseen(dataset, split),
+            None => Unseen::whole(split),
+        };
+        let settled = Config {
+            metric: Some(description.metric),
+            normalize: Some(description.scaling.kind()),
+            input_dropout: InputDropout::Rate(input_dropout(config, population)),
+            keep_scaling: initial_model
+                .map(|model| keeps_scaling(config, model))
+                .or(config.keep_scaling),
+            ..config.clone()
+        };
+
+        let batch_size = config.batch_size.among(train.len());
+        let steps_per_epoch = train.len().div_ceil(batch_size) as u32;
+        let planned = u64::from(steps_per_epoch) * u64::from(config.epochs);
+        let total_steps = config.max_steps.map_or(planned, |most| planned.min(most.into()));
+        ensure!(
+            total_steps < u32::MAX.into(),
+            "{total_steps} steps are more than a run can count; lower --epochs or raise --batch-size"
+        );
+
+        let subgraph = config.inductive.then(|| {
+            // The other kinds of node have no labels to hide, and may be all that links the training nodes.
+            let others = dataset.predicted_nodes() as u32..dataset.graph.nodes() as u32;
+            subgraph(&dataset.graph, &Vec::from_iter(train.iter().copied().chain(others)))
+        });
+        let training_graph = subgraph.as_ref().unwrap_or(&dataset.graph);
+        let mut objective = Objective::matching(&description, dataset, &[])?;
+        if config.class_weights == ClassWeights::Balanced {
+            objective.balance(train);
+        }
+        let plain = description.architecture.plan();
+        let task = Task {
+            dataset: dataset.clone(),
+            config: settled,
+            description,
+            initial: initial.map(Arc::new),
+            unseen,
+            degrees: Degrees::count(training_graph.degrees()),
+            batch_degrees: Degrees::count(
+                train.iter().map(|&node| training_graph.neighbors_of(node).len()),
+            ),
+            largest_degree: dataset.graph.degrees().max().unwrap_or(0),
+            subgraph,
+            world,
+            placement: Placement::resident(1024),
+            batch_size,
+            steps_per_epoch,
+            total_steps: total_steps as u32,
+            objective,
+            shape: StepShape::bare(plain.clone()),
+            inference: plain,
+        };
+        task.placed(task.config.clone(), task.placement)
+    }
+
+    /// The same task under this placement. `config` may differ in its estimator and preaggregation.
+    pub fn placed(&self, config: Config, placement: Placement) -> Result<Self> {
+        let mut task = Task { config, placement, ..self.clone() };
+        task.shape = StepShape::of(&task)?;
+        let first = &task.shape.model.layers[0];
+        let has_aggregates =
+            first.is_preaggregated && !first.is_sparse() && task.shares_aggregates();
+        let wanted =
+            if has_aggregates { DenseAggregates::InFirstLayer } else { DenseAggregates::Nowhere };
+        task.inference = inference_plan(task.architecture(), task.subject(), wanted);
+        Ok(task)
+    }
+
+    /// Refuses training nodes that all have the same answer, of which any model would score perfectly.
+    pub fn check_labels(&self) -> Result<()> {
+        let dataset = &self.dataset;
+        let train = &self.split().train;
+        let sizes = dataset.class_sizes(train.iter().copied());
+        let sameness = match dataset.labels {
+            Labels::Single(_) => sizes.iter().position(|&size| size == train.len()).map(|class| {
+                format!("every training node has the class {}", quoted(&dataset.class_names[class]))
+            }),
+            Labels::Multi(_) => {
+                let positives: usize = sizes.iter().sum();
+                [(0, "no"), (dataset.known_entries(train), "yes")]
+                    .into_iter()
+                    .find(|&(count, _)| count == positives)
+                    .map(|(_, answer)| {
+                        format!("every known label of the training nodes is a {answer}")
+                    })
+            }
+            Labels::Quantities(_) => None,
+        };
+        let Some(sameness) = sameness else { return Ok(()) };
+        anyhow::bail!(
+            "{sameness}, so there is nothing to learn; check --label and the split, and if another \
+             class was read as no label, import with --missing-label ''"
+        )
+    }
+
+    /// The first layer of training, and that of evaluation.
+    pub fn feature_readers(&self) -> [&LayerPlan; 2] {
+        [&self.shape.model.layers[0], &self.inference.layers[0]]
+    }
+
+    /// Whether every step has the same batch and the same blocks, which are then built once.
+    pub fn has_fixed_blocks(&self) -> bool {
+        let keeps_all = |hop: &HopPlan| hop.rule.fanout() == Some(u32::MAX);
+        self.steps_per_epoch == 1 && self.shape.hops.iter().all(keeps_all)
+    }
+
+    pub fn architecture(&self) -> &Architecture {
+        &self.description.architecture
+    }
+
+    pub fn subject(&self) -> Subject<'_> {
+        let Task { ref dataset, largest_degree, placement, .. } = *self;
+        let scaling = &self.description.scaling;
+        Subject {
+            dataset,
+            largest_degree,
+            scaling,
+            columns: None,
+            placement,
+            excerpt: None,
+            thinning: Thinning::NONE,
+        }
+    }
+
+    /// What evaluation runs on.
+    pub fn evaluated_subject(&self) -> Subject<'_> {
+        Subject { thinning: Thinning::of(&self.config), ..self.subject() }
+    }
+
+    /// Whether evaluation may take its first layer's aggregates from training.
+    pub fn shares_aggregates(&self) -> bool {
+        !self.config.inductive && self.config.eval_fanout.is_none()
+    }
+
+    pub fn split(&self) -> &Split {
+        &self.unseen.split
+    }
+
+    pub fn training_graph(&self) -> &Graph {
+        self.subgraph.as_ref().unwrap_or(&self.dataset.graph)
+    }
+
+    /// The training nodes in the order of this epoch, counted from 0.
+    pub fn order(&self, epoch: u32) -> Vec<u32> {
+        let mut order = self.split().train.to_vec();
+        if !self.has_fixed_blocks() {
+            order.shuffle(&mut Key::new(self.config.seed, Purpose::Shuffle, 0).at(epoch).stream());
+        }
+        order
+    }
+
+    pub fn beta(&self) -> Beta {
+        let after_fifths = |fifths: u64| match self.config.beta_schedule {
+            BetaSchedule::Constant => u32::MAX,
+            BetaSchedule::Halve => {
+                let epochs = (fifths * u64::from(self.config.epochs)).div_ceil(5);
+                u32::try_from(epochs * u64::from(self.steps_per_epoch)).unwrap_or(u32::MAX)
+            }
+        };
+        Beta { initial: self.config.beta as f32, halve_at: [2, 4].map(after_fifths) }
+    }
+}
+
+pub fn check_metric(metric: Metric, has_quantities: bool) -> Result<(), Usage> {
+    let remedy = match has_quantities {
+        _ if metric.is_of_quantities() == has_quantities => return Ok(()),
+        true => "classes, and these labels are quantities; use r2, mae or rmse",
+        false => "quantities, and these labels are classes; import the data with --regression",
+    };
+    Err(Usage(format!("--metric {} scores {remedy}", spelling(metric))))
+}
+
+/// Dropping a column that matters on its own would hide the answer from a share of the nodes.
+fn input_dropout(config: &Config, population: Population) -> f64 {
+    // Features that are summed once cannot be dropped before that.
+    let can_drop = !(config.preaggregate && config.drops_first());
+    match config.input_dropout {
+        InputDropout::Auto if !(can_drop && Survey::of(population).is_redundant()) => 0.0,
+        _ => config.first_dropout(),
+    }
+}
+
+/// The edges between these nodes. Every node keeps its id, so features and histories need no map.
+fn subgraph(graph: &Graph, nodes: &[u32]) -> Graph {
+    let mut kept = vec![false; graph.nodes()];
+    nodes.iter().for_each(|&node| kept[node as usize] = true);
+    let kept = &kept;
+    let neighbors_of = |node: u32| {
+        let listed = if kept[node as usize] { graph.neighbors_of(node) } else { &[] };
+        listed.iter().filter(move |&&neighbor| kept[neighbor as usize])
+    };
+    let mut neighbors =
+        Vec::with_capacity(nodes.iter().map(|&node| neighbors_of(node).count()).sum());
+    let mut offsets = Vec::with_capacity(graph.nodes() + 1);
+    offsets.push(0);
+    for node in 0..graph.nodes() as u32 {
+        neighbors.extend(neighbors_of(node));
+        offsets.push(neighbors.len() as u64);
+    }
+    Graph { offsets: offsets.into(), neighbors: neighbors.into(), weights: None }
+        .weighted_like(graph, |node| node)
+}
