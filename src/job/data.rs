@@ -16,9 +16,15 @@ pub struct Prepared {
 
 pub enum Data {
     /// The job opens it, in the way that its model needs.
-    Named(Source),
+    Named(Box<Source>),
     /// A program has opened it already.
     Prepared(Box<Prepared>),
+}
+
+impl From<Source> for Data {
+    fn from(source: Source) -> Self {
+        Data::Named(Box::new(source))
+    }
 }
 
 impl From<Prepared> for Data {

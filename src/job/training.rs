@@ -113,7 +113,7 @@ impl<'a> Training<'a> {
         };
         let moved = match data {
             Some(Data::Prepared(prepared)) => return Ok(*prepared),
-            Some(Data::Named(source)) => Some(source),
+            Some(Data::Named(source)) => Some(*source),
             None => None,
         };
         Prepared::open(saved.source(moved)?, Check::Always, &self.config, front)

@@ -56,7 +56,8 @@ fn with_stand_in(test: &str, stand_in: fn(TileProduct), body: impl FnOnce()) {
     }
     if !Instructions::available().contains(&Instructions::Avx512) {
         // Straight to the stream, because the harness hides what passing tests print.
-        return writeln!(std::io::stderr(), "skipped: packing tiles needs AVX-512").unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped: packing tiles needs AVX-512");
+        return;
     }
     let output = Command::new(std::env::current_exe().unwrap())
         .args(["--exact", &format!("operations::amx::{test}")])

@@ -23,7 +23,8 @@ pub fn shop() -> Sandbox {
     };
     // The rates are tiny beside the customers' zeros in that column, unless each kind is scaled alone.
     let merchant = |row: usize| {
-        let rate = 1000.0 + 0.01 * (uniform(row, 1) + if row % 2 == 0 { 2.0 } else { 0.0 });
+        let rate =
+            1000.0 + 0.01 * (uniform(row, 1) + if row.is_multiple_of(2) { 2.0 } else { 0.0 });
         format!(
             "{},{rate:.4},shop number {row} of the {} chain",
             row + 1,

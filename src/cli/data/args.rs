@@ -28,7 +28,7 @@ impl DataArgs {
     }
 
     pub fn named(&self) -> Result<Data> {
-        self.source().map(Data::Named)
+        self.source().map(Data::from)
     }
 }
 
