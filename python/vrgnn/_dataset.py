@@ -121,9 +121,11 @@ class Dataset:
             raise ValueError("`edges` is empty; give it a frame for each kind of edge")
         spelling = {"delimiter": ",", "nodes_header": True, "edges_header": True}
         native = _options(options | spelling, like)
-        indexed_kinds = _frames.indexed_kinds(options.get("id"), _description_of(like))
+        description = _description_of(like)
+        indexed_kinds = _frames.indexed_kinds(options.get("id"), description)
+        model_headings = None if "id" in options else _description.headings_without_ids(description)
         with tempfile.TemporaryDirectory() as folder:
-            files = _frames.Files(Path(folder), indexed_kinds)
+            files = _frames.Files(Path(folder), indexed_kinds, model_headings)
             node_files = [] if nodes is None else files.write(nodes, "nodes")
             edge_files = files.write(edges, "edges")
             try:

@@ -24,6 +24,14 @@ def id_headings(description: Mapping[str, Any]) -> dict[str, str]:
     return {table["kind"]: heading for table in tables for heading in _headings_with(table, "id")}
 
 
+def headings_without_ids(description: Mapping[str, Any]) -> list[str] | None:
+    """The columns of the tables of nodes, if there are such tables and none has ids."""
+    tables = _schema(description).get("nodes", [])
+    if not tables or id_headings(description):
+        return None
+    return [heading for table in tables for heading in table.get("columns", {})]
+
+
 def weight_name(description: Mapping[str, Any]) -> str | None:
     """The column or the array of the weights, or "count"."""
     schema = _schema(description)

@@ -27,8 +27,14 @@ MOST_NAME_BYTES = 200
 class Files:
     """Writes frames into a folder, each under the name of its kind."""
 
-    def __init__(self, folder: Path, indexed_kinds: Collection[str]) -> None:
-        """The nodes of `indexed_kinds` have their index as ids, even if it only counts the rows."""
+    def __init__(
+        self, folder: Path, indexed_kinds: Collection[str], model_headings: Collection[str] | None
+    ) -> None:
+        """The nodes of `indexed_kinds` have their index as ids, even if it only counts the rows.
+
+        `model_headings` are the columns that a model reads, if it knows its nodes by their rows.
+        """
+        self._model_headings = model_headings
         self._folder = folder
         self._indexed_kinds = {kind.lower() for kind in indexed_kinds}
         self._names: dict[Path, str] = {}
@@ -50,6 +56,8 @@ class Files:
             if frame.columns.nlevels > 1:
                 raise ValueError(f"{title} has several levels of headings; keep one")
             wants_index = (ONLY_FRAME if is_only else name.lower()) in self._indexed_kinds
+            if argument == "nodes" and self._numbers_models_rows(frame.index):
+                frame = frame.rename_axis(None)
             _write_pandas(_with_index(frame, argument == "nodes", wants_index), path, title)
         elif _arrays.is_a(frame, "polars", "DataFrame"):
             path = self._folder / argument / f"{name}.parquet"
@@ -63,6 +71,11 @@ class Files:
             )
         self._names[path] = name
         return path
+
+    def _numbers_models_rows(self, index: Any) -> bool:
+        """Whatever its name, such an index keeps the rows' numbers through a shuffle."""
+        headings = self._model_headings
+        return headings is not None and index.dtype.kind in "iu" and index.name not in headings
 
     def in_names(self, message: str) -> str:
         """The files mean nothing to the user of the frames."""

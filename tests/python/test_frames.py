@@ -206,6 +206,21 @@ def test_a_shuffled_index_must_be_explained(exported):
     np.testing.assert_allclose(in_order[nodes.index], model.predict(dataset), atol=1e-5)
 
 
+@pytest.mark.parametrize("name", [None, "paper"])
+def test_a_model_of_numbered_rows_follows_a_later_shuffle(name):
+    random = np.random.default_rng(0)
+    nodes = pd.DataFrame({"size": random.normal(size=60), "label": np.arange(60) % 3})
+    edges = pd.DataFrame({"source": np.arange(60), "target": random.integers(0, 60, 60)})
+    graph = Dataset.from_frames(nodes, edges)
+    model = vrgnn.train(graph, hidden=8, epochs=2, progress=False).model
+    moved = nodes.rename_axis(name).sample(frac=1, random_state=0)
+    shuffled = Dataset.from_frames(moved, edges, like=model)
+    assert [int(node) for node in shuffled.node_ids] == list(moved.index)
+    np.testing.assert_allclose(
+        model.predict(shuffled), model.predict(graph)[moved.index], atol=1e-5
+    )
+
+
 def test_the_index_of_one_frame_leaves_anothers_ids_alone(exported):
     nodes, edges = shop()
     expected = by_id(exported(Dataset.from_frames(nodes, edges)))

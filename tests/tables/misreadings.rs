@@ -25,7 +25,7 @@ fn a_heading_names_an_end_whatever_a_count_beside_it_holds() {
 
 #[test]
 fn a_permutation_is_not_taken_for_the_ids_where_the_rows_fit_too() {
-    for heading in ["rank", ""] {
+    for heading in ["rank", "", "user_rank", "sort_key", "order_number"] {
         let nodes = table(&format!("{heading},size,label"), 10, |row| {
             format!("{},{row}.5,{}", row * 3 % 10, row % 2)
         });
@@ -278,4 +278,41 @@ fn ids_of_every_length_are_told_from_their_beginnings() {
     let expected = Vec::from_iter((0..400).map(|row| ends(row).map(id).join(">")));
     let dataset = tables(&edges, &nodes).import(FILES).0;
     assert_edges(&dataset, &Vec::from_iter(expected.iter().map(String::as_str)));
+}
+
+#[test]
+fn numbers_that_only_name_the_rows_are_no_features() {
+    let scattered: fn(usize) -> usize = |row| 3000 + 977 * row * row;
+    for (heading, value, role) in [
+        ("customerid", scattered, "left out"),
+        ("id_customer", scattered, "left out"),
+        ("customer_number", scattered, "left out"),
+        ("level_0", scattered, "left out"),
+        ("seq", |row| 100 * row, "left out"),
+        ("amount_paid", scattered, "feature"),
+        ("room_number", |row| row % 7, "feature"),
+    ] {
+        let nodes = table(&format!("id,size,label,{heading}"), 40, |row| {
+            format!("{row},{row}.5,{},{}", row % 2, value(row))
+        });
+        let remarks = tables(&ring(40, 0), &nodes).import(FILES).1;
+        assert_eq!(roles(&remarks, [heading]), [role], "{heading}");
+    }
+}
+
+#[test]
+fn edges_that_count_from_zero_among_ids_from_one_are_never_to_be_dropped() {
+    let nodes = table("id,size,label", 8, |row| format!("{},{row}.5,{}", row + 1, row % 2));
+    tables(&ring(8, 0), &nodes).refuses(FILES, &["add 1 to each); add the nodes\n"]);
+}
+
+#[test]
+fn an_empty_weight_and_a_key_between_the_ends_are_left_out() {
+    let nodes = table("user_id,size,label", 40, |row| format!("{row},{row}.5,{}", row % 2));
+    let edges = table("user_id,message_id,recipient_id,weight", 40, |row| {
+        format!("{row},{},{},", 5000 + row, (row + 1) % 40)
+    });
+    let (dataset, remarks) = tables(&edges, &nodes).import(FILES);
+    assert_eq!(roles(&remarks, ["message_id", "weight"]), ["left out"; 2]);
+    assert_eq!(dataset.lists()[0], [1, 39]);
 }

@@ -276,3 +276,27 @@ fn inductive_training_keeps_the_kinds_that_have_no_labels() {
     sandbox.import(SHOP);
     assert_at_least(sandbox.test_score("store --hidden 16 --epochs 30 --inductive"), 0.97);
 }
+
+#[test]
+fn headings_say_whether_counts_that_end_apart_may_be_two_kinds() {
+    let nodes = table("id,size,label", 12, |row| format!("{},{row}.5,{}", row + 1, row % 2));
+    let sandbox = Sandbox::new();
+    sandbox.write("n.csv", nodes);
+    let with_headings = |headings: &str| {
+        sandbox.write("e.csv", table(headings, 12, |row| format!("{},{}", row % 5 + 1, row + 1)))
+    };
+    let files = "--nodes n.csv --edges e.csv";
+    for headings in ["readerId,bookId", "tag_id,id", "home_city,away_team"] {
+        with_headings(headings).refuses(files, &["--ends different"]);
+    }
+    for headings in [
+        "cited_paper_id,paper_id",
+        "manager_id,employee_id",
+        "parent,child",
+        "parent_id,id",
+        "friend_id,user_id",
+        "home_team,away_team",
+    ] {
+        assert_eq!(with_headings(headings).import(files).0.graph.nodes(), 12, "{headings}");
+    }
+}

@@ -39,7 +39,9 @@ impl Importer<'_> {
         let mut copies = find(dataset, source, gapped, &self.given.tables.categorical);
         copies.sort_by_key(|copy| copy.is_excused);
         let Some(Copy { title, is_excused }) = copies.first() else { return Ok(()) };
-        let remedy = if source.are_tables {
+        let remedy = if ["out:", "in:"].iter().any(|way| is_summary(title, way)) {
+            "drop --edge-summary"
+        } else if source.are_tables {
             "leave it out with --ignore"
         } else {
             "drop it from the features"
@@ -104,6 +106,11 @@ fn find(
         }
     }
     copies
+}
+
+/// A summary's name begins with its direction, after any table's name.
+fn is_summary(title: &str, direction: &str) -> bool {
+    title.split(['`', '.']).any(|part| part.starts_with(direction))
 }
 
 fn known(value: f32) -> Option<f32> {

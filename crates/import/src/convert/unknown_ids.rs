@@ -70,6 +70,10 @@ fn hint(id: &[u8], lookup: &IdLookup) -> Option<String> {
         ));
     }
     let nodes = lookup.nodes();
+    let counts_from_one = || lookup.find("1").and(lookup.find(nodes.to_string())).is_some();
+    if number == Some(0.0) && counts_from_one() {
+        return Some(" (the nodes count from 1: if these ids are 0-based, add 1 to each)".into());
+    }
     let is_one_past = number == Some(nodes as f64) && lookup.find("0").is_some();
     is_one_past.then(|| {
         format!(

@@ -5,6 +5,7 @@ use vrgnn_store::wording::quoted;
 
 pub fn text(cell: &[u8]) -> Result<&str> {
     str::from_utf8(cell)
+        .ok()
         .with_context(|| format!("{} is not UTF-8; save the file with that encoding", quoted(cell)))
 }
 

@@ -70,7 +70,7 @@ pub enum Declared {
 /// Whether this is what pandas or R puts above its row names.
 pub fn is_index_heading(heading: &str) -> bool {
     let simple = simplified(heading);
-    heading == "...1"
+    ["...1", "level_0"].contains(&heading)
         || ["", "unnamed", "index", "indexlevel", "nulldaskindex"]
             .contains(&simple.trim_end_matches(|c: char| c.is_ascii_digit()))
             && simple.parse::<u64>().is_err()

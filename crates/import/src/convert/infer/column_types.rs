@@ -15,6 +15,18 @@ pub fn is_headed_as_key(columns: &Columns, column: usize) -> bool {
     last_word.is_some_and(|word| ID_WORDS.contains(&&*word))
 }
 
+/// Such as `id_customer`, `customerid` and `order_no`. Quantities have such headings too, but repeat.
+fn may_be_headed_as_key(columns: &Columns, column: usize) -> bool {
+    const OTHER_WORDS: [&str; 8] =
+        ["bid", "mid", "valid", "acid", "aid", "liquid", "solid", "fluid"];
+    let last_word = columns.name(column).and_then(|name| words(name).pop()).unwrap_or_default();
+    columns.has_word(column, &ID_WORDS)
+        || ["number", "no", "nr"].contains(&&*last_word)
+        || (last_word.ends_with("id")
+            && !last_word.ends_with("paid")
+            && !OTHER_WORDS.contains(&&*last_word))
+}
+
 impl Profile {
     /// Whether a value occurs twice on average, and there are few enough to keep.
     fn repeats(&self) -> bool {
@@ -50,6 +62,9 @@ pub fn type_of(columns: &Columns, column: usize, profile: &Profile) -> Type {
                 name_or_key
             }
             _ if profile.numbering.is_counter => Type::Counter,
+            _ if profile.numbering.are_distinct && may_be_headed_as_key(columns, column) => {
+                Type::Key
+            }
             _ if profile.truths == profile.numbers
                 || columns.declared(column) == Some(Declared::Boolean) =>
             {

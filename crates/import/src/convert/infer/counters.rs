@@ -16,6 +16,9 @@ pub struct Numbering {
     pub is_counter: bool,
     /// Whether they are the numbers of the rows, from 0 or from 1, in another order.
     pub is_shuffled_rows: bool,
+    /// Whether they are those numbers in order.
+    pub counts_rows: bool,
+    pub are_distinct: bool,
 }
 
 /// `values` are a column's, without its gaps. They are left in order.
@@ -29,15 +32,20 @@ pub fn numbering(values: &mut [f64]) -> Numbering {
     // Spark counts afresh in each part of a table, and a join may repeat a few rows.
     let runs_on = values.len() >= LEAST_RUN && 10 * steps(1.0) >= 9 * values.len();
     if steps(0.0) > 0 {
-        return Numbering { is_counter: runs_on, is_shuffled_rows: false };
+        return Numbering { is_counter: runs_on, ..Numbering::default() };
     }
     let count = values.len() as f64;
     let range = most - least + 1.0;
     let are_rows = range == count && [0.0, 1.0].contains(least);
+    let has_one_step =
+        values.len() >= LEAST_RUN && steps(values[1] - values[0]) + 1 == values.len();
     Numbering {
         is_counter: runs_on
+            || has_one_step
             || count * count / (2.0 * range) >= MOST_EQUAL_PAIRS
             || (are_rows && is_in_order && values.len() >= LEAST_ROWS),
         is_shuffled_rows: are_rows && !is_in_order,
+        counts_rows: are_rows && is_in_order,
+        are_distinct: true,
     }
 }

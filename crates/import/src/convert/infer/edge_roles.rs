@@ -279,7 +279,8 @@ impl<'a> Inference<'a> {
         };
         if self.given.rules.edge_weight.is_none() {
             let is_open = |column: &usize| {
-                draft.is_free(*column) || draft.with(Role::Summary).contains(column)
+                (draft.is_free(*column) || draft.with(Role::Summary).contains(column))
+                    && !table.sample.column(*column).all(cell::is_missing)
             };
             let weight = headed(&["weight", "weights", "edgeweight"]).into_iter().find(is_open);
             draft.give(Role::Weight, weight)?;

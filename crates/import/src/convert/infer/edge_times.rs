@@ -10,7 +10,7 @@ use super::draft::{Draft, IGNORED};
 use super::files::EdgeFile;
 use crate::table::{Declared, Table, cell, dates, words};
 
-/// The words of headings whose numbers are times. `at` counts only as the last.
+/// The words of headings whose numbers are times. `at` and `on` count only as the last.
 const TIME_WORDS: [&str; 13] = [
     "time",
     "timestamp",
@@ -99,14 +99,21 @@ fn holds_times(Table { columns, sample, .. }: &Table, column: usize) -> bool {
     };
     let heading = columns.name(column).map(words).unwrap_or_default();
     let is_headed_so = heading.iter().any(|word| TIME_WORDS.contains(&&**word))
-        || heading.last().is_some_and(|last| last == "at");
+        || heading.last().is_some_and(|last| last == "at" || last == "on");
     let is_unix_time = |cell: &[u8]| {
         let is_recent =
             |number: f64| [1.0, 1e3].iter().any(|unit| RECENT_SECONDS.contains(&(number / unit)));
         cell::number(cell).is_some_and(is_recent)
     };
+    let is_packed_date = |cell: &[u8]| match cell {
+        [b'1', b'9', ..] | [b'2', b'0', ..] if cell.len() == 8 => {
+            dates::is_date(&[&cell[..4], b"-", &cell[4..6], b"-", &cell[6..]].concat())
+        }
+        _ => false,
+    };
     columns.declared(column) == Some(Declared::Time)
         || are_mostly(&dates::is_date)
         || (is_headed_so && are_mostly(&|cell| cell.iter().any(u8::is_ascii_digit)))
-        || (columns.names.is_none() && are_mostly(&is_unix_time))
+        || are_mostly(&is_unix_time)
+        || are_mostly(&is_packed_date)
 }

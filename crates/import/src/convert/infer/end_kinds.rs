@@ -10,14 +10,14 @@ use vrgnn_store::wording::{listed, quoted};
 
 use super::Inference;
 use super::kinds::{Kind, noun};
+use super::kinship::{may_name_two_kinds, name_one_kind};
 use super::profile::canonical;
 use crate::table::{Table, neo4j_tag};
 
 /// Fewer edges with no id in common say nothing.
 const LEAST_DISJOINT_ROWS: usize = 4;
-/// Two counts end far apart if they differ by this much, and by this factor.
-const LEAST_DIFFERENCE: f64 = 8.0;
-const LEAST_RATIO: f64 = 1.25;
+/// Two counts end far apart if they differ by so much and by such a factor, for either pair here.
+const LEAST_GAPS: [(f64, f64); 2] = [(8.0, 1.15), (5.0, 2.0)];
 
 /// The whole numbers at one end of the edges.
 struct Count {
@@ -110,8 +110,8 @@ impl Inference<'_> {
         if let [Some(source), Some(target)] = named {
             return Ok(source != target);
         }
-        let nouns = [0, 1].map(|end| ends.heading(end).map(noun));
-        if nouns[0].is_some() && nouns[0] == nouns[1] {
+        let headings = ends.heading(0).zip(ends.heading(1)).map(<[&str; 2]>::from);
+        if headings.is_some_and(name_one_kind) {
             return Ok(false);
         }
         let with_tables = self.kinds.iter().filter(|kind| kind.rows > 0);
@@ -124,7 +124,7 @@ impl Inference<'_> {
         if may_differ && self.are_disjoint(ends)? {
             return Ok(true);
         }
-        if nouns.iter().all(|noun| noun.as_ref().is_some_and(|noun| !noun.is_empty())) {
+        if headings.is_some_and(may_name_two_kinds) {
             ensure!(
                 !self.count_apart(ends)?,
                 "{} count to very different ends, so they may be two kinds of node that share their numbers; \
@@ -170,7 +170,9 @@ impl Inference<'_> {
         let open = || self.opener.spelt(ends.path, ends.table.spelling, "edges");
         let are_far = |[one, other]: [f64; 2]| {
             let near = one.min(other);
-            one.max(other) >= (near + LEAST_DIFFERENCE).max(LEAST_RATIO * near)
+            LEAST_GAPS
+                .iter()
+                .any(|(difference, ratio)| one.max(other) >= (near + difference).max(ratio * near))
         };
         // Most files have one kind, and soon show that both ends reach the last rows of its table.
         let rows = self

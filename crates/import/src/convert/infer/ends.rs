@@ -3,7 +3,7 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::column_types::ID_WORDS;
+use super::column_types::{ID_WORDS, is_headed_as_key};
 use super::keys::is_quantity;
 use super::kinds::Kind;
 use crate::table::{Columns, Table, cell, dates, is_index_heading, neo4j_tag, simplified, words};
@@ -151,7 +151,10 @@ fn refuse_skipped_names(table: &Table, first: usize, last: usize, open: &[usize]
             && !sample.column(column).any(|cell| is_quantity(cell) || dates::is_date(cell))
             && table.variety(column) > MOST_CODES.max(table.variety(last) / 5)
     };
-    match open.iter().find(has_names).filter(|_| sample.column(last).all(cell::is_numeric)) {
+    let may_be_count = sample.column(last).all(cell::is_numeric)
+        && !is_headed_as_key(columns, last)
+        && !(0..2).any(|end| has_end_word(columns, last, end));
+    match open.iter().find(has_names).filter(|_| may_be_count) {
         Some(&names) => bail!(
             "{}: any of {} may be an end; {REMEDY}",
             columns.file,
@@ -221,7 +224,7 @@ fn by_kinds(columns: &Columns, free: &[usize], kinds: &[Kind]) -> [Option<usize>
     };
     let is_key = |column: usize| {
         names_kind(column)
-            || (super::column_types::is_headed_as_key(columns, column)
+            || (is_headed_as_key(columns, column)
                 && !is_attribute(columns, column)
                 && columns.name(column).is_some_and(|name| !super::kinds::noun(name).is_empty()))
     };

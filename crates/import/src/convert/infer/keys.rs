@@ -18,6 +18,7 @@ use crate::table::{Table, cell, is_index_heading};
 const MOST_COLUMNS: usize = 64;
 /// Headings of numbers that name nodes, even where they could be the numbers of rows.
 const NODE_WORDS: [&str; 7] = ["node", "vertex", "user", "account", "name", "number", "no"];
+const RANK_WORDS: [&str; 4] = ["rank", "order", "sort", "position"];
 
 pub struct KeyFinder<'a> {
     pub inference: &'a Inference<'a>,
@@ -70,6 +71,10 @@ impl KeyFinder<'_> {
         let kind = kinds.iter().find(|kind| kind.name == self.file.kind);
         let known = self.file.known.as_ref().and_then(|known| known.first_id);
         let headed = self.table.columns.customary_id().filter(|column| candidates.contains(column));
+        let is_moved_index = |&&column: &&usize| {
+            let numbering = self.profiles[column].numbering;
+            self.table.is_index(column) && numbering.are_distinct && !numbering.counts_rows
+        };
         let id = match kind {
             _ if draft.has(Role::Id) => return Ok(None),
             None if flags.first_id.is_some() && (headed.is_none() || files.nodes.len() == 1) => {
@@ -77,7 +82,11 @@ impl KeyFinder<'_> {
             }
             _ if files.are_written => return Ok(known),
             None if headed.is_some() => headed,
-            None if known.is_some() => return Ok(known),
+            // A frame that was shuffled or filtered since still has the rows' old numbers in its index.
+            None if known.is_some() => match candidates.iter().find(is_moved_index) {
+                Some(&index) => Some(index),
+                None => return Ok(known),
+            },
             None => self.own_id(candidates)?,
             Some(kind) => self.joining_id(kind, draft)?,
         };
@@ -156,8 +165,9 @@ impl KeyFinder<'_> {
     /// A rank, or the index of a shuffled frame, fits the edges exactly as the rows' own numbers do.
     fn refuse_shuffled_rows(&self, column: usize) -> Result<()> {
         let columns = &self.table.columns;
-        let is_named_so = columns.has_word(column, &ID_WORDS)
-            || columns.has_word(column, &NODE_WORDS)
+        let is_named_so = columns.has_word(column, &["id"])
+            || (!columns.has_word(column, &RANK_WORDS)
+                && (columns.has_word(column, &ID_WORDS) || columns.has_word(column, &NODE_WORDS)))
             || (columns.names.is_none() && column == 0);
         ensure!(
             is_named_so || !self.profiles[column].numbering.is_shuffled_rows,

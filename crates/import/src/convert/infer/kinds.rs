@@ -117,12 +117,16 @@ impl Kind {
 
 /// What a heading calls its nodes, without the words for an id or a direction.
 pub fn noun(heading: &str) -> String {
+    noun_words(heading).concat()
+}
+
+pub fn noun_words(heading: &str) -> Vec<String> {
     if let Some((tag, kind)) = neo4j_tag(heading).filter(|(tag, _)| tag.ends_with("ID")) {
-        return kind.filter(|_| !tag.is_empty()).map(simplified).unwrap_or_default();
+        return Vec::from_iter(kind.filter(|_| !tag.is_empty()).map(simplified));
     }
     let mut words = if is_id_heading(heading) { Vec::new() } else { words(heading) };
     words.retain(|word| ends::is_noun(word));
-    words.concat()
+    words
 }
 
 fn singular(noun: &str) -> String {

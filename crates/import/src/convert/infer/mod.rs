@@ -14,6 +14,7 @@ mod files;
 pub mod folder;
 mod keys;
 mod kinds;
+mod kinship;
 mod node_features;
 mod node_files;
 mod node_roles;

@@ -144,12 +144,16 @@ impl WordedColumns {
     }
 
     fn take(&mut self, batch: &Batch, columns: &Columns) -> Result<()> {
+        let place_of = |row: usize, column: usize| {
+            let line = columns.place(batch.line(row));
+            format!("{line}, {} (--ignore leaves it out)", columns.title(column))
+        };
         for (place, na_is_value, category) in &mut self.categories {
             for (row, text) in batch.column(*place).enumerate() {
                 let is_gap = cell::is_missing(text) && !(*na_is_value && text == b"NA");
                 category
                     .push(if is_gap { b"" } else { text })
-                    .with_context(|| columns.place(batch.line(row)))?;
+                    .with_context(|| place_of(row, *place))?;
             }
             ensure!(
                 !category.has_too_many(),
@@ -162,7 +166,7 @@ impl WordedColumns {
         }
         for (place, _, offsets, bytes) in &mut self.texts {
             for (row, text) in batch.column(*place).enumerate() {
-                cell::text(text).with_context(|| columns.place(batch.line(row)))?;
+                cell::text(text).with_context(|| place_of(row, *place))?;
                 bytes.extend(if cell::is_missing(text) { b"" } else { text })?;
                 offsets.push(bytes.len() as u64)?;
             }
