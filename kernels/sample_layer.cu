@@ -74,7 +74,7 @@ static_assert(sizeof(Segment::kept) == SEGMENT_WORDS * sizeof(u32));
 DEVICE bool sums_scores(const SampleLayerArgs& args) { return args.marking != Marking::Nodes; }
 
 DEVICE u32 segment_count(const SampleLayerArgs& args) {
-    return u32(start_of(args.row_segments, args.hop.frontier.counts[0]));
+    return u32(start_of(args.row_segments, *args.hop.lists.count));
 }
 
 // The twin of `score_term` in crates/engine/src/backend/sampling.rs. It has no sum for the compiler
@@ -97,10 +97,11 @@ DEVICE void cut_into_segments(const SampleLayerArgs& args) {
     const Hop& hop = args.hop;
     if (thread_in_grid() == 0) *args.undecided_count = 0;
     forget_hubs(hop.block_hubs);
-    scan(args.row_segments, hop.frontier.counts[0], [&](u32 row) {
-        const u32 node = hop.frontier.nodes[row], degree = edges_of(hop.graph, node).degree;
+    scan(args.row_segments, *hop.lists.count, [&](u32 row) {
+        const u32 node = hop.lists.nodes[row], degree = edges_of(hop.graph, node).degree;
         hop.block_scales.row[row] = hop.graph_scales.row[node];
-        set_bit(args.members, node);
+        // Of the pairs, each row has one whose list is numbered as its node is.
+        if (node < args.nodes) set_bit(args.members, node);
         return div_ceil(degree, SEGMENT_EDGES);
     });
 }
@@ -137,10 +138,10 @@ DEVICE void add_scores(const SampleLayerArgs& args, float row_scale, u64 first_e
 
 DEVICE void score_candidates(const SampleLayerArgs& args) {
     const Hop& hop = args.hop;
-    const u32 rows = hop.frontier.counts[0], segments = segment_count(args);
+    const u32 rows = *hop.lists.count, segments = segment_count(args);
     for (u32 segment = warp_in_grid(); segment < segments; segment += warps_in_grid()) {
         const u32 row = item_at_for_warp(args.row_segments, rows, segment);
-        const u32 node = hop.frontier.nodes[row];
+        const u32 node = hop.lists.nodes[row];
         const u64 skipped = (segment - start_of(args.row_segments, row)) * SEGMENT_EDGES;
         const u64 first_edge = hop.graph.offsets[node] + skipped;
         const u32 edges = min(u32(hop.graph.offsets[node + 1] - first_edge), SEGMENT_EDGES);
@@ -283,7 +284,7 @@ DEVICE void count_kept_edges(const SampleLayerArgs& args) {
 
 DEVICE void emit_edges(const SampleLayerArgs& args) {
     const Hop& hop = args.hop;
-    const u32 rows = hop.frontier.counts[0], segments = segment_count(args);
+    const u32 rows = *hop.lists.count, segments = segment_count(args);
     for (u32 index = warp_in_grid(); index < segments; index += warps_in_grid()) {
         const Segment segment = args.segments[index];
         const u32* from = hop.graph.columns + segment.first_edge + lane_index();

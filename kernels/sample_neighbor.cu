@@ -31,8 +31,8 @@ namespace {
 DEVICE void count_draws(const SampleNeighborArgs& args) {
     const Hop& hop = args.hop;
     forget_hubs(hop.block_hubs);
-    scan(args.kept, hop.frontier.counts[0], [&](u32 row) {
-        const u32 node = hop.frontier.nodes[row], degree = edges_of(hop.graph, node).degree;
+    scan(args.kept, *hop.lists.count, [&](u32 row) {
+        const u32 node = hop.lists.nodes[row], degree = edges_of(hop.graph, node).degree;
         const float factor = degree > args.fanout ? float(degree) / float(args.fanout) : 1.0f;
         hop.block_scales.row[row] = hop.graph_scales.row[node] * factor;
         return min(degree, args.fanout);
@@ -64,15 +64,15 @@ DEVICE void close_rows(const SampleNeighborArgs& args, u32 rows) {
     const Hop& hop = args.hop;
     write_offsets(hop.block.offsets, hop.block_hubs, rows,
                   [&](u32 row) { return start_of(args.kept, row); });
-    if (args.by_node && thread_in_grid() == 0) hop.frontier.counts[1] = rows;
+    if (args.by_node && thread_in_grid() == 0) hop.frontier.counts[1] = hop.frontier.counts[0];
 }
 
 DEVICE void draw_edges(const SampleNeighborArgs& args) {
     const Hop& hop = args.hop;
     const Key key = step_key(hop);
-    const u32 rows = hop.frontier.counts[0];
+    const u32 rows = *hop.lists.count;
     const auto take = [&](u32 row, u32 draw) {
-        const u32 node = hop.frontier.nodes[row];
+        const u32 node = hop.lists.nodes[row];
         const EdgeList list = edges_of(hop.graph, node);
         if (draw >= list.degree) return;
         const u32 place = list.degree > args.fanout
@@ -121,9 +121,9 @@ DEVICE u64 labor_bound(Key key, EdgeList list, u32 wanted) {
 DEVICE void draw_labor_edges(const SampleNeighborArgs& args) {
     const Hop& hop = args.hop;
     const Key key = step_key(hop);
-    const u32 rows = hop.frontier.counts[0];
+    const u32 rows = *hop.lists.count;
     for (u32 row = warp_in_grid(); row < rows; row += warps_in_grid()) {
-        const EdgeList list = edges_of(hop.graph, hop.frontier.nodes[row]);
+        const EdgeList list = edges_of(hop.graph, hop.lists.nodes[row]);
         const u32 wanted = min(list.degree, args.fanout);
         const u64 bound = labor_bound(key, list, wanted);
         const u64 first_edge = start_of(args.kept, row);
@@ -148,7 +148,7 @@ DEVICE void number_neighbors(const SampleNeighborArgs& args) {
 // Also grows the frontier.
 DEVICE void relabel_edges(const SampleNeighborArgs& args) {
     const Hop& hop = args.hop;
-    const u64 edges = hop.block.offsets[hop.frontier.counts[0]];
+    const u64 edges = hop.block.offsets[*hop.lists.count];
     for (u64 edge = thread_in_grid(); edge < edges; edge += threads_in_grid())
         hop.block.columns[edge] = next_position(hop.frontier, args.fresh, hop.block.columns[edge]);
     append_new_nodes(hop.frontier, args.fresh, [&](u32 source, u32 node, bool) {

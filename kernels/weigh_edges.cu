@@ -12,8 +12,9 @@ inline namespace mirrored {
 struct WeighEdgesArgs {
     EdgesIn graph;
     const float* graph_weights;
-    // Its nodes are also those of the columns, unless they are by node.
     Rows rows;
+    // Not read if the columns are by node.
+    Rows columns;
     bool by_node;
     bool is_transposed;
     EdgesIn edges;
@@ -30,7 +31,7 @@ DEVICE void look_up_weights(const WeighEdgesArgs& args) {
     for (u64 edge = thread_in_grid(); edge < edges; edge += threads_in_grid()) {
         const u32 own = args.rows.nodes[item_at(args.edges.offsets, rows, edge)];
         const u32 column = args.edges.columns[edge];
-        const u32 other = args.by_node ? column : args.rows.nodes[column];
+        const u32 other = args.by_node ? column : args.columns.nodes[column];
         const u32 source = args.is_transposed ? own : other;
         const u32 target = args.is_transposed ? other : own;
         u64 low = args.graph.offsets[target];

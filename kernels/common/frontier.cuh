@@ -3,6 +3,7 @@
 
 #include "graph.cuh"
 #include "hubs.cuh"
+#include "matrix.cuh"
 #include "prefix.cuh"
 #include "random.cuh"
 
@@ -21,6 +22,8 @@ struct Frontier {
 struct Hop {
     EdgesIn graph;
     ScalesIn graph_scales;
+    // The block's rows: the hop's level of the frontier, or its pairs.
+    Rows lists;
     Frontier frontier;
     u64 key;
     const u32* step;

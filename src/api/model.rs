@@ -109,7 +109,7 @@ impl Model {
         let architecture = &self.0.description.architecture;
         let embeds = output == Output::Embeddings;
         let width =
-            if embeds { architecture.plan().last_step().inputs() } else { architecture.classes };
+            if embeds { architecture.plan().embedding_width() } else { architecture.classes };
         settings.run(|config| {
             let relay = &mut Relay::new(observer);
             let applied =

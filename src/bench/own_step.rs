@@ -17,11 +17,28 @@ use crate::machine::Machine;
 use crate::model::{DenseStep, InputKind, LayerPlan, Order};
 use crate::train::{Engine, Task, start};
 
-const PRODUCTS: &[&str] = &["gemm", "gemm_input_gradient", "gemm_weight_gradient"];
-const OF_SPARSE_FEATURES: &[&str] =
-    &["collect_sparse", "sparse_product", "sparse_weight_gradient", "rearrange"];
-const AFTER_PRODUCTS: &[&str] =
-    &["bias_gradient", "layer_norm", "layer_norm_backward", "batch_norm", "batch_norm_backward"];
+/// Which of a layer's shapes a kernel is timed on.
+#[derive(Clone, Copy, PartialEq)]
+enum Shape {
+    Edges,
+    DenseProduct,
+    /// That of a first step, which is not of dense aggregates.
+    FirstProduct,
+    FirstBias,
+    Norm,
+}
+
+fn shape_of(kernel: &str) -> Shape {
+    match kernel {
+        "bias_gradient" => Shape::FirstBias,
+        _ if kernel.starts_with("gemm") => Shape::DenseProduct,
+        _ if kernel.contains("sparse") || kernel.contains("gemm") || kernel == "rearrange" => {
+            Shape::FirstProduct
+        }
+        _ if kernel.contains("norm") => Shape::Norm,
+        _ => Shape::Edges,
+    }
+}
 
 /// Takes a run's first step. A layer of the model gives several, because its kernels differ in shape.
 pub fn layers_of_step(dataset: &Dataset, config: &Config, machine: &Machine) -> Result<Vec<Layer>> {
@@ -30,7 +47,11 @@ pub fn layers_of_step(dataset: &Dataset, config: &Config, machine: &Machine) -> 
     engine.set_weights(&task.architecture().initial_weights(task.config.seed))?;
     engine.set_order(&task.order(0))?;
     let timings = engine.profile_step()?;
-    let graph = task.training_graph();
+    let ran_in = |hop: Option<usize>| {
+        let timed = timings.iter().filter(|timed| timed.hop == hop);
+        BTreeSet::from_iter(timed.map(|timed| timed.operation))
+    };
+    let graph = plain_graph(task);
     let given = Given {
         graph: Lists(Box::leak(Box::new(graph.clone()))),
         block: None,
@@ -44,9 +65,7 @@ pub fn layers_of_step(dataset: &Dataset, config: &Config, machine: &Machine) -> 
     for (index, plan) in task.shape.model.layers.iter().enumerate() {
         let hop = task.shape.hop_of(index);
         let (rows, sources) = drawn_block(task, engine.as_mut(), hop)?;
-        let ran = BTreeSet::from_iter(
-            timings.iter().filter(|timed| timed.hop == Some(hop)).map(|timed| timed.operation),
-        );
+        let ran = ran_in(Some(hop));
         let whole = Layer {
             name: format!("data.{}", index + 1).leak(),
             nodes: graph.nodes(),
@@ -58,9 +77,7 @@ pub fn layers_of_step(dataset: &Dataset, config: &Config, machine: &Machine) -> 
             given: Some(given),
             ..CUSTOM
         };
-        let of_edges = ran.iter().copied().filter(|kernel| {
-            ![PRODUCTS, OF_SPARSE_FEATURES, AFTER_PRODUCTS].concat().contains(kernel)
-        });
+        let of_edges = ran.iter().copied().filter(|kernel| shape_of(kernel) == Shape::Edges);
         let place = if index == 0 { Place::First } else { Place::Hidden };
         let fanout = task.shape.hops.get(hop).and_then(|hop| hop.rule.fanout()).unwrap_or(u32::MAX);
         let mixing = mixing_part(
@@ -75,8 +92,14 @@ pub fn layers_of_step(dataset: &Dataset, config: &Config, machine: &Machine) -> 
     }
     let last = *layers.last().expect("a model has a layer");
     let closing = Layer { parameters: task.architecture().flat_len(), ..last };
-    layers.push(running(closing, ["advance_clock", "select_batch", "loss", "adam"].into_iter()));
+    layers.push(running(closing, ran_in(None).into_iter()));
     Ok(layers)
+}
+
+/// The cases have one list of neighbours for each node.
+fn plain_graph(task: &Task) -> &Graph {
+    let wiring = task.training_wiring();
+    if wiring.pairs.is_some() { &task.dataset.graph } else { &wiring.lists }
 }
 
 fn running<'a>(layer: Layer, kernels: impl Iterator<Item = &'a str>) -> Layer {
@@ -86,11 +109,13 @@ fn running<'a>(layer: Layer, kernels: impl Iterator<Item = &'a str>) -> Layer {
 /// Each row's sources, and how many there are. The rows are the first sources.
 fn drawn_block(task: &Task, engine: &mut dyn Engine, hop: usize) -> Result<(Vec<Vec<u32>>, usize)> {
     let (nodes, sizes) = engine.sample()?;
-    let own = &nodes[..sizes.get(hop).map_or(nodes.len(), |size| size.rows)];
+    let own = &nodes[..sizes[hop] as usize];
     let mut rows = match task.shape.hops.get(hop) {
-        Some(plan) if !plan.by_node => return Ok((engine.kept_sources(hop)?, sizes[hop].sources)),
+        Some(plan) if !plan.by_node => {
+            return Ok((engine.kept_sources(hop)?, sizes[hop + 1] as usize));
+        }
         Some(_) => engine.kept_sources(hop)?,
-        None => own.iter().map(|&node| task.training_graph().neighbors_of(node).to_vec()).collect(),
+        None => own.iter().map(|&node| plain_graph(task).neighbors_of(node).to_vec()).collect(),
     };
     let mut places: HashMap<u32, u32> = own.iter().copied().zip(0..).collect();
     for node in rows.iter_mut().flatten() {
@@ -182,17 +207,20 @@ fn dense_parts(
             false => after,
         };
         let has_input_gradient = index > 0 || !reads_features;
-        let products = if row_values.is_some() { OF_SPARSE_FEATURES } else { PRODUCTS };
-        let products = products
-            .iter()
-            .copied()
-            .filter(|&kernel| has_input_gradient || kernel != "gemm_input_gradient");
-        parts.push(running(product, products));
-        let applies = |kernel: &&str| {
-            ran.contains(kernel)
-                && if *kernel == "bias_gradient" { index == 0 } else { step.norm.is_some() }
+        let multiplies = |kernel: &&str| match shape_of(kernel) {
+            Shape::FirstProduct => index == 0,
+            Shape::DenseProduct => {
+                row_values.is_none() && (has_input_gradient || *kernel != "gemm_input_gradient")
+            }
+            _ => false,
         };
-        parts.push(running(after, AFTER_PRODUCTS.iter().copied().filter(applies)));
+        parts.push(running(product, ran.iter().copied().filter(multiplies)));
+        let follows = |kernel: &&str| match shape_of(kernel) {
+            Shape::FirstBias => index == 0,
+            Shape::Norm => step.norm.is_some(),
+            _ => false,
+        };
+        parts.push(running(after, ran.iter().copied().filter(follows)));
     }
     parts
 }

@@ -165,7 +165,7 @@ fn write(predict: Predict, output: Output) -> Result<()> {
         file.write_all(&npy_header(dtype, &[count, width]))?;
         Ok(file)
     };
-    let embedding_width = architecture.plan().last_step().inputs();
+    let embedding_width = architecture.plan().embedding_width();
     let mut embeddings = predict
         .embeddings
         .as_deref()

@@ -4,7 +4,8 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::statistics::{deviation, mean, median};
-use super::{Flops, Label, Setup, StudyFront, Variant};
+use super::{Label, Setup, StudyFront, Variant, flops_of_epoch};
+use crate::backend::Flops;
 use crate::config::{Config, Usage};
 use crate::data::{Dataset, Metric};
 use crate::job::{Epoch, Outcome, new_task, train_in_memory};
@@ -232,7 +233,7 @@ impl<'a> Comparison<'a> {
         let config = |seed, split| Config { seed, split, ..variant.config.clone() };
         let (flops, steps_per_epoch) =
             new_task(self.dataset, &config(variant.config.seed, self.splits[0]))
-                .and_then(|task| Ok((Flops::of_epoch(&task, &machine)?, task.steps_per_epoch)))?;
+                .and_then(|task| Ok((flops_of_epoch(&task, &machine)?, task.steps_per_epoch)))?;
         let mut trials = Vec::new();
         let seeds = (variant.config.seed..).take(self.seeds as usize);
         for (seed, &split) in

@@ -12,7 +12,7 @@ mod variant;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-pub use flops::Flops;
+pub use flops::flops_of_epoch;
 pub use setup::{Request, Setup, StudyFront};
 pub use statistics::Moments;
 pub use variant::{Axis, Proposal, Variant};

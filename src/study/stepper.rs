@@ -22,12 +22,17 @@ impl<'a> Stepper<'a> {
 
     /// Gives the size of the step's batch.
     pub fn step(&mut self) -> Result<usize> {
+        let batch = self.begin_step()?;
+        self.engine.step().map(|()| batch)
+    }
+
+    /// The same, but the caller has the engine take the step.
+    pub fn begin_step(&mut self) -> Result<usize> {
         let Task { steps_per_epoch, batch_size, .. } = *self.task;
         let (epoch, within) = (self.next / steps_per_epoch, self.next % steps_per_epoch);
         if within == 0 {
             self.engine.set_order(&self.task.order(epoch))?;
         }
-        self.engine.step()?;
         self.next += 1;
         Ok(batch_size.min(self.task.split().train.len() - within as usize * batch_size))
     }

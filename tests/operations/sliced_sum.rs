@@ -25,8 +25,7 @@ fn gradients<B: Backend>(backend: &mut B, flags: &str) -> Vec<f32> {
     );
     let config = Config::from_flags(&format!("--normalize none --activation elu {flags}")).unwrap();
     let task = Task::new(&dataset, &config).unwrap();
-    let mut inputs =
-        Inputs::new(backend, task.subject(), config.model, &task.feature_readers()).unwrap();
+    let mut inputs = Inputs::new(backend, task.subject(), &task.feature_readers()).unwrap();
     inputs.load(backend, task.subject()).unwrap();
     let mut step = Step::new(backend, &task).unwrap();
     step.set_weights(backend, &task.architecture().initial_weights(0)).unwrap();

@@ -88,6 +88,8 @@ impl Layout {
         let edges = self.edges(backend, self.id);
         Propagation {
             nodes: self.nodes(),
+            lists: self.nodes(),
+            pairs: None,
             edges,
             scales: Scales { row, column },
             has_unit_column_scales: false,
@@ -128,7 +130,7 @@ fn row_operations<B: Vast>(backend: &mut B, layout: Layout) -> Outputs {
     let exact = &mut Matrix::with_precision(backend, count, WIDTH, Precision::F32).unwrap();
     let clock = &mut Clock::new(backend, 0).unwrap();
     let own_row = OwnRow::Added;
-    let sampled = || Neighbors::Sampled { edges: block, scales, by_node: false };
+    let sampled = || Neighbors::Sampled { edges: block, scales, sources: rows, by_node: false };
     let sum = |backend: &mut B, neighbors, source, estimate: Estimate<B>, output: &mut _| {
         let mask = None;
         backend.aggregate(Aggregate {
@@ -236,7 +238,7 @@ fn sampling<B: Vast>(backend: &mut B, first_edge: usize) -> Outputs {
             scales: Scales::new(backend, count, count).unwrap(),
             by_node: false,
         };
-        let hop = Hop { graph, hop: index, key: Key(7), clock, frontier, block };
+        let hop = Hop { graph, hop: index, pairs: None, key: Key(7), clock, frontier, block };
         match index {
             0 => backend.sample_neighbor(SampleNeighbor { hop, fanout: 3 }),
             1 => backend.sample_layer(SampleLayer { hop, layer_size: 10, scores }),

@@ -44,7 +44,7 @@ fn results(task: &Task, machine: &Machine, placement: Placement) -> Vec<f32> {
     let query = Query {
         weights,
         reach: &Reach::new(
-            &task.dataset.graph,
+            &task.wiring,
             task.evaluated_subject().thinning,
             task.inference.inference_levels(),
             targets,

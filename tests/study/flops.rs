@@ -3,12 +3,12 @@
 use vrgnn::config::Config;
 use vrgnn::data::{Dataset, Features, Graph, Labels};
 use vrgnn::machine::Machine;
-use vrgnn::study::Flops;
+use vrgnn::study::flops_of_epoch;
 use vrgnn::train::Task;
 
 const NODES: u32 = 60;
 
-/// A ring in which each node has 4 neighbours, 3 features and one of 2 classes. All train.
+/// A ring in which each node has 4 neighbours, 24 features and one of 16 classes. All train.
 fn ring() -> Dataset {
     let neighbors = (0..NODES).flat_map(|node| {
         let mut row = [1, 2, NODES - 2, NODES - 1].map(|hop| (node + hop) % NODES);
@@ -22,27 +22,27 @@ fn ring() -> Dataset {
             neighbors: Vec::from_iter(neighbors).into(),
             weights: None,
         },
-        Features::from_rows(&[1.0; 3 * NODES as usize], 3),
-        Labels::Single(Vec::from_iter((0..NODES as i32).map(|node| node % 2)).into()),
-        2,
+        Features::from_rows(&[1.0; 24 * NODES as usize], 24),
+        Labels::Single(Vec::from_iter((0..NODES as i32).map(|node| node % 16)).into()),
+        16,
         [Vec::from_iter(0..NODES), Vec::new(), Vec::new()].into(),
     )
 }
 
-/// Sparse and dense multiply-adds for each training node.
+/// Sparse and dense multiply-adds for each training node, with eight columns counted as one.
 fn per_node(flags: &str) -> [f64; 2] {
-    let base = "--model gcn --layers 2 --dense-layers 1 --hidden 5 --head=false --batch-size 60 \
+    let base = "--model gcn --layers 2 --dense-layers 1 --hidden 40 --head=false --batch-size 60 \
         --sampler neighbor --fanout 1 --estimator plain --preaggregate=false --device cpu \
         --input-dropout same";
     let config = Config::from_flags(&format!("{base} {flags}")).unwrap();
     let task = Task::new(&ring(), &config).unwrap();
-    let flops = Flops::of_epoch(&task, &Machine::choose(&config).unwrap()).unwrap();
-    [flops.sparse, flops.dense].map(|flops| flops / 2.0 / f64::from(NODES))
+    let flops = flops_of_epoch(&task, &Machine::choose(&config).unwrap()).unwrap();
+    [flops.sparse / 8.0, flops.dense / 64.0].map(|flops| flops / 2.0 / f64::from(NODES))
 }
 
 #[test]
 fn every_pass_is_counted() {
-    // Widths are 3, 5 and 2. The first layer has no backward pass to its input.
+    // Widths are 3, 5 and 2 eights. The first layer has no backward pass to its input.
     let dense = 2 * 15 + 3 * 10;
     for (flags, expected) in [
         ("", [2 * 3 + 2 * 2 * 5, dense]),

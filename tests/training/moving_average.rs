@@ -119,7 +119,7 @@ fn the_ring_stops_growing_with_the_graph() {
                 vrgnn::backend::Home::Device,
                 &task.config,
                 task.beta(),
-                nodes,
+                &task.wiring,
                 hop,
                 8,
             );

@@ -49,8 +49,7 @@ pub struct Trainer<'a, B: Backend> {
 impl<'a, B: Backend> Trainer<'a, B> {
     pub fn new(backend: &'a mut B, dataset: &Dataset, config: &Config) -> Self {
         let task = Task::new(dataset, config).unwrap();
-        let mut inputs =
-            Inputs::new(backend, task.subject(), config.model, &task.feature_readers()).unwrap();
+        let mut inputs = Inputs::new(backend, task.subject(), &task.feature_readers()).unwrap();
         inputs.load(backend, task.subject()).unwrap();
         let mut step = Step::new(backend, &task).unwrap();
         step.load(backend, &task, &inputs).unwrap();
@@ -110,7 +109,7 @@ impl<'a, B: Backend> Trainer<'a, B> {
     fn infer_rows(&mut self, targets: &[u32], wanted: DenseAggregates) -> ByNode {
         let weights = &self.flat_weights();
         let architecture = self.task.architecture();
-        let graph = &self.task.dataset.graph;
+        let graph = &self.task.wiring;
         // Chunks this small make every layer take several, and a short one last.
         let mut subject = self.task.subject();
         subject.placement.chunk_rows = graph.nodes() / 4 + 1;
@@ -131,10 +130,9 @@ impl<'a, B: Backend> Trainer<'a, B> {
             targets.to_vec(),
         );
         let query = Query { weights, reach, embeddings, progress: &mut |_, _| Ok(()), receive };
-        let mut inputs =
-            Inputs::new(self.backend, subject, architecture.model, &[&plan.layers[0]]).unwrap();
+        let mut inputs = Inputs::new(self.backend, subject, &[&plan.layers[0]]).unwrap();
         inputs.load(self.backend, subject).unwrap();
-        let mut inference = Inference::new(self.backend, architecture, &plan, subject).unwrap();
+        let mut inference = Inference::new(self.backend, &plan, subject).unwrap();
         inference.run(self.backend, &inputs, None, query).unwrap();
         all
     }
@@ -155,14 +153,14 @@ impl<'a, B: Backend> Aggregator<'a, B> {
     pub fn new(backend: &'a mut B, dataset: &Dataset, config: &Config, own_row: OwnRow) -> Self {
         let trainer = Trainer::new(backend, dataset, config);
         let (backend, task, width) = (&mut *trainer.backend, &trainer.task, config.hidden);
-        let (hop, nodes) = (task.shape.hops[0].capacity, dataset.graph.nodes());
+        let hop = task.shape.hops[0].capacity;
         Aggregator {
             estimator: Estimator::new(
                 backend,
                 vrgnn::backend::Home::Device,
                 config,
                 task.beta(),
-                nodes,
+                &task.wiring,
                 &task.shape.hops[0],
                 width,
             )

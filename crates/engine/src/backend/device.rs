@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Memory;
+use super::{Flops, Memory};
 use crate::cluster::World;
 
 /// One operation that ran.
@@ -50,6 +50,9 @@ pub trait Device: Memory {
 
     /// Runs `work` one operation after another, and times each.
     fn profile(&mut self, work: impl FnOnce(&mut Self)) -> Result<Timings>;
+
+    /// Runs `work` one operation after another, and adds up their arithmetic. It waits for each.
+    fn count_flops(&mut self, work: impl FnOnce(&mut Self)) -> Result<Flops>;
 
     /// A profile charges the next operations to the layer at this distance from the output, or to none.
     fn attribute_to(&mut self, hop: Option<usize>);

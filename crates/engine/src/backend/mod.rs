@@ -15,8 +15,10 @@ pub mod cpu;
 pub mod cuda;
 mod dense;
 mod device;
+mod flops;
 mod memory;
 mod moving_average;
+mod pairs;
 mod product_first;
 mod sampling;
 mod sparse;
@@ -26,8 +28,10 @@ pub use attention::*;
 pub use batch_norm::*;
 pub use dense::*;
 pub use device::*;
+pub use flops::*;
 pub use memory::*;
 pub use moving_average::*;
+pub use pairs::*;
 pub use product_first::*;
 pub use sampling::*;
 pub use sparse::*;
@@ -38,6 +42,7 @@ macro_rules! with_operations {
     ($receiver:ident) => {
         $receiver! {
             select_batch(SelectBatch);
+            list_pairs(ListPairs);
             sample_neighbor(SampleNeighbor);
             sample_labor(SampleLabor);
             sample_layer(SampleLayer);
@@ -81,15 +86,19 @@ macro_rules! declare {
 }
 
 /// What a struct of operands knows of its own operation.
-pub trait Operation {
-    /// A bound on what its CUDA launcher allocates for itself.
+pub trait Operation<M: Memory>: Counted<M> + Scratch {}
+
+impl<M: Memory, T: Counted<M> + Scratch> Operation<M> for T {}
+
+pub trait Scratch {
+    /// A bound on what the operation's CUDA launcher allocates for itself.
     fn gpu_scratch_bytes(&self) -> usize {
         0
     }
 }
 
 #[cfg(not(feature = "cuda"))]
-impl<T> Operation for T {}
+impl<T> Scratch for T {}
 
 pub trait Backend: Device + 'static {
     with_operations!(declare);

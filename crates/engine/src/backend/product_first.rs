@@ -20,7 +20,6 @@ pub struct Epilogue<'a, M: Memory> {
 /// The output may be float32 in bf16, for logits.
 pub struct AggregateProducts<'a, M: Memory> {
     pub graph: &'a Propagation<M>,
-    /// `rows.nodes` also names the nodes of a block's columns.
     pub rows: Rows<'a, M>,
     pub neighbors: Neighbors<'a, M>,
     pub source: Source<'a, M>,

@@ -3,12 +3,15 @@
 use anyhow::Result;
 use vrgnn_store::random::Key;
 
-use super::{Clock, Memory, Rows};
+use super::{Clock, Memory, Pairs, Rows};
 
 /// The graph and its propagation matrix, `P_uv = scales.row[u] · scales.column[v]`, times the edge's weight.
 /// A model with a self term has `P_uu = scales.row[u] · scales.column[u]`.
 pub struct Propagation<M: Memory> {
     pub nodes: usize,
+    /// The rows of `edges` and of `scales.row`: one for each pair if it has pairs, or else for each node.
+    pub lists: usize,
+    pub pairs: Option<Pairs<M>>,
     pub edges: Edges<M>,
     pub scales: Scales<M>,
     /// Whether every column's scale is 1, so that a back end need not read them.
@@ -72,7 +75,7 @@ impl<M: Memory> Scales<M> {
     }
 }
 
-/// The edges that one layer keeps. Its rows are level `hop` of the frontier, and its columns are
+/// The edges that one layer keeps. Its rows are level `hop` of the frontier or their pairs, and its columns are
 /// rows of level `hop + 1`.
 pub struct Block<M: Memory> {
     pub edges: Edges<M>,
@@ -130,6 +133,9 @@ pub enum Selection<'a, M: Memory> {
 pub struct Hop<'a, M: Memory> {
     pub graph: &'a Propagation<M>,
     pub hop: usize,
+    /// Those of the level, if the graph has pairs. They then stand for its rows and their nodes in
+    /// the samplers' contracts.
+    pub pairs: Option<Rows<'a, M>>,
     pub key: Key,
     pub clock: &'a Clock<M>,
     pub frontier: &'a mut Frontier<M>,
@@ -194,8 +200,10 @@ pub fn weighted_score_term(row_scale: f32, column_scale: f32, weight: f32) -> u6
 /// Gives each edge of a block, or of its transpose, the weight that it has in the graph.
 pub struct WeighEdges<'a, M: Memory> {
     pub graph: &'a Propagation<M>,
-    /// Those of `edges`. `rows.nodes` also names the nodes of its columns, unless they are `by_node`.
+    /// Those of `edges`.
     pub rows: Rows<'a, M>,
+    /// What its columns stand for, unless they are `by_node`.
+    pub columns: Rows<'a, M>,
     pub by_node: bool,
     /// Whether the rows are the edges' sources.
     pub is_transposed: bool,
@@ -222,6 +230,6 @@ pub struct RootScales<'a, M: Memory> {
 impl<M: Memory> Hop<'_, M> {
     /// A bound on the rows whose edges it samples.
     pub fn rows(&self) -> usize {
-        self.frontier.capacities[self.hop]
+        self.pairs.map_or(self.frontier.capacities[self.hop], |pairs| pairs.capacity)
     }
 }

@@ -32,8 +32,9 @@ impl OwnRow {
 pub enum Neighbors<'a, M: Memory> {
     /// Every edge of each row's node, with the graph's scales. The source is `by_node`.
     All,
-    /// A block's. If `by_node`, as in [`super::Block::by_node`], so is the source.
-    Sampled { edges: &'a Edges<M>, scales: &'a Scales<M>, by_node: bool },
+    /// A block's, whose columns are the rows of `sources`. If `by_node`, as in
+    /// [`super::Block::by_node`], they are nodes instead, and the source is by node too.
+    Sampled { edges: &'a Edges<M>, scales: &'a Scales<M>, sources: Rows<'a, M>, by_node: bool },
 }
 
 copy_for_any_memory!(Neighbors);
@@ -43,7 +44,6 @@ copy_for_any_memory!(Neighbors);
 /// output row.
 pub struct Aggregate<'a, M: Memory> {
     pub graph: &'a Propagation<M>,
-    /// `rows.nodes` also names the nodes of a block's columns.
     pub rows: Rows<'a, M>,
     pub neighbors: Neighbors<'a, M>,
     pub source: Source<'a, M>,

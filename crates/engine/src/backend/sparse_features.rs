@@ -59,7 +59,6 @@ pub struct SparseMixing<'a, M: Memory> {
 /// but the first group are `table.width` higher. Each value then goes through the mask of its output
 /// column, and a dropped one stays as a 0.
 pub struct CollectSparse<'a, M: Memory> {
-    /// `rows.nodes` also names the nodes of a block's columns.
     pub rows: Rows<'a, M>,
     /// It has a row for every node.
     pub table: &'a SparseMatrix<M>,

@@ -161,7 +161,12 @@ impl<M: Memory> LoadedNeighborhood<M> {
         let by_node = self.route == Route::Nodes;
         match self.route {
             Route::Graph => Neighbors::All,
-            _ => Neighbors::Sampled { edges: &self.edges, scales: &self.scales, by_node },
+            _ => Neighbors::Sampled {
+                edges: &self.edges,
+                scales: &self.scales,
+                sources: self.step.rows(1),
+                by_node,
+            },
         }
     }
 

@@ -220,8 +220,15 @@ impl Case {
                 };
                 backend.select_batch(SelectBatch { selection, frontier });
                 for (i, (block, scores)) in blocks.iter_mut().zip(scores).enumerate() {
-                    let hop =
-                        Hop { graph: &graph, hop: i, key: self.keys[i], clock, frontier, block };
+                    let hop = Hop {
+                        graph: &graph,
+                        hop: i,
+                        pairs: None,
+                        key: self.keys[i],
+                        clock,
+                        frontier,
+                        block,
+                    };
                     match self.shape.hops[i] {
                         Sampler::Neighbor { fanout, is_labor: true, .. } => {
                             backend.sample_labor(SampleLabor { hop, fanout });

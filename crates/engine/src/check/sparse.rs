@@ -177,6 +177,8 @@ impl Sparse {
         let nodes = Size::full(self.rows.len());
         Ok(Propagation {
             nodes: nodes.live,
+            lists: nodes.live,
+            pairs: None,
             edges: self.load_edges(memory, nodes)?,
             scales: self.load_scales(memory, nodes, nodes)?,
             has_unit_column_scales: self.column_scales.iter().all(|&scale| scale == 1.0),

@@ -86,6 +86,7 @@ impl Case {
                 backend.weigh_edges(WeighEdges {
                     graph: &graph,
                     rows,
+                    columns: step.rows((!is_transposed).into()),
                     by_node,
                     is_transposed,
                     edges,

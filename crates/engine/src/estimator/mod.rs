@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use crate::backend::*;
 use crate::config::{Config, EstimatorKind};
+use crate::model::Wiring;
 use crate::sampler::{Draw, HopPlan, Sample};
 
 /// One layer's state.
@@ -49,6 +50,13 @@ pub struct Site<'a, M: Memory> {
     pub clock: &'a Clock<M>,
 }
 
+impl<'a, M: Memory> Site<'a, M> {
+    /// The rows of the block: the destinations, or their pairs.
+    fn lists(&self) -> Rows<'a, M> {
+        self.sample.lists(self.destinations)
+    }
+}
+
 /// A control variate's history, for a layer that reads it itself because it attends.
 pub struct Recall<'a, M: Memory> {
     /// Every edge of the layer's rows.
@@ -74,24 +82,24 @@ impl<M: Memory> Estimator<M> {
         home: Home,
         config: &Config,
         beta: Beta,
-        graph_nodes: usize,
+        wiring: &Wiring,
         plan: &HopPlan,
         width: usize,
     ) -> Result<Self> {
         let kind = config.estimator;
         let hop = plan.capacity;
         let by_row =
-            |memory: &mut M| Matrix::with_precision(memory, hop.rows, width, Precision::F32);
+            |memory: &mut M| Matrix::with_precision(memory, hop.lists, width, Precision::F32);
         Ok(match kind {
             EstimatorKind::Plain => Estimator::Plain,
             EstimatorKind::Cv | EstimatorKind::Cvd => {
-                let history = Matrix::zeros(memory, home, graph_nodes, width)?;
+                let history = Matrix::zeros(memory, home, wiring.nodes(), width)?;
                 let roots = kind
                     .has_companion()
-                    .then(|| Scales::new(memory, hop.rows, hop.sources))
+                    .then(|| Scales::new(memory, hop.lists, hop.sources))
                     .transpose()?;
                 // A layer that is given its whole neighbourhood sums the history itself.
-                let offset_rows = if plan.whole.is_some() { 0 } else { hop.rows };
+                let offset_rows = if plan.whole.is_some() { 0 } else { hop.lists };
                 let offset = Matrix::with_precision(memory, offset_rows, width, Precision::F32)?;
                 Estimator::Control { history, offset, roots, is_frozen: false }
             }
@@ -101,7 +109,7 @@ impl<M: Memory> Estimator<M> {
                     state: MovingAverage::new(
                         memory,
                         home,
-                        graph_nodes,
+                        wiring.list_count(),
                         plan.ring_rows,
                         width,
                         lifetime,
@@ -127,7 +135,7 @@ impl<M: Memory> Estimator<M> {
     }
 
     /// What carries over from one step to the next.
-    pub fn state(&mut self, prefix: &str, graph_nodes: usize) -> Vec<Named<'_, M>> {
+    pub fn state(&mut self, prefix: &str, graph_lists: usize) -> Vec<Named<'_, M>> {
         let name = |part: &str| format!("{prefix}.{part}");
         match self {
             Estimator::Plain | Estimator::Control { is_frozen: true, .. } => Vec::new(),
@@ -147,13 +155,13 @@ impl<M: Memory> Estimator<M> {
                     buffers.extend([
                         Named::vector(
                             name("slot_of"),
-                            graph_nodes,
+                            graph_lists,
                             AnyBuffer::Index(&mut state.slot_of, slots),
                         ),
                         Named::vector(
                             name("owner"),
                             slots,
-                            AnyBuffer::Index(&mut state.owner, graph_nodes),
+                            AnyBuffer::Index(&mut state.owner, graph_lists),
                         ),
                     ]);
                 }
@@ -172,18 +180,11 @@ impl<B: Backend> Estimator<B> {
         source: Source<B>,
         (output, mask): (&mut Matrix<B>, Option<Mask<B>>),
     ) {
-        let Site {
-            graph,
-            destinations: rows,
-            sources,
-            own_row,
-            clock,
-            sample: Sample { block, .. },
-            ..
-        } = *site;
+        let Site { graph, sources, own_row, clock, sample: Sample { block, .. }, .. } = *site;
+        let rows = site.lists();
         let mut aggregate = |backend: &mut B, scales: &Scales<B>, estimate: Estimate<B>| {
             let neighbors =
-                Neighbors::Sampled { edges: &block.edges, scales, by_node: block.by_node };
+                Neighbors::Sampled { edges: &block.edges, scales, sources, by_node: block.by_node };
             backend.aggregate(Aggregate {
                 graph,
                 rows,
@@ -260,7 +261,8 @@ impl<B: Backend> Estimator<B> {
         gradient: &Matrix<B>,
         GradientTarget { mask, gate, output }: GradientTarget<B>,
     ) {
-        let Site { graph, destinations, sources, own_row, sample, .. } = *site;
+        let Site { graph, sources, own_row, sample, .. } = *site;
+        let destinations = site.lists();
         let scales = match self {
             Estimator::Control { roots: Some(roots), .. } => roots,
             _ => &sample.block.scales,

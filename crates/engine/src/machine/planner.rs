@@ -41,7 +41,7 @@ impl Planner {
         self.plan.add(Part::Working, bytes);
     }
 
-    fn add_scratch(&mut self, op: &impl Operation) {
+    fn add_scratch(&mut self, op: &impl Operation<Self>) {
         if self.on_gpu {
             self.plan.add_at(Place::Gpu, Part::Scratch, op.gpu_scratch_bytes());
         }
@@ -141,6 +141,10 @@ impl Device for Planner {
 
     fn profile(&mut self, _: impl FnOnce(&mut Self)) -> Result<Timings> {
         bail!("a plan takes no time")
+    }
+
+    fn count_flops(&mut self, _: impl FnOnce(&mut Self)) -> Result<Flops> {
+        bail!("a plan has no live rows")
     }
 
     fn attribute_to(&mut self, _: Option<usize>) {}

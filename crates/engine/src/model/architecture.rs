@@ -1,9 +1,11 @@
 //! A model's shape, as its file records it.
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use vrgnn_store::padded;
+use vrgnn_store::{Dataset, padded};
 
-use super::{AttentionPlan, DenseStep, LayerPlan, Mixing, ModelPlan, StepNorm, Tensor};
+use super::inputs::subgraph::subgraph;
+use super::{AttentionPlan, DenseStep, LayerPlan, Mixing, ModelPlan, StepNorm, Tensor, Wiring};
 use crate::backend::{Activation, Affine, AttentionVectors, Heads, Linear, OwnRow};
 use crate::config::{Config, ModelKind, Norm};
 
@@ -172,6 +174,18 @@ impl Architecture {
             }
         }
         ModelPlan { layers, flat_len }
+    }
+
+    /// Whether a node has several lists of neighbours.
+    pub fn has_pairs(&self) -> bool {
+        false
+    }
+
+    /// What the model sums in a data set, or among those of its nodes that are `kept`.
+    pub fn wiring(&self, dataset: &Dataset, kept: Option<&[bool]>) -> Result<Wiring> {
+        let whole = &dataset.graph;
+        let graph = kept.map_or_else(|| whole.clone(), |kept| subgraph(whole, kept));
+        Ok(Wiring::plain(graph, self.model))
     }
 
     /// The length of the flat vector, padding included.

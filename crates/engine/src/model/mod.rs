@@ -27,7 +27,8 @@ pub use inference::{
 };
 pub use inputs::sparse_table::{SparseTable, loading_bytes, term_counts};
 pub use inputs::table::{Table, staging};
-pub use inputs::{Inputs, Subject, fill_with, propagation, propagation_scales};
+pub use inputs::wiring::{PairTable, Weighing, Wiring};
+pub use inputs::{Inputs, Subject, fill_with, propagation};
 pub use layers::dense_step::{BackwardPass, RunningFigures};
 pub use layers::layer::{Layer, LayerCapacity, Pass, layers};
 pub use layers::mixing::{Products, Sources, Summands};

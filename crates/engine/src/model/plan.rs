@@ -121,6 +121,16 @@ impl Mixing {
         matches!(self, Mixing::Fixed(own_row) if own_row.is_beside())
     }
 
+    /// Whether its sums of the features never change, and fit a table with a row for each node.
+    pub fn can_be_preaggregated(self) -> bool {
+        matches!(self, Mixing::Fixed(_))
+    }
+
+    /// Whether under a control variate it reads the history itself, over every edge of its rows.
+    pub fn recalls_history(self) -> bool {
+        self == Mixing::Attention
+    }
+
     /// `None` if there is nothing to mix.
     pub fn own_row(self) -> Option<OwnRow> {
         match self {
@@ -271,6 +281,15 @@ impl ModelPlan {
     /// The steps that multiply dense rows.
     pub fn dense_steps(&self) -> impl Iterator<Item = &DenseStep> {
         self.steps().skip(self.layers[0].is_sparse().into())
+    }
+
+    pub fn last_layer(&self) -> &LayerPlan {
+        self.layers.last().expect("a model has a layer")
+    }
+
+    /// That of the rows which the last step reads.
+    pub fn embedding_width(&self) -> usize {
+        self.last_step().inputs()
     }
 
     pub fn last_step(&self) -> &DenseStep {

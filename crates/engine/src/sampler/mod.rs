@@ -3,15 +3,16 @@
 mod capacity;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 
 pub use capacity::{Degrees, HopCapacity, Rule};
 
-use vrgnn_store::Graph;
 use vrgnn_store::random::{Key, Purpose};
 
 use crate::backend::*;
+use crate::model::Wiring;
 
 /// Sums of more terms than this could overflow a layer sampler's fixed-point scores.
 pub const MOST_SCORED_ROWS: usize = (1 << 24) - 1;
@@ -28,6 +29,8 @@ pub struct HopPlan {
     /// Whether a gradient flows back over this hop.
     pub transposed: bool,
     pub is_weighted: bool,
+    /// The parts of the graph's pairs, if it has any.
+    pub parts: Option<usize>,
     /// The bounds on all the rows' edges, if a step lists those too.
     pub whole: Option<HopCapacity>,
 }
@@ -46,6 +49,8 @@ impl HopPlan {
 
 /// One hop's edges, both ways.
 pub struct Sample<M: Memory> {
+    /// The block's rows, if the graph has pairs.
+    pub pairs: Option<PairRows<M>>,
     pub block: Block<M>,
     pub transposed: Option<Edges<M>>,
     /// Every edge of the same rows, whose other ends are numbered in a frontier of their own.
@@ -53,9 +58,14 @@ pub struct Sample<M: Memory> {
 }
 
 impl<M: Memory> Sample<M> {
-    pub fn neighbors(&self) -> Neighbors<'_, M> {
+    /// The rows of the block, which was sampled for these.
+    pub fn lists<'a>(&'a self, destinations: Rows<'a, M>) -> Rows<'a, M> {
+        self.pairs.as_ref().map_or(destinations, PairRows::rows)
+    }
+
+    pub fn neighbors<'a>(&'a self, sources: Rows<'a, M>) -> Neighbors<'a, M> {
         let Block { edges, scales, by_node } = &self.block;
-        Neighbors::Sampled { edges, scales, by_node: *by_node }
+        Neighbors::Sampled { edges, scales, sources, by_node: *by_node }
     }
 
     pub fn transposed(&self) -> &Edges<M> {
@@ -81,23 +91,25 @@ impl<M: Memory> Draw<M> {
         let capacities = std::iter::once(batch_capacity).chain(plans.iter().map(level)).collect();
         let mut samples = Vec::new();
         for plan in plans {
-            let HopCapacity { rows, sources, edges, longest_row, .. } = plan.capacity;
+            let HopCapacity { rows, lists, sources, edges, longest_row, .. } = plan.capacity;
             let block = Block {
-                edges: Edges::new(memory, rows, edges, longest_row)?
+                edges: Edges::new(memory, lists, edges, longest_row)?
                     .with_weights(memory, plan.is_weighted)?
-                    .with_hub_list(memory, rows)?,
-                scales: Scales::new(memory, rows, if plan.by_node { 0 } else { sources })?,
+                    .with_hub_list(memory, lists)?,
+                scales: Scales::new(memory, lists, if plan.by_node { 0 } else { sources })?,
                 by_node: plan.by_node,
             };
             let transposed = plan.transposed.then(|| {
-                Edges::new(memory, sources, edges, rows.min(edges))?
+                Edges::new(memory, sources, edges, lists.min(edges))?
                     .with_weights(memory, plan.is_weighted)?
                     .with_hub_list(memory, sources)
             });
             let whole = plan
                 .whole_hop()
                 .map(|hop| Draw::new(memory, graph_nodes, rows, &[hop]).map(Box::new));
+            let pairs = plan.parts.map(|parts| PairRows::new(memory, parts, rows, lists));
             samples.push(Sample {
+                pairs: pairs.transpose()?,
                 block,
                 transposed: transposed.transpose()?,
                 whole: whole.transpose()?,
@@ -111,6 +123,25 @@ impl<M: Memory> Draw<M> {
         let last = self.samples.len();
         let count = memory.inspect(&self.frontier.counts, last + 1)?[last];
         memory.inspect(&self.frontier.nodes, count as usize)
+    }
+
+    /// For each row of a hop, the columns of its edges. A row with pairs has each once, and not its own.
+    pub fn kept_sources(&self, memory: &mut M, hop: usize) -> Result<Vec<Vec<u32>>> {
+        let sample = &self.samples[hop];
+        let mut live =
+            |rows: Rows<M>| anyhow::Ok(memory.read(rows.counts, rows.level + 1)?[rows.level]);
+        let rows = live(self.frontier.rows(hop))? as usize;
+        let lists = live(sample.lists(self.frontier.rows(hop)))? as usize;
+        let offsets = memory.read(&sample.block.edges.offsets, lists + 1)?;
+        let columns = memory.read(&sample.block.edges.columns, offsets[lists] as usize)?;
+        let by_list = offsets.windows(2).map(|ends| &columns[ends[0] as usize..ends[1] as usize]);
+        let Some(pairs) = &sample.pairs else { return Ok(by_list.map(Vec::from).collect()) };
+        let mut kept = vec![BTreeSet::new(); rows];
+        for (owner, list) in memory.read(&pairs.owners, lists)?.into_iter().zip(by_list).skip(rows)
+        {
+            kept[owner as usize].extend(list.iter().copied());
+        }
+        Ok(kept.into_iter().map(Vec::from_iter).collect())
     }
 }
 
@@ -204,9 +235,18 @@ impl<B: Backend> Hops<'_, B> {
                 Rule::Layer { .. } => Purpose::Priority,
             };
             let key = Key::new(self.seed, purpose, index);
+            if let Some(output) = &mut sample.pairs {
+                backend.list_pairs(ListPairs {
+                    graph: self.graph,
+                    rows: frontier.rows(index),
+                    output,
+                });
+            }
+            let pairs = sample.pairs.as_ref().map(PairRows::rows);
             let hop = Hop {
                 graph: self.graph,
                 hop: index,
+                pairs,
                 key,
                 clock: self.clock,
                 frontier,
@@ -222,25 +262,26 @@ impl<B: Backend> Hops<'_, B> {
                 }
             }
             let destinations = frontier.rows(index);
+            let lists = pairs.unwrap_or(destinations);
+            let sources = frontier.rows(index + 1);
             if let Some(transposed) = &mut sample.transposed {
-                let sources = frontier.rows(index + 1);
                 backend.transpose(Transpose {
-                    destinations,
+                    destinations: lists,
                     sources,
                     edges: &sample.block.edges,
                     transposed,
                 });
             }
-            let forward = (destinations, false, &mut sample.block.edges);
-            let backward =
-                sample.transposed.as_mut().map(|edges| (frontier.rows(index + 1), true, edges));
-            for (rows, is_transposed, edges) in
+            let forward = ([lists, sources], false, &mut sample.block.edges);
+            let backward = sample.transposed.as_mut().map(|edges| ([sources, lists], true, edges));
+            for ([rows, columns], is_transposed, edges) in
                 [forward].into_iter().chain(backward).filter(|_| plan.is_weighted)
             {
                 let by_node = plan.by_node;
                 backend.weigh_edges(WeighEdges {
                     graph: self.graph,
                     rows,
+                    columns,
                     by_node,
                     is_transposed,
                     edges,
@@ -254,12 +295,10 @@ impl<B: Backend> Hops<'_, B> {
 }
 
 /// FastGCN's score of each node: the sum of its squared weights to all nodes, itself among them in a GCN.
-pub fn fixed_scores(
-    graph: &Graph,
-    [row_scales, column_scales]: &[Vec<f32>; 2],
-    own_row: OwnRow,
-) -> Vec<u64> {
-    let mut scores = vec![0u64; graph.nodes()];
+pub fn fixed_scores(wiring: &Wiring, own_row: OwnRow) -> Vec<u64> {
+    let graph = &wiring.lists;
+    let [row_scales, column_scales] = wiring.scales();
+    let mut scores = vec![0u64; wiring.nodes()];
     for (node, &row_scale) in row_scales.iter().enumerate() {
         let own = own_row.is_added().then_some((node as u32, 1.0));
         for (neighbor, weight) in graph.weighted_neighbors_of(node as u32).chain(own) {

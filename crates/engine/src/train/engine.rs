@@ -8,9 +8,9 @@ use super::Task;
 use super::checkpoint::{self, Checkpoint, Snapshot};
 use super::plan::fitting_plan;
 use super::step::{Step, Turn};
-use crate::backend::{Backend, Source, Timings};
+use crate::backend::{Backend, Flops, Source, Timings};
 use crate::machine::{Machine, Plan};
-use crate::model::{Inference, Inputs, LayerSize, Query};
+use crate::model::{Inference, Inputs, Query};
 
 pub trait Engine {
     fn plan(&self) -> &Plan;
@@ -24,6 +24,8 @@ pub trait Engine {
     fn step(&mut self) -> Result<()>;
     /// Takes one step, an operation at a time.
     fn profile_step(&mut self) -> Result<Timings>;
+    /// Takes one step, and counts its arithmetic.
+    fn count_step(&mut self) -> Result<Flops>;
     /// What carries the gradients between the ranks, if there are several.
     fn transport(&self) -> Option<&str>;
     /// Those of the epoch's first `steps` steps.
@@ -31,9 +33,8 @@ pub trait Engine {
     fn weights(&mut self) -> Result<Vec<f32>>;
     /// The latest step's, laid out as the weights.
     fn gradients(&mut self) -> Result<Vec<f32>>;
-    /// The latest step's nodes, of which each hop's rows are a prefix, and its hops from the batch
-    /// outward. A hop that reads its sources by node counts only its rows among them.
-    fn sample(&mut self) -> Result<(Vec<u32>, Vec<LayerSize>)>;
+    /// The latest step's nodes, and how many of the first of them each level has, from the batch outward.
+    fn sample(&mut self) -> Result<(Vec<u32>, Vec<u32>)>;
     /// For each row of the latest step's hop, the rows of the level below that it keeps an edge from.
     fn kept_sources(&mut self, hop: usize) -> Result<Vec<Vec<u32>>>;
     /// Takes the latest step's forward pass again, with the dropout masks of this step. Gives the
@@ -59,19 +60,9 @@ pub(super) struct Buffers<M: Backend> {
 impl<M: Backend> Buffers<M> {
     pub fn new(memory: &mut M, task: &Task) -> Result<Self> {
         Ok(Buffers {
-            inputs: Inputs::new(
-                memory,
-                task.subject(),
-                task.config.model,
-                &task.feature_readers(),
-            )?,
+            inputs: Inputs::new(memory, task.subject(), &task.feature_readers())?,
             step: Step::new(memory, task)?,
-            inference: Inference::new(
-                memory,
-                task.architecture(),
-                &task.inference,
-                task.evaluated_subject(),
-            )?,
+            inference: Inference::new(memory, &task.inference, task.evaluated_subject())?,
         })
     }
 }
@@ -295,6 +286,15 @@ impl<B: Backend> Engine for OnDevice<B> {
         Ok(timings)
     }
 
+    fn count_step(&mut self) -> Result<Flops> {
+        let mut flops = Flops::default();
+        self.take_step(|OnDevice { backend, buffers, .. }, work| {
+            flops = flops + backend.count_flops(|backend| buffers.queue(backend, work))?;
+            Ok(())
+        })?;
+        Ok(flops)
+    }
+
     fn transport(&self) -> Option<&str> {
         self.transport.as_deref()
     }
@@ -313,32 +313,14 @@ impl<B: Backend> Engine for OnDevice<B> {
         self.backend.read(&self.buffers.step.gradients, self.buffers.step.weights.len)
     }
 
-    fn sample(&mut self) -> Result<(Vec<u32>, Vec<LayerSize>)> {
+    fn sample(&mut self) -> Result<(Vec<u32>, Vec<u32>)> {
         let draw = &self.buffers.step.draws[self.turn.draw];
         let counts = self.backend.read(&draw.frontier.counts, draw.samples.len() + 1)?;
-        let hops = draw.samples.iter().zip(counts.windows(2)).map(|(sample, counts)| {
-            let rows = counts[0];
-            let offsets = self.backend.inspect(&sample.block.edges.offsets, rows as usize + 1)?;
-            Ok(LayerSize {
-                rows: rows as usize,
-                sources: counts[1] as usize,
-                edges: offsets[rows as usize] as usize,
-            })
-        });
-        let hops = hops.collect::<Result<_>>()?;
-        Ok((self.backend.read(&draw.frontier.nodes, counts[draw.samples.len()] as usize)?, hops))
+        Ok((draw.nodes(&mut self.backend)?.into_owned(), counts))
     }
 
     fn kept_sources(&mut self, hop: usize) -> Result<Vec<Vec<u32>>> {
-        let draw = &self.buffers.step.draws[self.turn.draw];
-        let edges = &draw.samples[hop].block.edges;
-        let rows = self.backend.read(&draw.frontier.counts, hop + 1)?[hop] as usize;
-        let offsets = self.backend.read(&edges.offsets, rows + 1)?;
-        let columns = self.backend.read(&edges.columns, offsets[rows] as usize)?;
-        Ok(offsets
-            .windows(2)
-            .map(|ends| columns[ends[0] as usize..ends[1] as usize].to_vec())
-            .collect())
+        self.buffers.step.draws[self.turn.draw].kept_sources(&mut self.backend, hop)
     }
 
     fn hidden_rows(&mut self, step: u32) -> Result<Vec<Vec<f32>>> {
@@ -375,7 +357,7 @@ impl<B: Backend> Engine for OnDevice<B> {
         best_weights: &[f32],
         file: &mut dyn Write,
     ) -> Result<()> {
-        let state = self.buffers.step.state(self.buffers.inputs.graph.nodes);
+        let state = self.buffers.step.state(self.task.training_wiring().list_count());
         checkpoint::write(
             &mut self.backend,
             self.task.world,
@@ -394,7 +376,7 @@ impl<B: Backend> Engine for OnDevice<B> {
             &mut self.backend,
             self.task.world,
             self.task.architecture(),
-            step.state(self.buffers.inputs.graph.nodes),
+            step.state(self.task.training_wiring().list_count()),
         )?;
         self.backend.write(&mut step.clock.step, 0, &[self.steps])?;
         step.refresh_shadows(&mut self.backend)

@@ -33,7 +33,6 @@ pub struct Network<M: Backend> {
 impl<M: Backend> Network<M> {
     pub fn new(memory: &mut M, task: &Task) -> Result<Self> {
         let shape = &task.shape;
-        let nodes = task.dataset.graph.nodes();
         memory.account_to(Part::Estimator);
         let mut estimators = Vec::new();
         for (hop, (index, layer)) in
@@ -47,7 +46,7 @@ impl<M: Backend> Network<M> {
                 home,
                 &config,
                 task.beta(),
-                nodes,
+                task.training_wiring(),
                 hop,
                 layer.source_width(),
             )?);
@@ -96,10 +95,10 @@ impl<M: Backend> Network<M> {
     }
 
     /// What carries over from one step to the next, on this rank alone.
-    pub fn state(&mut self, graph_nodes: usize) -> Vec<Named<'_, M>> {
+    pub fn state(&mut self, graph_lists: usize) -> Vec<Named<'_, M>> {
         let mut state = Vec::new();
         for (hop, estimator) in self.estimators.iter_mut().enumerate() {
-            state.extend(estimator.state(&format!("hops.{hop}"), graph_nodes));
+            state.extend(estimator.state(&format!("hops.{hop}"), graph_lists));
         }
         for figures in self.layers.iter_mut().flat_map(|layer| layer.running_figures()) {
             let name = format!("{}.norm.running", figures.step_name);
@@ -166,7 +165,12 @@ fn forward_pass<B: Backend>(
                 });
                 Neighborhood::sampled(site, estimator, role)
             }
-            None => Neighborhood::exact(batch.graph, batch.draw.frontier.rows(hop), Neighbors::All),
+            None => Neighborhood::exact(
+                batch.graph,
+                batch.draw.frontier.rows(hop),
+                None,
+                Neighbors::All,
+            ),
         };
         layer.forward(backend, neighborhood, Summands::Fresh(input, products), weights, clock);
     }

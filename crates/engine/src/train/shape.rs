@@ -5,7 +5,7 @@ use vrgnn_store::random::{Key, Purpose};
 
 use super::Task;
 use crate::backend::{Home, OwnRow, SparseBounds};
-use crate::config::{Config, EstimatorKind, ModelKind, SamplerKind};
+use crate::config::{Config, EstimatorKind, SamplerKind};
 use crate::model::{
     DropoutPlan, InputKind, LayerCapacity, LayerPlan, LayerSize, Mixing, ModelPlan, Order,
     term_counts,
@@ -25,6 +25,8 @@ pub enum FirstLayer {
 pub struct StepShape {
     pub model: ModelPlan,
     pub first_layer: FirstLayer,
+    /// This many layers, from the features on, sample nothing and keep no state.
+    exact_layers: usize,
     /// From the batch outward: hop h feeds the layer h before the last. An exact first layer has a
     /// hop only if it needs its sources listed.
     pub hops: Vec<HopPlan>,
@@ -42,20 +44,30 @@ fn with_dropout(mut model: ModelPlan, config: &Config) -> ModelPlan {
         step.dropout = (rate > 0.0).then_some(DropoutPlan { key, rate });
     }
     for layer in &mut model.layers {
-        layer.drops_first = config.drops_first();
+        layer.drops_first = config.drops_first() && layer.mixing != Mixing::None;
     }
     model
 }
 
-fn first_layer(config: &Config) -> FirstLayer {
+/// Says how the first layer works, and how many layers are exact.
+fn first_layers(model: &ModelPlan, config: &Config) -> (FirstLayer, usize) {
+    let Some(first_mixing) = model.layers.iter().position(|layer| layer.mixing != Mixing::None)
+    else {
+        return (FirstLayer::Exact, model.layers.len());
+    };
+    let reads_features = first_mixing == 0;
     // A control variate's history of the features is the features, which leaves nothing to estimate.
-    let is_exact = (config.estimator.is_control_variate() && !config.drops_features())
+    let is_exact = config.preaggregate
+        || (reads_features && config.estimator.is_control_variate() && !config.drops_features())
         || (config.sampler, config.estimator) == (SamplerKind::Full, EstimatorKind::Plain);
-    match (config.model.reads_edges(), config.preaggregate, is_exact) {
-        (true, true, _) => FirstLayer::Preaggregated,
-        (true, false, false) => FirstLayer::Sampled,
-        _ => FirstLayer::Exact,
-    }
+    let first_layer = match () {
+        _ if config.preaggregate && model.layers[0].mixing.can_be_preaggregated() => {
+            FirstLayer::Preaggregated
+        }
+        _ if is_exact || !reads_features => FirstLayer::Exact,
+        _ => FirstLayer::Sampled,
+    };
+    (first_layer, first_mixing + usize::from(is_exact))
 }
 
 impl StepShape {
@@ -65,20 +77,21 @@ impl StepShape {
         StepShape {
             model,
             first_layer,
+            exact_layers: 1,
             hops: Vec::new(),
             capacities: Vec::new(),
             preaggregated_bounds: None,
         }
     }
 
-    /// Of a task whose own shape is not set yet. Its placement changes no layer's way of working.
+    /// It does not read the task's own shape, which is not set yet. The placement changes no layer's way of working.
     pub(super) fn of(task: &Task) -> Result<Self> {
         task.config.check()?;
-        let first_layer = first_layer(&task.config);
         let mut model = with_dropout(task.architecture().plan(), &task.config);
+        let (first_layer, exact_layers) = first_layers(&model, &task.config);
         model.layers[0].is_preaggregated = first_layer == FirstLayer::Preaggregated;
-        let hops = every_hop(task, model.layers.len(), first_layer)?;
-        let mut shape = StepShape { hops, first_layer, ..StepShape::bare(model) };
+        let hops = every_hop(task, &model, exact_layers)?;
+        let mut shape = StepShape { hops, first_layer, exact_layers, ..StepShape::bare(model) };
         for index in 0..shape.model.layers.len() {
             shape.settle_layer(task, index);
         }
@@ -88,8 +101,7 @@ impl StepShape {
 
     /// The estimator of the layer with this index.
     pub fn estimator(&self, config: &Config, layer: usize) -> EstimatorKind {
-        let is_estimated = layer > 0 || self.first_layer == FirstLayer::Sampled;
-        if is_estimated { config.estimator } else { EstimatorKind::Plain }
+        if layer < self.exact_layers { EstimatorKind::Plain } else { config.estimator }
     }
 
     /// The hop that feeds the layer with this index.
@@ -126,6 +138,7 @@ impl StepShape {
         }
         self.capacities.push(LayerCapacity {
             rows: size.rows,
+            lists: bounds.lists,
             sources: size.sources,
             copies_features: index == 0 && needs_rows && !layer.is_sparse(),
             sparse: sparse.map(|sparse| sparse.collected),
@@ -142,25 +155,26 @@ impl StepShape {
         let lists_sources = multiplies_first
             || self.capacities[0].copies_features
             || (is_fetched && !layer.is_sparse());
-        let is_needed =
-            layer.own_row().is_some() && (self.first_layer == FirstLayer::Sampled || lists_sources);
         let mut hop = self.hops.pop().expect("a model has a layer");
+        let is_needed = layer.own_row().is_some()
+            && (self.first_layer == FirstLayer::Sampled || lists_sources || hop.parts.is_some());
         hop.by_node = !lists_sources && hop.rule.fanout().is_some();
         hop.transposed = multiplies_first;
         self.hops.extend(is_needed.then_some(hop));
     }
 }
 
-/// A hop for each of these layers, whether or not the first needs its own.
-fn every_hop(task: &Task, layers: usize, first_layer: FirstLayer) -> Result<Vec<HopPlan>> {
+/// A hop for each layer, whether or not the first needs its own.
+fn every_hop(task: &Task, model: &ModelPlan, exact_layers: usize) -> Result<Vec<HopPlan>> {
+    let wiring = task.training_wiring();
     let config = &task.config;
     let unseen = task.dataset.predicted_nodes() - task.split().train.len();
     let nodes = task.dataset.graph.nodes() - if config.inductive { unseen } else { 0 };
     let mut rows = task.largest_share();
-    let mut ring_rows = rows;
+    let mut ring_nodes = rows;
     let mut hops = Vec::new();
-    for hop in 0..layers {
-        let is_exact = hop + 1 == layers && first_layer != FirstLayer::Sampled;
+    for (hop, (index, layer)) in model.layers.iter().enumerate().rev().enumerate() {
+        let is_exact = index < exact_layers;
         let sampler = if is_exact { SamplerKind::Full } else { config.sampler };
         let rule = match sampler {
             SamplerKind::Full => Rule::EVERY_EDGE,
@@ -168,27 +182,30 @@ fn every_hop(task: &Task, layers: usize, first_layer: FirstLayer) -> Result<Vec<
             SamplerKind::Neighbor => Rule::Neighbor { fanout: config.fanout.at(hop) },
             SamplerKind::Ladies | SamplerKind::Fastgcn => Rule::Layer { size: config.layer_size },
         };
-        ensure!(
-            sampler != SamplerKind::Ladies || rows <= MOST_SCORED_ROWS,
-            "a layer could have {rows} nodes, and ladies takes at most {MOST_SCORED_ROWS}; lower --batch-size or --layer-size"
-        );
         let row_degrees = if hop == 0 { &task.batch_degrees } else { &task.degrees };
         let capacity = HopCapacity::new(row_degrees, nodes, rows, rule);
+        ensure!(
+            sampler != SamplerKind::Ladies || capacity.lists <= MOST_SCORED_ROWS,
+            "a layer could have {} rows, and ladies takes at most {MOST_SCORED_ROWS}; lower --batch-size or --layer-size",
+            capacity.lists
+        );
+        let ring = HopCapacity::new(&task.degrees, nodes, ring_nodes, rule);
         let attends_to_history =
-            (config.model, config.estimator) == (ModelKind::Gat, EstimatorKind::Cv) && !is_exact;
+            layer.mixing.recalls_history() && config.estimator == EstimatorKind::Cv && !is_exact;
         let whole = attends_to_history
             .then(|| HopCapacity::new(row_degrees, nodes, rows, Rule::EVERY_EDGE));
         hops.push(HopPlan {
             rule,
             capacity,
-            ring_rows,
+            ring_rows: ring.lists,
             by_node: false,
             transposed: true,
-            is_weighted: task.dataset.graph.weights.is_some(),
+            is_weighted: wiring.lists.weights.is_some(),
+            parts: wiring.parts(),
             whole,
         });
         rows = capacity.sources;
-        ring_rows = HopCapacity::new(&task.degrees, nodes, ring_rows, rule).sources;
+        ring_nodes = ring.sources;
     }
     Ok(hops)
 }
@@ -205,7 +222,7 @@ impl SparseInput {
     /// `None` if the features are dense, or a step's terms could be more than kernels count.
     fn of(task: &Task, layer: &LayerPlan, order: Order, hop: HopCapacity) -> Option<Self> {
         let features = task.subject().sparse_features()?;
-        let terms = |own_row: OwnRow| term_counts(task.training_graph(), features, own_row);
+        let terms = |own_row: OwnRow| term_counts(&task.training_wiring().lists, features, own_row);
         let table = match layer.mixing {
             Mixing::Fixed(own_row) if layer.is_preaggregated => SparseBounds::of(
                 terms(own_row).map(|[own, summed]| own + summed.min(layer.source_width())),

@@ -55,8 +55,12 @@ impl<M: Memory> Sources<M> {
             let table = Table::new(memory, placement.preaggregated, nodes, width)?;
             let rows =
                 table.source().is_none().then(|| staging(memory, rows, width)).transpose()?;
-            let on = (task.training_graph(), task.config.model);
-            let chunk = Chunk::new(memory, task.subject(), on, staged.then_some(width))?;
+            let chunk = Chunk::new(
+                memory,
+                task.subject(),
+                task.training_wiring(),
+                staged.then_some(width),
+            )?;
             let output = Matrix::new(memory, chunk.rows().capacity, width)?;
             anyhow::Ok(Preaggregated { table, rows, workspace: Some((chunk, output)) })
         });
@@ -145,12 +149,7 @@ impl<B: Backend> Sources<B> {
         }
         let Mixing::Fixed(own_row) = self.first_layer.mixing else { return Ok(()) };
         if let Some(table) = &mut self.sparse_aggregates {
-            table.preaggregate(
-                backend,
-                task.subject(),
-                (task.training_graph(), task.config.model),
-                own_row,
-            )?;
+            table.preaggregate(backend, task.subject(), task.training_wiring(), own_row)?;
         }
         let Some(Preaggregated { table, workspace, .. }) = &mut self.preaggregated else {
             return Ok(());
@@ -180,10 +179,11 @@ impl<B: Backend> Sources<B> {
 
 /// Caches the nodes of the highest degree, which every sampler reaches most often.
 fn fill_cache<M: Memory>(memory: &mut M, task: &Task, cache: &mut Cache<M>) -> Result<()> {
-    let (graph, len) = (task.training_graph(), cache.rows.rows);
+    let graph = task.training_wiring();
+    let len = cache.rows.rows;
     let mut nodes = Vec::from_iter(0..graph.nodes() as u32);
     if len < nodes.len() {
-        nodes.select_nth_unstable_by_key(len, |&node| usize::MAX - graph.neighbors_of(node).len());
+        nodes.select_nth_unstable_by_key(len, |&node| usize::MAX - graph.edge_count(node));
         nodes.truncate(len);
         nodes.sort_unstable();
     }

@@ -9,7 +9,7 @@ use super::sources::Sources;
 use crate::backend::*;
 use crate::cluster::World;
 use crate::config::{EstimatorKind, SamplerKind};
-use crate::model::{BackwardPass, Inputs, propagation, propagation_scales};
+use crate::model::{BackwardPass, Inputs, propagation};
 use crate::sampler::{Draw, Sampler, fixed_scores};
 
 /// A step's place in the pipeline. Each step samples the next one's blocks beside its own
@@ -63,9 +63,9 @@ impl<M: Backend> Step<M> {
         let (config, len) = (&task.config, task.architecture().flat_len());
         memory.account_to(Part::Data);
         let subgraph = task
-            .subgraph
+            .inductive_wiring
             .as_ref()
-            .map(|graph| propagation(memory, task.subject(), graph, config.model))
+            .map(|wiring| propagation(memory, task.subject(), wiring))
             .transpose()?;
         let targets = task.objective.targets(memory)?;
 
@@ -131,7 +131,7 @@ impl<M: Backend> Step<M> {
     }
 
     /// All that the next step depends on, but for the clock and the order of the nodes.
-    pub fn state(&mut self, graph_nodes: usize) -> State<'_, M> {
+    pub fn state(&mut self, graph_lists: usize) -> State<'_, M> {
         let [first_moments, second_moments] = &mut self.moments;
         let mut common = vec![
             ("weights", &mut self.weights.master),
@@ -143,7 +143,7 @@ impl<M: Backend> Step<M> {
         let losses = AnyBuffer::F32(&mut self.losses);
         let mut own =
             vec![Named::vector("losses".to_owned(), self.steps_per_epoch as usize, losses)];
-        own.extend(self.network.state(graph_nodes));
+        own.extend(self.network.state(graph_lists));
         State { common, own }
     }
 
@@ -161,11 +161,10 @@ impl<M: Backend> Step<M> {
 impl<B: Backend> Step<B> {
     /// The work that is done once, before the first step.
     pub fn load(&mut self, backend: &mut B, task: &Task, inputs: &Inputs<B>) -> Result<()> {
-        if let Some(own_row) = task.shape.model.layers[0].mixing.own_row()
+        if let Some(own_row) = task.shape.model.last_layer().mixing.own_row()
             && self.sampler.uses_fixed_scores()
         {
-            let scales = propagation_scales(task.training_graph(), task.config.model);
-            let scores = fixed_scores(task.training_graph(), &scales, own_row);
+            let scores = fixed_scores(task.training_wiring(), own_row);
             backend.write(&mut self.sampler.scores.of_node, 0, &scores)?;
         }
         self.network.load(backend, task)?;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use rand::seq::SliceRandom;
 use vrgnn_store::random::{Key, Purpose};
 use vrgnn_store::wording::quoted;
-use vrgnn_store::{Dataset, Graph, Labels, Metric, Split};
+use vrgnn_store::{Dataset, Labels, Metric, Split};
 
 use super::describe::{describe, keeps_scaling};
 use super::{Checkpoint, StepShape, initial};
@@ -16,7 +16,7 @@ use crate::config::{BetaSchedule, ClassWeights, Config, InputDropout, Usage, spe
 use crate::machine::Placement;
 use crate::model::{
     Architecture, DenseAggregates, Description, InitialWeights, LayerPlan, ModelPlan, Objective,
-    Population, Sight, Subject, Survey, Thinning, Unseen, inference_plan,
+    Population, Sight, Subject, Survey, Thinning, Unseen, Wiring, inference_plan,
 };
 use crate::sampler::{Degrees, HopPlan};
 
@@ -29,14 +29,14 @@ pub struct Task {
     pub initial: Option<Arc<InitialWeights>>,
     /// The split, without the validation and test nodes that the `--init` model was trained on.
     pub unseen: Unseen,
-    /// The training nodes' subgraph, under `--inductive`.
-    pub subgraph: Option<Graph>,
-    /// The training graph's.
+    /// What the model sums in the whole graph.
+    pub wiring: Wiring,
+    /// That among the training nodes, under `--inductive`.
+    pub inductive_wiring: Option<Wiring>,
+    /// Those of the graph that it trains on.
     pub(super) degrees: Degrees,
     /// Those of the training nodes alone, which are all that a batch can hold.
     pub(super) batch_degrees: Degrees,
-    /// The whole graph's.
-    pub largest_degree: usize,
     pub world: World,
     pub placement: Placement,
     /// Of the whole batch, over all ranks.
@@ -112,12 +112,17 @@ impl Task {
             "{total_steps} steps are more than a run can count; lower --epochs or raise --batch-size"
         );
 
-        let subgraph = config.inductive.then(|| {
+        let architecture = &description.architecture;
+        let wiring = architecture.wiring(dataset, None)?;
+        let inductive_wiring = config.inductive.then(|| {
             // The other kinds of node have no labels to hide, and may be all that links the training nodes.
-            let others = dataset.predicted_nodes() as u32..dataset.graph.nodes() as u32;
-            subgraph(&dataset.graph, &Vec::from_iter(train.iter().copied().chain(others)))
+            let mut kept = vec![false; dataset.predicted_nodes()];
+            kept.resize(dataset.graph.nodes(), true);
+            train.iter().for_each(|&node| kept[node as usize] = true);
+            architecture.wiring(dataset, Some(&kept))
         });
-        let training_graph = subgraph.as_ref().unwrap_or(&dataset.graph);
+        let inductive_wiring = inductive_wiring.transpose()?;
+        let trained_on = inductive_wiring.as_ref().unwrap_or(&wiring);
         let mut objective = Objective::matching(&description, dataset, &[])?;
         if config.class_weights == ClassWeights::Balanced {
             objective.balance(train);
@@ -129,12 +134,10 @@ impl Task {
             description,
             initial: initial.map(Arc::new),
             unseen,
-            degrees: Degrees::count(training_graph.degrees()),
-            batch_degrees: Degrees::count(
-                train.iter().map(|&node| training_graph.neighbors_of(node).len()),
-            ),
-            largest_degree: dataset.graph.degrees().max().unwrap_or(0),
-            subgraph,
+            degrees: Degrees::count(trained_on, 0..wiring.nodes() as u32),
+            batch_degrees: Degrees::count(trained_on, train.iter().copied()),
+            wiring,
+            inductive_wiring,
             world,
             placement: Placement::resident(1024),
             batch_size,
@@ -203,11 +206,11 @@ impl Task {
     }
 
     pub fn subject(&self) -> Subject<'_> {
-        let Task { ref dataset, largest_degree, placement, .. } = *self;
+        let Task { ref dataset, ref wiring, placement, .. } = *self;
         let scaling = &self.description.scaling;
         Subject {
             dataset,
-            largest_degree,
+            wiring,
             scaling,
             columns: None,
             placement,
@@ -230,8 +233,8 @@ impl Task {
         &self.unseen.split
     }
 
-    pub fn training_graph(&self) -> &Graph {
-        self.subgraph.as_ref().unwrap_or(&self.dataset.graph)
+    pub fn training_wiring(&self) -> &Wiring {
+        self.inductive_wiring.as_ref().unwrap_or(&self.wiring)
     }
 
     /// The training nodes in the order of this epoch, counted from 0.
@@ -272,25 +275,4 @@ fn input_dropout(config: &Config, population: Population) -> f64 {
         InputDropout::Auto if !(can_drop && Survey::of(population).is_redundant()) => 0.0,
         _ => config.first_dropout(),
     }
-}
-
-/// The edges between these nodes. Every node keeps its id, so features and histories need no map.
-fn subgraph(graph: &Graph, nodes: &[u32]) -> Graph {
-    let mut kept = vec![false; graph.nodes()];
-    nodes.iter().for_each(|&node| kept[node as usize] = true);
-    let kept = &kept;
-    let neighbors_of = |node: u32| {
-        let listed = if kept[node as usize] { graph.neighbors_of(node) } else { &[] };
-        listed.iter().filter(move |&&neighbor| kept[neighbor as usize])
-    };
-    let mut neighbors =
-        Vec::with_capacity(nodes.iter().map(|&node| neighbors_of(node).count()).sum());
-    let mut offsets = Vec::with_capacity(graph.nodes() + 1);
-    offsets.push(0);
-    for node in 0..graph.nodes() as u32 {
-        neighbors.extend(neighbors_of(node));
-        offsets.push(neighbors.len() as u64);
-    }
-    Graph { offsets: offsets.into(), neighbors: neighbors.into(), weights: None }
-        .weighted_like(graph, |node| node)
 }

@@ -286,8 +286,8 @@ impl<'a> RowEdges<'a> {
         neighbors: Neighbors<'a, Cpu>,
     ) -> Self {
         let (column_nodes, column_scales) = match neighbors {
-            Neighbors::Sampled { scales, by_node: false, .. } => {
-                (Some(&**rows.nodes), &scales.column)
+            Neighbors::Sampled { scales, sources, by_node: false, .. } => {
+                (Some(&**sources.nodes), &scales.column)
             }
             _ => (None, &graph.scales.column),
         };

@@ -26,6 +26,7 @@ mod gemm_weight_gradient;
 mod history;
 mod instructions;
 mod layer_norm;
+mod list_pairs;
 mod lookahead;
 mod loss;
 mod micro_kernel;
@@ -64,6 +65,7 @@ pub use scratch::scratch_bytes;
 
 use vrgnn_store::Array;
 
+use super::flops::{FlopCount, counted};
 use super::*;
 use crate::cluster::World;
 use buffer::{CACHE_LINE, Scratch};
@@ -78,6 +80,8 @@ pub struct Cpu {
     side: Option<Box<Cpu>>,
     /// `Some` while profiling.
     timings: Option<Timings>,
+    /// `Some` while counting.
+    flops: Option<FlopCount>,
     hop: Option<usize>,
 }
 
@@ -107,6 +111,7 @@ impl Cpu {
             scratch: Scratch::default(),
             side: None,
             timings: None,
+            flops: None,
             hop: None,
         }
     }
@@ -178,6 +183,7 @@ impl Memory for Cpu {
 macro_rules! operations {
     ($($module:ident::$name:ident($operands:ty);)*) => {$(
         fn $name(&mut self, op: $operands) {
+            self.flops = counted(self.flops.take(), &op, self);
             let start = self.timings.is_some().then(Instant::now);
             $module::$name(self, op);
             if let Some((timings, start)) = self.timings.as_mut().zip(start) {
@@ -224,6 +230,14 @@ impl Device for Cpu {
         Ok(self.timings.take().unwrap_or_default())
     }
 
+    fn count_flops(&mut self, work: impl FnOnce(&mut Self)) -> Result<Flops> {
+        self.flops = Some(Ok(Flops::default()));
+        // A profile runs the operations one after another.
+        let profiled = self.profile(work);
+        let count = self.flops.take().expect("the count has been kept");
+        profiled.and(count)
+    }
+
     fn attribute_to(&mut self, hop: Option<usize>) {
         self.hop = hop;
     }
@@ -241,6 +255,7 @@ impl Backend for Cpu {
 
     operations! {
         frontier::select_batch(SelectBatch<Self>);
+        list_pairs::list_pairs(ListPairs<Self>);
         frontier::root_scales(RootScales<Self>);
         sample_neighbor::sample_neighbor(SampleNeighbor<Self>);
         sample_labor::sample_labor(SampleLabor<Self>);

@@ -47,12 +47,15 @@ pub fn read_neighbors_ahead(
                 .matrix
                 .read_ahead(nodes, |node| graph.edges.of_row(node as usize).iter().copied());
         }
-        Neighbors::Sampled { edges, by_node, .. } => {
+        Neighbors::Sampled { edges, sources, by_node, .. } => {
             let live = edges.offsets[0] as usize..edges.offsets[nodes.len()] as usize;
-            let all = &**rows.nodes;
+            let all = &**sources.nodes;
             let node = |column| [if by_node { column } else { all[column as usize] }];
             source.matrix.read_ahead(&edges.columns[live], node);
         }
     }
-    source.matrix.read_ahead(nodes, |node| [node]);
+    // A pair's own row is among its node's edges.
+    if graph.pairs.is_none() {
+        source.matrix.read_ahead(nodes, |node| [node]);
+    }
 }

@@ -6,17 +6,22 @@ use super::instructions::prefetch;
 use super::lookahead::Layout;
 use super::workers::Disjoint;
 use crate::backend::{
-    Block, Edges, Frontier, Hop, Propagation, SampleLayer, Scores, score_term, weighted_score_term,
+    Block, Edges, Frontier, Hop, Propagation, Rows, SampleLayer, Scores, score_term,
+    weighted_score_term,
 };
 
 /// Every part searches every row for its range, so many parts would cost more than they share out.
 const MOST_PARTS: usize = 16;
 
 pub fn sample_layer(cpu: &mut Cpu, op: SampleLayer<Cpu>) {
-    let Hop { graph, hop, key, clock, frontier, block } = op.hop;
-    let (key, scores, rows) = (key.at(clock.step[0]), op.scores, frontier.counts[hop] as usize);
-    graph.edges.read_ahead(&frontier.nodes[..rows]);
-    score_neighbors(cpu, graph, &frontier.nodes[..rows], &mut frontier.marks, scores);
+    let Hop { graph, hop, pairs, key, clock, frontier, block } = op.hop;
+    let key = key.at(clock.step[0]);
+    let scores = op.scores;
+    let rows = frontier.counts[hop] as usize;
+    let pairs = pairs.map(Rows::live);
+    let lists = pairs.unwrap_or(&frontier.nodes[..rows]);
+    graph.edges.read_ahead(lists);
+    score_neighbors(cpu, graph, lists, &mut frontier.marks, scores);
     frontier.nodes[..rows]
         .iter()
         .for_each(|&node| frontier.marks[node as usize / 64] &= !(1 << (node % 64)));
@@ -42,15 +47,16 @@ pub fn sample_layer(cpu: &mut Cpu, op: SampleLayer<Cpu>) {
     {
         *scale *= (threshold / scores.of_node[node as usize] as f32).max(1.0);
     }
-    for (scale, &node) in block.scales.row.iter_mut().zip(&frontier.nodes[..rows]) {
-        *scale = graph.scales.row[node as usize];
+    let lists = pairs.unwrap_or(&frontier.nodes[..rows]);
+    for (scale, &list) in block.scales.row.iter_mut().zip(lists) {
+        *scale = graph.scales.row[list as usize];
     }
     if !scores.fixed {
         let scored =
             ranks.iter().map(|&rank| !(rank as u32)).chain(frontier.nodes[..rows].iter().copied());
         scored.for_each(|node| scores.of_node[node as usize] = 0);
     }
-    collect_edges(cpu, graph, frontier, hop, block);
+    collect_edges(cpu, graph, frontier, (hop, pairs), block);
 }
 
 /// Marks the rows' neighbours, and sums their scores unless those are fixed. Neighbour lists are
@@ -64,7 +70,7 @@ fn score_neighbors(
 ) {
     const AHEAD: usize = 4;
     // Where the rows reach much of the graph, it is cheaper to find the scores that are not zero.
-    let usual_edges = rows.len() * graph.edges.capacity.div_ceil(graph.nodes);
+    let usual_edges = rows.len() * graph.edges.capacity.div_ceil(graph.lists);
     let marks_edges = scores.fixed || usual_edges < graph.nodes / 2;
     let is_summed = !scores.fixed;
     let words = marks.len().div_ceil(rayon::current_num_threads().min(MOST_PARTS));
@@ -141,16 +147,17 @@ fn collect_edges(
     cpu: &mut Cpu,
     graph: &Propagation<Cpu>,
     frontier: &mut Frontier<Cpu>,
-    hop: usize,
+    (hop, pairs): (usize, Option<&[u32]>),
     block: &mut Block<Cpu>,
 ) {
-    let (rows, sources) =
-        (frontier.counts[hop] as usize, &frontier.nodes[..frontier.counts[hop + 1] as usize]);
+    let sources = &frontier.nodes[..frontier.counts[hop + 1] as usize];
+    let lists = pairs.unwrap_or(&sources[..frontier.counts[hop] as usize]);
+    let rows = lists.len();
     sources.iter().for_each(|&node| mark(&mut frontier.marks, node));
     let (marks, position) = (&*frontier.marks, &*frontier.position);
     let neighbors = |row: usize| {
-        request_row(graph, &sources[..rows], row + 3);
-        graph.edges.of_row(sources[row] as usize)
+        request_row(graph, lists, row + 3);
+        graph.edges.of_row(lists[row] as usize)
     };
     // Gives where the row's edges end. Writing every edge and advancing past the kept ones avoids a
     // branch that cannot be predicted.

@@ -22,8 +22,10 @@ pub fn keep_some_neighbors(
     fanout: u32,
     choose: impl Fn(Key, u32, &[u32], &mut [u32]) + Sync,
 ) {
-    let Hop { graph, hop, key, clock, frontier, block } = hop;
-    let (key, fanout, nodes) = (key.at(clock.step[0]), fanout as usize, frontier.rows(hop).live());
+    let Hop { graph, hop, pairs, key, clock, frontier, block } = hop;
+    let key = key.at(clock.step[0]);
+    let fanout = fanout as usize;
+    let nodes = pairs.unwrap_or(frontier.rows(hop)).live();
     graph.edges.read_ahead(nodes);
     let neighbors = |row: usize| graph.edges.of_row(nodes[row] as usize);
     let edges = count_entries(&mut cpu.workers, &mut block.edges.offsets, nodes.len(), |row| {

@@ -16,7 +16,7 @@ pub fn weigh_edges(cpu: &mut Cpu, op: WeighEdges<Cpu>) {
             // SAFETY: each row belongs to one task, and with it its edges.
             let weights = unsafe { weights.part(edges.start, edges.len()) };
             for (weight, &column) in weights.iter_mut().zip(&columns[edges]) {
-                let other = if op.by_node { column } else { nodes[column as usize] };
+                let other = if op.by_node { column } else { op.columns.nodes[column as usize] };
                 let [source, target] =
                     if op.is_transposed { [nodes[row], other] } else { [other, nodes[row]] };
                 let list = graph.of_row(target as usize);

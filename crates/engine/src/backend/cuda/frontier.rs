@@ -20,14 +20,17 @@ impl Frontier<Cuda> {
 }
 
 impl From<Hop<'_, Cuda>> for kernels::Hop {
-    fn from(Hop { graph, hop, key, clock, frontier, block }: Hop<Cuda>) -> Self {
+    fn from(Hop { graph, hop, pairs, key, clock, frontier, block }: Hop<Cuda>) -> Self {
         assert_eq!(frontier.position.len(), graph.nodes);
-        let rows = frontier.capacities[hop];
+        let lists = pairs.unwrap_or(frontier.rows(hop));
+        let rows = lists.capacity;
+        let lists = lists.into();
         let columns = if block.by_node { 0 } else { frontier.capacities[hop + 1] };
         let (graph, graph_scales) = graph.input();
         kernels::Hop {
             graph,
             graph_scales,
+            lists,
             frontier: frontier.levels(hop, hop + 1),
             key: key.0,
             step: clock.step.range(0, 1),

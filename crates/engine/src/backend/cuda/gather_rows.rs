@@ -20,6 +20,8 @@ pub struct Neighborhood {
     /// Each column's node, unless that is the column itself.
     pub column_nodes: Option<Ptr<u32>>,
     graph_nodes: usize,
+    /// The least rows of a source that is not by node.
+    source_rows: usize,
 }
 
 impl Neighborhood {
@@ -39,24 +41,26 @@ impl Neighborhood {
             ..Default::default()
         };
         let mut column_nodes = None;
+        let mut source_rows = rows.capacity;
         let edges = match neighbors {
             Neighbors::All => {
                 gather.lists = gather.rows.nodes;
                 &graph.edges
             }
-            Neighbors::Sampled { edges, scales, by_node } => {
+            Neighbors::Sampled { edges, scales, sources, by_node } => {
                 gather.edges = edges.input(rows.capacity);
                 if by_node {
                     gather.scales.row = scales.input(rows.capacity, 0).row;
                 } else {
-                    gather.scales = scales.input(rows.capacity, rows.capacity);
-                    column_nodes = Some(gather.rows.nodes);
+                    gather.scales = scales.input(rows.capacity, sources.capacity);
+                    column_nodes = Some(sources.nodes.ptr());
+                    source_rows = sources.capacity;
                 }
                 edges
             }
         };
         let lists = RowLists::of_edges(gather, rows.capacity, edges);
-        Neighborhood { lists, column_nodes, graph_nodes: graph.nodes }
+        Neighborhood { lists, column_nodes, graph_nodes: graph.nodes, source_rows }
     }
 
     /// The rows that the edges point at, from `first_column` on.
@@ -74,7 +78,7 @@ impl Neighborhood {
     ) -> Table {
         assert!(source.matrix.stride() >= first_column + self.lists.gather.stride as usize);
         assert!(source.by_node || self.column_nodes.is_some());
-        let rows = if source.by_node { self.graph_nodes } else { self.lists.rows };
+        let rows = if source.by_node { self.graph_nodes } else { self.source_rows };
         Table {
             matrix: source.matrix.input(precision, rows),
             first_column: first_column as u32,

@@ -56,7 +56,7 @@ impl Scales<Cuda> {
 
 impl Propagation<Cuda> {
     pub(super) fn input(&self) -> (EdgesIn, ScalesIn) {
-        (self.edges.input(self.nodes), self.scales.input(self.nodes, self.nodes))
+        (self.edges.input(self.lists), self.scales.input(self.lists, self.nodes))
     }
 }
 

@@ -27,6 +27,7 @@ mod gather_rows;
 mod gemm;
 mod graph;
 mod layer_norm;
+mod list_pairs;
 mod loss;
 mod moving_average;
 mod prefix;
@@ -58,6 +59,7 @@ pub use self::driver::load_driver;
 use self::launch::Function;
 pub use self::memory::Buffer;
 pub use self::recording::Recording;
+use super::flops::{FlopCount, counted};
 use super::*;
 use crate::cluster::World;
 
@@ -88,6 +90,8 @@ pub struct Cuda {
     waiting_sums: Vec<kernels::PartialSums>,
     /// `Some` while a profile is being taken.
     spans: Option<Vec<stream::Span>>,
+    /// `Some` while counting.
+    flops: Option<FlopCount>,
     hop: Option<usize>,
     /// The first failure of queued work.
     failure: Option<String>,
@@ -135,6 +139,7 @@ impl Cuda {
             defers_sums: false,
             waiting_sums: Vec::new(),
             spans: None,
+            flops: None,
             hop: None,
             failure: None,
             connection,
@@ -170,6 +175,7 @@ pub fn kernel_names() -> impl Iterator<Item = &'static str> {
 macro_rules! delegate {
     ($($module:ident::$operation:ident($operands:ty);)*) => {$(
         fn $operation(&mut self, op: $operands) {
+            self.flops = counted(self.flops.take(), &op, self);
             self.timed(stringify!($operation), |cuda| $module::$operation(cuda, op));
         }
     )*};
@@ -205,6 +211,14 @@ impl Device for Cuda {
         stream::profile(self, work)
     }
 
+    fn count_flops(&mut self, work: impl FnOnce(&mut Self)) -> Result<Flops> {
+        self.flops = Some(Ok(Flops::default()));
+        // A profile runs the operations one after another.
+        let profiled = self.profile(work);
+        let count = self.flops.take().expect("the count has been kept");
+        profiled.and(count)
+    }
+
     fn attribute_to(&mut self, hop: Option<usize>) {
         self.hop = hop;
     }
@@ -222,6 +236,7 @@ impl Backend for Cuda {
     delegate! {
         clock::advance_clock(&mut Clock<Self>);
         select_batch::select_batch(SelectBatch<Self>);
+        list_pairs::list_pairs(ListPairs<Self>);
         sample_neighbor::sample_neighbor(SampleNeighbor<Self>);
         sample_neighbor::sample_labor(SampleLabor<Self>);
         sample_layer::sample_layer(SampleLayer<Self>);

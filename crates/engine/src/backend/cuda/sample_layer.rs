@@ -27,13 +27,14 @@ fn most_segments(rows: usize, edges: usize, largest_degree: usize) -> usize {
 
 pub fn sample_layer(cuda: &mut Cuda, op: SampleLayer<Cuda>) {
     assert!(!op.hop.block.by_node);
-    let (graph, rows) = (op.hop.graph, op.hop.frontier.capacities[op.hop.hop]);
+    let graph = op.hop.graph;
+    let rows = op.hop.rows();
     let segments = most_segments(rows, graph.edges.capacity, graph.edges.longest_row);
     let (row_segments, each_row) = prefix(cuda, ["row segments", "row segment tiles"], rows);
     let (kept_edges, _) = prefix(cuda, ["kept edges", "kept edge tiles"], segments);
     let words = mark_words(graph.nodes);
     // Marking words spares a sweep nothing once most words have a neighbour in them.
-    let usual_edges = rows.saturating_mul(graph.edges.capacity.div_ceil(graph.nodes));
+    let usual_edges = rows.saturating_mul(graph.edges.capacity.div_ceil(graph.lists));
     let marking = match op.scores.fixed {
         true => Marking::Nodes,
         false if graph.nodes / 32 > usual_edges => Marking::Words,

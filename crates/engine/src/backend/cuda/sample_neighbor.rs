@@ -16,7 +16,7 @@ pub fn scratch_bytes(rows: usize, nodes: usize) -> usize {
 }
 
 pub fn sample_neighbor(cuda: &mut Cuda, op: SampleNeighbor<Cuda>) {
-    let rows = op.hop.frontier.capacities[op.hop.hop];
+    let rows = op.hop.rows();
     let draws = match op.fanout <= MOST_DRAW_SLOTS {
         true => rows * op.fanout as usize,
         false => op.hop.block.edges.capacity,
@@ -30,7 +30,7 @@ pub fn sample_neighbor(cuda: &mut Cuda, op: SampleNeighbor<Cuda>) {
 }
 
 pub fn sample_labor(cuda: &mut Cuda, op: SampleLabor<Cuda>) {
-    let each_row = Work::Warps(op.hop.frontier.capacities[op.hop.hop]);
+    let each_row = Work::Warps(op.hop.rows());
     keep_some_neighbors(cuda, op.hop, op.fanout, (SAMPLE_LABOR, each_row));
 }
 
@@ -41,7 +41,7 @@ fn keep_some_neighbors(
     (draw, work): (Kernel<SampleNeighborArgs>, Work),
 ) {
     let by_node = hop.block.by_node;
-    let rows = hop.frontier.capacities[hop.hop];
+    let rows = hop.rows();
     let edges = hop.block.edges.capacity;
     let words = mark_words(hop.graph.nodes);
     let (kept, each_row) = prefix(cuda, ["drawn", "drawn tiles"], rows);

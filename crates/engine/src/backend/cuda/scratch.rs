@@ -9,7 +9,7 @@ use crate::backend::*;
 
 macro_rules! scratch {
     ($($operands:ident: |$op:ident| $bytes:expr;)*) => {$(
-        impl<M: Memory> Operation for $operands<'_, M> {
+        impl<M: Memory> Scratch for $operands<'_, M> {
             fn gpu_scratch_bytes(&self) -> usize {
                 let $op = self;
                 $bytes
@@ -20,11 +20,12 @@ macro_rules! scratch {
 
 macro_rules! no_scratch {
     ($($operands:ident),*) => {$(
-        impl<M: Memory> Operation for $operands<'_, M> {}
+        impl<M: Memory> Scratch for $operands<'_, M> {}
     )*};
 }
 
 scratch! {
+    ListPairs: |op| cuda::list_pairs::scratch_bytes(op.rows.capacity, op.output.parts);
     SampleNeighbor: |op| cuda::sample_neighbor::scratch_bytes(op.hop.rows(), op.hop.graph.nodes);
     SampleLabor: |op| cuda::sample_neighbor::scratch_bytes(op.hop.rows(), op.hop.graph.nodes);
     SampleLayer: |op| {

@@ -12,6 +12,7 @@ pub fn weigh_edges(cuda: &mut Cuda, op: WeighEdges<Cuda>) {
         graph: op.graph.input().0,
         graph_weights: op.graph.edges.weight_input(),
         rows: op.rows.into(),
+        columns: op.columns.into(),
         by_node: op.by_node,
         is_transposed: op.is_transposed,
         edges: op.edges.input(op.rows.capacity),

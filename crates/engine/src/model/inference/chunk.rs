@@ -7,10 +7,9 @@ use vrgnn_store::Graph;
 use vrgnn_store::read_ahead::read_ahead;
 
 use crate::backend::*;
-use crate::config::ModelKind;
+use crate::model::inputs::fill_with;
 use crate::model::inputs::table::staging;
-use crate::model::inputs::{fill_with, scale_rules};
-use crate::model::{NodeSet, Subject, Table, Thinning};
+use crate::model::{NodeSet, Subject, Table, Thinning, Wiring};
 
 pub struct Chunk<M: Memory> {
     capacity: usize,
@@ -19,6 +18,8 @@ pub struct Chunk<M: Memory> {
     nodes: NodeSet,
     nodes_on_device: M::Buffer<u32>,
     count: M::Buffer<u32>,
+    /// Those of the nodes, if the graph has pairs.
+    pairs: Option<PairRows<M>>,
     lists: Lists,
     staged: Option<StagedBlock<M>>,
     /// Only if some node loses edges. Its columns are nodes.
@@ -27,11 +28,10 @@ pub struct Chunk<M: Memory> {
 
 /// Where the host finds a chunk's edges.
 struct Lists {
-    graph: Graph,
+    wiring: Wiring,
     thinning: Thinning,
-    /// By node, where they do not follow from the length of its list: with weights, and in an excerpt.
+    /// By list, where they do not follow from its length: with weights, and in an excerpt.
     scales: Option<Vec<[f32; 2]>>,
-    model: ModelKind,
 }
 
 /// A chunk's edges and their sources, for a table that operations cannot address. The sources are
@@ -46,52 +46,59 @@ struct StagedBlock<M: Memory> {
 
 impl Subject<'_> {
     pub(in crate::model) fn chunk_rows(&self) -> usize {
-        self.placement.chunk_rows.min(self.graph().nodes())
+        self.placement.chunk_rows.min(self.nodes())
+    }
+
+    /// The most lists of neighbours that a chunk's nodes have.
+    pub(in crate::model) fn chunk_lists(&self) -> usize {
+        (self.chunk_rows() * self.wiring.most_lists).min(self.wiring.list_count())
     }
 
     /// The most sources that a chunk has if the host lists them. Any one node fits.
     pub(in crate::model) fn staged_rows(&self) -> usize {
         const SOURCES_A_ROW: usize = 32;
-        let longest = 1 + self.largest_degree.min(self.thinning.fanout);
+        let Wiring { most_lists, most_edges, .. } = *self.wiring;
+        let longest = 1 + most_edges.min(self.thinning.fanout.saturating_mul(most_lists));
         (SOURCES_A_ROW * self.chunk_rows()).max(longest)
     }
 
     /// Whether inference must list the edges that it keeps.
     pub(in crate::model) fn is_thinned(&self) -> bool {
-        self.largest_degree >= self.thinning.fanout
+        self.wiring.longest_list >= self.thinning.fanout
     }
 }
 
 impl<M: Memory> Chunk<M> {
-    /// `graph` is the subject's or a part of it. `staged_width` is that of the widest table to
+    /// `wiring` is the subject's or a part of it. `staged_width` is that of the widest table to
     /// be read that is not addressable, if there is one.
     pub fn new(
         memory: &mut M,
         subject: Subject,
-        (graph, model): (&Graph, ModelKind),
+        wiring: &Wiring,
         staged_width: Option<usize>,
     ) -> Result<Self> {
         let capacity = subject.chunk_rows();
         let sources = subject.staged_rows();
-        let longest_row = subject.largest_degree.min(subject.thinning.fanout);
+        let graph = &wiring.lists;
+        let most_lists = subject.chunk_lists();
+        let longest_row = subject.wiring.longest_list.min(subject.thinning.fanout);
         let is_weighted = graph.weights.is_some();
         let new_edges = |memory: &mut M| {
-            Edges::new(memory, capacity, sources, longest_row)?.with_weights(memory, is_weighted)
+            Edges::new(memory, most_lists, sources, longest_row)?.with_weights(memory, is_weighted)
         };
         let staged = staged_width.map(|width| {
             let mut edges = new_edges(memory)?;
             fill_with(memory, &mut edges.columns, sources, |edge| edge as u32)?;
-            let scales = Scales::new(memory, capacity, sources)?;
+            let scales = Scales::new(memory, most_lists, sources)?;
             let rows = staging(memory, sources, width)?;
             anyhow::Ok(StagedBlock { sources: Vec::with_capacity(sources), edges, scales, rows })
         });
         let staged = staged.transpose()?;
         let thinned = subject.is_thinned().then(|| {
             let edges = new_edges(memory)?;
-            anyhow::Ok(Block { edges, scales: Scales::new(memory, capacity, 0)?, by_node: true })
+            anyhow::Ok(Block { edges, scales: Scales::new(memory, most_lists, 0)?, by_node: true })
         });
-        let mut lists =
-            Lists { graph: graph.clone(), thinning: subject.thinning, scales: None, model };
+        let mut lists = Lists { wiring: wiring.clone(), thinning: subject.thinning, scales: None };
         if (is_weighted || subject.excerpt.is_some()) && (staged.is_some() || thinned.is_some()) {
             let scales_of = |node: u32| {
                 let (whole, node) = subject.scaling_node(graph, node);
@@ -99,7 +106,9 @@ impl<M: Memory> Chunk<M> {
             };
             lists.scales = Some((0..graph.nodes() as u32).map(scales_of).collect());
         }
+        let pairs = wiring.parts().map(|parts| PairRows::new(memory, parts, capacity, most_lists));
         Ok(Chunk {
+            pairs: pairs.transpose()?,
             capacity,
             asked: Vec::with_capacity(capacity),
             nodes: NodeSet::default(),
@@ -147,7 +156,8 @@ impl<M: Memory> Chunk<M> {
         let mut sources = 0;
         let mut fits = |&node: &u32| {
             room.is_none_or(|room| {
-                sources += 1 + lists.kept(node).len();
+                let of_lists = lists.wiring.lists_of(node).map(|list| lists.kept(list).len());
+                sources += 1 + of_lists.sum::<usize>();
                 sources <= room
             })
         };
@@ -166,56 +176,58 @@ impl<M: Memory> Chunk<M> {
 }
 
 impl Lists {
-    fn kept(&self, node: u32) -> impl ExactSizeIterator<Item = u32> {
-        self.thinning.kept(node, self.graph.neighbors_of(node))
+    fn kept(&self, list: u32) -> impl ExactSizeIterator<Item = u32> {
+        self.thinning.kept(list, self.wiring.lists.neighbors_of(list))
     }
 
-    /// A node's scales as a row and as a column. The first makes up for the edges that are left out.
-    fn scales_in(&self, graph: &Graph, node: u32) -> [f32; 2] {
-        let factor = (graph.neighbors_of(node).len() as f32 / self.thinning.fanout as f32).max(1.0);
-        let [row, column] = scale_rules(self.model).map(|rule| rule(graph.weighted_degree(node)));
+    /// A list's scale, which makes up for the edges that are left out, and that of the node with its number.
+    fn scales_in(&self, graph: &Graph, list: u32) -> [f32; 2] {
+        let factor = (graph.neighbors_of(list).len() as f32 / self.thinning.fanout as f32).max(1.0);
+        let rules = self.wiring.weighing.scale_rules();
+        let [row, column] = rules.map(|rule| rule(graph.weighted_degree(list)));
         [row * factor, column]
     }
 
-    fn scales(&self, node: u32) -> [f32; 2] {
-        self.scales
-            .as_ref()
-            .map_or_else(|| self.scales_in(&self.graph, node), |scales| scales[node as usize])
+    fn scales(&self, list: u32) -> [f32; 2] {
+        match &self.scales {
+            Some(scales) => scales[list as usize],
+            None => self.scales_in(&self.wiring.lists, list),
+        }
     }
 
-    /// Writes the weights of the nodes' edges, if they have any, from this edge on.
+    /// Writes the weights of the lists' edges, if they have any, from this edge on.
     fn weigh<M: Memory>(
         &self,
         memory: &mut M,
-        nodes: &[u32],
+        lists: &[u32],
         edges: &mut Edges<M>,
         first: usize,
     ) -> Result<()> {
         let Some(buffer) = &mut edges.weights else { return Ok(()) };
-        let of_node =
-            |&node: &u32| self.kept(node).map(move |source| self.graph.weight(source, node));
-        memory.write(buffer, first, &Vec::from_iter(nodes.iter().flat_map(of_node)))
+        let graph = &self.wiring.lists;
+        let of_list = |&list: &u32| self.kept(list).map(move |source| graph.weight(source, list));
+        memory.write(buffer, first, &Vec::from_iter(lists.iter().flat_map(of_list)))
     }
 
-    /// Appends the nodes' neighbours to `sources`, and gives where each node's start, and the last end.
-    fn append(&self, nodes: &[u32], sources: &mut Vec<u32>) -> Vec<u64> {
-        let graph = &self.graph;
-        let list = |node: usize| graph.offsets[node] as usize..graph.offsets[node + 1] as usize;
-        read_ahead(&graph.neighbors, nodes, |node| [list(node as usize)]);
+    /// Appends the lists' neighbours to `sources`, and gives where each list's start, and the last end.
+    fn append(&self, lists: &[u32], sources: &mut Vec<u32>) -> Vec<u64> {
+        let graph = &self.wiring.lists;
+        read_ahead(&graph.neighbors, lists, |list| [graph.edges_of(list)]);
         let mut offsets = vec![sources.len() as u64];
-        for &node in nodes {
-            sources.extend(self.kept(node));
+        for &list in lists {
+            sources.extend(self.kept(list));
             offsets.push(sources.len() as u64);
         }
         offsets
     }
 
     fn fill<M: Memory>(&self, memory: &mut M, nodes: &[u32], block: &mut Block<M>) -> Result<()> {
+        let lists = &*self.wiring.in_rows(nodes);
         let mut columns = Vec::with_capacity(block.edges.capacity);
-        let offsets = self.append(nodes, &mut columns);
+        let offsets = self.append(lists, &mut columns);
         memory.write(&mut block.edges.columns, 0, &columns)?;
-        fill_with(memory, &mut block.scales.row, nodes.len(), |r| self.scales(nodes[r])[0])?;
-        self.weigh(memory, nodes, &mut block.edges, 0)?;
+        fill_with(memory, &mut block.scales.row, lists.len(), |r| self.scales(lists[r])[0])?;
+        self.weigh(memory, lists, &mut block.edges, 0)?;
         memory.write(&mut block.edges.offsets, 0, &offsets)
     }
 }
@@ -229,32 +241,46 @@ impl<M: Memory> StagedBlock<M> {
         table: &Table<M>,
     ) -> Result<()> {
         let StagedBlock { sources, edges, scales, rows } = self;
+        let summed = &*lists.wiring.in_rows(nodes);
         sources.clear();
         sources.extend(nodes);
-        let offsets = lists.append(nodes, sources);
+        let offsets = lists.append(summed, sources);
         // The slow part comes first, because it alone runs beside the previous chunk.
         table.read_ahead(sources);
         table.stage(memory, sources, rows)?;
-        fill_with(memory, &mut scales.row, nodes.len(), |r| lists.scales(nodes[r])[0])?;
+        fill_with(memory, &mut scales.row, summed.len(), |r| lists.scales(summed[r])[0])?;
         fill_with(memory, &mut scales.column, sources.len(), |c| lists.scales(sources[c])[1])?;
-        lists.weigh(memory, nodes, edges, nodes.len())?;
+        lists.weigh(memory, summed, edges, nodes.len())?;
         memory.write(&mut edges.offsets, 0, &offsets)
     }
 }
 
 impl<B: Backend> Chunk<B> {
+    /// Must precede a sum over the edges, where the graph has pairs.
+    pub fn list_pairs(&mut self, backend: &mut B, graph: &Propagation<B>) {
+        if let Some(mut output) = self.pairs.take() {
+            backend.list_pairs(ListPairs { graph, rows: self.rows(), output: &mut output });
+            self.pairs = Some(output);
+        }
+    }
+
+    pub fn pairs(&self) -> Option<&PairRows<B>> {
+        self.pairs.as_ref()
+    }
+
     /// The edges of its rows, and the rows that they point at. `table` is the one that
     /// [`Chunk::advance`] was given.
     pub fn edges<'a>(&'a self, table: &'a Table<B>) -> (Neighbors<'a, B>, Source<'a, B>) {
+        let sources = self.rows();
         match (table.source(), &self.staged) {
             (Some(source), _) => match &self.thinned {
                 Some(Block { edges, scales, .. }) => {
-                    (Neighbors::Sampled { edges, scales, by_node: true }, source)
+                    (Neighbors::Sampled { edges, scales, sources, by_node: true }, source)
                 }
                 None => (Neighbors::All, source),
             },
             (None, Some(StagedBlock { edges, scales, rows, .. })) => (
-                Neighbors::Sampled { edges, scales, by_node: false },
+                Neighbors::Sampled { edges, scales, sources, by_node: false },
                 Source { matrix: rows, by_node: false },
             ),
             (None, None) => unreachable!("a chunk is made for the tables that it reads"),

@@ -14,7 +14,7 @@ pub struct KeptInputs<M: Memory> {
 impl<M: Memory> KeptInputs<M> {
     pub fn new(memory: &mut M, subject: Subject, width: usize) -> Result<Self> {
         Ok(KeptInputs {
-            table: Table::new(memory, subject.placement.tables, subject.graph().nodes(), width)?,
+            table: Table::new(memory, subject.placement.tables, subject.nodes(), width)?,
             rows: staging(memory, subject.chunk_rows(), width)?,
         })
     }

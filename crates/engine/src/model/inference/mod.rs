@@ -111,6 +111,7 @@ impl ModelPlan {
         let sparse = layer.is_sparse().then(|| subject.sparse_bounds()).flatten();
         LayerCapacity {
             rows,
+            lists: subject.chunk_lists(),
             sources: rows,
             copies_features: reads_by_node && layer.order == Order::ProductFirst,
             sparse: sparse.map(|bounds| bounds.of_some(rows)),
@@ -141,14 +142,8 @@ pub struct Inference<M: Backend> {
 
 impl<M: Backend> Inference<M> {
     /// A node's result does not depend on the subject's placement.
-    pub fn new(
-        memory: &mut M,
-        architecture: &Architecture,
-        model: &ModelPlan,
-        subject: Subject,
-    ) -> Result<Self> {
+    pub fn new(memory: &mut M, model: &ModelPlan, subject: Subject) -> Result<Self> {
         memory.account_to(Part::Evaluation);
-        let graph = subject.graph();
         let placement = subject.placement;
         let rows = subject.chunk_rows();
         let widest = |parity| {
@@ -156,7 +151,7 @@ impl<M: Backend> Inference<M> {
             widths.map(|(_, width)| width).max()
         };
         let [even, odd] = [0, 1].map(|parity| match widest(parity) {
-            Some(width) => Table::new(memory, placement.tables, graph.nodes(), width),
+            Some(width) => Table::new(memory, placement.tables, subject.nodes(), width),
             None => Table::new(memory, Home::Device, 0, 1),
         });
 
@@ -178,7 +173,7 @@ impl<M: Backend> Inference<M> {
             kept_inputs: kept_inputs.transpose()?,
             tables: [even?, odd?],
             staged_features: staged_features.transpose()?,
-            chunk: Chunk::new(memory, subject, (graph, architecture.model), staged_width)?,
+            chunk: Chunk::new(memory, subject, subject.wiring, staged_width)?,
             weights: Weights::new(memory, model.flat_len)?,
             layers: layers(memory, model, capacity, Pass::Inference)?,
             products: Products::new(memory, model, capacity)?,
@@ -249,6 +244,9 @@ impl<B: Backend> Inference<B> {
     ) {
         let Inference { chunk, weights, layers, products, tables, staged_features, .. } = self;
         let summed = summed_table(layers, tables, inputs, sweep);
+        if summed.is_some() {
+            chunk.list_pairs(backend, &inputs.graph);
+        }
         let (before, after) = layers.split_at_mut(sweep.0);
         if let Some(layer) = before.last_mut() {
             let plan = layer.plan();
@@ -265,7 +263,8 @@ impl<B: Backend> Inference<B> {
                 }
                 (None, _) => (Neighbors::All, own_features(inputs, plan, staged_features)),
             };
-            let neighborhood = Neighborhood::exact(&inputs.graph, chunk.rows(), neighbors);
+            let neighborhood =
+                Neighborhood::exact(&inputs.graph, chunk.rows(), chunk.pairs(), neighbors);
             layer.forward(backend, neighborhood, Summands::Stored(input), weights, None);
         }
         if let Some(layer) = after.first_mut() {

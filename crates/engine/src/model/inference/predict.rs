@@ -9,7 +9,7 @@ use crate::model::scaling::LOAD_VALUES;
 use crate::model::{
     DenseAggregates, DenseStep, Description, Detail, Excerpt, Inference, Inputs, LayerPlan, Model,
     ModelPlan, NotFinite, Objective, Outputs, Progress, Query, Reach, Scorer, Scores, Subject,
-    Thinning, TrainingNodes, inference_plan, loading_bytes,
+    Thinning, TrainingNodes, Wiring, inference_plan, loading_bytes,
 };
 
 /// A bound on the host memory that inference and scoring take beside the back end's buffers.
@@ -23,15 +23,13 @@ pub fn working_bytes(
 ) -> usize {
     let architecture = &model.architecture;
     // Two reaches at a time, each of a bit a node and level and a list of targets, and an epoch's order.
-    let lists = subject.graph().nodes() * (plans[0].inference_levels() + 1) / 4 + 16 * scored_nodes;
+    let lists = subject.nodes() * (plans[0].inference_levels() + 1) / 4 + 16 * scored_nodes;
     let ranked = if model.metric.ranks() { architecture.classes } else { 0 };
     let ranks = 8 * scored_nodes * (ranked + 3 * usize::from(model.positive_class.is_some()));
     // The scales and the weights that a chunk lists, for evaluation and for preaggregation.
-    let of_weights = subject
-        .graph()
-        .weights
-        .as_ref()
-        .map_or(0, |_| 16 * subject.graph().nodes() + 8 * subject.staged_rows());
+    let weights = subject.wiring.lists.weights.as_ref();
+    let of_weights =
+        weights.map_or(0, |_| 16 * subject.wiring.list_count() + 8 * subject.staged_rows());
     let of_ids: usize = model.node_ids.iter().flatten().map(|id| 32 + id.len()).sum();
     let of_training_nodes = model.training_nodes.as_ref().map_or(0, TrainingNodes::bytes);
     let descriptions = 4 * of_ids + 12 * of_training_nodes;
@@ -41,7 +39,8 @@ pub fn working_bytes(
         plans[0].layers.iter().filter(|layer| layer.keeps_inputs).map(LayerPlan::source_width);
     let stored = plans[0].table_widths().map(|(_, width)| width).chain(kept).filter(|_| staged);
     let taken = stored.fold(architecture.classes, usize::max);
-    let outputs = subject.chunk_rows() * (8 * padded(taken) + 32)
+    let outputs = subject.chunk_rows() * 8 * padded(taken)
+        + 32 * subject.chunk_lists()
         + if staged || subject.is_thinned() { 8 * subject.staged_rows() } else { 0 };
 
     let steps = || plans.iter().flat_map(|plan| plan.dense_steps());
@@ -81,15 +80,19 @@ impl Model {
             (whole.nodes() / EXCERPT_SHARE).min((room / LIMIT_BYTES_AN_ENTRY) as usize);
         let architecture = &self.description.architecture;
         let hops = architecture.plan().hops();
-        let excerpt = Excerpt::around(whole, thinning, &targets, hops, most_entries)
-            .filter(|_| !targets.is_empty());
+        // Finding a graph's pairs takes a pass over all of it anyway.
+        let excerpt = (!targets.is_empty() && !architecture.has_pairs())
+            .then(|| Excerpt::around(whole, thinning, &targets, hops, most_entries))
+            .flatten();
         if let Some(excerpt) = &excerpt {
             targets.iter_mut().for_each(|node| *node = excerpt.nodes.row_of(*node) as u32);
         }
 
         let columns = self.description.feature_columns(dataset)?;
-        let graph = excerpt.as_ref().map_or(whole, |excerpt| &excerpt.graph);
-        let largest_degree = graph.degrees().max().unwrap_or(0);
+        let wiring = match &excerpt {
+            Some(excerpt) => Wiring::plain(excerpt.graph.clone(), architecture.model),
+            None => architecture.wiring(dataset, None)?,
+        };
         let mut prediction = Prediction {
             model: self,
             dataset,
@@ -97,7 +100,7 @@ impl Model {
             columns,
             excerpt,
             thinning,
-            largest_degree,
+            wiring,
             targets,
             embeddings,
             layers: architecture.plan(),
@@ -157,9 +160,8 @@ impl Model {
         layers: &ModelPlan,
         subject: Subject,
     ) -> Result<(Inputs<M>, Inference<M>)> {
-        let architecture = &self.description.architecture;
-        let inputs = Inputs::new(memory, subject, architecture.model, &[&layers.layers[0]])?;
-        Ok((inputs, Inference::new(memory, architecture, layers, subject)?))
+        let inputs = Inputs::new(memory, subject, &[&layers.layers[0]])?;
+        Ok((inputs, Inference::new(memory, layers, subject)?))
     }
 
     fn infer<B: Backend>(
@@ -202,7 +204,7 @@ struct Prediction<'a> {
     columns: Option<Vec<usize>>,
     excerpt: Option<Excerpt>,
     thinning: Thinning,
-    largest_degree: usize,
+    wiring: Wiring,
     /// Numbered as in the subject.
     targets: Vec<u32>,
     embeddings: bool,
@@ -214,7 +216,7 @@ impl Prediction<'_> {
     fn subject(&self) -> Subject<'_> {
         Subject {
             dataset: self.dataset,
-            largest_degree: self.largest_degree,
+            wiring: &self.wiring,
             scaling: &self.model.description.scaling,
             columns: self.columns.as_deref(),
             placement: self.plan.placement,
@@ -232,7 +234,7 @@ impl Prediction<'_> {
         let subject = self.subject();
         let model = self.model;
         let reach =
-            &Reach::new(subject.graph(), self.thinning, self.layers.inference_levels(), targets);
+            &Reach::new(subject.wiring, self.thinning, self.layers.inference_levels(), targets);
         let receive = &mut |outputs: Outputs| {
             let Some(excerpt) = subject.excerpt else { return receive(outputs) };
             let nodes = outputs.nodes.iter().map(|&node| excerpt.nodes[node as usize]);

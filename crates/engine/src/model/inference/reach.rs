@@ -3,9 +3,8 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
-use vrgnn_store::Graph;
 
-use crate::model::Thinning;
+use crate::model::{Thinning, Wiring};
 
 pub struct Reach {
     /// For each distance from 1 on, one bit for each node that is no further from a target.
@@ -21,11 +20,11 @@ fn members((index, &word): (usize, &u64)) -> impl Iterator<Item = u32> + use<> {
 
 /// One bit a node, set for the nodes that `listed` gives for each of `nodes`, and for those themselves.
 fn marked<Listed: Iterator<Item = u32>>(
-    graph: &Graph,
+    wiring: &Wiring,
     nodes: impl ParallelIterator<Item = u32>,
     listed: impl Fn(u32) -> Listed + Sync,
 ) -> Vec<u64> {
-    let words = Vec::from_iter((0..graph.nodes().div_ceil(64)).map(|_| AtomicU64::new(0)));
+    let words = Vec::from_iter((0..wiring.nodes().div_ceil(64)).map(|_| AtomicU64::new(0)));
     nodes.for_each(|node| {
         for node in listed(node).chain([node]) {
             let word = &words[node as usize / 64];
@@ -44,14 +43,13 @@ fn count(words: &[u64]) -> usize {
 
 impl Reach {
     /// With a set for each distance below `levels`. The targets may repeat.
-    pub fn new(graph: &Graph, thinning: Thinning, levels: usize, targets: Vec<u32>) -> Self {
+    pub fn new(wiring: &Wiring, thinning: Thinning, levels: usize, targets: Vec<u32>) -> Self {
         let mut inner = Vec::new();
-        let mut reached = marked(graph, targets.par_iter().copied(), |_| std::iter::empty());
+        let mut reached = marked(wiring, targets.par_iter().copied(), |_| std::iter::empty());
         for _ in 1..levels {
-            if count(&reached) < graph.nodes() {
+            if count(&reached) < wiring.nodes() {
                 let nodes = reached.par_iter().enumerate().flat_map_iter(members);
-                reached =
-                    marked(graph, nodes, |node| thinning.kept(node, graph.neighbors_of(node)));
+                reached = marked(wiring, nodes, |node| wiring.kept(thinning, node));
             }
             inner.push(reached.clone());
         }

@@ -1,35 +1,21 @@
 //! A graph and its features, on a device.
 
 pub(super) mod sparse_table;
+pub(super) mod subgraph;
 pub(super) mod table;
+pub(super) mod wiring;
 
 use anyhow::Result;
 use rayon::prelude::*;
 use vrgnn_store::{Array, Dataset, FeatureValues, Graph};
 
 use crate::backend::*;
-use crate::config::ModelKind;
 use crate::machine::Placement;
 use crate::model::scaling::LOAD_VALUES;
 use crate::model::{
-    Excerpt, Input, LayerPlan, ScaledFeatures, Scaling, SparseTable, Table, Thinning,
+    Excerpt, Input, LayerPlan, ScaledFeatures, Scaling, SparseTable, Table, Thinning, Weighing,
+    Wiring,
 };
-
-/// The row scale and the column scale in [`Propagation`] of a node of this weighted degree.
-pub(in crate::model) fn scale_rules(model: ModelKind) -> [fn(f64) -> f32; 2] {
-    match model {
-        ModelKind::Gcn => [|degree| (1.0 / (degree + 1.0).sqrt()) as f32; 2],
-        ModelKind::Sage | ModelKind::Gat | ModelKind::Mlp => {
-            [|degree| if degree > 0.0 { (1.0 / degree) as f32 } else { 1.0 }, |_| 1.0]
-        }
-    }
-}
-
-/// The row and column scales of [`Propagation`].
-pub fn propagation_scales(graph: &Graph, model: ModelKind) -> [Vec<f32>; 2] {
-    let degrees = || (0..graph.nodes() as u32).map(|node| graph.weighted_degree(node));
-    scale_rules(model).map(|rule| degrees().map(rule).collect())
-}
 
 /// Sets the first `len` elements to a function of their index, in bounded host memory.
 pub fn fill_with<M: Memory, T: Element>(
@@ -47,32 +33,39 @@ pub fn fill_with<M: Memory, T: Element>(
     })
 }
 
-/// `graph` is the subject's or a part of it.
+/// `wiring` is the subject's or a part of it.
 pub fn propagation<M: Memory>(
     memory: &mut M,
     subject: Subject,
-    graph: &Graph,
-    model: ModelKind,
+    wiring: &Wiring,
 ) -> Result<Propagation<M>> {
-    let (nodes, capacity) = (graph.nodes(), graph.neighbors.len());
-    let mut scales = Scales::new(memory, nodes, nodes)?;
-    for (buffer, rule) in [&mut scales.row, &mut scales.column].into_iter().zip(scale_rules(model))
-    {
-        fill_with(memory, buffer, nodes, |node| {
-            let (whole, node) = subject.scaling_node(graph, node as u32);
-            rule(whole.weighted_degree(node))
+    let graph = &wiring.lists;
+    let nodes = wiring.nodes();
+    let lists = wiring.list_count();
+    let mut scales = Scales::new(memory, lists, nodes)?;
+    let sides = [(&mut scales.row, lists), (&mut scales.column, nodes)];
+    for ((buffer, len), rule) in sides.into_iter().zip(wiring.weighing.scale_rules()) {
+        fill_with(memory, buffer, len, |list| {
+            let (whole, list) = subject.scaling_node(graph, list as u32);
+            rule(whole.weighted_degree(list))
         })?;
     }
+    let pairs = wiring.pairs.as_ref().map(|pairs| {
+        let present = memory.share(&pairs.present)?;
+        anyhow::Ok(Pairs { parts: pairs.parts, present, first: memory.share(&pairs.first)? })
+    });
+    let pairs = pairs.transpose()?;
     let home = subject.placement.edges;
     let edges = Edges {
         offsets: memory.share(&graph.offsets)?,
         columns: placed(memory, home, &graph.neighbors)?,
         weights: graph.weights.as_ref().map(|weights| placed(memory, home, weights)).transpose()?,
-        capacity,
-        longest_row: subject.largest_degree,
+        capacity: graph.neighbors.len(),
+        longest_row: subject.wiring.longest_list,
         hubs: None,
     };
-    Ok(Propagation { nodes, edges, scales, has_unit_column_scales: model != ModelKind::Gcn })
+    let has_unit_column_scales = wiring.weighing != Weighing::Symmetric;
+    Ok(Propagation { nodes, lists, pairs, edges, scales, has_unit_column_scales })
 }
 
 fn placed<M: Memory, T: Element>(
@@ -92,7 +85,8 @@ fn placed<M: Memory, T: Element>(
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub dataset: &'a Dataset,
-    pub largest_degree: usize,
+    /// The data set's, or the excerpt's if there is one.
+    pub wiring: &'a Wiring,
     pub scaling: &'a Scaling,
     /// The data set's column for each of the model's, if they differ.
     pub columns: Option<&'a [usize]>,
@@ -104,8 +98,8 @@ pub struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    pub fn graph(&self) -> &'a Graph {
-        self.excerpt.map_or(&self.dataset.graph, |excerpt| &excerpt.graph)
+    pub fn nodes(&self) -> usize {
+        self.wiring.nodes()
     }
 
     /// Where a node of `graph`, which is the subject's or a part of it, has the edges that scale it.
@@ -120,8 +114,7 @@ impl Subject<'_> {
     pub fn is_too_sparse_to_copy(&self) -> bool {
         const MOST_CELLS: usize = 64 << 20;
         let features = &self.dataset.features;
-        features.sparse().is_some()
-            && self.graph().nodes().saturating_mul(features.width) > MOST_CELLS
+        features.sparse().is_some() && self.nodes().saturating_mul(features.width) > MOST_CELLS
     }
 }
 
@@ -136,18 +129,12 @@ pub struct Inputs<M: Memory> {
 
 impl<M: Memory> Inputs<M> {
     /// With the features in the form that each of these first layers reads.
-    pub fn new(
-        memory: &mut M,
-        subject: Subject,
-        model: ModelKind,
-        readers: &[&LayerPlan],
-    ) -> Result<Self> {
+    pub fn new(memory: &mut M, subject: Subject, readers: &[&LayerPlan]) -> Result<Self> {
         memory.account_to(Part::Data);
-        let graph = subject.graph();
         let stored = &subject.dataset.features;
         let home = subject.placement.features;
         let scaled = ScaledFeatures::of(subject);
-        let rows = graph.nodes();
+        let rows = subject.nodes();
         let width = scaled.width();
 
         let reads_sparse = readers.iter().any(|layer| layer.is_sparse() && !layer.is_preaggregated);
@@ -172,7 +159,7 @@ impl<M: Memory> Inputs<M> {
         };
         Ok(Inputs {
             sparse_features: sparse_features.transpose()?,
-            graph: propagation(memory, subject, graph, model)?,
+            graph: propagation(memory, subject, subject.wiring)?,
             features,
             pending,
         })

@@ -5,10 +5,9 @@ use rayon::prelude::*;
 use vrgnn_store::{Graph, SparseFeatures, padded};
 
 use crate::backend::{Home, Memory, OwnRow, SparseBounds, SparseMatrix};
-use crate::config::{ModelKind, Normalize};
-use crate::model::inputs::scale_rules;
+use crate::config::Normalize;
 use crate::model::scaling::LOAD_VALUES;
-use crate::model::{ScaledFeatures, Subject};
+use crate::model::{ScaledFeatures, Subject, Wiring};
 
 /// A column and its value.
 pub type Entry = (u32, f32);
@@ -66,7 +65,7 @@ impl<'a> Subject<'a> {
         let features = self.sparse_features()?;
         let stored =
             move |node: u32| self.excerpt.map_or(node, |excerpt| excerpt.nodes[node as usize]);
-        Some((0..self.graph().nodes() as u32).map(move |node| features.len_of(stored(node))))
+        Some((0..self.nodes() as u32).map(move |node| features.len_of(stored(node))))
     }
 
     pub fn sparse_bounds(self) -> Option<SparseBounds> {
@@ -160,13 +159,14 @@ impl<M: Memory> SparseTable<M> {
         &mut self,
         memory: &mut M,
         subject: Subject,
-        (graph, model): (&Graph, ModelKind),
+        wiring: &Wiring,
         own_row: OwnRow,
     ) -> Result<()> {
+        let graph = &wiring.lists;
         let features = ScaledFeatures::of(subject);
         let stored = subject.sparse_features().expect("the features are sparse");
         let row_lens = term_counts(graph, stored, own_row).map(|[own, summed]| own + summed);
-        let [row_rule, column_rule] = scale_rules(model);
+        let [row_rule, column_rule] = wiring.weighing.scale_rules();
         let degree = |node: u32| graph.weighted_degree(node);
         // A weighted degree is a sum, so each is taken once.
         let weighted_scales = graph.weights.as_ref().map(|_| {

@@ -23,6 +23,8 @@ pub enum Pass {
 #[derive(Clone, Copy, Debug)]
 pub struct LayerCapacity {
     pub rows: usize,
+    /// The lists of neighbours that those rows have.
+    pub lists: usize,
     pub sources: usize,
     /// Whether a first layer needs its sources' dense features by row, to drop or multiply them.
     pub copies_features: bool,

@@ -47,6 +47,8 @@ impl<'a, M: Memory> Input<'a, M> {
 pub struct Neighborhood<'a, M: Memory> {
     pub graph: &'a Propagation<M>,
     pub rows: Rows<'a, M>,
+    /// Those of the rows, if the graph has pairs. The neighbours are then the pairs'.
+    pub pairs: Option<&'a PairRows<M>>,
     pub neighbors: Neighbors<'a, M>,
     estimation: Option<(&'a mut Estimator<M>, Site<'a, M>, Role<'a, M>)>,
 }
@@ -56,18 +58,27 @@ impl<'a, M: Memory> Neighborhood<'a, M> {
     pub fn exact(
         graph: &'a Propagation<M>,
         rows: Rows<'a, M>,
+        pairs: Option<&'a PairRows<M>>,
         neighbors: Neighbors<'a, M>,
     ) -> Self {
-        Neighborhood { graph, rows, neighbors, estimation: None }
+        Neighborhood { graph, rows, pairs, neighbors, estimation: None }
     }
 
     pub fn sampled(site: Site<'a, M>, estimator: &'a mut Estimator<M>, role: Role<'a, M>) -> Self {
         Neighborhood {
             graph: site.graph,
             rows: site.destinations,
-            neighbors: site.sample.neighbors(),
+            pairs: site.sample.pairs.as_ref(),
+            neighbors: site.sample.neighbors(site.sources),
             estimation: Some((estimator, site, role)),
         }
+    }
+
+    /// Whether an estimator's state has a say in the aggregates.
+    pub fn has_state(&self) -> bool {
+        self.estimation
+            .as_ref()
+            .is_some_and(|(estimator, ..)| !matches!(estimator, Estimator::Plain))
     }
 
     /// Every edge of the rows, if the step has listed them beside the sampled ones.
@@ -77,7 +88,7 @@ impl<'a, M: Memory> Neighborhood<'a, M> {
 }
 
 impl<B: Backend> Neighborhood<'_, B> {
-    /// The exact aggregate of dense rows, or the estimator's.
+    /// The exact aggregate of dense rows, or the estimator's, for each row or each pair.
     pub fn aggregate(
         &mut self,
         backend: &mut B,
@@ -86,7 +97,8 @@ impl<B: Backend> Neighborhood<'_, B> {
         mask: Option<Mask<B>>,
         output: &mut Matrix<B>,
     ) {
-        let Neighborhood { graph, rows, neighbors, .. } = *self;
+        let Neighborhood { graph, rows, pairs, neighbors, .. } = *self;
+        let rows = pairs.map_or(rows, PairRows::rows);
         match &mut self.estimation {
             Some((estimator, site, role)) => {
                 estimator.forward(backend, site, role, source, (output, mask))

@@ -144,7 +144,7 @@ impl Subject<'_> {
         const SUSPECT: f32 = 1e15;
         let scaled = ScaledFeatures::of(self);
         let mut row = vec![0.0; scaled.width()];
-        (0..self.graph().nodes() as u32).find_map(|node| {
+        (0..self.nodes() as u32).find_map(|node| {
             scaled.read(node, &mut row);
             let column = row.iter().position(|value| value.abs() > SUSPECT)?;
             let column = self.columns.map_or(column, |columns| columns[column]);

@@ -28,7 +28,7 @@ impl Run<'_> {
 
     fn reach(&self, lists: &[&[u32]]) -> Reach {
         Reach::new(
-            &self.task.dataset.graph,
+            &self.task.wiring,
             Thinning::of(&self.task.config),
             self.task.inference.inference_levels(),
             self.own_parts(lists).concat(),

@@ -93,7 +93,7 @@ impl<B: Backend> Mixer<B> for Attending<B> {
             |neighbors, matrix| Attended { neighbors, scored: Source { matrix, by_node: false } };
         let (main, correction) = match (input, neighborhood.whole()) {
             (Input::Corrected { history, differences }, Some(whole)) => (
-                by_row(whole.samples[0].neighbors(), history),
+                by_row(whole.samples[0].neighbors(whole.frontier.rows(1)), history),
                 Some(by_row(neighbors, differences)),
             ),
             _ => (Attended { neighbors, scored: input.dense() }, None),
