@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import GATConv, GCNConv, SAGEConv
+from torch_geometric.nn import GATConv, GCNConv, RGCNConv, SAGEConv
 from torch_geometric.utils import (
     coalesce,
     degree,
@@ -50,6 +50,30 @@ def weighted_gat(layer: GATConv, x: Tensor, edge_index: Tensor, weight: Tensor) 
     return total
 
 
+class RelationConv(RGCNConv):  # type: ignore[misc]
+    """PyG's layer, with the weights on edges and the scales of a GCN that it lacks."""
+
+    is_gcn = False
+
+    def over(self, x: Tensor, edges: Tensor, weight: Tensor | None) -> Tensor:
+        """`edges` has three rows: the sources, the targets and the relations."""
+        source, target, relation = edges
+        if weight is None and not self.is_gcn:
+            total: Tensor = self(x, edges[:2], relation)
+            return total
+        weight = x.new_ones(len(source)) if weight is None else weight
+        degrees = scatter(weight, relation * len(x) + target, dim_size=self.num_relations * len(x))
+        own = degrees[relation * len(x) + target]
+        reverse = degrees[(relation ^ 1) * len(x) + source]
+        share = weight / ((own * reverse).sqrt() if self.is_gcn else own)
+        total = x @ self.root + self.bias
+        for number, matrix in enumerate(self.weight):
+            of_it = relation == number
+            terms = x[source[of_it]] * share[of_it, None]
+            total = total + scatter(terms, target[of_it], dim_size=len(x)) @ matrix
+        return total
+
+
 class Step(nn.Module):
     """A convolution or a product, plus any product of each node's own row, and what follows."""
 
@@ -65,6 +89,8 @@ class Step(nn.Module):
     def forward(self, x: Tensor, edge_index: Tensor, weight: Tensor | None) -> Tensor:
         if isinstance(self.layer, nn.Linear):
             products = self.layer(x)
+        elif isinstance(self.layer, RelationConv):
+            products = self.layer.over(x, edge_index, weight)
         elif weight is None:
             products = self.layer(x, edge_index)
         elif isinstance(self.layer, SAGEConv):
@@ -83,6 +109,9 @@ class Network(nn.Module):
     A sparse `adj_t` may stand for the edges. `x` is None for a model whose features were all made
     from the graph, and `num_nodes` then counts the nodes beyond the last that has an edge. Where
     the features tell kinds of node apart, the logits are those of the kind that has the labels.
+
+    A model with relations takes the edges as they were listed. With kinds of edge it also takes
+    `edge_type`, which holds places in `edge_kinds`, or the kinds themselves where they are numbers.
     """
 
     def __init__(
@@ -103,6 +132,10 @@ class Network(nn.Module):
         options = recipe.get("schema", recipe).get("options", {})
         self.counts_edges = options.get("edge-weight") == "count"
         self.rounds_features = options.get("feature-precision") == "bf16"
+        architecture = description.get("architecture", {})
+        self.has_relations = "relations" in architecture
+        self.kind_groups = architecture.get("edge-kinds", [])
+        self.edge_kinds = sorted(name for group in self.kind_groups for name in group)
         self.labelled_kind = first_kind_feature(description)
 
     def forward(
@@ -111,7 +144,11 @@ class Network(nn.Module):
         edge_index: Tensor,
         edge_weight: Tensor | None = None,
         num_nodes: int | None = None,
+        edge_type: Tensor | None = None,
     ) -> Tensor:
+        if self.edge_kinds and edge_type is None and (self.counts_edges or not self.weighted):
+            # As in PyG's RGCNConv, the kinds may come third where there are no weights.
+            edge_type, edge_weight = edge_weight, None
         if edge_index.layout != torch.strided:
             num_nodes = len(edge_index)
             entries = edge_index.to_sparse_coo().coalesce()
@@ -121,9 +158,13 @@ class Network(nn.Module):
             raise ValueError(f"edge_index has the shape {list(edge_index.shape)}, and not [2, E]")
         nodes = maybe_num_nodes(edge_index, num_nodes) if x is None else len(x)
         dtype = next(self.parameters()).dtype
-        edge_index, weight = self.graph(edge_index.long(), edge_weight, nodes)
-        weight = None if weight is None else weight.to(dtype)
+        listed = edge_index.long()
+        edge_index, weight = self.graph(listed, edge_weight, nodes)
         features = self.features(x, edge_index, nodes)
+        if self.has_relations:
+            weight = self.listed_weights(listed, edge_weight)
+            edge_index, weight = by_relation(listed, weight, self.groups(listed, edge_type), nodes)
+        weight = None if weight is None else weight.to(dtype)
         rows = scale(features, self.scaling).to(dtype)
         for step in self.steps:
             rows = step(rows, edge_index, weight)
@@ -146,13 +187,33 @@ class Network(nn.Module):
             # PyG's stock models take edges as they are listed, and only its GCN takes weights.
             is_gcn = self.description["architecture"]["model"] == "gcn"
             return edge_index, weight.flatten() if is_gcn and weight is not None else None
-        if self.counts_edges:
-            weight = torch.ones(edge_index.shape[1], device=edge_index.device)
-        elif not self.weighted:
-            weight = None
-        elif weight is None:
-            raise ValueError("this model was trained with weights; pass edge_weight")
+        weight = self.listed_weights(edge_index, weight)
         return as_imported(edge_index, weight, nodes, self.directed)
+
+    def listed_weights(self, edge_index: Tensor, weight: Tensor | None) -> Tensor | None:
+        if self.counts_edges:
+            return torch.ones(edge_index.shape[1], device=edge_index.device)
+        if self.weighted and weight is None:
+            raise ValueError("this model was trained with weights; pass edge_weight")
+        return weight if self.weighted else None
+
+    def groups(self, edge_index: Tensor, edge_type: Tensor | None) -> Tensor:
+        """For each edge, the place of its kind's weights."""
+        if not self.edge_kinds:
+            return torch.zeros_like(edge_index[0])
+        if edge_type is None or edge_type.shape != edge_index[0].shape:
+            raise ValueError("this model keeps kinds of edge apart; pass edge_type for each edge")
+        are_numbers = all(name.isascii() and name.isdigit() for name in self.edge_kinds)
+        by_type = {
+            int(name) if are_numbers else self.edge_kinds.index(name): place
+            for place, group in enumerate(self.kind_groups)
+            for name in group
+        }
+        types, inverse = edge_type.unique(return_inverse=True)
+        if unknown := set(types.tolist()) - by_type.keys():
+            raise ValueError(f"edge_type holds {min(unknown)}; the kinds are {self.edge_kinds}")
+        places: Tensor = edge_index.new_tensor([by_type[it] for it in types.tolist()])[inverse]
+        return places
 
     def features(self, x: Tensor | None, edge_index: Tensor, nodes: int) -> Tensor:
         if x is None and self.encoding.get("numbers") == 0:
@@ -212,6 +273,30 @@ def as_imported(
     return edge_index, weight
 
 
+def by_relation(
+    edge_index: Tensor, weight: Tensor | None, groups: Tensor, nodes: int
+) -> tuple[Tensor, Tensor | None]:
+    """Each edge as listed and reversed, with a third row for its relation."""
+    edges, weights = [edge_index.new_empty(3, 0)], []
+    for group in groups.unique().tolist():
+        of_it = None if weight is None else weight.flatten()[groups == group]
+        listed, of_it = as_imported(edge_index[:, groups == group], of_it, nodes, directed=True)
+        for relation, ends in enumerate([listed, listed.flip(0)], 2 * group):
+            edges.append(torch.cat([ends, torch.full_like(ends[:1], relation)]))
+            weights += [] if of_it is None else [of_it]
+    return torch.cat(edges, dim=1), torch.cat(weights) if weights else None
+
+
+def relation_step(weight: Tensor, bias: Tensor, architecture: dict[str, Any]) -> nn.Module:
+    """The weight's columns are for the own row, and then for each relation."""
+    relations = 2 * max(1, len(architecture.get("edge-kinds", [])))
+    parts = weight.T.unflatten(0, (1 + relations, -1))
+    module = RelationConv(parts.shape[1], len(bias), relations)
+    module.is_gcn = architecture["model"] == "gcn"
+    module.load_state_dict({"root": parts[0], "weight": parts[1:], "bias": bias})
+    return module
+
+
 def dense_step(weight: Tensor, bias: Tensor, aggregation: str | None) -> nn.Module:
     """A product, after a "gcn" or "sage" aggregation or on its own."""
     outputs, inputs = weight.shape
@@ -259,7 +344,8 @@ def named_steps(architecture: dict[str, Any]) -> list[tuple[str, str | None]]:
         for layer in range(architecture["layers"])
         for step in range(architecture["dense-layers"])
     ]
-    return [*steps, ("head", None)] if architecture["head"] else steps
+    projection = [("projection", None)] if "project" in architecture else []
+    return [*projection, *steps, *([("head", None)] if architecture["head"] else [])]
 
 
 # The layers draw initial weights, which must not move the caller's random numbers.
@@ -279,7 +365,14 @@ def build(
     modules = []
     for name, aggregation in steps:
         is_last = name == steps[-1][0]
-        if aggregation == "gat":
+        if name == "projection":
+            projection = nn.Linear(architecture["features"], architecture["project"], bias=False)
+            projection.load_state_dict({"weight": tensors["projection.weight"]})
+            modules.append(Step(projection, None, []))
+            continue
+        if aggregation and "relations" in architecture:
+            step = relation_step(tensors[f"{name}.weight"], tensors[f"{name}.bias"], architecture)
+        elif aggregation == "gat":
             step = attention_step(name, tensors, is_last)
         else:
             step = dense_step(tensors[f"{name}.weight"], tensors[f"{name}.bias"], aggregation)
@@ -292,7 +385,7 @@ def build(
         if not is_last:
             after.append({"relu": nn.ReLU, "elu": nn.ELU}[architecture["activation"]]())
         modules.append(Step(step, residual, after))
-    model = Network(modules, description or {}, columns)
+    model = Network(modules, description or {"architecture": architecture}, columns)
     # Batch norm then uses its running figures.
     model.eval()
     return model
@@ -357,8 +450,18 @@ def predict(model_file: Path, arrays: Path) -> Tensor:
     model = build(description["architecture"], load_file(model_file), description)
     # An export lists each edge once, and has its count as its weight.
     model.counts_edges = False
-    names = ["x", "edge_index"] + ["edge_weight"] * (arrays / "edge_weight.npy").exists()
-    logits: Tensor = model(*(torch.from_numpy(np.load(arrays / f"{name}.npy")) for name in names))
+    given = {path.stem: np.load(path) for path in arrays.glob("edge_*.npy")}
+    edges = {key: given.get(key) for key in ("edge_index", "edge_weight", "edge_type")}
+    if model.has_relations and "edge_listed" in given:
+        # The other edges are only the mirror images of listed ones.
+        is_listed = given["edge_listed"] > 0
+        edges["edge_index"] = given["edge_index"][:, is_listed]
+        edges["edge_weight"] = given["edge_listed"][is_listed]
+    if model.edge_kinds and "edge_type_names" in given:
+        places = [model.edge_kinds.index(name) for name in given["edge_type_names"]]
+        edges["edge_type"] = np.array(places)[given["edge_type"]]
+    keywords = {key: torch.from_numpy(array) for key, array in edges.items() if array is not None}
+    logits: Tensor = model(torch.from_numpy(np.load(arrays / "x.npy")), **keywords)
     if (arrays / "node_type.npy").exists():
         # The labelled kind comes first, also where no feature marks it.
         return logits[: np.count_nonzero(np.load(arrays / "node_type.npy") == 0)]

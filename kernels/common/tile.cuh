@@ -5,6 +5,7 @@
 #pragma once
 
 #include "matrix.cuh"
+#include "split.cuh"
 #include "warp.cuh"
 
 inline namespace mirrored {
@@ -280,4 +281,26 @@ DEVICE void multiply(const Tile<float, SIZE, LEFT, RIGHT>& tile) {
         if (SUM_LEFT && columns.thread == 0) row[SIZE] = left_sums[i];
     }
     __syncthreads();
+}
+
+// Calls `fetch(row, column)` and then `finish(row, column, fetched, sums)` for each eight columns
+// of the tile that lie inside the output. Several fetches come first, so that they wait together.
+template <typename Tile, u32 BATCH, typename Fetch, typename Finish>
+DEVICE void finish_tile(RowRange rows, u32 first_column, u32 columns, Fetch fetch, Finish finish) {
+    constexpr u32 IN_ROW = Tile::SIZE / 8, AT_ONCE = TILE_THREADS / IN_ROW;
+    const u32 own_column = threadIdx.x % IN_ROW * 8, column = first_column + own_column;
+    const u32 count = column < columns ? min(Tile::SIZE, rows.end - rows.first) : 0;
+#pragma unroll 1
+    for (u32 first = threadIdx.x / IN_ROW; first < count; first += BATCH * AT_ONCE) {
+        decltype(fetch(0, 0)) fetched[BATCH];
+#pragma unroll
+        for (u32 i = 0; i < BATCH; ++i)
+            fetched[i] = fetch(rows.first + min(first + i * AT_ONCE, count - 1), column);
+#pragma unroll
+        for (u32 i = 0; i < BATCH; ++i) {
+            const u32 row = first + i * AT_ONCE;
+            if (row < count)
+                finish(rows.first + row, column, fetched[i], load8(Tile::sums(row) + own_column));
+        }
+    }
 }

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ._classes import Classes
 from ._model_file import Tensors
-from ._pyg_model import Network, layer_lines, named_steps
+from ._pyg_model import Network, RelationConv, layer_lines, named_steps
 
 EPSILON = 1e-5
 # For each stock model: vrgnn's name, its layer, and the attributes that the layer must have.
@@ -82,7 +82,13 @@ def own_tensors(module: Network) -> dict[str, Tensor]:
     names = [name for name, _ in named_steps(module.description["architecture"])]
     steps: Any = module.steps
     for name, step in zip(names, steps, strict=True):
-        if isinstance(step.layer, nn.Linear):
+        if name == "projection":
+            own = {"dense.0.weight": step.layer.weight}
+        elif isinstance(step.layer, RelationConv):
+            require(step.layer, flow="source_to_target", aggr="mean")
+            parts = torch.cat([step.layer.root[None], step.layer.weight])
+            own = {"dense.0.weight": parts.flatten(0, 1).T, "dense.0.bias": step.layer.bias}
+        elif isinstance(step.layer, nn.Linear):
             own = {"dense.0.weight": step.layer.weight, "dense.0.bias": step.layer.bias}
         else:
             attributes = {kind[1]: kind[2] for kind in KINDS.values()}[type(step.layer)]

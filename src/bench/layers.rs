@@ -97,6 +97,7 @@ impl Layer {
         let matrices = [
             table_rows * width,
             if self.runs("gemm") { rows * width } else { 0.0 },
+            if self.runs("relation_gemm") { 4.0 * rows * width.max(outputs) } else { 0.0 },
             rows * outputs,
             width * outputs,
         ];
@@ -298,6 +299,13 @@ pub const LAYERS: &[Layer] = &[
         sources: 13_752,
         degree: 36,
         graph_degree: 36,
+        ..FULL
+    },
+    Layer {
+        name: "relations",
+        kernels: Some(
+            "list_pairs relation_gemm relation_gemm_input_gradient relation_gemm_weight_gradient",
+        ),
         ..FULL
     },
     // Each of these moves at least 128 MiB in bf16; an H100's L2 holds 50 MB.

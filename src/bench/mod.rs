@@ -9,6 +9,7 @@ mod cuda;
 mod full_batch;
 mod layers;
 mod own_step;
+mod relations;
 
 pub use baseline::{Baseline, Change};
 pub use cases::Benchmark;

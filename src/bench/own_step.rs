@@ -14,7 +14,7 @@ use crate::config::{Config, EstimatorKind};
 use crate::data::{Dataset, Graph};
 use crate::job::new_task;
 use crate::machine::Machine;
-use crate::model::{DenseStep, InputKind, LayerPlan, Order};
+use crate::model::{DenseStep, InputKind, LayerPlan, Mixing, Order};
 use crate::train::{Engine, Task, start};
 
 /// Which of a layer's shapes a kernel is timed on.
@@ -194,7 +194,7 @@ fn dense_parts(
         };
         let name =
             if index == 0 { whole.name } else { format!("{}.{}", whole.name, index + 1).leak() };
-        let place = if activation.is_none() { Place::Last } else { Place::Hidden };
+        let place = if step.is_last { Place::Last } else { Place::Hidden };
         let after =
             Layer { name, place, width: step.input_width(), outputs, given: Some(given), ..whole };
         let product = match index == 0 && plan.order == Order::ProductFirst {
@@ -204,13 +204,19 @@ fn dense_parts(
                 outputs: step.products_width(),
                 ..after
             },
+            false if index == 0 && plan.mixing == Mixing::Relations => {
+                Layer { width: step.part_width, ..after }
+            }
             false => after,
         };
         let has_input_gradient = index > 0 || !reads_features;
         let multiplies = |kernel: &&str| match shape_of(kernel) {
             Shape::FirstProduct => index == 0,
             Shape::DenseProduct => {
-                row_values.is_none() && (has_input_gradient || *kernel != "gemm_input_gradient")
+                let is_by_relation = index == 0 && plan.mixing == Mixing::Relations;
+                row_values.is_none()
+                    && !is_by_relation
+                    && (has_input_gradient || *kernel != "gemm_input_gradient")
             }
             _ => false,
         };

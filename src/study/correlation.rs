@@ -142,9 +142,12 @@ pub(super) fn measure(
         let kept_sources = engine.kept_sources(task.shape.hop_of(next_layer))?;
         Ok(Tally::new(padded(task.config.hidden), kept_sources))
     };
-    let mut tallies = (1..task.config.layers).map(tally).collect::<Result<Vec<_>>>()?;
+    let projections = usize::from(task.architecture().project.is_some());
+    let later_layers = projections + 1..projections + task.config.layers;
+    let mut tallies = later_layers.map(tally).collect::<Result<Vec<_>>>()?;
     for turn in 0..2 * masks {
-        for (tally, rows) in tallies.iter_mut().zip(engine.hidden_rows(turn % masks)?) {
+        let hidden_rows = engine.hidden_rows(turn % masks)?.into_iter().skip(projections);
+        for (tally, rows) in tallies.iter_mut().zip(hidden_rows) {
             ensure!(
                 rows.iter().all(|value| value.is_finite()),
                 "an activation is NaN or infinite; lower --lr, or use --normalize standardize"

@@ -255,6 +255,7 @@ fn a_step_on_the_users_graph_gives_the_shapes_and_the_blocks() {
         "--estimator cvd --preaggregate",
         "--model mlp --norm batch",
         "--estimator cv --sampler labor",
+        "--relations direction --project 8",
     ] {
         let profile =
             sandbox.json(&format!("train graph --hidden 12 {settings} --max-steps 1 --profile"));

@@ -26,6 +26,7 @@ fn ranks_give_one_processs_losses_and_scores() {
         "demo --batch-size 533 --epochs 2",
         "demo --model gcn --batch-size 2 --max-steps 9 --class-weights balanced --metric roc-auc",
         "demo --model gat --heads 2 --residual --batch-size 300 --max-steps 9",
+        "demo --relations direction --project 8 --batch-size 300 --max-steps 9",
         "multi-label --batch-size 100 --epochs 2 --class-weights balanced --metric roc-auc",
     ] {
         let train = format!(

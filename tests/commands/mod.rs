@@ -13,6 +13,7 @@ mod node_lists;
 mod predict;
 mod quantities;
 mod ranked_lists;
+mod relations;
 mod resume;
 mod scores;
 mod settings;

@@ -124,11 +124,13 @@ macro_rules! test_operations {
 }
 
 test_operations! {
-    advance_clock select_batch sample_neighbor sample_labor sample_layer transpose weigh_edges root_scales
+    advance_clock select_batch list_pairs
+    sample_neighbor sample_labor sample_layer transpose weigh_edges root_scales
     aggregate aggregate_backward aggregate_products aggregate_products_backward
     attention_scores attention attention_backward sum_history scatter gather
     moving_average_lookup moving_average_decay moving_average_invalidate moving_average
-    dropout gemm gemm_input_gradient gemm_weight_gradient bias_gradient rearrange
+    dropout gemm gemm_input_gradient gemm_weight_gradient
+    relation_gemm relation_gemm_input_gradient relation_gemm_weight_gradient bias_gradient rearrange
     collect_sparse sparse_product sparse_weight_gradient batch_norm batch_norm_backward
     layer_norm layer_norm_backward loss adam
 }

@@ -17,6 +17,15 @@ pub struct Propagation {
     pub neighbors: Vec<Vec<u32>>,
     /// `w_uv`, by u and then v.
     edge_weights: Vec<BTreeMap<u32, f64>>,
+    /// `None` unless these are the edges of one relation.
+    relation: Option<Relation>,
+}
+
+pub struct Relation {
+    /// By node: its degree under the reverse relation.
+    pub reverse_degrees: Vec<f64>,
+    /// The number that stands for each node with edges, in draws and in masks.
+    pub lists: BTreeMap<u32, u32>,
 }
 
 pub struct Block {
@@ -44,15 +53,34 @@ impl Propagation {
             let edges = graph.weighted_neighbors_of(u).filter(|&(v, _)| present(u) && present(v));
             BTreeMap::from_iter(edges.map(|(v, weight)| (v, f64::from(weight))))
         };
-        let edge_weights = Vec::from_iter((0..graph.nodes() as u32).map(edges_of));
+        Self::of_edges(model, (0..graph.nodes() as u32).map(edges_of).collect(), None)
+    }
+
+    pub fn of_edges(
+        model: ModelKind,
+        edge_weights: Vec<BTreeMap<u32, f64>>,
+        relation: Option<Relation>,
+    ) -> Self {
         let neighbors = edge_weights.iter().map(|edges| edges.keys().copied().collect()).collect();
-        Propagation { model, neighbors, edge_weights }
+        Propagation { model, neighbors, edge_weights, relation }
+    }
+
+    /// What stands for a node in draws and in masks. It does not matter for one with no edges.
+    pub fn list(&self, u: u32) -> u32 {
+        self.relation.as_ref().and_then(|relation| relation.lists.get(&u)).copied().unwrap_or(u)
     }
 
     /// `P_uv`, for v a neighbour of u or u itself.
     pub fn weight(&self, u: u32, v: u32) -> f64 {
         let degree = |node: u32| self.edge_weights[node as usize].values().sum::<f64>();
         let w = if u == v { 1.0 } else { self.edge_weights[u as usize][&v] };
+        match (&self.relation, self.model) {
+            (Some(_), _) if u == v => return 0.0,
+            (Some(relation), ModelKind::Gcn) => {
+                return w / (degree(u) * relation.reverse_degrees[v as usize]).sqrt();
+            }
+            _ => {}
+        }
         match self.model {
             ModelKind::Gcn => w / ((degree(u) + 1.0) * (degree(v) + 1.0)).sqrt(),
             ModelKind::Sage | ModelKind::Gat if u == v => 0.0,
@@ -66,6 +94,17 @@ impl Propagation {
     }
 
     pub fn sample(&self, config: &Config, step: u32, hop: usize, destinations: &[u32]) -> Block {
+        self.sample_among(std::slice::from_ref(self), config, (step, hop), destinations)
+    }
+
+    /// A layer sampler draws its nodes once for all the `relations`, of which this is one.
+    pub fn sample_among(
+        &self,
+        relations: &[Propagation],
+        config: &Config,
+        (step, hop): (u32, usize),
+        destinations: &[u32],
+    ) -> Block {
         let key = |purpose| Key::new(config.seed, purpose, hop).at(step);
         let scored_by = match config.sampler {
             SamplerKind::Full => return self.exact_block(destinations),
@@ -77,7 +116,7 @@ impl Propagation {
                     let all = &self.neighbors[u as usize];
                     let kept = match config.sampler {
                         SamplerKind::Labor => kept_by_labor(key(Purpose::Labor), all, fanout),
-                        _ => kept_neighbors(key(Purpose::Neighbor), u, all, fanout),
+                        _ => kept_neighbors(key(Purpose::Neighbor), self.list(u), all, fanout),
                     };
                     kept.iter().map(|&v| (v, all.len() as f64 / kept.len() as f64)).collect()
                 });
@@ -85,20 +124,26 @@ impl Propagation {
             SamplerKind::Ladies => destinations.to_vec(),
             SamplerKind::Fastgcn => (0..self.neighbors.len() as u32).collect(),
         };
-        let candidates = &self.exact_block(destinations).sources[destinations.len()..];
+        let reached = relations.iter().flat_map(|graph| graph.exact_block(destinations).sources);
+        let candidates = &sources_of(destinations, reached)[destinations.len()..];
         let mut scores: BTreeMap<u32, u64> = candidates.iter().map(|&v| (v, 0)).collect();
+        let mut score = |v: u32, weight: f64| {
+            let term = (weight.min(1.0).powi(2) * 2f64.powi(40)).ceil() as u64;
+            scores.entry(v).and_modify(|score| *score += term);
+        };
         for u in scored_by {
-            for &v in self.neighbors[u as usize].iter().chain([&u]) {
-                let term = (self.weight(u, v).min(1.0).powi(2) * 2f64.powi(40)).ceil() as u64;
-                scores.entry(v).and_modify(|score| *score += term);
+            score(u, if self.relation.is_some() { 1.0 } else { self.weight(u, u) });
+            for graph in relations {
+                graph.neighbors[u as usize].iter().for_each(|&v| score(v, graph.weight(u, v)));
             }
         }
         let mut scales = chosen_by_priority(key(Purpose::Priority), &scores, config.layer_size);
         scales.extend(destinations.iter().map(|&u| (u, 1.0)));
-        self.block(destinations, |u| {
+        let block = self.block(destinations, |u| {
             let scaled = |v: &u32| Some((*v, f64::from(*scales.get(v)?)));
             self.neighbors[u as usize].iter().filter_map(scaled).collect()
-        })
+        });
+        Block { sources: sources_of(destinations, scales.into_keys()), ..block }
     }
 
     /// Row u's kept edges and their weights, `P_uv s_uv` or with `root` `P_uv sqrt(s_uv)`.

@@ -12,6 +12,8 @@ pub mod functions;
 pub mod graph;
 pub mod model;
 pub mod norm;
+pub mod projection;
+pub mod relations;
 pub mod rounding;
 pub mod softmax;
 
@@ -29,6 +31,7 @@ use estimator::{Memory, Ring};
 use functions::{Row, mean_loss, widen};
 use graph::{Block, Propagation, Rows};
 use model::{Mode, Model, Parameters, Pass};
+use relations::{part_of, propagations, side_by_side, with_shared_sources};
 
 pub struct Oracle {
     config: Config,
@@ -37,10 +40,11 @@ pub struct Oracle {
     train: Vec<u32>,
     features: Rows,
     pub model: Model,
-    whole_graph: Propagation,
-    training_graph: Propagation,
-    /// By layer.
-    memories: Vec<Memory>,
+    /// By relation.
+    whole_graphs: Vec<Propagation>,
+    training_graphs: Vec<Propagation>,
+    /// By layer and relation.
+    memories: Vec<Vec<Memory>>,
     previous_weights: Option<Parameters>,
     step: u32,
 }
@@ -49,7 +53,8 @@ pub struct Oracle {
 pub struct Frozen {
     step: u32,
     pub batch: Vec<u32>,
-    blocks: Vec<Block>,
+    /// By layer and relation.
+    blocks: Vec<Vec<Block>>,
     carried: Vec<Carried>,
     /// What the step leaves in the running figures of its batch norms.
     pub running_figures: Parameters,
@@ -57,7 +62,8 @@ pub struct Frozen {
 
 /// What an estimator brings to one layer of a step.
 enum Carried {
-    Offset(Rows),
+    /// By relation.
+    Offsets(Vec<Rows>),
     History(Option<Remembered>),
 }
 
@@ -73,16 +79,19 @@ impl Oracle {
         let train = dataset.splits[config.split].train.to_vec();
         let features = scaled_features(dataset, config, &train);
         let classes = dataset.class_names.len();
-        let model = Model::new(config, dataset.features.width, classes);
+        let in_training = |node| !config.inductive || train.contains(&node);
+        let training_graphs = propagations(dataset, config, in_training);
+        let model = Model::new(config, dataset.features.width, classes, &training_graphs);
         let memory = |layer: usize| match config.estimator {
             _ if config.model == ModelKind::Mlp => Memory::None,
             _ if layer == 0 && config.preaggregate => Memory::None,
             EstimatorKind::Plain => Memory::None,
-            EstimatorKind::Cv | EstimatorKind::Cvd if layer == 0 => {
+            EstimatorKind::Cv | EstimatorKind::Cvd if layer == 0 && config.project.is_none() => {
                 Memory::History { rows: features.clone(), is_fixed: true }
             }
             EstimatorKind::Cv | EstimatorKind::Cvd => {
-                let rows = features.keys().map(|&v| (v, vec![0.0; config.hidden])).collect();
+                let width = config.project.filter(|_| layer == 0).unwrap_or(config.hidden);
+                let rows = features.keys().map(|&v| (v, vec![0.0; width])).collect();
                 Memory::History { rows, is_fixed: false }
             }
             EstimatorKind::Sco => Memory::Ring(Ring::new(None, config.debias)),
@@ -90,15 +99,15 @@ impl Oracle {
                 Memory::Ring(Ring::new(Some(config.chunks), config.debias))
             }
         };
-        let in_training = |node| !config.inductive || train.contains(&node);
+        let of_layer = |layer: usize| training_graphs.iter().map(|_| memory(layer)).collect();
         let balanced = config.class_weights == ClassWeights::Balanced;
         Oracle {
             config: config.clone(),
             labels: standardised(&dataset.labels, classes, &train),
             class_weights: balanced.then(|| balanced_weights(&dataset.labels, classes, &train)),
-            memories: (0..config.layers).map(memory).collect(),
-            whole_graph: Propagation::new(&dataset.graph, config.model, |_| true),
-            training_graph: Propagation::new(&dataset.graph, config.model, in_training),
+            memories: (0..config.layers).map(of_layer).collect(),
+            whole_graphs: propagations(dataset, config, |_| true),
+            training_graphs,
             train,
             features,
             model,
@@ -135,16 +144,20 @@ impl Oracle {
         }
     }
 
-    /// By layer, drawn from the batch downward.
-    fn blocks(&self, batch: &[u32]) -> Vec<Block> {
-        let (mut blocks, mut destinations) = (vec![], batch.to_vec());
+    /// By layer and relation, drawn from the batch downward.
+    fn blocks(&self, batch: &[u32]) -> Vec<Vec<Block>> {
+        let graphs = &self.training_graphs;
+        let mut blocks = vec![];
+        let mut destinations = batch.to_vec();
         for hop in 0..self.config.layers {
-            let block = match self.config.preaggregate && hop + 1 == self.config.layers {
-                true => self.training_graph.exact_block(&destinations),
-                false => self.training_graph.sample(&self.config, self.step, hop, &destinations),
+            let is_exact = self.config.preaggregate && hop + 1 == self.config.layers;
+            let draw = |graph: &Propagation| match is_exact {
+                true => graph.exact_block(&destinations),
+                false => graph.sample_among(graphs, &self.config, (self.step, hop), &destinations),
             };
-            destinations = block.sources.clone();
-            blocks.insert(0, block);
+            let drawn = with_shared_sources(&destinations, graphs.iter().map(draw).collect());
+            destinations = drawn[0].sources.clone();
+            blocks.insert(0, drawn);
         }
         blocks
     }
@@ -153,33 +166,41 @@ impl Oracle {
     pub fn advance(&mut self, weights: &Parameters) -> Frozen {
         let (step, beta, batch) = (self.step, self.beta(), self.batch());
         let blocks = self.blocks(&batch);
-        let (graph, kind) = (&self.training_graph, self.config.estimator);
+        let (graphs, kind) = (&self.training_graphs, self.config.estimator);
         let previous_weights = self.previous_weights.as_ref().unwrap_or(weights);
         let mode = Mode::Training { step };
         // `second` is CVD's pass without dropout, or SCSC's with the previous weights.
         let second_mode = if kind == EstimatorKind::Scsc { mode } else { Mode::WithoutDropout };
         let second_weights = if kind == EstimatorKind::Scsc { previous_weights } else { weights };
-        let mut h = self.features_of(&blocks[0].sources);
-        let mut second = h.clone();
+        let features = self.features_of(&blocks[0][0].sources);
+        let mut h = self.model.project(weights, mode, features.clone());
+        let mut second = self.model.project(second_weights, second_mode, features);
         let mut all_carried = vec![];
         let mut running_figures = Parameters::new();
-        for (layer, block) in blocks.iter().enumerate() {
+        for (layer, blocks) in blocks.iter().enumerate() {
             h = self.model.drop_sources(layer, mode, h);
             second = self.model.drop_sources(layer, second_mode, second);
-            let memory = &mut self.memories[layer];
+            let memories = &mut self.memories[layer];
             let carried = if self.config.model == ModelKind::Gat {
-                Carried::History(memory.recall(graph, block, &h))
+                Carried::History(memories[0].recall(&graphs[0], &blocks[0], &h))
             } else {
-                let estimate = memory.estimate(kind, graph, block, (&h, &second), (step, beta));
-                second = match &estimate.second {
-                    Some(z) => {
-                        self.model.forward(second_weights, layer, &second, z, second_mode).output
+                let estimates =
+                    memories.iter_mut().zip(graphs).zip(blocks).map(|((memory, graph), block)| {
+                        let estimate =
+                            memory.estimate(kind, graph, block, (&h, &second), (step, beta));
+                        (estimate.offset, estimate.second)
+                    });
+                let (offsets, seconds): (Vec<_>, Vec<_>) = estimates.unzip();
+                let z = side_by_side(seconds.into_iter().flatten());
+                second = match z.is_empty() {
+                    true => z,
+                    false => {
+                        self.model.forward(second_weights, layer, &second, &z, second_mode).output
                     }
-                    None => Rows::new(),
                 };
-                Carried::Offset(estimate.offset)
+                Carried::Offsets(offsets)
             };
-            let z = self.mix(weights, layer, block, &h, &carried);
+            let z = self.mix(weights, layer, blocks, &h, &carried);
             let pass = self.model.forward(weights, layer, &h, &z, mode);
             running_figures.extend(self.model.running_figures_after(weights, &pass));
             h = pass.output;
@@ -190,21 +211,31 @@ impl Oracle {
         Frozen { step, batch, blocks, carried: all_carried, running_figures }
     }
 
-    /// A training layer's z.
+    /// A training layer's z, with the relations side by side.
     fn mix(
         &self,
         weights: &Parameters,
         layer: usize,
-        block: &Block,
+        blocks: &[Block],
         h: &Rows,
         carried: &Carried,
     ) -> Rows {
         let root = self.config.estimator == EstimatorKind::Cvd;
         match carried {
-            Carried::Offset(offset) => self.training_graph.aggregate(block, root, h, Some(offset)),
-            Carried::History(remembered) => {
-                self.model.attention(layer).unwrap().forward(weights, block, h, remembered.as_ref())
+            Carried::Offsets(offsets) => {
+                let relations = self.training_graphs.iter().zip(blocks).zip(offsets);
+                side_by_side(
+                    relations.map(|((graph, block), offset)| {
+                        graph.aggregate(block, root, h, Some(offset))
+                    }),
+                )
             }
+            Carried::History(remembered) => self.model.attention(layer).unwrap().forward(
+                weights,
+                &blocks[0],
+                h,
+                remembered.as_ref(),
+            ),
         }
     }
 
@@ -213,30 +244,35 @@ impl Oracle {
     }
 
     pub fn loss_and_gradients(&self, frozen: &Frozen, weights: &Parameters) -> (f64, Parameters) {
-        let graph = &self.training_graph;
+        let graphs = &self.training_graphs;
         let root = self.config.estimator == EstimatorKind::Cvd;
         let mode = Mode::Training { step: frozen.step };
-        let mut h = self.features_of(&frozen.blocks[0].sources);
+        let features = self.features_of(&frozen.blocks[0][0].sources);
+        let mut h = self.model.project(weights, mode, features.clone());
         let mut passes: Vec<Pass> = vec![];
         let mut inputs = vec![];
         let rounding = self.model.rounding;
-        for (layer, (block, carried)) in frozen.blocks.iter().zip(&frozen.carried).enumerate() {
+        for (layer, (blocks, carried)) in frozen.blocks.iter().zip(&frozen.carried).enumerate() {
             h = rounding.stored(self.model.drop_sources(layer, mode, h));
-            let z = self.mix(weights, layer, block, &h, carried);
+            let z = self.mix(weights, layer, blocks, &h, carried);
             passes.push(self.model.forward(weights, layer, &h, &z, mode));
             inputs.push(std::mem::replace(&mut h, passes[layer].output.clone()));
         }
         let (loss, mut gradient) = self.loss(&h, &frozen.batch, self.class_weights.as_deref());
         let mut gradients = self.model.zeros();
-        for (layer, (pass, block)) in passes.iter().zip(&frozen.blocks).enumerate().rev() {
+        for (layer, (pass, blocks)) in passes.iter().zip(&frozen.blocks).enumerate().rev() {
             let (of_own, of_z) = self.model.backward(weights, pass, gradient, &mut gradients);
-            let read = (block, &inputs[layer], frozen.carried[layer].remembered());
+            let read = (&blocks[0], &inputs[layer], frozen.carried[layer].remembered());
             let of_dropped = match self.model.attention(layer) {
                 Some(attention) => attention.backward(weights, read, &of_z, &mut gradients),
-                None => graph.aggregate_backward(block, root, &of_z, of_own),
+                None => (0..graphs.len()).fold(of_own, |sum, relation| {
+                    let of_part = part_of(&of_z, relation, graphs.len());
+                    graphs[relation].aggregate_backward(&blocks[relation], root, &of_part, sum)
+                }),
             };
             gradient = self.model.drop_sources(layer, mode, of_dropped);
         }
+        self.model.project_backward(mode, &features, gradient, &mut gradients);
         (loss, gradients)
     }
 
@@ -249,20 +285,23 @@ impl Oracle {
 
     /// Every node's logits and embedding: the whole graph, all neighbours, no dropout.
     pub fn infer(&self, weights: &Parameters) -> (Rows, Rows) {
-        let block = self.whole_graph.exact_block(&Vec::from_iter(self.features.keys().copied()));
-        let (mut h, mut embeddings) = (self.features.clone(), Rows::new());
+        let nodes = Vec::from_iter(self.features.keys().copied());
+        let graphs = &self.whole_graphs;
+        let blocks = Vec::from_iter(graphs.iter().map(|graph| graph.exact_block(&nodes)));
+        let mut h = self.model.project(weights, Mode::Evaluation, self.features.clone());
+        let mut embeddings = Rows::new();
         for layer in 0..self.config.layers {
             let attention = self.model.attention(layer);
+            let sum = |(graph, block): (&Propagation, _)| graph.aggregate(block, false, &h, None);
             let z = match &attention {
-                Some(attention) => attention.forward(weights, &block, &h, None),
-                None => self.whole_graph.aggregate(&block, false, &h, None),
+                Some(attention) => attention.forward(weights, &blocks[0], &h, None),
+                None => side_by_side(graphs.iter().zip(&blocks).map(sum)),
             };
             let pass = self.model.forward(weights, layer, &h, &z, Mode::Evaluation);
-            embeddings = if attention.is_some_and(|attention| attention.is_averaged) {
-                h
-            } else {
-                pass.last_inputs()
-            };
+            let ends_in_relations =
+                graphs.len() > 1 && !self.config.head && self.config.dense_layers == 1;
+            let is_averaged = attention.is_some_and(|attention| attention.is_averaged);
+            embeddings = if is_averaged || ends_in_relations { h } else { pass.last_inputs() };
             h = pass.output;
         }
         (h, embeddings)

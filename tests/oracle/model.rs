@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use vrgnn::config::{Config, InputDropout, ModelKind, Norm};
+use vrgnn::config::{Config, InputDropout, ModelKind, Norm, Relations};
 use vrgnn::data::padded;
 use vrgnn::random::{Key, Purpose};
 
 use super::attention::Attention;
 use super::draws::dropout_factor;
 use super::functions::{Row, activate, add_scaled, dot, slope};
-use super::graph::Rows;
+use super::graph::{Propagation, Rows};
 use super::norm::{Normalized, RunningFigures};
+use super::projection::PROJECTION;
 use super::rounding::Rounding;
 
 /// By the names in a model file, in PyTorch's layout.
@@ -35,6 +36,9 @@ pub enum Mode {
 pub struct Model {
     config: Config,
     steps: Vec<Dense>,
+    features: usize,
+    /// By relation and node: what stands for the node in a mask. Empty without relations.
+    lists: Vec<Vec<u32>>,
     /// Where the backward pass takes the leaky ReLU's bend to be.
     pub bend: f64,
     pub rounding: Rounding,
@@ -44,7 +48,9 @@ struct Dense {
     name: String,
     layer: usize,
     input: Input,
-    /// The width of the input, or of each of its halves.
+    /// The own row and the aggregates, or only one of those.
+    parts: usize,
+    /// The width of each part.
     width: usize,
     outputs: usize,
     is_last: bool,
@@ -57,7 +63,7 @@ enum Input {
     Previous,
     /// `z_u`.
     Aggregate,
-    /// GraphSAGE's `[h_u, z_u]`, with one weight for both halves.
+    /// GraphSAGE's `[h_u, z_u]`, or `[h_u, z_0u, z_1u, …]` under relations, with one weight for all.
     Joined,
     /// `[h_u, z_u]`, with a weight for each half.
     Residual,
@@ -90,13 +96,20 @@ impl Pass {
 }
 
 impl Model {
-    pub fn new(config: &Config, features: usize, classes: usize) -> Self {
+    /// `graphs` are those that it trains on.
+    pub fn new(config: &Config, features: usize, classes: usize, graphs: &[Propagation]) -> Self {
+        let has_relations = config.relations != Relations::None;
         let mut steps: Vec<Dense> = vec![];
         let mut push = |name: String, layer, input| {
-            let width = if steps.is_empty() { features } else { config.hidden };
-            steps.push(Dense { name, layer, input, width, outputs: config.hidden, is_last: false });
+            let width =
+                if steps.is_empty() { config.project.unwrap_or(features) } else { config.hidden };
+            let has_own_row = matches!(input, Input::Joined | Input::Residual);
+            let parts = if has_own_row { 1 + graphs.len() } else { 1 };
+            let outputs = config.hidden;
+            steps.push(Dense { name, layer, input, parts, width, outputs, is_last: false });
         };
         let first_input = match config.model {
+            _ if has_relations => Input::Joined,
             ModelKind::Gat => Input::Attended,
             ModelKind::Sage => Input::Joined,
             ModelKind::Gcn if config.residual => Input::Residual,
@@ -114,7 +127,18 @@ impl Model {
         let last = steps.last_mut().unwrap();
         last.outputs = classes;
         last.is_last = true;
-        Model { config: config.clone(), steps, bend: 0.0, rounding: Rounding::NONE }
+        let of_graph = |graph: &Propagation| {
+            (0..graph.neighbors.len() as u32).map(|node| graph.list(node)).collect()
+        };
+        let lists = graphs.iter().filter(|_| has_relations).map(of_graph).collect();
+        Model {
+            config: config.clone(),
+            steps,
+            features,
+            lists,
+            bend: 0.0,
+            rounding: Rounding::NONE,
+        }
     }
 
     /// `None` unless the model is a GAT.
@@ -143,6 +167,8 @@ impl Model {
 
     pub fn zeros(&self) -> Parameters {
         let mut zeros = Parameters::new();
+        let projection = self.config.project.map(|columns| vec![0.0; columns * self.features]);
+        zeros.extend(projection.map(|weight| (PROJECTION.to_owned(), weight)));
         for dense in &self.steps {
             let weights = dense.weight_names();
             let len = dense.outputs * dense.inputs() / weights.len().max(1);
@@ -166,7 +192,25 @@ impl Model {
 
     /// What a dense step's dropout multiplies the first `columns` of a node's row by.
     fn mask(&self, index: usize, mode: Mode, node: u32, columns: usize) -> Row {
-        let Mode::Training { step } = mode else { return vec![1.0; columns] };
+        let width = self.steps[index].width;
+        let number = index + usize::from(self.config.project.is_some());
+        // Masks count columns as the product stores them: with each half padded, or a row to a relation.
+        let of_part = |part: usize| match part.checked_sub(1).and_then(|it| self.lists.get(it)) {
+            Some(lists) => self.keyed_mask(number, mode, lists[node as usize], 0..width),
+            None => self.keyed_mask(number, mode, node, (part * padded(width)..).take(width)),
+        };
+        (0..columns.div_ceil(width)).flat_map(of_part).take(columns).collect()
+    }
+
+    /// `index` counts the projection among the dense steps.
+    pub(super) fn keyed_mask(
+        &self,
+        index: usize,
+        mode: Mode,
+        row: u32,
+        columns: impl Iterator<Item = usize>,
+    ) -> Row {
+        let Mode::Training { step } = mode else { return columns.map(|_| 1.0).collect() };
         let Config { seed, dropout, input_dropout, .. } = self.config;
         let rate = match input_dropout {
             InputDropout::Rate(rate) if index == 0 => rate as f32,
@@ -174,11 +218,7 @@ impl Model {
             _ => dropout as f32,
         };
         let key = Key::new(seed, Purpose::Dropout, index).at(step);
-        // Masks count columns as the product stores them, with each half padded.
-        let half = self.steps[index].width;
-        (0..columns)
-            .map(|j| dropout_factor(key, rate, node, j / half * padded(half) + j % half))
-            .collect()
+        columns.map(|column| dropout_factor(key, rate, row, column)).collect()
     }
 
     /// The dropout that `--dropout-first` puts before a layer's aggregation. It only scales each
@@ -206,7 +246,7 @@ impl Model {
         let mut rows: Vec<Row> = z.values().cloned().collect();
         let mut traces = vec![];
         for (index, dense) in self.steps.iter().enumerate().filter(|(_, d)| d.layer == layer) {
-            if dense.has_halves() {
+            if dense.has_own_row() {
                 rows = nodes.iter().map(|u| [&h[u][..], &z[u]].concat()).collect();
             }
             let is_dropped = self.drops_first() && dense.input != Input::Previous;
@@ -294,7 +334,7 @@ impl Model {
         let mut of_own = Rows::new();
         let mut of_z = Rows::new();
         for (&u, mut row) in pass.output.keys().zip(rows) {
-            if first.has_halves() {
+            if first.has_own_row() {
                 of_own.insert(u, row.drain(..first.width).collect());
             }
             of_z.insert(u, row);
@@ -356,15 +396,14 @@ impl Dense {
         format!("{}.{part}", self.name)
     }
 
-    fn has_halves(&self) -> bool {
-        matches!(self.input, Input::Joined | Input::Residual)
+    fn has_own_row(&self) -> bool {
+        self.parts > 1
     }
 
     fn inputs(&self) -> usize {
         match self.input {
             Input::Attended => self.outputs,
-            _ if self.has_halves() => 2 * self.width,
-            _ => self.width,
+            _ => self.parts * self.width,
         }
     }
 
@@ -402,6 +441,6 @@ impl Dense {
     }
 }
 
-fn times(a: &[f64], b: &[f64]) -> Row {
+pub fn times(a: &[f64], b: &[f64]) -> Row {
     a.iter().zip(b).map(|(a, b)| a * b).collect()
 }

@@ -61,7 +61,9 @@ fn results(task: &Task, machine: &Machine, placement: Placement) -> Vec<f32> {
 }
 
 /// The same, where a hundredth of the features are left, and kept sparse.
-const SPARSE_VARIANTS: [&str; 5] = [
+const SPARSE_VARIANTS: [&str; 7] = [
+    "--relations direction --project 12 --estimator cv --precision f32",
+    "--relations direction --project 0 --model gcn --eval-fanout 3 --estimator spsc --precision bf16",
     "--normalize row --model gat --heads 2 --sampler ladies --precision f32",
     "--normalize row --precision f32",
     "--normalize none --dropout-first --model gcn --residual --precision bf16",

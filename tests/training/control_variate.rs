@@ -15,10 +15,10 @@ use crate::oracle::Oracle;
 use crate::oracle::functions::add_scaled;
 use crate::oracle::graph::{Propagation, Rows, plus};
 
-const ALL_TRAINING: Recipe = Recipe { nodes: 24, edges: 60, hub: 8, train: 24, ..SMALL };
+pub const ALL_TRAINING: Recipe = Recipe { nodes: 24, edges: 60, hub: 8, train: 24, ..SMALL };
 
 /// With frozen weights, each epoch's largest gap between a step's loss and its batch's exact loss.
-fn gaps_by_epoch(recipe: Recipe, flags: &str) -> Vec<f64> {
+pub fn gaps_by_epoch(recipe: Recipe, flags: &str) -> Vec<f64> {
     let (dataset, config) = (recipe.build(), settings(&format!("{flags} --lr 0 --fanout 1")));
     let (oracle, mut cpu) = (Oracle::new(&dataset, &config), cpu());
     let mut trainer = Trainer::new(&mut cpu, &dataset, &config);

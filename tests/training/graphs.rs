@@ -2,7 +2,10 @@
 
 use vrgnn::backend::Precision;
 use vrgnn::check::Random;
-use vrgnn::data::{Dataset, FeatureValues, Features, Graph, Labels, SparseFeatures, Split};
+use vrgnn::data::buffer::Spill;
+use vrgnn::data::{
+    Dataset, FeatureValues, Features, Graph, Labels, Listing, SparseFeatures, Split,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Recipe {
@@ -13,6 +16,8 @@ pub struct Recipe {
     pub hub: usize,
     pub directed: bool,
     pub weighted: bool,
+    /// Of edge. With none, the store does not say how the edges were listed either.
+    pub kinds: usize,
     pub features: usize,
     /// Whether the features are mostly zeros, and held in compressed rows.
     pub sparse: bool,
@@ -32,6 +37,7 @@ pub const SMALL: Recipe = Recipe {
     hub: 30,
     directed: false,
     weighted: false,
+    kinds: 0,
     regression: false,
     features: 5,
     sparse: false,
@@ -88,7 +94,8 @@ impl Recipe {
         let mut graph = Graph::from_edges(nodes, &edges, self.directed);
         graph.weights =
             self.weighted.then(|| random.floats(graph.neighbors.len(), 0.1, 4.0).into());
-        Dataset::new(
+        let listing = (self.kinds > 0).then(|| self.listing(&graph, &edges, &mut random));
+        let dataset = Dataset::new(
             graph,
             if self.sparse {
                 thinned(features, width, &mut random)
@@ -98,7 +105,19 @@ impl Recipe {
             labels,
             classes,
             Split::from([train, val, test]),
-        )
+        );
+        Dataset { listing: listing.unwrap_or_default(), ..dataset }
+    }
+
+    /// Later kinds are rarer, and some pairs are listed under two.
+    fn listing(self, graph: &Graph, edges: &[[u32; 2]], random: &mut Random) -> Listing {
+        let edges = [edges, &edges[..edges.len() / 8]].concat();
+        let draw = |_| random.below(self.kinds).min(random.below(self.kinds)) as u16;
+        let kinds = Vec::from_iter(edges.iter().map(draw));
+        let names = (0..self.kinds).map(|kind| format!("kind {kind:02}")).collect();
+        let weights = self.weighted.then(|| random.floats(edges.len(), 0.1, 4.0));
+        let kinds = Some((names, &kinds[..]));
+        Listing::of(graph, &edges, kinds, weights.as_deref(), &Spill::default()).unwrap()
     }
 }
 

@@ -8,6 +8,7 @@ mod gradients;
 mod graphs;
 mod moving_average;
 mod product;
+mod relations;
 mod sampling;
 mod statistics;
 mod steps;

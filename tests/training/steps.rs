@@ -43,7 +43,7 @@ fn sorted(nodes: &[u32]) -> Vec<u32> {
     nodes
 }
 
-fn follow(backend: &mut impl Backend, recipe: Recipe, flags: &str) {
+pub fn follow(backend: &mut impl Backend, recipe: Recipe, flags: &str) {
     follow_and_inspect(backend, recipe, flags, &mut |_, _| {});
 }
 
@@ -141,7 +141,7 @@ fn follow_wide_features(backend: &mut impl Backend, stride: usize) {
     }
 }
 
-const HOSTILE: [(Recipe, &str); 11] = [
+pub const HOSTILE: [(Recipe, &str); 11] = [
     (Recipe { edges: 0, hub: 0, ..SMALL }, "--hidden 3"),
     (
         Recipe { nodes: 700, hub: 600, directed: true, train: 300, ..SMALL },

@@ -52,13 +52,13 @@ fn zero_each_tensor(precision: Precision, recipe: Recipe, flags: &str) -> BTreeS
 
 fn zero_each_tensor_of_each_model(precision: Precision) {
     let mut names = BTreeSet::new();
-    for model in ["gcn", "sage", "gat --heads 3", "mlp"] {
+    for model in ["gcn", "sage", "gat --heads 3", "mlp", "gcn --relations kind --project 6"] {
         for norm in ["layer", "batch"] {
             let flags = format!(
                 "--model {model} --norm {norm} --head --residual --dense-layers 2 --dropout 0.2 \
                 --input-dropout 0.2 --batch-size 7 --epochs 2"
             );
-            names.extend(zero_each_tensor(precision, SMALL, &flags));
+            names.extend(zero_each_tensor(precision, Recipe { kinds: 2, ..SMALL }, &flags));
         }
     }
     for kind in [
@@ -69,6 +69,7 @@ fn zero_each_tensor_of_each_model(precision: Precision) {
         "residual.weight",
         "attention.source",
         "attention.target",
+        "projection.weight",
         "head.weight",
         "head.bias",
     ] {

@@ -7,6 +7,7 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::schema::ONLY_EDGES;
 use super::{Array, FeaturePrecision, Features, IdLookup, ImportOptions, Listing, Recipe, Texts};
 
 #[derive(Clone)]
@@ -131,6 +132,16 @@ impl Dataset {
         })
     }
 
+    /// Unlike the listing's, these include the name of an only kind.
+    pub fn edge_kind_names(&self) -> &[String] {
+        let tables = self.provenance.recipe.as_ref().map(|recipe| &recipe.schema.edges[..]);
+        match (&self.listing.kind_names[..], &self.provenance.only_edge_kind, tables) {
+            ([], Some(only), _) => std::slice::from_ref(only),
+            ([], None, Some([only])) if only.kind != ONLY_EDGES => std::slice::from_ref(&only.kind),
+            (names, ..) => names,
+        }
+    }
+
     pub fn is_directed(&self) -> bool {
         self.provenance.options.rules.is_directed()
     }
@@ -242,6 +253,12 @@ pub struct Provenance {
     /// The number that stood for each class in `y`, where the classes' names would suggest others.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub class_numbers: Option<Vec<i64>>,
+    /// The kind that the source gave to all its edges, if it gave one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only_edge_kind: Option<String>,
+    /// Whether edges were mirrored in a store of version 1 or 2, which does not say which.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_lost_directions: bool,
 }
 
 /// How the stored edges differ from the listed ones.

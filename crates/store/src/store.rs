@@ -82,7 +82,10 @@ fn checked(mut manifest: Value) -> Result<Manifest> {
     if let Some(recipe) = manifest.pointer_mut("/provenance/recipe").filter(|_| has_none) {
         migrate_recipe(recipe);
     }
-    serde_json::from_value(manifest).context(MANIFEST)
+    let mut manifest: Manifest = serde_json::from_value(manifest).context(MANIFEST)?;
+    let provenance = &mut manifest.provenance;
+    provenance.has_lost_directions |= has_none && provenance.dropped.mirrored_edges > 0;
+    Ok(manifest)
 }
 
 /// The user's files that a store was imported from, as far as it knows them.

@@ -4,6 +4,7 @@ mod attention;
 mod batch_norm;
 mod dense;
 mod moving_average;
+mod relations;
 mod sampling;
 mod sparse;
 mod sparse_features;
@@ -30,9 +31,11 @@ pub fn expected(case: &Case) -> Vec<Row> {
         Case::Gather(case) => sparse::gather(case),
         Case::Gemm(case) => dense::gemm(case),
         Case::LayerNorm(case) => dense::layer_norm(case),
+        Case::ListPairs(case) => relations::list_pairs(case),
         Case::Loss(case) => dense::loss(case),
         Case::MovingAverage(case) => moving_average::bookkeeping(case),
         Case::Rearrange(case) => dense::rearrange(case),
+        Case::RelationGemm(case) => relations::relation_gemm(case),
         Case::RootScales(case) => sampling::root_scales(case),
         Case::Sample(case) => sampling::sample(case),
         Case::Scatter(case) => sparse::scatter(case),

@@ -131,6 +131,9 @@ flops! {
     Gemm: |op, memory| product(memory, op.rows, [op.input, op.output])?;
     GemmInputGradient: |op, memory| product(memory, op.rows, [op.gradient, op.output])?;
     GemmWeightGradient: |op, memory| product(memory, op.rows, [op.gradient, op.input])?;
+    RelationGemm: |op, memory| product(memory, op.pairs.rows(), [op.input, op.output])?;
+    RelationGemmInputGradient: |op, memory| product(memory, op.pairs.rows(), [op.gradient, op.output])?;
+    RelationGemmWeightGradient: |op, memory| product(memory, op.pairs.rows(), [op.gradient, op.input])?;
     SparseProduct: |op, memory| sums(entries(memory, op.rows, &op.input.offsets)?, op.output.stride());
     SparseWeightGradient: |op, memory| sums(entries(memory, op.rows, &op.input.offsets)?, op.gradient.stride());
 }

@@ -23,12 +23,14 @@ pub mod gemm;
 mod gpu;
 mod hubs;
 pub mod layer_norm;
+pub mod list_pairs;
 pub mod loss;
 pub mod moving_average;
 mod neighborhood;
 mod operands;
 mod output;
 pub mod rearrange;
+pub mod relation_gemm;
 pub mod root_scales;
 pub mod sample;
 pub mod scatter;
@@ -92,6 +94,7 @@ macro_rules! operations {
 operations! {
     advance_clock: clock(clock::shapes()),
     select_batch: sample(sample::batch_shapes()),
+    list_pairs: list_pairs(list_pairs::shapes()),
     sample_neighbor: sample(sample::neighbor_shapes(false)),
     sample_labor: sample(sample::neighbor_shapes(true)),
     sample_layer: sample(sample::layer_shapes()),
@@ -117,6 +120,10 @@ operations! {
     gemm: gemm(gemm::forward_shapes()),
     gemm_input_gradient: gemm(gemm::input_gradient_shapes()),
     gemm_weight_gradient: gemm(gemm::weight_gradient_shapes()),
+    relation_gemm: relation_gemm(relation_gemm::shapes(gemm::Product::Forward)),
+    relation_gemm_input_gradient: relation_gemm(relation_gemm::shapes(gemm::Product::InputGradient)),
+    relation_gemm_weight_gradient:
+        relation_gemm(relation_gemm::shapes(gemm::Product::WeightGradient)),
     bias_gradient: bias_gradient(bias_gradient::shapes()),
     rearrange: rearrange(rearrange::shapes()),
     collect_sparse: collect_sparse(collect_sparse::shapes()),
@@ -190,9 +197,11 @@ families! {
     Gather(gather),
     Gemm(gemm),
     LayerNorm(layer_norm),
+    ListPairs(list_pairs),
     Loss(loss),
     MovingAverage(moving_average),
     Rearrange(rearrange),
+    RelationGemm(relation_gemm),
     RootScales(root_scales),
     Sample(sample),
     Scatter(scatter),

@@ -78,6 +78,11 @@ settings! {
         /// Attention heads of gat, which share --hidden between them
         #[arg(value_name = "N", value_parser = count::<usize, MOST_HEADS>)]
         heads: usize => usize = 1;
+        /// Which edges of sage and gcn get weights of their own
+        relations: Relations => Relations = Relations::None;
+        /// First multiply the features down to N columns; 0 is off [default: --hidden for wide sparse features under --relations, else off]
+        #[arg(value_name = "N", value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(..=u64::from(MOST_HIDDEN)))]
+        project: usize => Option<usize> = None;
         /// Normalisation before each activation
         norm: Norm => Norm = Norm::Layer;
         /// Activation of every dense step but the last
@@ -242,6 +247,11 @@ impl Config {
             format!(
                 "{} heads cannot share --hidden {} equally; make it a multiple of --heads",
                 self.heads, self.hidden
+            )
+        } else if !self.relations.is_none() && !self.model.takes_relations() {
+            format!(
+                "--relations is for sage and gcn, and {} has none; change the model, or add --relations none",
+                spelling(self.model)
             )
         } else if !self.has_defined_estimator() {
             format!(

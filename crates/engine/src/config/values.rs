@@ -303,7 +303,29 @@ impl Display for Bytes {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Relations {
+    /// All edges are alike
+    #[default]
+    None,
+    /// Edges as they were listed, and reversed
+    Direction,
+    /// Both of those for each kind of edge
+    Kind,
+}
+
+impl Relations {
+    pub fn is_none(&self) -> bool {
+        *self == Relations::None
+    }
+}
+
 impl ModelKind {
+    pub fn takes_relations(self) -> bool {
+        matches!(self, ModelKind::Gcn | ModelKind::Sage)
+    }
+
     pub fn reads_edges(self) -> bool {
         self != ModelKind::Mlp
     }

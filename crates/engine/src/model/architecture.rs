@@ -1,15 +1,19 @@
 //! A model's shape, as its file records it.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use vrgnn_store::{Dataset, padded};
 
+use super::inputs::relations;
 use super::inputs::subgraph::subgraph;
 use super::{AttentionPlan, DenseStep, LayerPlan, Mixing, ModelPlan, StepNorm, Tensor, Wiring};
 use crate::backend::{Activation, Affine, AttentionVectors, Heads, Linear, OwnRow};
-use crate::config::{Config, ModelKind, Norm};
+use crate::config::{Config, MOST_HIDDEN, ModelKind, Norm, Relations};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Architecture {
     pub model: ModelKind,
@@ -19,12 +23,20 @@ pub struct Architecture {
     pub norm: Norm,
     pub activation: Activation,
     pub head: bool,
-    /// Only `gcn` and `gat` have it, since the others multiply a node's own row already.
+    /// Only `gcn` and `gat` without relations have it, since the others multiply a node's own row already.
     #[serde(default)]
     pub residual: bool,
     /// It is 1 unless the model is `gat`.
     #[serde(default = "one_head")]
     pub heads: usize,
+    #[serde(default, skip_serializing_if = "Relations::is_none")]
+    pub relations: Relations,
+    /// The kinds of edge in each pair of relations. Empty unless there are kinds, and it keeps them apart.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edge_kinds: Vec<Vec<String>>,
+    /// The columns that it first multiplies the features down to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<usize>,
     pub features: usize,
     pub classes: usize,
 }
@@ -34,9 +46,30 @@ fn one_head() -> usize {
 }
 
 impl Architecture {
+    /// With what follows from the data. An `initial` model brings its kinds of edge.
+    pub fn for_data(config: &Config, dataset: &Dataset, initial: Option<&Self>) -> Self {
+        /// With more sparse features for each hidden column, a weight for each relation is mostly idle.
+        const MOST_FEATURES_A_COLUMN: usize = 4;
+        let features = &dataset.features;
+        let is_wide =
+            features.sparse().is_some() && features.width > MOST_FEATURES_A_COLUMN * config.hidden;
+        let by_default = (is_wide && config.relations != Relations::None).then_some(config.hidden);
+        let config = Config { project: config.project.or(by_default), ..config.clone() };
+        let edge_kinds = match initial {
+            _ if config.relations != Relations::Kind => Vec::new(),
+            Some(initial) if initial.relations == Relations::Kind => initial.edge_kinds.clone(),
+            _ => relations::grouped_kinds(dataset),
+        };
+        Architecture { edge_kinds, ..Self::new(&config, features.width, dataset.class_names.len()) }
+    }
+
+    /// For a graph without kinds of edge.
     pub fn new(config: &Config, features: usize, classes: usize) -> Self {
         let Config { model, layers, dense_layers, hidden, norm, activation, head, .. } = *config;
-        let residual = config.residual && matches!(model, ModelKind::Gcn | ModelKind::Gat);
+        let relations = config.relations;
+        let lacks_own_product =
+            matches!(model, ModelKind::Gcn | ModelKind::Gat) && relations.is_none();
+        let residual = config.residual && lacks_own_product;
         let heads = if model == ModelKind::Gat { config.heads } else { 1 };
         Architecture {
             model,
@@ -48,6 +81,9 @@ impl Architecture {
             head,
             residual,
             heads,
+            relations,
+            edge_kinds: Vec::new(),
+            project: config.project.filter(|&columns| columns > 0),
             features,
             classes,
         }
@@ -77,6 +113,8 @@ impl Architecture {
             head,
             residual,
             heads,
+            relations: self.relations,
+            project: Some(self.project.unwrap_or(0)),
             ..config
         }
     }
@@ -85,13 +123,27 @@ impl Architecture {
     pub fn differences(&self, other: &Self) -> Vec<String> {
         let other = serde_json::json!(other);
         let own = serde_json::json!(self);
-        let entries = own.as_object().into_iter().flatten();
-        let differing = entries.filter(|&(key, value)| *value != other[key]);
-        differing.map(|(key, value)| format!("{key} {value} against {} here", other[key])).collect()
+        let keys = [&own, &other].into_iter().flat_map(|it| it.as_object().into_iter().flatten());
+        let keys =
+            BTreeSet::from_iter(keys.map(|(key, _)| key).filter(|&key| own[key] != other[key]));
+        let shown =
+            |value: &Value| if value.is_null() { "none".to_owned() } else { value.to_string() };
+        let difference =
+            |key| format!("{key} {} against {} here", shown(&own[key]), shown(&other[key]));
+        keys.into_iter().map(difference).collect()
+    }
+
+    /// Whether these parts agree with the rest, as they do in every file that vrgnn wrote.
+    pub(super) fn has_sound_relations(&self) -> bool {
+        let most_kinds = if self.relations == Relations::Kind { relations::MOST_KINDS } else { 0 };
+        self.edge_kinds.len() <= most_kinds
+            && (self.relations.is_none() || self.model.takes_relations())
+            && self.project.is_none_or(|columns| (1..=MOST_HIDDEN as usize).contains(&columns))
     }
 
     fn mixing(&self) -> Mixing {
         match self.model {
+            _ if self.has_pairs() => Mixing::Relations,
             ModelKind::Gcn if self.residual => Mixing::Fixed(OwnRow::AddedAndBeside),
             ModelKind::Gcn => Mixing::Fixed(OwnRow::Added),
             ModelKind::Sage => Mixing::Fixed(OwnRow::Beside),
@@ -112,14 +164,23 @@ impl Architecture {
             flat_len - values
         };
         let mut layers: Vec<LayerPlan> = Vec::new();
+        if let Some(outputs) = self.project {
+            let weight = claim(padded(outputs) * padded(self.features));
+            let linear = Linear { weight, bias: claim(padded(outputs)) };
+            layers.push(LayerPlan::new(Mixing::None, projection(self.features, outputs, linear)));
+        }
         for index in 0..count {
             let layer = index / self.dense_layers;
             let within = index % self.dense_layers;
             let is_last = index + 1 == count;
             // With nothing to mix, all the steps work on the same rows, and so are one layer.
-            let opens = index == 0 || (mixing != Mixing::None && within == 0 && index < in_layers);
-            let parts = if opens && mixing.has_two_parts() { 2 } else { 1 };
-            let part_width = if index == 0 { self.features } else { self.hidden };
+            let opens = mixing != Mixing::None && within == 0 && index < in_layers;
+            let parts = match mixing {
+                Mixing::Relations if opens => relations::parts(&self.edge_kinds),
+                _ => 1 + usize::from(opens && mixing.has_two_parts()),
+            };
+            let part_width =
+                if index == 0 { self.project.unwrap_or(self.features) } else { self.hidden };
             let outputs = if is_last { self.classes } else { self.hidden };
             let rows = padded(outputs);
             let heads = (opens && mixing == Mixing::Attention).then(|| Heads {
@@ -160,6 +221,8 @@ impl Architecture {
                 part_width,
                 outputs,
                 linear,
+                has_bias: true,
+                is_last,
                 attention,
                 norm,
                 activation: (!is_last).then_some(self.activation),
@@ -178,11 +241,14 @@ impl Architecture {
 
     /// Whether a node has several lists of neighbours.
     pub fn has_pairs(&self) -> bool {
-        false
+        !self.relations.is_none()
     }
 
     /// What the model sums in a data set, or among those of its nodes that are `kept`.
     pub fn wiring(&self, dataset: &Dataset, kept: Option<&[bool]>) -> Result<Wiring> {
+        if self.has_pairs() {
+            return relations::wiring(self, dataset, kept);
+        }
         let whole = &dataset.graph;
         let graph = kept.map_or_else(|| whole.clone(), |kept| subgraph(whole, kept));
         Ok(Wiring::plain(graph, self.model))
@@ -213,5 +279,23 @@ impl Architecture {
             step.tensors().iter().for_each(|tensor| tensor.initialize(&mut flat, seed, index));
         }
         flat
+    }
+}
+
+/// The step that multiplies the features down, and does nothing else.
+fn projection(features: usize, outputs: usize, linear: Linear) -> DenseStep {
+    DenseStep {
+        name: "projection".into(),
+        residual_name: None,
+        parts: 1,
+        part_width: features,
+        outputs,
+        linear,
+        has_bias: false,
+        is_last: false,
+        attention: None,
+        norm: None,
+        activation: None,
+        dropout: None,
     }
 }

@@ -39,6 +39,8 @@ pub enum Mixing {
     Fixed(OwnRow),
     /// With weights that follow from the products, which therefore come first.
     Attention,
+    /// With a sum and a weight for each relation, beside the own row.
+    Relations,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,7 +65,7 @@ pub struct DropoutPlan {
     pub rate: f32,
 }
 
-/// Dropout, a product, and on all but the last step the norm and the activation.
+/// Dropout, a product, and on all but a projection and the last step the norm and the activation.
 #[derive(Clone, Debug)]
 pub struct DenseStep {
     /// The prefix of its tensors' names.
@@ -75,6 +77,10 @@ pub struct DenseStep {
     pub part_width: usize,
     pub outputs: usize,
     pub linear: Linear,
+    /// Without one, its place in the flat vector stays zero.
+    pub has_bias: bool,
+    /// Whether it gives the logits.
+    pub is_last: bool,
     /// Only an attending layer's first step has it. Its weight then has a row for each product.
     pub attention: Option<AttentionPlan>,
     pub norm: Option<StepNorm>,
@@ -138,6 +144,8 @@ impl Mixing {
             Mixing::Fixed(own_row) => Some(own_row),
             // The samplers treat it as they treat GraphSAGE.
             Mixing::Attention => Some(OwnRow::Beside),
+            // The own row is a list of its own.
+            Mixing::Relations => Some(OwnRow::Omitted),
         }
     }
 }
@@ -258,6 +266,9 @@ impl LayerPlan {
     pub fn choose(&mut self, ways: impl IntoIterator<Item = (Order, InputKind)>, size: LayerSize) {
         /// The other ways take more passes over memory, which the count leaves out.
         const CLEARLY: f64 = 0.85;
+        if self.mixing == Mixing::Relations {
+            return;
+        }
         let mut least = CLEARLY * self.cost(size);
         for (order, input) in ways {
             let candidate = LayerPlan { order, input, ..self.clone() };
@@ -287,9 +298,10 @@ impl ModelPlan {
         self.layers.last().expect("a model has a layer")
     }
 
-    /// That of the rows which the last step reads.
+    /// That of the rows which the last step reads. Where those are by relation, it is that of the own row.
     pub fn embedding_width(&self) -> usize {
-        self.last_step().inputs()
+        let step = self.last_step();
+        if self.last_layer().mixing == Mixing::Relations { step.part_width } else { step.inputs() }
     }
 
     pub fn last_step(&self) -> &DenseStep {

@@ -160,12 +160,11 @@ impl Checkpoint {
         config: &Config,
         population: Population,
     ) -> Result<Description> {
-        let architecture =
-            Architecture::new(config, dataset.features.width, dataset.class_names.len());
         let description = match &self.snapshot.model {
             Some(model) => model.clone(),
             None => self.description_before_version_3(dataset, config, population)?,
         };
+        let architecture = Architecture::for_data(config, dataset, Some(&description.architecture));
         ensure!(
             description.architecture == architecture && description.is_sound(),
             self.damage("its model, its settings and its data disagree")

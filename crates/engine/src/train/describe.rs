@@ -38,7 +38,7 @@ pub fn describe(
         Some((0..dataset.graph.nodes()).map(|node| ids.get(node).into_owned()).collect())
     };
     Ok(Description {
-        architecture: Architecture::new(config, dataset.features.width, dataset.class_names.len()),
+        architecture: Architecture::for_data(config, dataset, initial.map(|it| &it.architecture)),
         scaling: kept.map_or_else(fit, |kept| kept.scaling.clone()),
         feature_names: dataset.feature_names.clone(),
         class_names: dataset.class_names.clone(),

@@ -95,6 +95,7 @@ impl Task {
         };
         let settled = Config {
             metric: Some(description.metric),
+            project: description.architecture.project.or(config.project),
             normalize: Some(description.scaling.kind()),
             input_dropout: InputDropout::Rate(input_dropout(config, population)),
             keep_scaling: initial_model

@@ -28,6 +28,11 @@ impl EdgeKinds {
         self.numbers.push(number as u16)
     }
 
+    /// The name that all edges share, if they do.
+    pub fn only_name(&self) -> Option<String> {
+        (self.names.count() == 1).then(|| String::from_utf8_lossy(self.names.get(0)).into_owned())
+    }
+
     /// The names in order, by value if all are numbers, and each edge's place among them. `None` for one kind.
     pub fn finish(mut self) -> Option<(Vec<String>, Buffer<u16>)> {
         let name = |number: usize| String::from_utf8_lossy(self.names.get(number)).into_owned();

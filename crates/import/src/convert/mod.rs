@@ -183,6 +183,7 @@ impl<'a> Importer<'a> {
         let nodes = parts.nodes;
         ensure!(nodes > 0, "there are no nodes");
         self.refuse_featureless(&parts)?;
+        let only_edge_kind = parts.edge_kinds.as_ref().and_then(EdgeKinds::only_name);
         let (graph, listing, dropped) = self.graph(&mut parts)?;
         let source = self.unencoded(&mut parts, &graph)?;
         let predicted = parts.node_kinds.first().map_or(nodes, |kind| kind.nodes);
@@ -209,6 +210,7 @@ impl<'a> Importer<'a> {
                 dropped,
                 id_column: parts.id_column,
                 class_numbers: parts.class_numbers,
+                only_edge_kind,
                 ..Provenance::default()
             },
         };

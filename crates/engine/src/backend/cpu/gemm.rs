@@ -12,7 +12,7 @@ use super::micro_kernel::MicroKernel;
 use super::sparse_tile::{Earlier, MARKED_DEPTH, SparseTile, mark_along};
 use super::view::{Cells, View, ViewMut};
 use super::workers::{Disjoint, Workers};
-use crate::backend::{Activation, Gemm, GemmInputGradient, Linear, Precision, Weights};
+use crate::backend::{Activation, Gemm, GemmInputGradient, Precision, Weights};
 
 /// Two tasks' rows and two panels, each `BLOCK_DEPTH` cells deep, fit a 512 KiB second-level cache.
 pub const BLOCK_ROWS: usize = 8 * TILE_ROWS;
@@ -23,15 +23,15 @@ impl Cpu {
         MicroKernel::new(self.workers.instructions(), self.precision == Precision::Bf16)
     }
 
-    fn weight_matrix<'a>(
+    pub(super) fn weight_matrix<'a>(
         &self,
         weights: &'a Weights<Cpu>,
-        linear: Linear,
+        start: usize,
         stride: usize,
     ) -> View<'a> {
         let cells = match self.precision {
-            Precision::F32 => Cells::F32(&weights.master[linear.weight..]),
-            Precision::Bf16 => Cells::Bf16(&weights.shadow[linear.weight..]),
+            Precision::F32 => Cells::F32(&weights.master[start..]),
+            Precision::Bf16 => Cells::Bf16(&weights.shadow[start..]),
         };
         View { cells, stride }
     }
@@ -46,6 +46,10 @@ pub struct Epilogue<'a> {
 }
 
 impl Epilogue<'_> {
+    pub fn masking(mask: Option<StepMask>) -> Self {
+        Epilogue { bias: None, activation: None, mask, gate: None }
+    }
+
     #[inline(always)]
     pub fn apply(&self, row: usize, node: u32, values: &mut [f32], scratch: &mut [f32]) {
         if let Some(bias) = self.bias {
@@ -205,7 +209,7 @@ impl Block<'_> {
 }
 
 /// Multiplies the live rows of `left` by the weights, or by their transpose.
-fn multiply(
+pub fn multiply(
     cpu: &mut Cpu,
     nodes: &[u32],
     left: View,
@@ -263,7 +267,7 @@ fn multiply(
 }
 
 pub fn gemm(cpu: &mut Cpu, op: Gemm<Cpu>) {
-    let weights = cpu.weight_matrix(op.weights, op.linear, op.input.stride());
+    let weights = cpu.weight_matrix(op.weights, op.linear.weight, op.input.stride());
     let bias = Some(&op.weights.master[op.linear.bias..][..op.output.stride()]);
     let epilogue =
         Epilogue { bias, activation: op.activation, mask: op.mask.map(StepMask::new), gate: None };
@@ -278,10 +282,10 @@ pub fn gemm(cpu: &mut Cpu, op: Gemm<Cpu>) {
 }
 
 pub fn gemm_input_gradient(cpu: &mut Cpu, op: GemmInputGradient<Cpu>) {
-    let weights = cpu.weight_matrix(op.weights, op.linear, op.output.stride());
+    let weights = cpu.weight_matrix(op.weights, op.linear.weight, op.output.stride());
     let mask = op.mask.map(StepMask::new);
     let gate = op.gate.map(|gate| RowGate::new(gate, mask.map_or(1.0, |mask| mask.scale)));
-    let epilogue = Epilogue { bias: None, activation: None, mask, gate };
+    let epilogue = Epilogue { gate, ..Epilogue::masking(mask) };
     multiply(
         cpu,
         op.rows.live(),

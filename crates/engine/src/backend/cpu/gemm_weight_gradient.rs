@@ -232,10 +232,20 @@ fn sum_slabs(
 }
 
 pub fn gemm_weight_gradient(cpu: &mut Cpu, op: GemmWeightGradient<Cpu>) {
+    let weight = &mut op.gradients[op.linear.weight..][..op.gradient.stride() * op.input.stride()];
+    let operands = [op.gradient, op.input].map(View::new);
+    let bias = weight_gradient(cpu, op.rows.live().len(), operands, weight);
+    op.gradients[op.linear.bias..][..bias.len()].copy_from_slice(bias);
+}
+
+/// Overwrites `target` with the weight's gradient over the first rows, and gives the bias's.
+pub fn weight_gradient<'a>(
+    cpu: &'a mut Cpu,
+    live_rows: usize,
+    [gradient, input]: [View; 2],
+    target: &mut [f32],
+) -> &'a [f32] {
     let kernel = cpu.micro_kernel();
-    let live_rows = op.rows.live().len();
-    let gradient = View::new(op.gradient);
-    let input = View::new(op.input);
     let weight_len = gradient.stride * input.stride;
     let slab_len = weight_len + gradient.stride;
     let count = (live_rows / SLAB_ROWS).min(MOST_SLABS).min(SHARED_FLOATS / slab_len).max(1);
@@ -259,10 +269,9 @@ pub fn gemm_weight_gradient(cpu: &mut Cpu, op: GemmWeightGradient<Cpu>) {
         },
     );
     let (weight, bias) = totals.split_at(weight_len);
-    op.gradients[op.linear.bias..][..bias.len()].copy_from_slice(bias);
-    let target = &mut op.gradients[op.linear.weight..][..weight_len];
     if !is_transposed {
-        return target.copy_from_slice(weight);
+        target.copy_from_slice(weight);
+        return bias;
     }
     // Eight inputs at a time, so that both sides move whole runs of a cache line.
     for (run, sums) in weight.chunks_exact(8 * gradient.stride).enumerate() {
@@ -272,4 +281,5 @@ pub fn gemm_weight_gradient(cpu: &mut Cpu, op: GemmWeightGradient<Cpu>) {
             }
         }
     }
+    bias
 }

@@ -34,6 +34,7 @@ mod moving_average;
 mod packing;
 mod read_ahead;
 mod rearrange;
+mod relation_gemm;
 mod sample_labor;
 mod sample_layer;
 mod sample_neighbor;
@@ -280,6 +281,9 @@ impl Backend for Cpu {
         gemm::gemm_input_gradient(GemmInputGradient<Self>);
         gemm_weight_gradient::gemm_weight_gradient(GemmWeightGradient<Self>);
         column_sums::bias_gradient(BiasGradient<Self>);
+        relation_gemm::relation_gemm(RelationGemm<Self>);
+        relation_gemm::relation_gemm_input_gradient(RelationGemmInputGradient<Self>);
+        relation_gemm::relation_gemm_weight_gradient(RelationGemmWeightGradient<Self>);
         rearrange::rearrange(Rearrange<Self>);
         collect_sparse::collect_sparse(CollectSparse<Self>);
         sparse_product::sparse_product(SparseProduct<Self>);

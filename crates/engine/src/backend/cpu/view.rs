@@ -88,6 +88,15 @@ impl<'a> View<'a> {
         View { cells, stride: matrix.stride() }
     }
 
+    /// Without its first rows.
+    pub fn after(self, rows: usize) -> Self {
+        let cells = match self.cells {
+            Cells::F32(cells) => Cells::F32(&cells[rows * self.stride..]),
+            Cells::Bf16(cells) => Cells::Bf16(&cells[rows * self.stride..]),
+        };
+        View { cells, ..self }
+    }
+
     /// Fills `values` from this place on.
     #[inline(always)]
     pub fn load(self, row: usize, first_column: usize, values: &mut [f32]) {
@@ -149,10 +158,15 @@ pub struct ViewMut<'a> {
 
 impl<'a> ViewMut<'a> {
     pub fn new(matrix: &'a mut Matrix<Cpu>) -> Self {
+        Self::after(matrix, 0)
+    }
+
+    /// Without its first rows.
+    pub fn after(matrix: &'a mut Matrix<Cpu>, rows: usize) -> Self {
         let stride = matrix.stride();
         let cells = match &mut matrix.values {
-            Values::F32(values) => CellsMut::F32(Disjoint::new(values)),
-            Values::Bf16(values) => CellsMut::Bf16(Disjoint::new(values)),
+            Values::F32(values) => CellsMut::F32(Disjoint::new(&mut values[rows * stride..])),
+            Values::Bf16(values) => CellsMut::Bf16(Disjoint::new(&mut values[rows * stride..])),
         };
         ViewMut { cells, stride }
     }

@@ -6,7 +6,7 @@ use super::Cuda;
 use super::kernels::*;
 use super::launch::{Kernel, Work};
 use super::sum_partials::{Partials, Splits};
-use crate::backend::{Gemm, GemmInputGradient, GemmWeightGradient, Linear, Precision, Weights};
+use crate::backend::{Gemm, GemmInputGradient, GemmWeightGradient, Precision, Weights};
 
 /// The tiles that a weight gradient's splits come to, at most: one wave on an H100, whose 132
 /// multiprocessors hold two each. It is a constant so that the sums are the same on every device.
@@ -18,7 +18,7 @@ pub fn gemm(cuda: &mut Cuda, op: Gemm<Cuda>) {
     let arguments = GemmArgs {
         rows: op.rows.into(),
         input: op.input.input(cuda.precision, rows),
-        weight: weight(cuda, op.weights, op.linear, outputs, inputs),
+        weight: weight(cuda, op.weights, op.linear.weight, outputs, inputs),
         bias: op.weights.vector(op.linear.bias, outputs),
         activation: op.activation.into(),
         mask: op.mask.into(),
@@ -34,7 +34,7 @@ pub fn gemm_input_gradient(cuda: &mut Cuda, op: GemmInputGradient<Cuda>) {
     let arguments = GemmInputGradientArgs {
         rows: op.rows.into(),
         gradient: op.gradient.input(cuda.precision, rows),
-        weight: weight(cuda, op.weights, op.linear, outputs, inputs),
+        weight: weight(cuda, op.weights, op.linear.weight, outputs, inputs),
         mask: op.mask.into(),
         gate: Gate::new(op.gate, cuda.precision, rows),
         output: op.output.output(cuda.precision, rows),
@@ -87,7 +87,7 @@ pub fn gemm_weight_gradient(cuda: &mut Cuda, op: GemmWeightGradient<Cuda>) {
     partials.sum(cuda, op.gradients, [op.linear.weight, op.linear.bias]);
 }
 
-fn tiles(rows: usize, columns: usize, size: u32) -> usize {
+pub fn tiles(rows: usize, columns: usize, size: u32) -> usize {
     rows.div_ceil(size as usize) * columns.div_ceil(size as usize)
 }
 
@@ -115,17 +115,17 @@ fn launch_by_rows<A>(
 }
 
 /// The matrix that products read: the shadow in bf16.
-fn weight(
+pub fn weight(
     cuda: &Cuda,
     weights: &Weights<Cuda>,
-    linear: Linear,
+    start: usize,
     outputs: usize,
     inputs: usize,
 ) -> MatrixIn {
-    assert!(linear.weight.is_multiple_of(8));
+    assert!(start.is_multiple_of(8));
     let values = match cuda.precision {
-        Precision::F32 => weights.master.range(linear.weight, outputs * inputs).cast(),
-        Precision::Bf16 => weights.shadow.range(linear.weight, outputs * inputs).cast(),
+        Precision::F32 => weights.master.range(start, outputs * inputs).cast(),
+        Precision::Bf16 => weights.shadow.range(start, outputs * inputs).cast(),
     };
     MatrixIn { values, stride: inputs as u32, width: inputs as u32 }
 }

@@ -33,6 +33,7 @@ mod moving_average;
 mod prefix;
 mod probe;
 mod rearrange;
+mod relation_gemm;
 mod root_scales;
 mod sample_layer;
 mod sample_neighbor;
@@ -262,6 +263,9 @@ impl Backend for Cuda {
         gemm::gemm_input_gradient(GemmInputGradient<Self>);
         gemm::gemm_weight_gradient(GemmWeightGradient<Self>);
         bias_gradient::bias_gradient(BiasGradient<Self>);
+        relation_gemm::relation_gemm(RelationGemm<Self>);
+        relation_gemm::relation_gemm_input_gradient(RelationGemmInputGradient<Self>);
+        relation_gemm::relation_gemm_weight_gradient(RelationGemmWeightGradient<Self>);
         rearrange::rearrange(Rearrange<Self>);
         collect_sparse::collect_sparse(CollectSparse<Self>);
         sparse_product::sparse_product(SparseProduct<Self>);

@@ -46,6 +46,9 @@ scratch! {
     GemmWeightGradient: |op| {
         cuda::gemm::weight_gradient_scratch_bytes(op.rows.capacity, op.input.width, op.gradient.width)
     };
+    RelationGemmWeightGradient: |op| {
+        cuda::relation_gemm::weight_gradient_scratch_bytes(op.pairs, op.input.stride(), op.gradient.stride())
+    };
     BiasGradient: |op| cuda::bias_gradient::scratch_bytes(op.rows.capacity, op.gradient.width);
     CollectSparse: |op| {
         let edges = op.mixing.as_ref().map(|mixing| match mixing.neighbors {
@@ -74,6 +77,8 @@ no_scratch!(
     Dropout,
     Gemm,
     GemmInputGradient,
+    RelationGemm,
+    RelationGemmInputGradient,
     Rearrange,
     BatchNorm,
     LayerNorm,

@@ -33,7 +33,7 @@ impl InitialWeights {
     pub fn weights(&self, wanted: &Description, seed: u64) -> Result<Vec<f32>> {
         let architecture = &wanted.architecture;
         let classes = self.description.as_ref().unwrap_or(wanted).architecture.classes;
-        let saved = Architecture { classes, ..*architecture };
+        let saved = Architecture { classes, ..architecture.clone() };
         let saved_weights = self.saved_weights(&saved)?;
 
         let own_classes = self.own_classes(&wanted.class_names);
@@ -68,7 +68,7 @@ impl InitialWeights {
             ),
             None => anyhow!(
                 "{error:#}; --init needs the --model, --layers, --dense-layers, --hidden, --heads, \
-                 --norm, --residual and --head of its weights, and as many features and classes"
+                 --norm, --residual, --relations, --project and --head of its weights, and as many features and classes"
             ),
         })
     }

@@ -43,7 +43,8 @@ impl TensorFile {
             .collect::<Result<Vec<_>>>()?;
         // A file from elsewhere may hold more than a model.
         let is_parameter = |name: &str| {
-            let is_ours = name.starts_with("layers.") || name.starts_with("head.");
+            let is_ours =
+                ["layers.", "head.", "projection."].iter().any(|ours| name.starts_with(ours));
             self.has_envelope() || (is_ours && !name.ends_with(".num_batches_tracked"))
         };
         let has_place = |name: &str| tensors.iter().any(|tensor| tensor.name == name);
@@ -89,6 +90,7 @@ impl Description {
             && (1..=MOST_HEADS as usize).contains(&heads)
             && hidden.is_multiple_of(heads)
             && (1..1 << 31).contains(&features)
+            && self.architecture.has_sound_relations()
             && classes > 0
             && classes == self.class_names.len()
             && self.feature_names.as_ref().is_none_or(|names| names.len() == features)

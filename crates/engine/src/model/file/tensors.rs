@@ -108,7 +108,7 @@ impl DenseStep {
             (None, Some(residual)) => vec![matrix(&self.name, 1, 1, 0), matrix(residual, 0, 1, 1)],
             (None, None) => vec![matrix(&self.name, 0, self.parts, 0)],
         };
-        tensors.push(vector("bias", self.linear.bias, 0.0));
+        tensors.extend(self.has_bias.then(|| vector("bias", self.linear.bias, 0.0)));
         if let Some(StepNorm::Layer(affine) | StepNorm::Batch { affine, .. }) = self.norm {
             tensors.push(vector("norm.weight", affine.weight, 1.0));
             tensors.push(vector("norm.bias", affine.bias, 0.0));

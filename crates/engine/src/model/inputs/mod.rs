@@ -1,5 +1,6 @@
 //! A graph and its features, on a device.
 
+pub(super) mod relations;
 pub(super) mod sparse_table;
 pub(super) mod subgraph;
 pub(super) mod table;

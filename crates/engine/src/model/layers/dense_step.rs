@@ -98,7 +98,7 @@ impl<M: Memory> DenseUnit<M> {
         rows: usize,
         pass: Pass,
     ) -> Result<Self> {
-        let is_logits = step.activation.is_none();
+        let is_logits = step.is_last;
         let gate = step.activation.filter(|_| step.norm.is_none());
         let precision = if is_logits { Precision::F32 } else { memory.precision() };
         let values = Matrix::with_precision(memory, rows, step.outputs, precision)?;

@@ -3,6 +3,8 @@
 mod aggregates;
 mod attention;
 mod products;
+mod projection;
+mod relations;
 mod source_product;
 mod sparse_terms;
 
@@ -12,7 +14,7 @@ use crate::backend::*;
 use crate::estimator::{Estimator, Recall, Site};
 use crate::model::layers::dense_step::{Activations, BackwardPass, DenseUnit};
 use crate::model::{
-    Arithmetic, Input, LayerCapacity, LayerPlan, LayerSize, Neighborhood, Order, Pass,
+    Arithmetic, Input, LayerCapacity, LayerPlan, LayerSize, Mixing, Neighborhood, Order, Pass,
 };
 pub use source_product::Products;
 
@@ -92,6 +94,9 @@ pub struct Backward<'a, M: Memory> {
 impl<B: Backend> Backward<'_, B> {
     /// For a way in which no dense product gives it along with the weight's.
     fn bias_gradient(&self, backend: &mut B, pass: &mut BackwardPass<B>) {
+        if !self.first.step.has_bias {
+            return;
+        }
         backend.bias_gradient(BiasGradient {
             rows: self.rows,
             gradient: self.first.output.gradient(),
@@ -107,6 +112,8 @@ enum Way {
     SparseTerms,
     Products,
     Attention(Heads),
+    Relations,
+    Projection,
 }
 
 impl LayerPlan {
@@ -115,13 +122,16 @@ impl LayerPlan {
             (Some(heads), _) => Way::Attention(heads),
             (None, Order::ProductFirst) => Way::Products,
             (None, Order::AggregateFirst) if self.is_sparse() => Way::SparseTerms,
+            _ if self.mixing == Mixing::Relations => Way::Relations,
+            _ if !self.steps[0].has_bias => Way::Projection,
             (None, Order::AggregateFirst) => Way::Aggregates,
         }
     }
 
     pub fn arithmetic(&self, size: LayerSize) -> Arithmetic {
         match self.way() {
-            Way::Aggregates => aggregates::arithmetic(self, size),
+            Way::Relations => relations::arithmetic(self, size),
+            Way::Aggregates | Way::Projection => aggregates::arithmetic(self, size),
             Way::SparseTerms => sparse_terms::arithmetic(self, size),
             Way::Products => products::arithmetic(self, size),
             Way::Attention(heads) => attention::arithmetic(self, heads, size),
@@ -139,6 +149,8 @@ pub fn mixer<B: Backend>(
         Way::Aggregates => Box::new(aggregates::Aggregates::new(memory, plan, capacity)?),
         Way::SparseTerms => Box::new(sparse_terms::SparseTerms::new(memory, plan, capacity, pass)?),
         Way::Products => Box::new(products::SummedProducts::new(memory, plan, capacity, pass)?),
+        Way::Relations => Box::new(relations::ByRelation::new(memory, plan, capacity, pass)?),
+        Way::Projection => Box::new(projection::Projection::new(memory, plan, capacity, pass)?),
         Way::Attention(_) => Box::new(attention::Attending::new(memory, plan, capacity, pass)?),
     })
 }
