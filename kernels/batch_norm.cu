@@ -30,7 +30,7 @@ struct BatchNormArgs {
     // Null if the moments are the rows' own.
     const float* stored_mean;
     const float* stored_variance;
-    // With d the difference from the first row: each column's Σ d, and then its Σ d².
+    // With d the difference from `origin_at`: each column's Σ d, and then its Σ d².
     const float* totals;
     // The means, and then the inverse deviations.
     float* statistics;
@@ -60,7 +60,24 @@ DEVICE void write_both_sums(const ColumnNorm& norm, const Strip& strip, const Fl
     write_strip_sums(norm.strips, strip, second, partial + norm.strips.stride);
 }
 
-// Measuring from the first row keeps a large mean from cancelling the variance.
+// Measuring from here keeps a large mean from cancelling the variance. It is the mean of a few
+// rows, because one alone may be a hub's, and lie far from the rest.
+template <typename T>
+DEVICE Float8 origin_at(const ColumnNorm& norm, u32 column) {
+    constexpr u32 FEW_ROWS = 16;
+    const u32 rows = min(*norm.strips.rows.count, FEW_ROWS);
+    Float8 origin = load8(row_of<T>(norm.input, 0) + column);
+    Float8 sum{};
+#pragma unroll 4
+    for (u32 row = 1; row < rows; ++row) {
+        Float8 difference = load8(row_of<T>(norm.input, row) + column);
+        add_scaled(difference, -1.0f, origin);
+        add(sum, difference);
+    }
+    add_scaled(origin, __frcp_rn(float(rows)), sum);
+    return origin;
+}
+
 template <typename T>
 DEVICE void sum_differences(const BatchNormArgs& args) {
     const ColumnNorm& norm = args.norm;
@@ -71,7 +88,7 @@ DEVICE void sum_differences(const BatchNormArgs& args) {
             const auto fetch = [&](u32 row) {
                 return load_packed(row_of<T>(norm.input, row) + strip.column);
             };
-            const Float8 origin = unpack(fetch(0));
+            const Float8 origin = origin_at<T>(norm, strip.column);
             strip.for_each_row<T>(fetch, [&](u32, const Packed<T>& unit) {
                 const Float8 x = unpack(unit);
 #pragma unroll
@@ -98,7 +115,7 @@ DEVICE ColumnMoments moments_at(const BatchNormArgs& args, u32 column) {
     const float per_row = __frcp_rn(float(*args.norm.strips.rows.count));
     const Float8 sums = load8(args.totals + column);
     const Float8 squares = load8(args.totals + args.norm.strips.stride + column);
-    ColumnMoments moments{load8(row_of<T>(args.norm.input, 0) + column), {}};
+    ColumnMoments moments{origin_at<T>(args.norm, column), {}};
 #pragma unroll
     for (u32 i = 0; i < 8; ++i) {
         const float shift = sums[i] * per_row;
