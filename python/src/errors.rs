@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
-use vrgnn::{ErrorKind, Failure};
+use vrgnn::ErrorKind;
 
 pyo3::import_exception!(vrgnn._errors, Diverged);
 pyo3::import_exception!(vrgnn._errors, DoesNotFit);
@@ -19,12 +19,12 @@ pub fn raise(error: vrgnn::Error) -> PyErr {
         Ok(message) => message,
         Err(interruption) => return interruption,
     };
-    match error.downcast_ref().map(Failure::kind) {
-        Some(ErrorKind::Io(std::io::ErrorKind::OutOfMemory)) => PyOSError::new_err(message),
+    match error.kind() {
+        ErrorKind::Io(std::io::ErrorKind::OutOfMemory) => PyOSError::new_err(message),
         // This picks the subclass, such as `FileNotFoundError`.
-        Some(ErrorKind::Io(kind)) => std::io::Error::new(kind, message).into(),
-        Some(ErrorKind::DoesNotFit) => DoesNotFit::new_err(message),
-        Some(ErrorKind::Diverged) => Diverged::new_err(message),
+        ErrorKind::Io(kind) => std::io::Error::new(kind, message).into(),
+        ErrorKind::DoesNotFit => DoesNotFit::new_err(message),
+        ErrorKind::Diverged => Diverged::new_err(message),
         _ => PyValueError::new_err(message),
     }
 }

@@ -71,7 +71,7 @@ impl Dataset {
     #[staticmethod]
     fn open(py: Python, path: PathBuf, options: &Options) -> PyResult<Self> {
         let options = options.0.clone();
-        abandonable(py, move || vrgnn::Dataset::open_with(path, &options)).map(Dataset)
+        abandonable(py, move || vrgnn::Dataset::open(options.at(path))).map(Dataset)
     }
 
     #[staticmethod]
@@ -89,8 +89,7 @@ impl Dataset {
         options: &Options,
     ) -> PyResult<Self> {
         let options = options.0.clone();
-        abandonable(py, move || vrgnn::Dataset::from_several_tables(&edges, &nodes, &options))
-            .map(Dataset)
+        abandonable(py, move || vrgnn::Dataset::from_tables(&edges, &nodes, &options)).map(Dataset)
     }
 
     fn save(&self, py: Python, path: PathBuf, force: bool) -> PyResult<()> {
@@ -161,18 +160,22 @@ impl Model {
         settings: &Settings,
         hooks: Hooks,
     ) -> PyResult<(Bound<'py, PyByteArray>, &'static str, usize)> {
-        let output = if embeds { Output::Embeddings } else { Output::Logits };
+        let output = if embeds { Output::Embeddings } else { Output::Remainders };
+        let offsets = if embeds { Vec::new() } else { self.0.offsets() };
         let model = self.0.clone();
         let dataset = dataset.0.clone();
         let settings = settings.0.clone();
         let rows = followed(py, hooks, move |observer| {
-            model.infer(&dataset, nodes.as_deref(), output, &settings, observer)
+            let prediction = vrgnn::Prediction::from(&settings).nodes(nodes.as_deref());
+            model.predict(&dataset, prediction.output(output).observer(observer))
         })?;
-        let (bytes, dtype) = match &rows.precise_values {
-            Some(values) => (bytemuck::cast_slice(values), "float64"),
-            None => (bytemuck::cast_slice(&rows.values), "float32"),
-        };
-        Ok((PyByteArray::new(py, bytes), dtype, rows.width))
+        let width = self.0.width(output);
+        if offsets.is_empty() {
+            return Ok((PyByteArray::new(py, bytemuck::cast_slice(&rows)), "float32", width));
+        }
+        let with_offsets = rows.iter().zip(offsets.iter().cycle());
+        let precise = Vec::from_iter(with_offsets.map(|(&rest, offset)| f64::from(rest) + offset));
+        Ok((PyByteArray::new(py, bytemuck::cast_slice(&precise)), "float64", width))
     }
 
     /// As JSON.
@@ -217,7 +220,8 @@ fn train(
     let dataset = dataset.0.clone();
     let settings = settings.0.clone();
     let work = move |observer: &mut dyn vrgnn::Observer| {
-        vrgnn::train_with(&dataset, &settings, folder(out.as_deref(), force), observer)
+        let training = vrgnn::Training::from(&settings).folder(folder(out.as_deref(), force));
+        vrgnn::train(&dataset, training.observer(observer))
     };
     followed(py, hooks, work).map(unpack)
 }

@@ -14,17 +14,32 @@ pub struct Dataset {
     pub(super) source: Source,
 }
 
+/// A name or a path, with the options to read it by. One that stands alone has the default options.
+pub struct Location {
+    name_or_path: PathBuf,
+    options: Options,
+}
+
+impl<P: AsRef<Path>> From<P> for Location {
+    fn from(name_or_path: P) -> Self {
+        Options::default().at(name_or_path)
+    }
+}
+
+impl Options {
+    /// For [`Dataset::open`].
+    pub fn at(&self, name_or_path: impl AsRef<Path>) -> Location {
+        Location { name_or_path: name_or_path.as_ref().to_owned(), options: self.clone() }
+    }
+}
+
 impl Dataset {
     /// Opens whatever the commands take as DATA: a store, a source to convert, a public data set's
     /// name, or `demo`.
-    pub fn open(name_or_path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::open_with(name_or_path, &Options::default())
-    }
-
-    pub fn open_with(name_or_path: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
-        let path = name_or_path.as_ref();
+    pub fn open(location: impl Into<Location>) -> Result<Self, Error> {
+        let Location { name_or_path, options } = location.into();
         on_threads(options.threads, || {
-            let source = Source::resolve(path, &options.import)?;
+            let source = Source::resolve(&name_or_path, &options.import)?;
             Ok(Dataset { data: source.open(options.resources())?, source })
         })
     }
@@ -36,21 +51,9 @@ impl Dataset {
         })
     }
 
-    /// Reads tables as `vrgnn import --edges --nodes` does, and needs the files no longer.
+    /// Reads tables as `vrgnn import --edges --nodes` does, and needs the files no longer. A file's
+    /// name is that of its kind.
     pub fn from_tables(
-        edges: &Path,
-        nodes: Option<&Path>,
-        options: &Options,
-    ) -> Result<Self, Error> {
-        Self::from_several_tables(
-            &[edges.into()],
-            &Vec::from_iter(nodes.map(PathBuf::from)),
-            options,
-        )
-    }
-
-    /// The same, as `--edges` and `--nodes` repeated. A file's name is that of its kind.
-    pub fn from_several_tables(
         edges: &[PathBuf],
         nodes: &[PathBuf],
         options: &Options,

@@ -7,18 +7,14 @@ use crate::files::Missing;
 use crate::machine::DoesNotFit;
 use crate::train::Diverged;
 
-/// Its message, with those of its sources, names the cause and the remedy. It holds a [`Failure`].
-pub type Error = Box<dyn std::error::Error + Send + Sync>;
-
-/// What every [`Error`] of this library downcasts to. `{:#}` shows its sources too.
+/// Its message, with those of its sources, names the cause and the remedy. `{:#}` shows them all.
 ///
 /// ```
 /// let error = vrgnn::Settings::default().with("hiden", 64).unwrap_err();
-/// let kind = error.downcast_ref().map(vrgnn::Failure::kind);
-/// assert_eq!(kind, Some(vrgnn::ErrorKind::Usage));
+/// assert_eq!(error.kind(), vrgnn::ErrorKind::Usage);
 /// ```
 #[derive(Debug)]
-pub struct Failure {
+pub struct Error {
     kind: ErrorKind,
     error: anyhow::Error,
 }
@@ -40,21 +36,27 @@ pub enum ErrorKind {
     Interrupted,
 }
 
-impl Failure {
+impl Error {
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         self.error.fmt(formatter)
     }
 }
 
-impl std::error::Error for Failure {
+impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         self.error.source()
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        failure(error)
     }
 }
 
@@ -71,5 +73,5 @@ pub(super) fn failure(error: impl Into<anyhow::Error>) -> Error {
         Some(cause) => ErrorKind::Io(cause.kind()),
         None => ErrorKind::Invalid,
     };
-    Box::new(Failure { kind, error })
+    Error { kind, error }
 }

@@ -14,12 +14,12 @@ mod training;
 
 pub use arrays::{Arrays, Number};
 pub use comparison::{Compared, Study, compare};
-pub use dataset::Dataset;
+pub use dataset::{Dataset, Location};
 pub use edges::EdgeReading;
-pub use failure::{Error, ErrorKind, Failure};
-pub use model::{Evaluation, Model, Output, Rows};
+pub use failure::{Error, ErrorKind};
+pub use model::{Evaluation, Model, Output, Prediction};
 pub use observer::Observer;
 pub use settings::{Key, Options, Settings};
-pub use training::{Folder, Trained, resume, train, train_with};
+pub use training::{Folder, Trained, Training, resume, train};
 
 pub use crate::job::Epoch;

@@ -16,23 +16,46 @@ use crate::report::evaluation::Request;
 #[derive(Clone)]
 pub struct Model(pub(super) crate::model::Model);
 
-/// What [`Model::infer`] gives for each node.
+/// What [`Model::predict`] gives for each node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Output {
     /// Quantities are in the user's units.
     Logits,
+    /// The quantities less [`Model::offsets`], which float32 can always tell apart.
+    Remainders,
     /// The input of the last dense step.
     Embeddings,
 }
 
-/// A row for each node, end to end.
-#[non_exhaustive]
-pub struct Rows {
-    pub values: Vec<f32>,
-    pub width: usize,
-    /// The same, for quantities that lie so far from 0 that float32 cannot tell them apart.
-    pub precise_values: Option<Vec<f64>>,
+/// What to predict. Settings that stand alone ask for the logits of every node. Beside the machine's
+/// settings, `eval-fanout` and its `seed` count.
+pub struct Prediction<'a> {
+    settings: &'a Settings,
+    nodes: Option<&'a [usize]>,
+    output: Output,
+    observer: Option<&'a mut dyn Observer>,
+}
+
+impl<'a> From<&'a Settings> for Prediction<'a> {
+    fn from(settings: &'a Settings) -> Self {
+        Prediction { settings, nodes: None, output: Output::Logits, observer: None }
+    }
+}
+
+impl<'a> Prediction<'a> {
+    /// By their positions. `None` is all.
+    pub fn nodes(self, nodes: Option<&'a [usize]>) -> Self {
+        Prediction { nodes, ..self }
+    }
+
+    pub fn output(self, output: Output) -> Self {
+        Prediction { output, ..self }
+    }
+
+    pub fn observer(self, observer: &'a mut dyn Observer) -> Self {
+        Prediction { observer: Some(observer), ..self }
+    }
 }
 
 /// A model's scores, where the data set has such nodes and they are fair.
@@ -80,21 +103,32 @@ impl Model {
         &self.0.description.class_names
     }
 
-    /// The logits or the quantities, a row a node. The settings count as in [`Model::infer`].
-    pub fn predict(&self, dataset: &Dataset, settings: &Settings) -> Result<Vec<f32>, Error> {
-        Ok(self.infer(dataset, None, Output::Logits, settings, &mut ())?.values)
+    /// What to add to each column of [`Output::Remainders`]. It is empty unless the quantities lie
+    /// so far from 0 that they need float64.
+    pub fn offsets(&self) -> Vec<f64> {
+        let description = &self.0.description;
+        let units = description.units.iter().filter(|_| description.needs_float64());
+        units.map(|unit| unit.offset).collect()
     }
 
-    /// The outputs of the nodes at these positions, or of all. Beside the machine's settings,
-    /// `eval-fanout` and its `seed` count.
-    pub fn infer(
+    /// The values in a node's row.
+    pub fn width(&self, output: Output) -> usize {
+        let architecture = &self.0.description.architecture;
+        match output {
+            Output::Embeddings => architecture.plan().embedding_width(),
+            Output::Logits | Output::Remainders => architecture.classes,
+        }
+    }
+
+    /// A row for each node, end to end.
+    pub fn predict<'a>(
         &self,
         dataset: &Dataset,
-        nodes: Option<&[usize]>,
-        output: Output,
-        settings: &Settings,
-        observer: &mut dyn Observer,
-    ) -> Result<Rows, Error> {
+        prediction: impl Into<Prediction<'a>>,
+    ) -> Result<Vec<f32>, Error> {
+        let Prediction { settings, nodes, output, observer } = prediction.into();
+        let nobody = &mut ();
+        let observer = observer.unwrap_or(nobody);
         let count = dataset.predicted_nodes();
         if let Some(node) = nodes.into_iter().flatten().find(|&&node| node >= count) {
             return Err(failure(Usage(format!(
@@ -106,32 +140,28 @@ impl Model {
             Some(nodes) => nodes.iter().map(|&node| node as u32).collect(),
             None => (0..count as u32).collect(),
         };
-        let architecture = &self.0.description.architecture;
         let embeds = output == Output::Embeddings;
-        let width =
-            if embeds { architecture.plan().embedding_width() } else { architecture.classes };
         settings.run(|config| {
             let relay = &mut Relay::new(observer);
             let applied =
                 Applied::new(&self.0, dataset.for_job(), Purpose::Prediction, config, relay)?;
             let mut values = Vec::new();
-            values.try_reserve_exact(nodes.len() * width)?;
+            values.try_reserve_exact(nodes.len() * self.width(output))?;
             let thinning = Thinning::new(settings.0.flags.eval_fanout, config.seed);
             applied.predict(nodes, thinning, embeds, relay, &mut |outputs| {
                 values.extend_from_slice(if embeds { outputs.embeddings } else { outputs.logits });
                 Ok(())
             })?;
-            let description = &self.0.description;
-            let precise_values = (!embeds && description.needs_float64())
-                .then(|| Vec::from_iter(description.with_offsets(&values)));
-            for (value, &precise) in values.iter_mut().zip(precise_values.iter().flatten()) {
-                *value = precise as f32;
+            if output == Output::Logits {
+                for (value, offset) in values.iter_mut().zip(self.offsets().iter().cycle()) {
+                    *value = (f64::from(*value) + offset) as f32;
+                }
             }
-            Ok(Rows { values, width, precise_values })
+            Ok(values)
         })
     }
 
-    /// Does what `vrgnn evaluate` does. The settings count as in [`Model::infer`], and so do `metric` and `split`.
+    /// Does what `vrgnn evaluate` does. The settings count as in a [`Prediction`], and so do `metric` and `split`.
     pub fn evaluate(
         &self,
         dataset: &Dataset,

@@ -8,7 +8,7 @@ use super::settings::on_threads;
 use super::{Dataset, Epoch, Error, Model, Observer, Settings};
 use crate::cluster::World;
 use crate::config::spelling;
-use crate::job::{self, Keeping, Training};
+use crate::job::{self, Keeping};
 use crate::report;
 
 /// What [`train`] gives.
@@ -49,22 +49,45 @@ impl<'a> Folder<'a> {
     }
 }
 
-/// Does what `vrgnn train` does, and prints and writes nothing.
-pub fn train(dataset: &Dataset, settings: &Settings) -> Result<Trained, Error> {
-    train_with(dataset, settings, Folder::None, &mut ())
+/// A new run. Settings that stand alone make one that writes nothing, and that nobody follows.
+///
+/// ```no_run
+/// use vrgnn::{Dataset, Folder, Settings, Training};
+///
+/// let settings = Settings::default();
+/// let training = Training::from(&settings).folder(Folder::New("run".as_ref()));
+/// vrgnn::train(&Dataset::open("demo")?, training)?;
+/// # Ok::<(), vrgnn::Error>(())
+/// ```
+pub struct Training<'a> {
+    settings: &'a Settings,
+    folder: Folder<'a>,
+    observer: Option<&'a mut dyn Observer>,
 }
 
-/// The same with a folder, and with a hook.
-pub fn train_with(
-    dataset: &Dataset,
-    settings: &Settings,
-    folder: Folder,
-    observer: &mut dyn Observer,
-) -> Result<Trained, Error> {
+impl<'a> From<&'a Settings> for Training<'a> {
+    fn from(settings: &'a Settings) -> Self {
+        Training { settings, folder: Folder::None, observer: None }
+    }
+}
+
+impl<'a> Training<'a> {
+    pub fn folder(self, folder: Folder<'a>) -> Self {
+        Training { folder, ..self }
+    }
+
+    pub fn observer(self, observer: &'a mut dyn Observer) -> Self {
+        Training { observer: Some(observer), ..self }
+    }
+}
+
+/// Does what `vrgnn train` does, and prints nothing.
+pub fn train<'a>(dataset: &Dataset, training: impl Into<Training<'a>>) -> Result<Trained, Error> {
+    let Training { settings, folder, observer } = training.into();
     let keeping = folder
         .with_force()
         .map_or(Keeping::Nowhere, |(folder, force)| Keeping::New { folder, force });
-    run(Some(dataset), settings, keeping, observer)
+    run(Some(dataset), settings, keeping, observer.unwrap_or(&mut ()))
 }
 
 /// Does what `vrgnn train --resume` does. It needs the data set only if that has moved, or was made from memory.
@@ -83,7 +106,7 @@ fn run(
     keeping: Keeping,
     observer: &mut dyn Observer,
 ) -> Result<Trained, Error> {
-    let training = Training::new(World::ALONE, &settings.0, keeping).map_err(failure)?;
+    let training = job::Training::new(World::ALONE, &settings.0, keeping).map_err(failure)?;
     on_threads(training.config.threads, || {
         let job::Trained { task, outcome, source, .. } =
             training.run(dataset.map(Dataset::for_job), &mut Relay::new(observer))?;

@@ -31,12 +31,12 @@ pub fn table(standings: &[Standing]) -> Table {
         Some(score(mean?) + &spread.unwrap_or_default())
     };
     let to_target = |standing: &Standing| {
-        let Standing { reached, seeds, .. } = *standing;
+        let Standing { reached, runs, .. } = *standing;
         let arrival = standing.epochs_to_target.zip(standing.seconds_to_target);
         let arrival = arrival.map_or("missed".to_owned(), |(epoch, seconds)| {
             format!("{epoch} ep, {}", duration(seconds))
         });
-        let some = (1..seeds).contains(&reached).then(|| format!(" ({reached}/{seeds})"));
+        let some = (1..runs).contains(&reached).then(|| format!(" ({reached}/{runs})"));
         standing.val.map(|_| arrival + &some.unwrap_or_default())
     };
     let bytes = |bytes: Option<u64>| Some(Bytes(bytes.filter(|&bytes| bytes > 0)?).to_string());

@@ -64,7 +64,8 @@ pub struct Standing {
     #[serde(flatten)]
     pub label: Label,
     pub metric: Metric,
-    /// The runs: one for each seed and split.
+    /// One for each seed and split.
+    pub runs: usize,
     pub seeds: usize,
     pub test: Option<f64>,
     pub test_deviation: Option<f64>,
@@ -74,7 +75,7 @@ pub struct Standing {
     pub epoch_seconds: Option<f64>,
     pub setup_seconds: Option<f64>,
     pub target: Option<f64>,
-    /// The seeds that met the target.
+    /// The runs that met the target.
     pub reached: usize,
     pub epochs_to_target: Option<u32>,
     pub seconds_to_target: Option<f64>,
@@ -116,7 +117,7 @@ impl Entry {
         std::iter::from_fn(next).collect()
     }
 
-    fn standing(&self, metric: Metric, target: Option<f64>) -> Standing {
+    fn standing(&self, metric: Metric, splits: usize, target: Option<f64>) -> Standing {
         let tests = self.values(|trial| trial.summary.test);
         let vals = self.values(|trial| trial.summary.val);
         let losses = self.values(|trial| trial.summary.train_loss);
@@ -130,7 +131,8 @@ impl Entry {
         Standing {
             label: self.label.clone(),
             metric,
-            seeds: self.trials.len(),
+            runs: self.trials.len(),
+            seeds: self.trials.len() / splits,
             test: mean(&tests),
             test_deviation: deviation(&tests),
             val: mean(&vals),
@@ -270,8 +272,9 @@ impl<'a> Comparison<'a> {
     /// In the variants' order, unless they are to be ranked.
     pub fn standings(&self) -> Vec<Standing> {
         let target = self.target();
-        let mut standings =
-            Vec::from_iter(self.entries.iter().map(|entry| entry.standing(self.metric, target)));
+        let mut standings = Vec::from_iter(
+            self.entries.iter().map(|entry| entry.standing(self.metric, self.splits.len(), target)),
+        );
         if self.is_ranked {
             rank(&mut standings);
         }
@@ -305,7 +308,7 @@ pub fn leaders(standings: &[Standing]) -> Vec<&Standing> {
     let scored = |standing: &Standing| {
         Some((
             standing.metric.merit(standing.val?),
-            standing.val_deviation?.powi(2) / standing.seeds as f64,
+            standing.val_deviation?.powi(2) / standing.runs as f64,
         ))
     };
     let mut ranked: Vec<_> =

@@ -3,7 +3,8 @@
 use std::ops::ControlFlow;
 
 use vrgnn::{
-    Arrays, Dataset, Epoch, Error, ErrorKind, Failure, Folder, Observer, Options, Settings,
+    Arrays, Dataset, Epoch, Error, ErrorKind, Folder, Observer, Options, Prediction, Settings,
+    Training,
 };
 
 use crate::support::Sandbox;
@@ -14,7 +15,7 @@ fn settings(pairs: &[(&str, &str)]) -> Settings {
 }
 
 fn kind<T>(result: Result<T, Error>) -> ErrorKind {
-    result.err().expect("a failure").downcast_ref::<Failure>().unwrap().kind()
+    result.err().expect("a failure").kind()
 }
 
 fn ring(x: &[f32]) -> Result<Dataset, Error> {
@@ -58,14 +59,17 @@ fn a_hook_ends_or_interrupts_a_run_on_arrays_and_the_command_resumes_it() -> Res
     let dataset = ring(&Vec::from_iter((0..20).map(|node| (node % 2) as f32)))?;
     let of_epochs = |epochs| settings(&[("epochs", epochs), ("batch-size", "4")]);
     let follower = &mut Follower { last_epoch: Some(2), ..Follower::default() };
-    let ended = vrgnn::train_with(&dataset, &of_epochs("9"), Folder::None, follower)?;
+    let ended = vrgnn::train(&dataset, Training::from(&of_epochs("9")).observer(follower))?;
     assert_eq!((follower.steps, ended.history.len()), (6, 2));
     assert!(ended.model.to_bytes()? == vrgnn::train(&dataset, &of_epochs("2"))?.model.to_bytes()?);
 
     let follower = &mut Follower { last_step: Some(4), ..Follower::default() };
     let folder = Folder::New(&sandbox.path("run"));
     assert_eq!(
-        kind(vrgnn::train_with(&dataset, &of_epochs("9"), folder, follower)),
+        kind(vrgnn::train(
+            &dataset,
+            Training::from(&of_epochs("9")).folder(folder).observer(follower)
+        )),
         ErrorKind::Interrupted
     );
     sandbox.fails("train --resume run", 1, &["memory", "Dataset.save"]);
@@ -82,16 +86,14 @@ fn predict_obeys_the_evaluations_fan_out() -> Result<(), Error> {
     let model = vrgnn::train(&dataset, &settings(&[("epochs", "2")]))?.model;
     let sampled = settings(&[("eval-fanout", "1")]);
     let logits = model.predict(&dataset, &sampled)?;
-    assert_eq!(
-        logits,
-        model.infer(&dataset, None, vrgnn::Output::Logits, &sampled, &mut ())?.values
-    );
+    let of_one = model.predict(&dataset, Prediction::from(&sampled).nodes(Some(&[3])))?;
+    assert_eq!(of_one[..], logits[6..8]);
     assert_ne!(logits, model.predict(&dataset, &settings(&[]))?);
     Ok(())
 }
 
 #[test]
-fn each_kind_of_error_is_reached_by_downcast() {
+fn each_kind_of_error_is_reached() {
     let dataset = ring(&Vec::from_iter((0..20).map(|node| node as f32))).unwrap();
     let train = |pairs| kind(vrgnn::train(&dataset, &settings(pairs)));
     assert_eq!(kind(Settings::default().with("hiden", 3)), ErrorKind::Usage);
