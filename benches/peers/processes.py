@@ -90,8 +90,9 @@ class Process:
         return int(found[1]) * 1024
 
 
-def start_peer(peer: str, script: str, *arguments: object) -> Process:
+def start_peer(peer: str, script: str, *arguments: object, keeps_heap: bool = True) -> Process:
     """In the peer's own environment, or without `run` in this Python."""
     peers = os.environ.get("VRGNN_PEERS")
     python = Path(peers) / peer / "bin" / "python" if peers else sys.executable
-    return Process([python, HERE / script, *arguments], PEER_ENVIRONMENT)
+    threads = {key: value for key, value in PEER_ENVIRONMENT.items() if "THREADS" in key}
+    return Process([python, HERE / script, *arguments], PEER_ENVIRONMENT if keeps_heap else threads)

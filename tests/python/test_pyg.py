@@ -50,6 +50,23 @@ def test_to_pyg(data, model, form):
     assert pickle.dumps(vrgnn.Model.from_pyg(run.model.to_pyg())) == pickle.dumps(run.model)
 
 
+@pytest.mark.parametrize("model", ["gcn", "sage"])
+@pytest.mark.parametrize("relations", ["direction", "kind"])
+def test_to_pyg_with_relations(data, model, relations):
+    data.edge_index = data.edge_index[:, ::3]
+    data.edge_type = 5 * (data.edge_index.sum(0) % 3)
+    run = vrgnn.train(data, model=model, relations=relations, project=6, hidden=16, epochs=5)
+    module = run.model.to_pyg()
+    assert module.edge_kinds == ["0", "10", "5"] * (relations == "kind")
+    assert pickle.dumps(vrgnn.Model.from_pyg(module)) == pickle.dumps(run.model)
+    # The second graph lacks two kinds.
+    for is_kept in (data.edge_type >= 0, data.edge_type == 5):
+        graph = data.edge_subgraph(is_kept)
+        with torch.no_grad():
+            expected = module(graph.x, graph.edge_index, graph.edge_type).numpy()
+        np.testing.assert_allclose(run.model.predict(graph), expected, atol=1e-4, equal_nan=False)
+
+
 @pytest.mark.filterwarnings("ignore:left unused")
 def test_a_model_reads_the_weights_that_it_was_trained_with(data):
     plain = data.clone()

@@ -34,8 +34,17 @@ FURTHER_CASES = [
     ("--edge-weight w", "--model gcn --residual --normalize quantile"),
     ("--edge-weight w --directed --identity-features", "--model sage --normalize quantile"),
     ("--edge-weight count", "--model gat --heads 13 --layers 3 --head=false"),
+    ("", "--model sage --relations direction --project 7"),
+    ("--edge-weight w", "--model gcn --relations kind --head=false"),
+    ("--directed", "--model gcn --relations direction --residual"),
+    ("", "--model gat --project 4"),
+    ("--feature-layout sparse", "--model mlp --project 4 --head=false"),
 ]
 TABLE_CASES = [
+    ("", "--model sage --relations kind"),
+    ("--edge-weight none", "--model sage --relations kind --project 5"),
+    ("--edge-weight count", "--model gcn --relations kind"),
+    ("", "--model gcn --relations direction"),
     ("", "--model sage"),
     ("--edge-weight count", "--model gcn --normalize standardize"),
     ("--edge-weight none --directed", "--model gat --heads 13 --normalize quantile"),

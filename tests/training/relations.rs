@@ -2,13 +2,17 @@
 
 use vrgnn::backend::cpu::Cpu;
 use vrgnn::backend::{Backend, Precision};
+use vrgnn::check::Random;
 use vrgnn::model::Architecture;
 
 use super::control_variate::{ALL_TRAINING, gaps_by_epoch};
 use super::graphs::{Recipe, SMALL, SPARSE, WIDE};
 use super::product::{Trainer, cpu};
+use super::statistics::{Means, flat, random_rows};
 use super::steps::{HOSTILE, follow};
 use super::{ESTIMATORS, MODELS, SAMPLERS, settings};
+use crate::oracle::graph::{Block, Propagation};
+use crate::oracle::relations::{propagations, side_by_side};
 
 /// Each estimator meets each sampler and model. The other settings have periods that share no factor with those.
 fn relation_runs() -> Vec<(Recipe, String)> {
@@ -97,6 +101,29 @@ fn with_frozen_weights_cv_equals_the_exact_pass() {
         let gaps = gaps_by_epoch(Recipe { kinds: 3, ..ALL_TRAINING }, &flags);
         assert!(gaps[0] > 1e-3, "an empty history is not exact: {gaps:?}: {flags}");
         assert!(gaps[3..].iter().all(|&gap| gap < 2e-6), "{gaps:?}: {flags}");
+    }
+}
+
+/// The product follows the oracle's blocks step by step, so the oracle's draws stand for both.
+#[test]
+fn every_sampler_is_unbiased_for_each_relation() {
+    let recipe = Recipe { nodes: 16, edges: 40, hub: 8, kinds: 2, train: 3, ..SMALL };
+    let dataset = recipe.build();
+    let batch = &dataset.splits[0].train;
+    let h = random_rows(recipe.nodes, 1, &mut Random::new(1, Precision::F32));
+    for (index, sampler) in SAMPLERS.iter().enumerate().skip(1) {
+        let flags = format!("--relations kind --model {} --sampler {sampler}", MODELS[index % 2]);
+        let config = settings(&flags);
+        let graphs = propagations(&dataset, &config, |_| true);
+        let sums = |block_of: &dyn Fn(&Propagation) -> Block| {
+            flat(&side_by_side(graphs.iter().map(|graph| graph.sum(&block_of(graph), false, &h))))
+        };
+        let exact = sums(&|graph| graph.exact_block(batch));
+        let draw = |step| sums(&|graph| graph.sample_among(&graphs, &config, (step, 0), batch));
+        assert!((0..5).any(|step| draw(step) != exact), "nothing is left out: {flags}");
+        let mut means = Means::expecting(exact);
+        (0..25_000).for_each(|step| means.add(&draw(step)));
+        means.assert_unbiased(0.03, &flags);
     }
 }
 
