@@ -9,6 +9,7 @@ The logits are those of `vrgnn predict run DATA --out logits.npy`.
 
 import argparse
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -111,7 +112,7 @@ class Network(nn.Module):
     the features tell kinds of node apart, the logits are those of the kind that has the labels.
 
     A model with relations takes the edges as they were listed. With kinds of edge it also takes
-    `edge_type`, which holds places in `edge_kinds`, or the kinds themselves where they are numbers.
+    `edge_type`, and `edge_types` has each kind's number there.
     """
 
     def __init__(
@@ -135,7 +136,7 @@ class Network(nn.Module):
         architecture = description.get("architecture", {})
         self.has_relations = "relations" in architecture
         self.kind_groups = architecture.get("edge-kinds", [])
-        self.edge_kinds = sorted(name for group in self.kind_groups for name in group)
+        self.edge_types = numbered_kinds([name for group in self.kind_groups for name in group])
         self.labelled_kind = first_kind_feature(description)
 
     def forward(
@@ -146,7 +147,7 @@ class Network(nn.Module):
         num_nodes: int | None = None,
         edge_type: Tensor | None = None,
     ) -> Tensor:
-        if self.edge_kinds and edge_type is None and (self.counts_edges or not self.weighted):
+        if self.edge_types and edge_type is None and (self.counts_edges or not self.weighted):
             # As in PyG's RGCNConv, the kinds may come third where there are no weights.
             edge_type, edge_weight = edge_weight, None
         if edge_index.layout != torch.strided:
@@ -199,19 +200,18 @@ class Network(nn.Module):
 
     def groups(self, edge_index: Tensor, edge_type: Tensor | None) -> Tensor:
         """For each edge, the place of its kind's weights."""
-        if not self.edge_kinds:
+        if not self.edge_types or not edge_index.numel():
             return torch.zeros_like(edge_index[0])
         if edge_type is None or edge_type.shape != edge_index[0].shape:
             raise ValueError("this model keeps kinds of edge apart; pass edge_type for each edge")
-        are_numbers = all(name.isascii() and name.isdigit() for name in self.edge_kinds)
         by_type = {
-            int(name) if are_numbers else self.edge_kinds.index(name): place
+            self.edge_types[name]: place
             for place, group in enumerate(self.kind_groups)
             for name in group
         }
         types, inverse = edge_type.unique(return_inverse=True)
         if unknown := set(types.tolist()) - by_type.keys():
-            raise ValueError(f"edge_type holds {min(unknown)}; the kinds are {self.edge_kinds}")
+            raise ValueError(f"edge_type holds {min(unknown)}; the kinds are {self.edge_types}")
         places: Tensor = edge_index.new_tensor([by_type[it] for it in types.tolist()])[inverse]
         return places
 
@@ -243,6 +243,13 @@ def first_kind_feature(description: dict[str, Any]) -> int | None:
         return int(description["architecture"]["features"] - identities - len(kinds))
     names = recipe.get("number-names") or description.get("feature-names") or []
     return next((place for place, name in enumerate(names) if name.startswith("(kind)=")), None)
+
+
+def numbered_kinds(names: list[str]) -> dict[str, int]:
+    """Kinds that are all whole numbers keep those, and others are numbered in order."""
+    if all(re.fullmatch("0|-?[1-9][0-9]*", name) for name in names):
+        return {name: int(name) for name in names}
+    return {name: place for place, name in enumerate(sorted(names))}
 
 
 def layer_lines(network: Network) -> list[str]:
@@ -451,15 +458,19 @@ def predict(model_file: Path, arrays: Path) -> Tensor:
     # An export lists each edge once, and has its count as its weight.
     model.counts_edges = False
     given = {path.stem: np.load(path) for path in arrays.glob("edge_*.npy")}
-    edges = {key: given.get(key) for key in ("edge_index", "edge_weight", "edge_type")}
+    edges = {key: given.get(key) for key in ("edge_index", "edge_weight")}
+    if model.edge_types and "edge_type" in given:
+        # An export numbers its own kinds, which may be fewer than the model's.
+        types, inverse = np.unique(given["edge_type"], return_inverse=True)
+        names = given["edge_type_names"][types] if "edge_type_names" in given else types.astype(str)
+        if unknown := set(names.tolist()) - model.edge_types.keys():
+            raise ValueError(f"the model does not know the kind of edge {min(unknown)!r}")
+        edges["edge_type"] = np.array([model.edge_types[name] for name in names], int)[inverse]
     if model.has_relations and "edge_listed" in given:
         # The other edges are only the mirror images of listed ones.
+        edges["edge_weight"] = given["edge_listed"]
         is_listed = given["edge_listed"] > 0
-        edges["edge_index"] = given["edge_index"][:, is_listed]
-        edges["edge_weight"] = given["edge_listed"][is_listed]
-    if model.edge_kinds and "edge_type_names" in given:
-        places = [model.edge_kinds.index(name) for name in given["edge_type_names"]]
-        edges["edge_type"] = np.array(places)[given["edge_type"]]
+        edges = {key: array[..., is_listed] for key, array in edges.items() if array is not None}
     keywords = {key: torch.from_numpy(array) for key, array in edges.items() if array is not None}
     logits: Tensor = model(torch.from_numpy(np.load(arrays / "x.npy")), **keywords)
     if (arrays / "node_type.npy").exists():

@@ -145,7 +145,7 @@ class Model:
         Call it as `module(x, edge_index)` or `module(x, edge_index, edge_weight)`. It reads the
         edges and scales the features as training did, and has no dropout. With categories, text or
         several kinds of node, its arguments are the arrays of `vrgnn export`. Under
-        `relations="kind"` it also takes `edge_type=`, with places in `module.edge_kinds`.
+        `relations="kind"` it also takes `edge_type=`, with the numbers in `module.edge_types`.
         """
         from ._pyg_model import build
 

@@ -14,7 +14,7 @@ use crate::config::{Config, EstimatorKind};
 use crate::data::{Dataset, Graph};
 use crate::job::new_task;
 use crate::machine::Machine;
-use crate::model::{DenseStep, InputKind, LayerPlan, Mixing, Order};
+use crate::model::{DenseStep, InputKind, LayerPlan, Order};
 use crate::train::{Engine, Task, start};
 
 /// Which of a layer's shapes a kernel is timed on.
@@ -197,26 +197,22 @@ fn dense_parts(
         let place = if step.is_last { Place::Last } else { Place::Hidden };
         let after =
             Layer { name, place, width: step.input_width(), outputs, given: Some(given), ..whole };
-        let product = match index == 0 && plan.order == Order::ProductFirst {
-            true => Layer {
-                rows: whole.sources,
-                width: step.part_width,
-                outputs: step.products_width(),
-                ..after
-            },
-            false if index == 0 && plan.mixing == Mixing::Relations => {
-                Layer { width: step.part_width, ..after }
+        let width = plan.multiplied_width();
+        let product = match (index, plan.order) {
+            (0, Order::ProductFirst) => {
+                Layer { rows: whole.sources, width, outputs: step.products_width(), ..after }
             }
-            false => after,
+            (0, Order::AggregateFirst) => Layer { width, ..after },
+            _ => after,
         };
+        let is_other_product =
+            |kernel: &&str| shape_of(kernel) == Shape::FirstProduct && *kernel != "rearrange";
+        let is_dense = index > 0 || !ran.iter().any(is_other_product);
         let has_input_gradient = index > 0 || !reads_features;
         let multiplies = |kernel: &&str| match shape_of(kernel) {
             Shape::FirstProduct => index == 0,
             Shape::DenseProduct => {
-                let is_by_relation = index == 0 && plan.mixing == Mixing::Relations;
-                row_values.is_none()
-                    && !is_by_relation
-                    && (has_input_gradient || *kernel != "gemm_input_gradient")
+                is_dense && (has_input_gradient || *kernel != "gemm_input_gradient")
             }
             _ => false,
         };

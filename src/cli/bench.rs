@@ -285,7 +285,7 @@ pub fn run(bench: Bench, output: Output) -> Result<()> {
     }
 
     if !output.json {
-        let heading = "kernel                      layer     cache  median µs spread              rate  share";
+        let heading = "kernel                         layer     cache  median µs spread              rate  share";
         let of_change = if baseline.is_some() { "  change  noise       " } else { "" };
         output.result(&(), format_args!("{heading}{of_change}  shape"))?;
     }
@@ -309,7 +309,7 @@ pub fn run(bench: Bench, output: Output) -> Result<()> {
         let sizes = benchmark.shape.as_object().into_iter().flatten();
         let sizes = Vec::from_iter(sizes.map(|(name, size)| format!("{name} {size}"))).join(", ");
         results
-            .add(&record, format_args!("{kernel:28}{name:10}{cache:5}{text}{change}  {sizes}"))?;
+            .add(&record, format_args!("{kernel:31}{name:10}{cache:5}{text}{change}  {sizes}"))?;
     }
     let (total, passed) = (cases.len(), cases.len() - failed);
     results.add(

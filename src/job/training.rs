@@ -73,8 +73,8 @@ impl<'a> Training<'a> {
     pub fn run(mut self, data: Option<Data>, front: &mut dyn Front) -> Result<Trained> {
         let machine = choose_machine(self.world, &self.config, front)?;
         let Prepared { dataset, source } = self.prepare(data, front)?;
-        let origin =
-            Origin::of(source.clone(), &dataset, self.saved.as_ref().map(|saved| &saved.origin))?;
+        let expected = self.saved.as_ref().map(|saved| saved.origin.clone());
+        let origin = Origin::of(source.clone(), &dataset, expected.as_ref())?;
         let checkpoint = self.saved.take().and_then(|saved| saved.checkpoint);
 
         let task = task_among(
@@ -83,6 +83,7 @@ impl<'a> Training<'a> {
             &settled(&self.config, &machine)?,
             checkpoint.as_ref(),
         )?;
+        let origin = origin.with_wiring(&task.wiring, expected.as_ref())?;
         check_agreement(&task)?;
         let run = Run::new(&task, &machine, checkpoint)?;
         self.begin_folder(origin, &task, &run, front)?;
@@ -180,7 +181,8 @@ fn check_agreement(task: &Task) -> Result<()> {
     let shared =
         Config { device, init: None, threads: 0, memory_limit: None, ..task.config.clone() };
     task.world.agree("software", concat!("vrgnn ", env!("CARGO_PKG_VERSION")))?;
-    task.world.agree("data", &format!("fingerprint {}", task.dataset.fingerprint))?;
+    let wiring = task.wiring.fingerprint().unwrap_or_default();
+    task.world.agree("data", &format!("fingerprint {}{wiring}", task.dataset.fingerprint))?;
     task.world.agree("settings", &shared.to_toml()?)
 }
 

@@ -194,6 +194,20 @@ fn a_store_a_model_and_a_checkpoint_of_version_3_keep_text_and_kinds() {
     assert!((number(&done["train_loss"]) - 0.718_114_88).abs() < 1e-5, "{done}");
 }
 
+/// It was trained on `store-3` with `--relations kind --project 3 --hidden 2 --epochs 4`.
+#[test]
+fn a_model_of_version_3_keeps_its_relations_and_its_projection() {
+    let sandbox = Sandbox::new();
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/commands/fixtures");
+    std::os::unix::fs::symlink(fixtures, sandbox.path("old")).unwrap();
+    let expected = sandbox.array("old/predicted-3-relations.npy").1;
+    sandbox.json("predict old/model-3-relations.safetensors old/store-3 --out p.npy");
+    let found = sandbox.array("p.npy").1;
+    assert!(found.len() == 16 && found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-4));
+
+    sandbox.fails("train old/store-2-tables --relations direction", 1, &["import it again"]);
+}
+
 #[test]
 fn a_run_that_starts_from_a_model_of_version_1_says_that_its_scores_may_be_unfair() {
     let sandbox = Sandbox::with_graph();

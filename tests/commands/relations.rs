@@ -66,6 +66,34 @@ fn a_model_knows_its_kinds_by_name() {
 }
 
 #[test]
+fn an_only_kind_keeps_its_name() {
+    let sandbox = owners();
+    sandbox.remarks(&format!("train g {TRAIN} --relations kind --out run"));
+    sandbox.write("one/nodes.csv", sandbox.text("g/nodes.csv"));
+    sandbox.write("one/edges.csv", edges(&["owns"]));
+    sandbox.remarks("export one --out arrays");
+    sandbox.assert_same_predictions("one", "arrays");
+    sandbox.write("owns.csv", edges(&["owns"]));
+    sandbox.remarks("import --nodes g/nodes.csv --edges owns.csv --ignore kind --out named");
+    sandbox.assert_same_predictions("one", "named");
+
+    sandbox.remarks("train one --relations kind --epochs 1 --out lone");
+    sandbox.fails("predict lone g --out p.csv", 1, &["`likes`", "knows only `owns`"]);
+    assert!(sandbox.remarks("train named --relations kind --epochs 1").contains("have no kinds"));
+}
+
+#[test]
+fn a_run_does_not_resume_on_other_kinds_or_directions() {
+    let sandbox = owners();
+    sandbox.remarks("train g --relations kind --max-steps 1 --out run");
+    let swapped = edges(&KINDS).replace("owns", "_").replace("sold", "owns").replace('_', "sold");
+    for changed in [swapped, edges(&KINDS).replace("source,target", "target,source")] {
+        sandbox.write("g/edges.csv", changed);
+        sandbox.fails("train g --resume run --max-steps 2", 1, &["edges have changed"]);
+    }
+}
+
+#[test]
 fn a_run_with_relations_resumes_to_the_same_bits() {
     let sandbox = owners();
     for estimator in ["cvd", "spsc"] {

@@ -57,7 +57,7 @@ def test_to_pyg_with_relations(data, model, relations):
     data.edge_type = 5 * (data.edge_index.sum(0) % 3)
     run = vrgnn.train(data, model=model, relations=relations, project=6, hidden=16, epochs=5)
     module = run.model.to_pyg()
-    assert module.edge_kinds == ["0", "10", "5"] * (relations == "kind")
+    assert module.edge_types == ({"0": 0, "5": 5, "10": 10} if relations == "kind" else {})
     assert pickle.dumps(vrgnn.Model.from_pyg(module)) == pickle.dumps(run.model)
     # The second graph lacks two kinds.
     for is_kept in (data.edge_type >= 0, data.edge_type == 5):

@@ -123,11 +123,21 @@ def check_tables(importing: str, model: str) -> float:
     return check("store", model)
 
 
-def check(data: str, model: str) -> float:
+def check_fewer_kinds(names: list[str]) -> float:
+    """The model sees three kinds of edge, and the export has the last two or the last alone."""
+    edges = pd.read_csv("tables/orders.csv")[["user_id", "shop_id"]]
+    edges = edges.set_axis(["source", "target"], axis=1).assign(kind=names * (len(edges) // 3))
+    for count in (1, 2, 3):
+        edges[edges.kind.isin(names[-count:])].to_csv("kinds.csv", index=False)
+        vrgnn(f"import --nodes tables/users.csv --edges kinds.csv --out kinds{count} --force")
+    return max(check(f"kinds{count}", "--relations kind", "kinds3") for count in (1, 2))
+
+
+def check(data: str, model: str, trained_on: str | None = None) -> float:
     vrgnn(f"export {data} --out arrays --force")
     # A few steps move the biases and the norms off their initial zeros and ones.
     training = "--hidden 13 --epochs 1 --batch-size 12 --lr 0.03 --device cpu --threads 1"
-    vrgnn(f"train {data} {model} {training} --out run --force")
+    vrgnn(f"train {trained_on or data} {model} {training} --out run --force")
     vrgnn(f"predict run {data} --device cpu --out expected.npy")
     # In this process, because importing PyG takes seconds.
     with mock.patch("sys.argv", [EXAMPLE, "run/model.safetensors", "arrays", "found.npy"]):
@@ -149,4 +159,6 @@ if __name__ == "__main__":
         write_tables(Path("tables"))
         errors = [check(f"graph.npz {importing}", model) for importing, model in cases()]
         errors += [check_tables(*case) for case in TABLE_CASES]
+        kinds = [["a", "b", "c"], ["-1", "0", "1"], ["a", "1", "2"], ["01", "02", "10"]]
+        errors += map(check_fewer_kinds, kinds)
     print(f"{len(errors)} models agree with PyG; the largest difference is {max(errors):.1e}")

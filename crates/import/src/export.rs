@@ -40,6 +40,7 @@ pub fn export(
         true => write_stored_edges(dataset, &file)?,
         false => write_listed_edges(dataset, &file)?,
     }
+    write_edge_kinds(dataset, &file)?;
     if !dataset.node_kinds.is_empty() {
         let numbers = dataset
             .node_kinds
@@ -123,8 +124,15 @@ fn write_listed_edges(
     if graph.weights.is_some() {
         write_numbers(&file(EDGE_WEIGHT), &[count], entries().map(|entry| entry.weight))?;
     }
+    Ok(())
+}
+
+fn write_edge_kinds(dataset: &Dataset, file: &dyn Fn(&str) -> PathBuf) -> Result<()> {
+    let names = dataset.edge_kind_names();
+    if names.is_empty() {
+        return Ok(());
+    }
     // Kinds that are named by numbers keep those.
-    let names = &listing.kind_names;
     let own: Option<Vec<i64>> = names
         .iter()
         .map(|name| {
@@ -134,7 +142,11 @@ fn write_listed_edges(
         })
         .collect();
     let number = |kind: u16| own.as_ref().map_or(kind.into(), |own| own[usize::from(kind)]);
-    write_numbers(&file(EDGE_TYPE[0]), &[count], entries().map(|entry| number(entry.kind)))?;
+    let kinds = dataset.listing.kinds.as_deref();
+    // An only kind goes with the stored edges, mirror images included.
+    let count = kinds.map_or(dataset.graph.neighbors.len(), <[_]>::len);
+    let numbers = (0..count).map(|edge| number(kinds.map_or(0, |kinds| kinds[edge])));
+    write_numbers(&file(EDGE_TYPE[0]), &[count], numbers)?;
     if own.is_some() { Ok(()) } else { write_texts(&file(EDGE_TYPE[1]), names.iter()) }
 }
 

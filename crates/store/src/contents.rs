@@ -47,7 +47,7 @@ pub struct Content<'a> {
 }
 
 impl<'a> Content<'a> {
-    fn list<T: Element>(name: &str, values: &'a [T]) -> Self {
+    pub fn list<T: Element>(name: &str, values: &'a [T]) -> Self {
         Content {
             name: name.into(),
             dtype: T::DTYPE,

@@ -7,7 +7,6 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::schema::ONLY_EDGES;
 use super::{Array, FeaturePrecision, Features, IdLookup, ImportOptions, Listing, Recipe, Texts};
 
 #[derive(Clone)]
@@ -132,14 +131,18 @@ impl Dataset {
         })
     }
 
-    /// Unlike the listing's, these include the name of an only kind.
+    /// Unlike the listing's, these include a kind that the source gave to all edges.
     pub fn edge_kind_names(&self) -> &[String] {
-        let tables = self.provenance.recipe.as_ref().map(|recipe| &recipe.schema.edges[..]);
-        match (&self.listing.kind_names[..], &self.provenance.only_edge_kind, tables) {
-            ([], Some(only), _) => std::slice::from_ref(only),
-            ([], None, Some([only])) if only.kind != ONLY_EDGES => std::slice::from_ref(&only.kind),
-            (names, ..) => names,
+        match &self.listing.kind_names[..] {
+            [] => self.provenance.only_edge_kind.as_slice(),
+            names => names,
         }
+    }
+
+    /// The name that an only table of edges would have as a kind among others.
+    pub fn edge_table_name(&self) -> Option<String> {
+        let [only] = &self.provenance.recipe.as_ref()?.schema.edges[..] else { return None };
+        only.file.as_deref().map(super::files::stem)
     }
 
     pub fn is_directed(&self) -> bool {

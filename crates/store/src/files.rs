@@ -210,3 +210,10 @@ impl std::fmt::Display for Missing {
         formatter.write_str(&self.0)
     }
 }
+
+/// `orders` for `exports/orders.csv.gz`.
+pub fn stem(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = name.strip_suffix(".gz").or(name.strip_suffix(".gzip")).unwrap_or(&name);
+    name.rsplit_once('.').map_or(name, |(stem, _)| stem).to_owned()
+}

@@ -5,13 +5,16 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use vrgnn_store::wording::counted;
 use vrgnn_store::{Dataset, padded};
 
 use super::inputs::relations;
 use super::inputs::subgraph::subgraph;
 use super::{AttentionPlan, DenseStep, LayerPlan, Mixing, ModelPlan, StepNorm, Tensor, Wiring};
 use crate::backend::{Activation, Affine, AttentionVectors, Heads, Linear, OwnRow};
-use crate::config::{Config, MOST_HIDDEN, ModelKind, Norm, Relations};
+use crate::config::{
+    Config, MOST_DENSE_LAYERS, MOST_HEADS, MOST_HIDDEN, MOST_LAYERS, ModelKind, Norm, Relations,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -46,6 +49,10 @@ fn one_head() -> usize {
 }
 
 impl Architecture {
+    /// Those that shape it.
+    pub const FLAGS: &str = "--model, --layers, --dense-layers, --hidden, --heads, --norm, \
+        --residual, --relations, --project and --head";
+
     /// With what follows from the data. An `initial` model brings its kinds of edge.
     pub fn for_data(config: &Config, dataset: &Dataset, initial: Option<&Self>) -> Self {
         /// With more sparse features for each hidden column, a weight for each relation is mostly idle.
@@ -133,10 +140,24 @@ impl Architecture {
         keys.into_iter().map(difference).collect()
     }
 
-    /// Whether these parts agree with the rest, as they do in every file that vrgnn wrote.
-    pub(super) fn has_sound_relations(&self) -> bool {
+    /// What it took from the data, for the user.
+    pub fn remarks(&self) -> impl Iterator<Item = String> {
+        let features = counted(self.features, "feature");
+        let projection = self.project.map(|columns| format!("projecting {features} to {columns}"));
+        projection.into_iter().chain(relations::summary(self))
+    }
+
+    /// Whether settings could have given it.
+    pub(super) fn is_sound(&self) -> bool {
         let most_kinds = if self.relations == Relations::Kind { relations::MOST_KINDS } else { 0 };
-        self.edge_kinds.len() <= most_kinds
+        (1..=MOST_LAYERS as usize).contains(&self.layers)
+            && (1..=MOST_DENSE_LAYERS as usize).contains(&self.dense_layers)
+            && (1..=MOST_HIDDEN as usize).contains(&self.hidden)
+            && (1..=MOST_HEADS as usize).contains(&self.heads)
+            && self.hidden.is_multiple_of(self.heads)
+            && (1..1 << 31).contains(&self.features)
+            && self.classes > 0
+            && self.edge_kinds.len() <= most_kinds
             && (self.relations.is_none() || self.model.takes_relations())
             && self.project.is_none_or(|columns| (1..=MOST_HIDDEN as usize).contains(&columns))
     }

@@ -215,6 +215,13 @@ impl LayerPlan {
         }
     }
 
+    /// The width of the rows that its first product reads.
+    pub fn multiplied_width(&self) -> usize {
+        let reads_parts_apart =
+            self.order == Order::ProductFirst || self.mixing == Mixing::Relations;
+        if reads_parts_apart { self.source_width() } else { self.steps[0].input_width() }
+    }
+
     pub fn source_dropout(&self) -> Option<DropoutPlan> {
         self.steps[0].dropout.filter(|_| self.drops_first)
     }

@@ -11,6 +11,7 @@ use vrgnn_store::{Dataset, Expectation, Source};
 
 use super::{Checkpoint, Event, Progress, initial_expectation};
 use crate::config::{Config, Overlay};
+use crate::model::Wiring;
 use crate::model::{Model, TensorFile};
 
 pub const CONFIG: &str = "config.toml";
@@ -29,6 +30,9 @@ pub struct Origin {
     /// Whether it was read as a model's own data was, and so has to be again.
     #[serde(default)]
     pub follows_model: bool,
+    /// As [`Wiring::fingerprint`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wiring: Option<String>,
 }
 
 impl Origin {
@@ -39,7 +43,18 @@ impl Origin {
             "{source} is not the data that this run was trained on: it has changed; give the original as DATA, or start a new run"
         );
         let follows_model = source.has_expectation();
-        Ok(Origin { source, fingerprint: dataset.fingerprint.clone(), follows_model })
+        Ok(Origin { source, fingerprint: dataset.fingerprint.clone(), follows_model, wiring: None })
+    }
+
+    /// The same for the lists that the model sums, which are known only once it is.
+    pub fn with_wiring(self, wiring: &Wiring, expected: Option<&Origin>) -> Result<Self> {
+        let wiring = wiring.fingerprint();
+        ensure!(
+            expected.is_none_or(|origin| origin.wiring == wiring),
+            "{} is not the data that this run was trained on: its edges have changed; give the original as DATA, or start a new run",
+            self.source
+        );
+        Ok(Origin { wiring, ..self })
     }
 
     /// From a run's folder.

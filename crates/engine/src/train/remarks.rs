@@ -23,6 +23,7 @@ pub fn at_start(task: &Task) -> Vec<String> {
         counted(split.train.len(), "node"),
         counted(task.steps_per_epoch, "step"),
     ));
+    remarks.extend(task.architecture().remarks());
     remarks.extend(label_warning(&task.dataset, config.split));
     if split.val.is_empty() {
         remarks.push("there are no validation nodes, so the last epoch is kept".to_owned());

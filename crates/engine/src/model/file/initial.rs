@@ -67,8 +67,8 @@ impl InitialWeights {
                 known.architecture.differences(architecture).join(", ")
             ),
             None => anyhow!(
-                "{error:#}; --init needs the --model, --layers, --dense-layers, --hidden, --heads, \
-                 --norm, --residual, --relations, --project and --head of its weights, and as many features and classes"
+                "{error:#}; --init needs the {} of its weights, and as many features and classes",
+                Architecture::FLAGS
             ),
         })
     }

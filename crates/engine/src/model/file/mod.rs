@@ -20,7 +20,6 @@ use vrgnn_store::Metric;
 use vrgnn_store::schema::migrate_recipe;
 use vrgnn_store::wording::quoted;
 
-use crate::config::{MOST_DENSE_LAYERS, MOST_HEADS, MOST_HIDDEN, MOST_LAYERS};
 use crate::model::{Architecture, Description, Envelope, Model, TensorFile};
 
 const FORMAT: &str = "model";
@@ -82,16 +81,8 @@ fn decode<const N: usize>(bytes: &[u8], value: fn([u8; N]) -> f32) -> Vec<f32> {
 impl Description {
     /// Whether the parts agree, as they do in every file that vrgnn wrote.
     pub fn is_sound(&self) -> bool {
-        let Architecture { layers, dense_layers, hidden, heads, features, classes, .. } =
-            self.architecture;
-        (1..=MOST_LAYERS as usize).contains(&layers)
-            && (1..=MOST_DENSE_LAYERS as usize).contains(&dense_layers)
-            && (1..=MOST_HIDDEN as usize).contains(&hidden)
-            && (1..=MOST_HEADS as usize).contains(&heads)
-            && hidden.is_multiple_of(heads)
-            && (1..1 << 31).contains(&features)
-            && self.architecture.has_sound_relations()
-            && classes > 0
+        let Architecture { features, classes, .. } = self.architecture;
+        self.architecture.is_sound()
             && classes == self.class_names.len()
             && self.feature_names.as_ref().is_none_or(|names| names.len() == features)
             && self.scaling.is_sound(features)

@@ -5,12 +5,12 @@
 
 use anyhow::{Context, Result, ensure};
 use vrgnn_store::buffer::{Buffer, Spill};
-use vrgnn_store::wording::{listed, quoted};
+use vrgnn_store::wording::{counted, listed, quoted};
 use vrgnn_store::{Dataset, Graph};
 
 use crate::backend::cpu::spill_folder;
 use crate::backend::{MOST_OTHER_PARTS, NONE, other_parts};
-use crate::config::ModelKind;
+use crate::config::{ModelKind, Relations};
 use crate::model::{Architecture, PairTable, Weighing, Wiring};
 
 /// Beyond these, the rarest kinds share the last place.
@@ -25,7 +25,7 @@ pub fn parts(edge_kinds: &[Vec<String>]) -> usize {
 
 /// The [`Architecture::edge_kinds`] of a new model.
 pub fn grouped_kinds(dataset: &Dataset) -> Vec<Vec<String>> {
-    let names = &dataset.listing.kind_names;
+    let names = dataset.edge_kind_names();
     let mut counts = vec![0u64; names.len()];
     let kinds = dataset.listing.kinds.iter().flat_map(|kinds| kinds.iter());
     kinds.for_each(|&kind| counts[usize::from(kind)] += 1);
@@ -41,16 +41,39 @@ pub fn grouped_kinds(dataset: &Dataset) -> Vec<Vec<String>> {
     groups.filter(|group| !group.is_empty()).map(named).collect()
 }
 
+/// What a model keeps apart, in a sentence.
+pub fn summary(model: &Architecture) -> Option<String> {
+    let groups = &model.edge_kinds;
+    let shared = groups.last().map_or(0, Vec::len);
+    Some(match (model.relations, groups.len()) {
+        (Relations::None | Relations::Direction, _) => return None,
+        (Relations::Kind, 0) => {
+            "warning: the edges have no kinds, so --relations kind keeps only their directions apart".into()
+        }
+        (Relations::Kind, count) if shared > 1 => format!(
+            "keeping the {} commonest kinds of edge apart, each in both directions; the other {shared} share their weights",
+            count - 1
+        ),
+        (Relations::Kind, count) => {
+            format!("keeping {} of edge apart, each in both directions", counted(count, "kind"))
+        }
+    })
+}
+
 /// For each of the data set's kinds, its place among the model's.
 fn places(edge_kinds: &[Vec<String>], dataset: &Dataset) -> Result<Vec<usize>> {
     if edge_kinds.is_empty() {
         return Ok(vec![0; dataset.listing.kind_names.len().max(1)]);
     }
     let known = || listed(edge_kinds.iter().flatten().map(quoted));
-    let names = dataset.edge_kind_names();
+    let table = dataset.edge_table_name().filter(|name| edge_kinds.concat().contains(name));
+    let names = match dataset.edge_kind_names() {
+        [] => table.as_slice(),
+        names => names,
+    };
     ensure!(
         !names.is_empty() || dataset.graph.neighbors.is_empty(),
-        "the model keeps the kinds of edge {} apart, and this graph's edges have no kinds; import it with them",
+        "the model keeps the kinds of edge {} apart, and this graph's edges have no kinds; import it with them (--edge-kind names their column)",
         known()
     );
     let place = |name: &String| {
@@ -155,8 +178,8 @@ pub fn wiring(model: &Architecture, dataset: &Dataset, kept: Option<&[bool]>) ->
     // Until the lists are full, entry `list + 1` is where that list's next edge goes.
     let mut offsets = spill.zeros::<u64>(lists + 1)?;
     offsets[1..=nodes].fill(1);
-    let counted = terms().filter(|term| !term.is_repeat);
-    counted.for_each(|term| offsets[pairs.list(term.node, term.part) + 1] += 1);
+    let distinct = terms().filter(|term| !term.is_repeat);
+    distinct.for_each(|term| offsets[pairs.list(term.node, term.part) + 1] += 1);
     let mut edges = 0;
     for offset in &mut offsets[1..] {
         edges += std::mem::replace(offset, edges);

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use vrgnn_store::{Array, Graph};
+use vrgnn_store::contents::Content;
+use vrgnn_store::{Array, Graph, digest};
 
 use crate::backend::other_parts;
 use crate::config::ModelKind;
@@ -87,6 +88,19 @@ impl Wiring {
 
     pub fn list_count(&self) -> usize {
         self.lists.nodes()
+    }
+
+    /// Of all that the data set's fingerprint does not settle, if there is any.
+    pub fn fingerprint(&self) -> Option<String> {
+        let pairs = self.pairs.as_ref()?;
+        let Graph { offsets, neighbors, weights } = &self.lists;
+        let arrays = [
+            Content::list("", &pairs.present),
+            Content::list("", offsets),
+            Content::list("", neighbors),
+            Content::list("", weights.as_deref().unwrap_or_default()),
+        ];
+        Some(digest(arrays.map(|array| array.checksum()).concat().as_bytes()))
     }
 
     /// The parts of its pairs, if it has any.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use vrgnn_store::files::stem;
 use vrgnn_store::schema::{EdgeTable, Holds, NodeTable, Schema};
 use vrgnn_store::wording::{listed, quoted};
 use vrgnn_store::{Expectation, TableFlags};
@@ -41,13 +42,6 @@ pub struct EdgeFile {
     pub path: PathBuf,
     pub kind: String,
     pub known: Option<EdgeTable>,
-}
-
-/// `orders` for `exports/orders.csv.gz`.
-pub fn stem(path: &Path) -> String {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let name = name.strip_suffix(".gz").or(name.strip_suffix(".gzip")).unwrap_or(&name);
-    name.rsplit_once('.').map_or(name, |(stem, _)| stem).to_owned()
 }
 
 /// Files with one stem are told apart by their folders.
@@ -193,7 +187,7 @@ fn pair<'a>(given: &[String], wanted: &[&'a str], tables: &str) -> Result<Vec<&'
         given.iter().map(find).collect::<Option<_>>().filter(|_| given.len() == wanted.len());
     found.with_context(|| {
         let [wanted, given] = [listed(wanted.iter().map(quoted)), listed(given.iter().map(quoted))];
-        format!("the model's tables of {tables} are [{wanted}], and these are [{given}]; give the same ones")
+        format!("the model's tables of {tables} are [{wanted}], and these are [{given}]; give the same ones, though a table of edges may have no rows")
     })
 }
 

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use vrgnn_store::files::stem;
 use vrgnn_store::schema::{ColumnList, Role, Schema, keys_with};
 use vrgnn_store::wording::{listed, quoted};
 use vrgnn_store::{ImportOptions, TableFlags};
 
 use super::Files;
-use super::files::stem;
 use crate::table::{Placed, Reading, Table};
 
 const ENDINGS: [&str; 13] = [
@@ -124,8 +124,15 @@ pub fn files_in(
     let model = given.expectation();
     let by_model = for_model(folder, names, given);
     let has_several = model.is_some_and(|model| has_several_tables(&model.recipe.schema));
+    let edge_tables = model.map_or(&[][..], |model| &model.recipe.schema.edges);
     let [edges, nodes] = match by_model {
         Some(found) if has_several => found,
+        None if edge_tables.len() > 1 => anyhow::bail!(
+            "{} does not have all of the model's tables, whose edges are {}; give each with its headings, though a \
+             table of edges may have no rows",
+            folder.display(),
+            listed(edge_tables.iter().map(|table| quoted(&table.kind)))
+        ),
         _ => {
             let find = |wanted: Content| only(&|file| content(file) == Some(wanted));
             let edges = find(Content::Edges)?;
