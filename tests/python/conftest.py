@@ -1,5 +1,6 @@
 """These test the installed package: `pip install ./python`, then `pytest tests/python`."""
 
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +19,12 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("VRGNN_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("VRGNN_CUDA_DRIVER", str(tmp_path / "no-driver.so"))
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_raises():
+    """A shell starts a background job with Ctrl-C ignored, and its tests would then never end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -172,7 +172,7 @@ def test_both_project_files_describe_one_package():
     )
     del root["tool"]["maturin"]["manifest-path"], root["tool"]["maturin"]["python-source"]
     assert root == own
-    version = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
+    version = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]["version"]
     assert vrgnn.__version__ == version
 
 
