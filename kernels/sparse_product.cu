@@ -19,7 +19,8 @@ struct SparseProductArgs {
 };
 
 struct SparseWeightGradientArgs {
-    // Its rows are the input's columns. The first kernel fills in their count, offsets and hubs.
+    // Its rows are the input's columns: all of them, or those that have entries. The kernels before
+    // the sum fill in their count, offsets and hubs.
     Gather gather;
     u32* count;
     u64* offsets;
@@ -29,6 +30,10 @@ struct SparseWeightGradientArgs {
     const u64* row_offsets;
     // By entry, ascending.
     const u32* sorted_columns;
+    // Only for a list of the columns that have entries: the list, and by entry how many such
+    // columns start before it.
+    u32* listed;
+    Prefix starts;
     Table gradient;
     // Float32 in every precision.
     MatrixOut output;
@@ -67,6 +72,35 @@ DEVICE void find_column_lists(const SparseWeightGradientArgs& args) {
     });
 }
 
+DEVICE bool starts_column(const SparseWeightGradientArgs& args, u32 entry) {
+    return entry == 0 || args.sorted_columns[entry] != args.sorted_columns[entry - 1];
+}
+
+DEVICE void count_used_columns(const SparseWeightGradientArgs& args) {
+    const u32 entries = u32(args.row_offsets[*args.rows.count]);
+    scan(args.starts, entries, [&](u32 entry) { return starts_column(args, entry); });
+}
+
+DEVICE void list_used_columns(const SparseWeightGradientArgs& args) {
+    const u32 entries = u32(args.row_offsets[*args.rows.count]);
+    for (u32 entry = thread_in_grid(); entry <= entries; entry += threads_in_grid()) {
+        if (entry < entries && !starts_column(args, entry)) continue;
+        const u32 place = u32(start_of(args.starts, entry));
+        args.offsets[place] = entry;
+        if (entry == entries) {
+            *args.count = place;
+        } else {
+            const u32 column = args.sorted_columns[entry];
+            args.listed[place] = column;
+            // One look tells that most columns are no hubs, and spares them the search.
+            if (entries - entry > THREAD_EDGES &&
+                args.sorted_columns[entry + THREAD_EDGES] == column)
+                note_if_hub(args.gather.hubs, place,
+                            count_below(args.sorted_columns + entry, entries - entry, column + 1));
+        }
+    }
+}
+
 template <typename T>
 DEVICE void sum_column_lists(const SparseWeightGradientArgs& args) {
     const auto finish = [&](u32 row, u32, u32 column, const Float8& sum) {
@@ -79,4 +113,6 @@ DEVICE void sum_column_lists(const SparseWeightGradientArgs& args) {
 
 TYPED_KERNEL(sparse_product, SparseProductArgs, TILE, 4, multiply_sparse_rows<T>)
 KERNEL(sparse_weight_gradient_lists, SparseWeightGradientArgs, TILE, 4, find_column_lists)
+KERNEL(sparse_weight_gradient_count_used, SparseWeightGradientArgs, TILE, 4, count_used_columns)
+KERNEL(sparse_weight_gradient_list_used, SparseWeightGradientArgs, TILE, 4, list_used_columns)
 TYPED_KERNEL(sparse_weight_gradient, SparseWeightGradientArgs, TILE, 4, sum_column_lists<T>)

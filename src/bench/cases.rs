@@ -85,6 +85,7 @@ impl Benchmark {
             "layer_norm_backward" => maker.layer_norm(true),
             "loss" => maker.loss(),
             "adam" => maker.adam(),
+            "lazy_adam" => maker.lazy_adam(),
             _ => bail!("{kernel} has no benchmark"),
         })
     }
@@ -399,7 +400,8 @@ impl Maker {
 
     fn adam(&mut self) -> Benchmark {
         let len = padded(self.layer.parameters);
-        let shape = check::adam::Shape { len, step: 100, learning_rate: 0.01, weight_decay: 0.0 };
+        let shape =
+            check::adam::Shape { len, start: 0, step: 100, learning_rate: 0.01, weight_decay: 0.0 };
         let case = check::adam::Case::new(shape, &mut self.random);
         let each = if self.random.precision == Precision::Bf16 { 30 } else { 28 };
         Benchmark::cold(case, json!({"len": len}), each * len)

@@ -6,6 +6,7 @@ use serde_json::json;
 use super::cases::{Maker, ROW_BYTES, count_distinct};
 use super::{Benchmark, Layer};
 use crate::backend::Activation;
+use crate::backend::WeightRows;
 use crate::check::batch_norm::Pass;
 use crate::check::sparse_product::Product;
 use crate::check::{self, Degrees, EpilogueShape, Route};
@@ -99,6 +100,20 @@ impl Maker {
             ENTRY_BYTES * values + 8 * rows + weight_bytes + self.matrix_bytes(rows, outputs);
         let shape = json!({"rows": rows, "values": values, "inputs": inputs, "outputs": outputs});
         Benchmark { flops: 2 * values * outputs, ..Benchmark::warm(case, shape, bytes) }
+    }
+
+    /// Of a weight with a row for each input, of which half are listed.
+    pub fn lazy_adam(&mut self) -> Benchmark {
+        let Layer { width, outputs, .. } = self.layer;
+        let weight = WeightRows { rows: padded(width), parts: 1, part_len: padded(outputs) };
+        let listed = weight.rows / 2;
+        let shape =
+            check::lazy_adam::Shape { weight, listed: Some(listed), step: 100, weight_decay: 0.0 };
+        let case = check::lazy_adam::Case::new(shape, &mut self.random);
+        let runs = case.state.gradients.chunks(weight.part_len);
+        let touched = runs.filter(|run| run.iter().any(|&gradient| gradient != 0.0)).count();
+        let bytes = 4 * listed + (4 * listed + 24 * touched) * weight.part_len;
+        Benchmark::cold(case, json!({"rows": listed, "width": outputs}), bytes)
     }
 
     pub fn batch_norm(&mut self, backward: bool) -> Benchmark {

@@ -279,7 +279,7 @@ pub const LAYERS: &[Layer] = &[
     },
     Layer {
         name: "full.1",
-        kernels: Some("rearrange collect_sparse sparse_product sparse_weight_gradient"),
+        kernels: Some("rearrange collect_sparse sparse_product sparse_weight_gradient lazy_adam"),
         width: 4714,
         ..FULL
     },

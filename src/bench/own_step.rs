@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::layers::Given;
 use super::{CUSTOM, Layer, Place, Recipe};
-use crate::backend::OwnRow;
+use crate::backend::{OwnRow, WeightRows};
 use crate::check::Lists;
 use crate::config::{Config, EstimatorKind};
 use crate::data::{Dataset, Graph};
@@ -91,8 +91,14 @@ pub fn layers_of_step(dataset: &Dataset, config: &Config, machine: &Machine) -> 
         layers.extend(dense_parts(whole, given, plan, &ran, index == 0));
     }
     let last = *layers.last().expect("a model has a layer");
-    let closing = Layer { parameters: task.architecture().flat_len(), ..last };
-    layers.push(running(closing, ran_in(None).into_iter()));
+    let lazy_values = task.lazy_rows().map_or(0, WeightRows::values);
+    let closing = Layer { parameters: task.architecture().flat_len() - lazy_values, ..last };
+    let mut unattributed = ran_in(None);
+    if let Some(rows) = task.lazy_rows().filter(|_| unattributed.remove("lazy_adam")) {
+        let weight = Layer { width: rows.rows * rows.parts, outputs: rows.part_len, ..last };
+        layers.push(running(Layer { name: "data.1", ..weight }, ["lazy_adam"].into_iter()));
+    }
+    layers.push(running(closing, unattributed.into_iter()));
     Ok(layers)
 }
 

@@ -31,7 +31,7 @@ fn gradients<B: Backend>(backend: &mut B, flags: &str) -> Vec<f32> {
     step.set_weights(backend, &task.architecture().initial_weights(0)).unwrap();
     backend.write(&mut step.sampler.order, 0, &task.split().train).unwrap();
     step.run(backend, &inputs);
-    backend.read(&step.gradients, step.weights.len).unwrap()
+    step.read_gradients(backend).unwrap()
 }
 
 #[test]

@@ -123,16 +123,42 @@ pub struct Optimized {
     pub second_moments: Row,
 }
 
+#[derive(Clone, Copy)]
+pub struct Rates {
+    /// The update's, counting from 1.
+    pub number: f64,
+    pub learning_rate: f64,
+    pub decay: f64,
+}
+
 impl Optimized {
     /// Takes update number `number`, counting from 1.
     pub fn update(&mut self, gradients: &[f64], number: f64, learning_rate: f64, decay: f64) {
-        for (i, weight) in self.weights.iter_mut().enumerate() {
-            let gradient = gradients[i] + decay * *weight;
-            self.first_moments[i] = 0.9 * self.first_moments[i] + 0.1 * gradient;
-            self.second_moments[i] = 0.999 * self.second_moments[i] + 0.001 * gradient * gradient;
-            let first = self.first_moments[i] / (1.0 - 0.9f64.powf(number));
-            let second = self.second_moments[i] / (1.0 - 0.999f64.powf(number));
-            *weight -= learning_rate * first / (second.sqrt() + 1e-8);
+        for (index, &gradient) in gradients.iter().enumerate() {
+            self.update_one(index, gradient, Rates { number, learning_rate, decay });
         }
+    }
+
+    fn next_moments(&mut self, index: usize, gradient: f64, decay: f64) -> [f64; 2] {
+        let gradient = gradient + decay * self.weights[index];
+        self.first_moments[index] = 0.9 * self.first_moments[index] + 0.1 * gradient;
+        self.second_moments[index] =
+            0.999 * self.second_moments[index] + 0.001 * gradient * gradient;
+        [self.first_moments[index], self.second_moments[index]]
+    }
+
+    pub fn update_one(&mut self, index: usize, gradient: f64, rates: Rates) {
+        let [first, second] = self.next_moments(index, gradient, rates.decay);
+        let first = first / (1.0 - 0.9f64.powf(rates.number));
+        let second = second / (1.0 - 0.999f64.powf(rates.number));
+        self.weights[index] -= rates.learning_rate * first / (second.sqrt() + 1e-8);
+    }
+
+    /// As `SparseAdam` updates a parameter that has a gradient.
+    pub fn update_one_lazily(&mut self, index: usize, gradient: f64, rates: Rates) {
+        let [first, second] = self.next_moments(index, gradient, rates.decay);
+        let correction =
+            (1.0 - 0.999f64.powf(rates.number)).sqrt() / (1.0 - 0.9f64.powf(rates.number));
+        self.weights[index] -= rates.learning_rate * correction * first / (second.sqrt() + 1e-8);
     }
 }

@@ -6,6 +6,7 @@ mod control_variate;
 mod finite_differences;
 mod gradients;
 mod graphs;
+mod lazy_adam;
 mod moving_average;
 mod product;
 mod relations;
@@ -26,7 +27,7 @@ const ESTIMATORS: [&str; 6] = ["plain", "cv", "cvd", "sco", "spsc", "scsc"];
 const BASE_FLAGS: &str = "--model gcn --layers 2 --dense-layers 1 --hidden 9 --norm none \
     --activation elu --head=false --dropout 0 --input-dropout same --sampler neighbor --fanout 2 --layer-size 5 \
     --batch-size 4 --estimator plain --preaggregate=false --beta 0.4 --beta-schedule halve \
-    --chunks 2 --debias=true --epochs 3 --lr 0.02 --weight-decay 0 --class-weights none \
+    --chunks 2 --debias=true --epochs 3 --lr 0.02 --weight-decay 0 --lazy-adam=false --class-weights none \
     --normalize none --inductive=false --seed 7";
 
 /// The base settings under these flags.

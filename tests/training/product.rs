@@ -95,7 +95,7 @@ impl<'a, B: Backend> Trainer<'a, B> {
     }
 
     pub fn gradients(&mut self) -> Parameters {
-        let flat = self.backend.read(&self.step.gradients, self.step.weights.len).unwrap();
+        let flat = self.step.read_gradients(self.backend).unwrap();
         named(self.task.architecture(), &flat)
     }
 

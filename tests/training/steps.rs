@@ -12,11 +12,12 @@ use vrgnn::config::{ModelKind, SamplerKind};
 use super::combinations::*;
 use super::gradients::{Expectation, tolerance};
 use super::graphs::{self, Recipe, SMALL};
+use super::lazy_adam::{Update, updates};
 use super::product::Trainer;
 use super::statistics::{assert_close, distance, flat, largest};
 use super::{ESTIMATORS, MODELS, SAMPLERS, settings};
 use crate::oracle::Oracle;
-use crate::oracle::functions::Optimized;
+use crate::oracle::functions::{Optimized, Rates};
 use crate::oracle::model::{Parameters, is_trained};
 use crate::oracle::norm::MOMENTUM;
 
@@ -95,7 +96,16 @@ pub fn follow_and_inspect(
         inspect(&mut expected, &gradients);
 
         adam.weights = trained(&weights);
-        adam.update(&trained(&gradients), f64::from(step + 1), config.lr, config.weight_decay);
+        let number = f64::from(step + 1);
+        let rates = Rates { number, learning_rate: config.lr, decay: config.weight_decay };
+        let updates = updates(&trainer.task, &gradients);
+        for (index, gradient) in trained(&gradients).into_iter().enumerate() {
+            match updates[index] {
+                Update::Dense => adam.update_one(index, gradient, rates),
+                Update::Lazy => adam.update_one_lazily(index, gradient, rates),
+                Update::Skipped => {}
+            }
+        }
         weights = trainer.weights();
         for (name, expected) in &frozen.running_figures {
             assert_eq!(largest(&gradients[name]), 0.0, "the gradient of {name}: {context}");

@@ -136,13 +136,16 @@ pub fn loss(case: &loss::Case) -> Vec<Row> {
 }
 
 pub fn adam(case: &adam::Case) -> Vec<Row> {
-    let adam::Shape { step, learning_rate, weight_decay, .. } = case.shape;
+    let adam::Shape { start, step, learning_rate, weight_decay, .. } = case.shape;
     let mut state = Optimized {
         weights: widen(&case.weights),
         first_moments: widen(&case.first_moments),
         second_moments: widen(&case.second_moments),
     };
     let number = f64::from(step) + 1.0;
-    state.update(&widen(&case.gradients), number, learning_rate.into(), weight_decay.into());
+    let rates = Rates { number, learning_rate: learning_rate.into(), decay: weight_decay.into() };
+    for (index, &gradient) in case.gradients.iter().enumerate().skip(start) {
+        state.update_one(index, gradient.into(), rates);
+    }
     vec![state.weights, state.first_moments, state.second_moments]
 }

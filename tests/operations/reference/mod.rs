@@ -31,6 +31,7 @@ pub fn expected(case: &Case) -> Vec<Row> {
         Case::Gather(case) => sparse::gather(case),
         Case::Gemm(case) => dense::gemm(case),
         Case::LayerNorm(case) => dense::layer_norm(case),
+        Case::LazyAdam(case) => sparse_features::lazy_adam(case),
         Case::ListPairs(case) => relations::list_pairs(case),
         Case::Loss(case) => dense::loss(case),
         Case::MovingAverage(case) => moving_average::bookkeeping(case),

@@ -1,11 +1,13 @@
+use std::collections::BTreeSet;
+
 use vrgnn::check::sparse_product::Product;
-use vrgnn::check::{collect_sparse, sparse_product};
+use vrgnn::check::{collect_sparse, lazy_adam, sparse_product};
 use vrgnn::data::padded;
 
 use super::finished;
 use super::sparse::{edge_weight, self_weight};
 use crate::oracle::draws::dropout_factor;
-use crate::oracle::functions::{Row, add_scaled, widen};
+use crate::oracle::functions::{Optimized, Rates, Row, add_scaled, widen};
 
 pub fn collect_sparse(case: &collect_sparse::Case) -> Vec<Row> {
     let neighborhood = &case.neighborhood;
@@ -46,13 +48,18 @@ pub fn collect_sparse(case: &collect_sparse::Case) -> Vec<Row> {
 
 pub fn sparse_product(case: &sparse_product::Case) -> Vec<Row> {
     let sparse_product::Shape { product, rows, inputs, outputs, .. } = case.shape;
-    let is_gradient = matches!(product, Product::WeightGradient);
+    let is_gradient = matches!(product, Product::WeightGradient | Product::ListedWeightGradient);
     let mut sums = vec![vec![0.0; outputs]; if is_gradient { padded(inputs) } else { rows.live }];
     for (r, entries) in case.input.rows.iter().enumerate() {
         for &(column, value) in entries {
             let [to, from] = if is_gradient { [column as usize, r] } else { [r, column as usize] };
             add_scaled(&mut sums[to], value.into(), &widen(case.factor.row(from)));
         }
+    }
+    if let Product::ListedWeightGradient = product {
+        let used = BTreeSet::from_iter(case.input.rows.iter().flatten().map(|entry| entry.0));
+        let listed = used.iter().flat_map(|&column| sums[column as usize].clone()).collect();
+        return vec![used.into_iter().map(f64::from).collect(), listed];
     }
     let Some(epilogue) = &case.epilogue else { return vec![sums.concat()] };
     vec![
@@ -61,4 +68,28 @@ pub fn sparse_product(case: &sparse_product::Case) -> Vec<Row> {
             .flat_map(|(r, sum)| finished(sum, epilogue, &case.step, r))
             .collect(),
     ]
+}
+
+pub fn lazy_adam(case: &lazy_adam::Case) -> Vec<Row> {
+    let lazy_adam::Shape { weight, step, weight_decay, .. } = case.shape;
+    let mut state = Optimized {
+        weights: widen(&case.state.weights),
+        first_moments: widen(&case.state.first_moments),
+        second_moments: widen(&case.state.second_moments),
+    };
+    let rates = Rates {
+        number: f64::from(step) + 1.0,
+        learning_rate: lazy_adam::LEARNING_RATE.into(),
+        decay: weight_decay.into(),
+    };
+    for (run, gradients) in case.state.gradients.chunks(weight.part_len).enumerate() {
+        let row = case.rows[run / weight.parts] as usize;
+        let start = (row * weight.parts + run % weight.parts) * weight.part_len;
+        if gradients.iter().any(|&gradient| gradient != 0.0) {
+            for (index, &gradient) in (start..).zip(gradients) {
+                state.update_one_lazily(index, gradient.into(), rates);
+            }
+        }
+    }
+    vec![state.weights, state.first_moments, state.second_moments]
 }

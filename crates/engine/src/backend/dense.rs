@@ -191,6 +191,8 @@ pub struct Loss<'a, M: Memory> {
 
 /// Update number `step + 1` of PyTorch's `Adam`, which also refreshes the shadow and advances the clock.
 pub struct Adam<'a, M: Memory> {
+    /// The parameters before this one, a multiple of eight, are left alone.
+    pub start: usize,
     pub learning_rate: f32,
     pub weight_decay: f32,
     pub clock: &'a mut Clock<M>,

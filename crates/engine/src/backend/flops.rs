@@ -162,5 +162,6 @@ no_flops!(
     LayerNorm<'_, M>,
     LayerNormBackward<'_, M>,
     Loss<'_, M>,
-    Adam<'_, M>
+    Adam<'_, M>,
+    LazyAdam<'_, M>
 );

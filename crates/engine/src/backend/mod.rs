@@ -79,6 +79,7 @@ macro_rules! with_operations {
             layer_norm_backward(LayerNormBackward);
             loss(Loss);
             adam(Adam);
+            lazy_adam(LazyAdam);
         }
     };
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Epilogue, Home, Mask, Matrix, Memory, Neighbors, OwnRow, Propagation, Rows};
+use super::{Clock, Epilogue, Home, Mask, Matrix, Memory, Neighbors, OwnRow, Propagation, Rows};
 
 /// Compressed rows of float32, in every precision. A row's columns are in no order, and may repeat:
 /// the matrix holds the sum of their values.
@@ -71,16 +71,82 @@ pub struct CollectSparse<'a, M: Memory> {
 pub struct SparseProduct<'a, M: Memory> {
     pub rows: Rows<'a, M>,
     pub input: &'a SparseMatrix<M>,
-    /// A row for each column of the input, as long as the output's stride.
+    /// It starts with a row for each column of the input, as long as the output's stride.
     pub weight: &'a M::Buffer<f32>,
     pub epilogue: Option<Epilogue<'a, M>>,
     pub output: &'a mut Matrix<M>,
 }
 
-/// Overwrites all of `output`, which lies as [`SparseProduct::weight`] does, with `inputᵀ gradient`.
+/// The columns in which a sparse matrix's live rows have entries, each once, in the back end's own order.
+pub struct ColumnList<M: Memory> {
+    pub columns: M::Buffer<u32>,
+    /// One element.
+    pub count: M::Buffer<u32>,
+    /// A bound on the count.
+    pub capacity: usize,
+    /// By column of the matrix, for the back end's own use.
+    pub places: M::Buffer<u32>,
+}
+
+impl<M: Memory> ColumnList<M> {
+    /// An empty list, for a matrix of this width and at most this many entries.
+    pub fn new(memory: &mut M, width: usize, entries: usize) -> Result<Self> {
+        let capacity = width.min(entries);
+        Ok(ColumnList {
+            columns: memory.allocate(capacity)?,
+            count: memory.filled(1, 0)?,
+            capacity,
+            places: memory.filled(width, 0)?,
+        })
+    }
+
+    pub fn read(&self, memory: &mut M) -> Result<Vec<u32>> {
+        let count = memory.read(&self.count, 1)?[0];
+        memory.read(&self.columns, count as usize)
+    }
+}
+
+/// Overwrites the start of `output`, which lies as [`SparseProduct::weight`] does, with `inputᵀ gradient`.
 pub struct SparseWeightGradient<'a, M: Memory> {
     pub rows: Rows<'a, M>,
     pub input: &'a SparseMatrix<M>,
     pub gradient: &'a Matrix<M>,
+    /// If there is one, it is made the input's. Row k of the output is then that of the k-th listed
+    /// column, and no other row is written.
+    pub listed: Option<&'a mut ColumnList<M>>,
     pub output: &'a mut M::Buffer<f32>,
+}
+
+/// The weight of a sparse product: `rows` rows, each of `parts` runs of `part_len` values.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct WeightRows {
+    pub rows: usize,
+    pub parts: usize,
+    /// A multiple of eight.
+    pub part_len: usize,
+}
+
+impl WeightRows {
+    pub fn row_len(self) -> usize {
+        self.parts * self.part_len
+    }
+
+    pub fn values(self) -> usize {
+        self.rows * self.row_len()
+    }
+}
+
+/// Update number `step + 1` of PyTorch's `SparseAdam`, for the weight with which the buffers start.
+/// A run whose gradient is all zeros keeps its weights and its moments. The others also decay.
+pub struct LazyAdam<'a, M: Memory> {
+    pub learning_rate: f32,
+    pub weight_decay: f32,
+    pub clock: &'a Clock<M>,
+    pub shape: WeightRows,
+    /// As [`SparseWeightGradient::listed`]: the rows that `gradients` has, if it has not all.
+    pub listed: Option<&'a ColumnList<M>>,
+    pub gradients: &'a M::Buffer<f32>,
+    pub first_moments: &'a mut M::Buffer<f32>,
+    pub second_moments: &'a mut M::Buffer<f32>,
+    pub weights: &'a mut M::Buffer<f32>,
 }

@@ -9,6 +9,8 @@ use crate::backend::{Adam, Backend, Clock, Precision, Weights, round_to_bf16};
 pub struct Shape {
     /// A multiple of eight.
     pub len: usize,
+    /// The first parameter to update.
+    pub start: usize,
     pub step: u32,
     pub learning_rate: f32,
     pub weight_decay: f32,
@@ -23,8 +25,16 @@ pub fn shapes() -> Vec<Shape> {
         (72, 700, 5e-4),
         (72, 3 << 30, 0.1),
     ]
-    .map(|(len, step, weight_decay)| Shape { len, step, learning_rate: 0.1, weight_decay })
-    .into()
+    .map(|(len, step, weight_decay)| Shape {
+        len,
+        start: 0,
+        step,
+        learning_rate: 0.1,
+        weight_decay,
+    })
+    .into_iter()
+    .flat_map(|whole| [whole, Shape { start: whole.len / 24 * 8, ..whole }])
+    .collect()
 }
 
 pub struct Case {
@@ -57,7 +67,7 @@ impl Case {
     }
 
     pub(super) fn load<'a, B: Backend + 'a>(&'a self, backend: &mut B) -> Result<Loaded<'a, B>> {
-        let Shape { len, step, learning_rate, weight_decay } = self.shape;
+        let Shape { len, start, step, learning_rate, weight_decay } = self.shape;
         let clock = Clock::new(backend, step)?;
         let gradients = backend.upload(&self.gradients)?;
         let mut weights = Weights::new(backend, len)?;
@@ -71,6 +81,7 @@ impl Case {
             ),
             move |backend: &mut B, (weights, first_moments, second_moments, clock)| {
                 backend.adam(Adam {
+                    start,
                     learning_rate,
                     weight_decay,
                     clock,

@@ -36,6 +36,7 @@ elements! {
     gather: |shape| shape.graph_nodes * shape.width,
     gemm: |shape| (shape.rows.capacity * shape.inputs.max(shape.outputs)).max(shape.inputs * shape.outputs),
     layer_norm: |shape| shape.rows.capacity * shape.width,
+    lazy_adam: |shape| shape.weight.values(),
     list_pairs: |shape| shape.graph_nodes * NODE,
     loss: |shape| shape.rows.capacity * shape.classes,
     moving_average: |shape| shape.graph_nodes,

@@ -23,6 +23,7 @@ pub mod gemm;
 mod gpu;
 mod hubs;
 pub mod layer_norm;
+pub mod lazy_adam;
 pub mod list_pairs;
 pub mod loss;
 pub mod moving_average;
@@ -135,6 +136,7 @@ operations! {
     layer_norm_backward: layer_norm(layer_norm::backward_shapes()),
     loss: loss(loss::shapes()),
     adam: adam(adam::shapes()),
+    lazy_adam: lazy_adam(lazy_adam::shapes()),
 }
 
 impl Operation {
@@ -197,6 +199,7 @@ families! {
     Gather(gather),
     Gemm(gemm),
     LayerNorm(layer_norm),
+    LazyAdam(lazy_adam),
     ListPairs(list_pairs),
     Loss(loss),
     MovingAverage(moving_average),

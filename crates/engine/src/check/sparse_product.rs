@@ -7,13 +7,15 @@ use super::{
     Degrees, Epilogue, EpilogueShape, Loaded, Output, Random, Size, SparseRows, Step, Table,
     Tolerance, loaded, poisoned_matrix,
 };
-use crate::backend::{Backend, Precision, SparseProduct, SparseWeightGradient, Values};
+use crate::backend::{Backend, ColumnList, Precision, SparseProduct, SparseWeightGradient, Values};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Product {
     Bare,
     Finished(EpilogueShape),
     WeightGradient,
+    /// Only of the columns that have entries.
+    ListedWeightGradient,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -60,7 +62,8 @@ pub fn forward_shapes() -> Vec<Shape> {
 }
 
 pub fn weight_gradient_shapes() -> Vec<Shape> {
-    sizes().map(|shape| Shape { product: Product::WeightGradient, ..shape }).collect()
+    let products = [Product::WeightGradient, Product::ListedWeightGradient];
+    sizes().flat_map(|shape| products.map(|product| Shape { product, ..shape })).collect()
 }
 
 pub struct Case {
@@ -80,7 +83,9 @@ impl Case {
             step: Step::new(&[rows], 1 << 30, random),
             input: SparseRows::new(rows, inputs, entries, random),
             factor: match product {
-                Product::WeightGradient => random.table(rows, outputs),
+                Product::WeightGradient | Product::ListedWeightGradient => {
+                    random.table(rows, outputs)
+                }
                 _ => random.table_in(Precision::F32, Size::full(padded(inputs)), outputs),
             },
             epilogue: match product {
@@ -95,13 +100,16 @@ impl Case {
         let step = self.step.load(backend)?;
         let input = self.input.load(backend)?;
 
-        if let Product::WeightGradient = product {
+        if let Product::WeightGradient | Product::ListedWeightGradient = product {
             let gradient = self.factor.load(backend)?;
             let weight_rows = Size::new(padded(inputs), padded(inputs) + 1);
             let tolerance = Tolerance::of_sum(rows.live, (rows.live as f32).sqrt());
+            let list = matches!(product, Product::ListedWeightGradient)
+                .then(|| ColumnList::new(backend, input.width, input.bounds.entries))
+                .transpose()?;
             return loaded(
-                poisoned_matrix(backend, Precision::F32, weight_rows, outputs)?,
-                move |backend: &mut B, output| {
+                (poisoned_matrix(backend, Precision::F32, weight_rows, outputs)?, list),
+                move |backend: &mut B, (output, list)| {
                     let Values::F32(output) = &mut output.values else {
                         unreachable!("it was made in float32")
                     };
@@ -109,17 +117,18 @@ impl Case {
                         rows: step.rows(0),
                         input: &input,
                         gradient: &gradient,
+                        listed: list.as_mut(),
                         output,
                     });
                 },
-                move |backend, output| {
-                    Ok(vec![Output::matrix(
-                        backend,
-                        "weight gradient",
-                        output,
-                        weight_rows.live,
-                        tolerance,
-                    )?])
+                move |backend, (output, list)| {
+                    let columns = list.as_ref().map(|list| list.read(backend)).transpose()?;
+                    let live = columns.as_ref().map_or(weight_rows.live, Vec::len);
+                    let sums = Output::matrix(backend, "weight gradient", output, live, tolerance)?;
+                    Ok(match columns {
+                        Some(columns) => by_column(&columns, sums).into(),
+                        None => vec![sums],
+                    })
                 },
             );
         }
@@ -146,4 +155,13 @@ impl Case {
             },
         )
     }
+}
+
+/// A list and its sums, in an order that is not up to the back end.
+fn by_column(columns: &[u32], sums: Output) -> [Output; 2] {
+    let mut rows = Vec::from_iter(columns.iter().copied().zip(sums.values.chunks(sums.width)));
+    rows.sort_by_key(|&(column, _)| column);
+    let columns = Output::exact("columns", rows.iter().map(|&(column, _)| column));
+    let values = rows.iter().flat_map(|&(_, values)| values).copied().collect();
+    [columns, Output { values, ..sums }]
 }

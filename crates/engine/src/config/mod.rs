@@ -145,6 +145,9 @@ settings! {
         /// Multiple of each parameter that is added to its gradient
         #[arg(value_name = "RATE", value_parser = not_negative, allow_negative_numbers = true)]
         weight_decay: f64 => f64 = 0.0;
+        /// Update only the weights of the sparse features that a step uses, as PyTorch's SparseAdam does [default: where a step uses few, and nothing decays]
+        #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        lazy_adam: bool => Option<bool> = None;
         /// How much each class counts in the loss
         #[arg(value_name = "WEIGHTS")]
         class_weights: ClassWeights => ClassWeights = ClassWeights::None;

@@ -24,7 +24,7 @@ pub enum Preset {
 
 /// With these, a preset names every setting of the model and its training, whatever the defaults.
 const COMMON: &str = "--dense-layers 1 --heads 1 --residual=false --dropout-first=false --input-dropout same --lr 0.01 --weight-decay 0 --normalize none --inductive=false \
-    --class-weights none --beta 0.2 --beta-schedule halve --chunks 8 --debias --layer-size 8192 --fanout 15,10,5";
+    --lazy-adam=false --class-weights none --beta 0.2 --beta-schedule halve --chunks 8 --debias --layer-size 8192 --fanout 15,10,5";
 
 const VRGCN: &str = "--layers 2 --activation relu --head=false --sampler neighbor --fanout 1 --estimator cvd --preaggregate";
 const CITATION: &str = "--model gcn --hidden 32 --norm none --dropout 0.5 --weight-decay 5e-4 --normalize row \

@@ -18,7 +18,7 @@ use crate::backend::{AnyBuffer, Element, Memory, NONE, Named};
 use crate::cluster::World;
 use crate::config::Config;
 use crate::model::{
-    Architecture, Description, Envelope, Population, Scaling, Sight, Tensor, TensorFile,
+    Architecture, Description, Envelope, Layout, Population, Scaling, Sight, Tensor, TensorFile,
 };
 
 const FORMAT: &str = "checkpoint";
@@ -47,6 +47,8 @@ pub struct Snapshot {
 pub struct State<'a, M: Memory> {
     /// Flat vectors, the same on every rank. Each is stored as the model's tensors, under its prefix.
     pub common: Vec<(&'static str, &'a mut M::Buffer<f32>)>,
+    /// How those lie on the device.
+    pub layout: Layout,
     /// Stored for all ranks, under a first dimension that counts them.
     pub own: Vec<Named<'a, M>>,
 }
@@ -114,7 +116,8 @@ pub fn write<M: Memory>(
             .try_for_each(|tensor| file.write_all(cast_slice(&tensor.extract(flat))))
     };
     for (prefix, buffer) in &state.common {
-        write_tensors(prefix, &memory.inspect(buffer, architecture.flat_len())?)?;
+        let on_device = memory.inspect(buffer, architecture.flat_len())?;
+        write_tensors(prefix, &state.layout.for_host(on_device))?;
     }
     best.map_or(Ok(()), |prefix| write_tensors(prefix, best_weights))?;
     for Named { shape, buffer, .. } in &state.own {
@@ -247,7 +250,7 @@ impl Checkpoint {
         state: State<M>,
     ) -> Result<()> {
         for (prefix, buffer) in state.common {
-            memory.write(buffer, 0, &self.flat(prefix, architecture)?)?;
+            memory.write(buffer, 0, &state.layout.for_device(&self.flat(prefix, architecture)?))?;
         }
         state.own.into_iter().try_for_each(|Named { name, shape, buffer }| {
             let stored = of_all_ranks(world, &shape);

@@ -310,7 +310,7 @@ impl<B: Backend> Engine for OnDevice<B> {
     }
 
     fn gradients(&mut self) -> Result<Vec<f32>> {
-        self.backend.read(&self.buffers.step.gradients, self.buffers.step.weights.len)
+        self.buffers.step.read_gradients(&mut self.backend)
     }
 
     fn sample(&mut self) -> Result<(Vec<u32>, Vec<u32>)> {

@@ -6,6 +6,7 @@ mod engine;
 pub mod folder;
 mod initial;
 mod network;
+mod optimizer;
 mod plan;
 mod record;
 pub mod remarks;

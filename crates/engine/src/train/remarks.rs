@@ -42,6 +42,12 @@ pub fn at_start(task: &Task) -> Vec<String> {
             "warning: --patience does nothing without validation scores along the way".to_owned(),
         );
     }
+    if config.lazy_adam == Some(true) && task.lazy_rows().is_none() {
+        remarks.push(
+            "warning: --lazy-adam does nothing, since the first layer multiplies dense rows"
+                .to_owned(),
+        );
+    }
     remarks.extend(task.unseen.remark());
     remarks.extend(new_classes(task));
     remarks

@@ -5,11 +5,12 @@ use anyhow::Result;
 use super::Task;
 use super::checkpoint::State;
 use super::network::{Batch, Network};
+use super::optimizer::Optimizer;
 use super::sources::Sources;
 use crate::backend::*;
 use crate::cluster::World;
 use crate::config::{EstimatorKind, SamplerKind};
-use crate::model::{BackwardPass, Inputs, propagation};
+use crate::model::{BackwardPass, Inputs, Layout, propagation};
 use crate::sampler::{Draw, Sampler, fixed_scores};
 
 /// A step's place in the pipeline. Each step samples the next one's blocks beside its own
@@ -34,8 +35,6 @@ impl Turn {
 }
 
 pub struct Step<M: Backend> {
-    learning_rate: f32,
-    weight_decay: f32,
     steps_per_epoch: u32,
     pub clock: Clock<M>,
     /// The graph to sample, if it is not the whole one.
@@ -49,11 +48,13 @@ pub struct Step<M: Backend> {
     pub draws: Vec<Draw<M>>,
     pub(super) sources: Sources<M>,
     network: Network<M>,
+    /// That of the weights, and of all that is laid out as they are.
+    layout: Layout,
     pub weights: Weights<M>,
     /// The weights before the latest update, for SCSC.
     previous_weights: Option<Weights<M>>,
     pub gradients: M::Buffer<f32>,
-    moments: [M::Buffer<f32>; 2],
+    optimizer: Optimizer<M>,
     /// Of this epoch's steps.
     pub losses: M::Buffer<f32>,
 }
@@ -81,8 +82,6 @@ impl<M: Backend> Step<M> {
         let network = Network::new(memory, task)?;
         memory.account_to(Part::Parameters);
         Ok(Step {
-            learning_rate: config.lr as f32,
-            weight_decay: config.weight_decay as f32,
             steps_per_epoch: task.steps_per_epoch,
             clock: Clock::new(memory, 0)?,
             subgraph,
@@ -99,17 +98,19 @@ impl<M: Backend> Step<M> {
             draws,
             sources,
             network,
+            layout: task.shape.model.layout(),
             weights: Weights::new(memory, len)?,
             previous_weights: (config.estimator == EstimatorKind::Scsc)
                 .then(|| Weights::new(memory, len))
                 .transpose()?,
             gradients: memory.filled(len, 0)?,
-            moments: [memory.filled(len, 0)?, memory.filled(len, 0)?],
+            optimizer: Optimizer::new(memory, task)?,
             losses: memory.filled(task.steps_per_epoch as usize, 0)?,
         })
     }
 
     pub fn set_weights(&mut self, memory: &mut M, values: &[f32]) -> Result<()> {
+        let values = &self.layout.for_device(values);
         let mut all = std::iter::once(&mut self.weights).chain(&mut self.previous_weights);
         all.try_for_each(|weights| weights.write(memory, values))?;
         let mut figures = self.network.running_figures();
@@ -118,7 +119,8 @@ impl<M: Backend> Step<M> {
 
     /// The flat vector. Its running figures are the mean of the ranks', so every rank must call this.
     pub fn read_weights(&mut self, memory: &mut M, world: World) -> Result<Vec<f32>> {
-        let mut flat = memory.read(&self.weights.master, self.weights.len)?;
+        let on_device = memory.inspect(&self.weights.master, self.weights.len)?;
+        let mut flat = self.layout.for_host(on_device).into_owned();
         for figures in self.network.running_figures() {
             let mut values = memory.read(figures.buffer, figures.stored.len())?;
             world.sum(&mut values);
@@ -130,9 +132,16 @@ impl<M: Backend> Step<M> {
         Ok(flat)
     }
 
+    /// The latest step's, laid out as [`Step::read_weights`] gives the weights.
+    pub fn read_gradients(&self, memory: &mut M) -> Result<Vec<f32>> {
+        let as_written = memory.read(&self.gradients, self.weights.len)?;
+        let whole = self.optimizer.with_every_row(memory, as_written)?;
+        Ok(self.layout.for_host(whole.into()).into_owned())
+    }
+
     /// All that the next step depends on, but for the clock and the order of the nodes.
     pub fn state(&mut self, graph_lists: usize) -> State<'_, M> {
-        let [first_moments, second_moments] = &mut self.moments;
+        let [first_moments, second_moments] = &mut self.optimizer.moments;
         let mut common = vec![
             ("weights", &mut self.weights.master),
             ("adam.first_moments", first_moments),
@@ -144,7 +153,7 @@ impl<M: Backend> Step<M> {
         let mut own =
             vec![Named::vector("losses".to_owned(), self.steps_per_epoch as usize, losses)];
         own.extend(self.network.state(graph_lists));
-        State { common, own }
+        State { common, layout: self.layout, own }
     }
 
     /// Rounds the shadows again, after the state has been overwritten.
@@ -221,8 +230,12 @@ impl<B: Backend> Step<B> {
                 steps_per_epoch: self.steps_per_epoch,
                 gradient,
             });
-            let pass =
-                &mut BackwardPass { weights: &self.weights, gradients: &mut self.gradients, clock };
+            let pass = &mut BackwardPass {
+                weights: &self.weights,
+                gradients: &mut self.gradients,
+                touched: self.optimizer.touched.as_mut(),
+                clock,
+            };
             backend.defer_sums(|backend| self.network.backward(backend, &batch, pass));
         };
         let Some(next) = next.filter(|_| turn.samples_next) else { return compute(backend) };
@@ -258,15 +271,6 @@ impl<B: Backend> Step<B> {
             backend.copy(&self.weights.master, &mut previous.master);
             backend.copy(&self.weights.shadow, &mut previous.shadow);
         }
-        let [first_moments, second_moments] = &mut self.moments;
-        backend.adam(Adam {
-            learning_rate: self.learning_rate,
-            weight_decay: self.weight_decay,
-            clock: &mut self.clock,
-            gradients: &self.gradients,
-            first_moments,
-            second_moments,
-            weights: &mut self.weights,
-        });
+        self.optimizer.update(backend, &mut self.clock, &self.gradients, &mut self.weights);
     }
 }

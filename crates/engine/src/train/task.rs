@@ -148,7 +148,11 @@ impl Task {
             shape: StepShape::bare(plain.clone()),
             inference: plain,
         };
-        task.placed(task.config.clone(), task.placement)
+        let mut task = task.placed(task.config.clone(), task.placement)?;
+        // A checkpoint that does not name the setting is older than it.
+        let by_default = || resumed.is_none() && task.suits_lazy_adam();
+        task.config.lazy_adam = Some(config.lazy_adam.unwrap_or_else(by_default));
+        Ok(task)
     }
 
     /// The same task under this placement. `config` may differ in its estimator and preaggregation.

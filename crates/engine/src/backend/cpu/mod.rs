@@ -62,6 +62,7 @@ pub use amx::multiply_adds as tile_multiply_adds;
 pub use amx::{Product as TileProduct, set_stand_in as set_tile_stand_in};
 pub use buffer::{Buffer, spill_folder};
 pub use instructions::Instructions;
+pub use rearrange::rearranged;
 pub use scratch::scratch_bytes;
 
 use vrgnn_store::Array;
@@ -294,6 +295,7 @@ impl Backend for Cpu {
         layer_norm::layer_norm_backward(LayerNormBackward<Self>);
         loss::loss(Loss<Self>);
         adam::adam(Adam<Self>);
+        adam::lazy_adam(LazyAdam<Self>);
     }
 }
 

@@ -2,10 +2,10 @@
 
 use half::bf16;
 
-use super::Cpu;
 use super::elementwise::update;
 use super::view::convert;
-use super::workers::Disjoint;
+use super::workers::{Disjoint, Workers};
+use super::{Cpu, Instructions};
 use crate::backend::{Arrangement, Rearrange};
 
 /// With this many inputs a task's lines stay in the first-level cache.
@@ -26,12 +26,32 @@ impl Arrangement {
 }
 
 pub fn rearrange(cpu: &mut Cpu, op: Rearrange<Cpu>) {
-    let [outputs, parts, inputs] = op.shape;
-    let flips = op.from_arrangement.is_transposed() != op.to_arrangement.is_transposed();
-    let from = &**op.from;
-    let to = Disjoint::new(op.to);
-    let shadow = op.shadow.map(|shadow| Disjoint::<bf16>::new(shadow));
-    cpu.workers.run(
+    let from = (&**op.from, op.from_arrangement);
+    let to = (&mut **op.to, op.to_arrangement);
+    let shadow = op.shadow.map(|shadow| &mut **shadow);
+    copy_squares(&mut cpu.workers, op.shape, from, to, shadow, op.adds);
+}
+
+/// A copy of a vector on the host, in which a weight of this shape has moved to another arrangement.
+pub fn rearranged(values: &[f32], shape: [usize; 3], [from, to]: [Arrangement; 2]) -> Vec<f32> {
+    let mut copy = values.to_vec();
+    let workers = &mut Workers::new(Instructions::best_without_amx());
+    copy_squares(workers, shape, (values, from), (&mut copy, to), None, false);
+    copy
+}
+
+fn copy_squares(
+    workers: &mut Workers,
+    [outputs, parts, inputs]: [usize; 3],
+    (from, from_arrangement): (&[f32], Arrangement),
+    (to, to_arrangement): (&mut [f32], Arrangement),
+    shadow: Option<&mut [bf16]>,
+    adds: bool,
+) {
+    let flips = from_arrangement.is_transposed() != to_arrangement.is_transposed();
+    let to = Disjoint::new(to);
+    let shadow = shadow.map(Disjoint::new);
+    workers.run(
         inputs,
         TASK_INPUTS,
         0,
@@ -42,19 +62,17 @@ pub fn rearrange(cpu: &mut Cpu, op: Rearrange<Cpu>) {
                     for input in inputs.clone().step_by(8) {
                         let corner = [output, part, input];
                         let mut square = [[0.0; 8]; 8];
-                        for (run, start) in square.iter_mut().zip(op.from_arrangement.runs(corner))
-                        {
+                        for (run, start) in square.iter_mut().zip(from_arrangement.runs(corner)) {
                             run.copy_from_slice(&from[start..][..8]);
                         }
-                        for (index, start) in op.to_arrangement.runs(corner).into_iter().enumerate()
-                        {
+                        for (index, start) in to_arrangement.runs(corner).into_iter().enumerate() {
                             let run: [f32; 8] = match flips {
                                 true => std::array::from_fn(|other| square[other][index]),
                                 false => square[index],
                             };
                             // SAFETY: the elements of these inputs belong to this task.
                             unsafe {
-                                match op.adds {
+                                match adds {
                                     true => update(to.part(start, 8), &run, |earlier, value| {
                                         earlier + value
                                     }),

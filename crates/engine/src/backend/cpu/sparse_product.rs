@@ -6,7 +6,7 @@ use super::elementwise::update;
 use super::epilogue::RowEpilogue;
 use super::view::{View, ViewMut};
 use super::workers::{Disjoint, TASK_ROWS};
-use crate::backend::{SparseProduct, SparseWeightGradient};
+use crate::backend::{ColumnList, SparseMatrix, SparseProduct, SparseWeightGradient};
 
 /// Adds `Σ value · weight[column]` to as many whole slices of `sum` as it has, each held in
 /// registers meanwhile, and gives the rest of it.
@@ -92,10 +92,73 @@ fn spread_slices<'a, const LANES: usize>(
     rest
 }
 
-/// Each thread reads every entry, and adds those of its own columns, so each sum goes by rows.
+impl ColumnList<Cpu> {
+    /// Lists the columns as they first come. A column's old place counts only if the list has it
+    /// there, so the places need no clearing.
+    fn fill(&mut self, input: &SparseMatrix<Cpu>, rows: usize) {
+        let columns = &mut *self.columns;
+        let places = &mut *self.places;
+        let mut count = 0;
+        for &column in &input.columns[..input.offsets[rows] as usize] {
+            let place = &mut places[column as usize];
+            if columns[..count].get(*place as usize) != Some(&column) {
+                columns[count] = column;
+                *place = count as u32;
+                count += 1;
+            }
+        }
+        self.count[0] = count as u32;
+    }
+}
+
+/// Each thread reads every entry, and adds its own lanes of the gradient. A few columns have most
+/// of the entries, so a share of the list would be an uneven share of the work.
+fn listed_weight_gradient(
+    cpu: &mut Cpu,
+    (input, rows): (&SparseMatrix<Cpu>, usize),
+    gradient: View,
+    list: &ColumnList<Cpu>,
+    output: &mut [f32],
+) {
+    const LINE_LANES: usize = 16;
+    let stride = gradient.stride;
+    let places = &*list.places;
+    let output = Disjoint::new(output);
+    cpu.workers.run(
+        stride,
+        stride.div_ceil(rayon::current_num_threads()).next_multiple_of(LINE_LANES),
+        stride,
+        #[inline(always)]
+        |lanes, scratch| {
+            let mut begun = 0;
+            for row in 0..rows {
+                let gradient = gradient.part(row, lanes.start, &mut scratch[..lanes.len()]);
+                let (columns, values) = input.of_row(row);
+                for (&column, &value) in columns.iter().zip(values) {
+                    let place = places[column as usize] as usize;
+                    // SAFETY: each lane belongs to one task.
+                    let sums = unsafe { output.part(place * stride + lanes.start, lanes.len()) };
+                    // The places ascend as the columns first come.
+                    if place == begun {
+                        begun += 1;
+                        update(sums, gradient, |_, lane| value * lane);
+                    } else {
+                        update(sums, gradient, |sum, lane| sum + value * lane);
+                    }
+                }
+            }
+        },
+    );
+}
+
+/// Each sum goes by rows. Without a list, each thread reads every entry, and adds those of its own columns.
 pub fn sparse_weight_gradient(cpu: &mut Cpu, op: SparseWeightGradient<Cpu>) {
     let rows = op.rows.live().len();
     let gradient = View::new(op.gradient);
+    if let Some(list) = op.listed {
+        list.fill(op.input, rows);
+        return listed_weight_gradient(cpu, (op.input, rows), gradient, list, op.output);
+    }
     let stride = gradient.stride;
     let output = Disjoint::new(op.output);
     cpu.workers.run(

@@ -276,5 +276,6 @@ impl Backend for Cuda {
         layer_norm::layer_norm_backward(LayerNormBackward<Self>);
         loss::loss(Loss<Self>);
         adam::adam(Adam<Self>);
+        adam::lazy_adam(LazyAdam<Self>);
     }
 }

@@ -60,7 +60,9 @@ scratch! {
         cuda::collect_sparse::scratch_bytes(rows, edges.map_or(0, most))
     };
     SparseProduct: |op| cuda::sparse_product::scratch_bytes(op.rows.capacity);
-    SparseWeightGradient: |op| cuda::sparse_product::weight_gradient_scratch_bytes(op.input.bounds.entries, op.input.width);
+    SparseWeightGradient: |op| {
+        cuda::sparse_product::weight_gradient_scratch_bytes(op.input.bounds.entries, op.input.width, op.listed.is_some())
+    };
     BatchNormBackward: |op| cuda::batch_norm::scratch_bytes(op.rows.capacity, op.input.width);
     LayerNormBackward: |op| cuda::layer_norm::backward_scratch_bytes(op.rows.capacity, op.input.width);
     Loss: |op| cuda::loss::scratch_bytes(op.rows.capacity);
@@ -82,5 +84,6 @@ no_scratch!(
     Rearrange,
     BatchNorm,
     LayerNorm,
-    Adam
+    Adam,
+    LazyAdam
 );

@@ -16,8 +16,8 @@ use crate::model::inference::kept_inputs::KeptInputs;
 use crate::model::inputs::table::staging;
 use crate::model::{
     Architecture, Chunk, Input, InputKind, Inputs, Layer, LayerCapacity, LayerPlan, LayerSize,
-    Mixing, ModelPlan, Neighborhood, Order, Pass, Products, Reach, Sources, Subject, Summands,
-    Table, layers,
+    Layout, Mixing, ModelPlan, Neighborhood, Order, Pass, Products, Reach, Sources, Subject,
+    Summands, Table, layers,
 };
 
 /// The results for some of the targets, which come in order. Rows are unpadded.
@@ -131,6 +131,7 @@ impl ModelPlan {
 pub struct Inference<M: Backend> {
     chunk: Chunk<M>,
     weights: Weights<M>,
+    layout: Layout,
     layers: Vec<Layer<M>>,
     products: Products<M>,
     /// Layer l sums rows of table `l mod 2`, and writes the other.
@@ -175,6 +176,7 @@ impl<M: Backend> Inference<M> {
             staged_features: staged_features.transpose()?,
             chunk: Chunk::new(memory, subject, subject.wiring, staged_width)?,
             weights: Weights::new(memory, model.flat_len)?,
+            layout: model.layout(),
             layers: layers(memory, model, capacity, Pass::Inference)?,
             products: Products::new(memory, model, capacity)?,
         })
@@ -195,7 +197,7 @@ impl<B: Backend> Inference<B> {
         preaggregated: Option<Source<B>>,
         query: Query,
     ) -> Result<()> {
-        self.weights.write(backend, query.weights)?;
+        self.weights.write(backend, &self.layout.for_device(query.weights))?;
         self.layers.iter_mut().for_each(|layer| layer.load_weights(backend, &self.weights));
         let mut done = 0;
         let total = query.reach.rows();

@@ -1,12 +1,9 @@
-//! A copy of a layer's first weight, arranged for a product that is not of dense aggregates.
-//!
-//! The flat vector has one layout, whatever a run multiplies, so models and checkpoints do too.
+//! A copy of a layer's first weight, arranged for a dense product of the sources.
 
 use anyhow::Result;
-use vrgnn_store::padded;
 
 use crate::backend::*;
-use crate::model::{LayerPlan, Order, Pass};
+use crate::model::{LayerPlan, Pass};
 
 pub struct ArrangedWeight<M: Memory> {
     shape: [usize; 3],
@@ -23,23 +20,17 @@ pub struct ArrangedWeight<M: Memory> {
 impl<M: Memory> ArrangedWeight<M> {
     pub fn new(memory: &mut M, plan: &LayerPlan, pass: Pass) -> Result<Self> {
         let step = &plan.steps[0];
-        let shape =
-            [padded(step.products_width()) / step.parts, step.parts, padded(step.part_width)];
+        let shape = step.weight_shape();
         let [outputs, parts, inputs] = shape;
-        let steps = match (plan.is_sparse(), plan.order) {
-            // Each part's product is a set of outputs of its own.
-            (false, _) => [inputs, outputs * inputs, 1],
-            // A sparse product reads a row of outputs for each of its values.
-            (true, Order::ProductFirst) => [1, outputs, parts * outputs],
-            (true, Order::AggregateFirst) => [1, inputs * outputs, outputs],
-        };
+        // Each part's product is a set of outputs of its own.
+        let steps = [inputs, outputs * inputs, 1];
         let linear = Linear { weight: 0, bias: outputs * parts * inputs };
         let len = linear.bias + parts * outputs;
-        let has_shadow = memory.precision() == Precision::Bf16 && !plan.is_sparse();
+        let has_shadow = memory.precision() == Precision::Bf16;
         let shadow = memory.filled(if has_shadow { len } else { 0 }, 0)?;
         Ok(ArrangedWeight {
             shape,
-            in_flat: Arrangement { start: step.linear.weight, steps: [parts * inputs, inputs, 1] },
+            in_flat: step.weight_by_output(),
             arrangement: Arrangement { start: 0, steps },
             has_shadow,
             weights: Weights { len, master: memory.filled(len, 0)?, shadow },
@@ -117,82 +108,5 @@ impl<B: Backend> ArrangedWeight<B> {
             to_arrangement: self.in_flat,
             adds,
         });
-    }
-}
-
-/// A product of sparse rows, with the rows that the latest pass collected.
-pub struct SparseUnit<M: Memory> {
-    collected: SparseMatrix<M>,
-    pub weight: ArrangedWeight<M>,
-}
-
-impl<M: Memory> SparseUnit<M> {
-    pub fn new(
-        memory: &mut M,
-        plan: &LayerPlan,
-        rows: usize,
-        bounds: SparseBounds,
-        pass: Pass,
-    ) -> Result<Self> {
-        let step = &plan.steps[0];
-        let width =
-            if plan.order == Order::ProductFirst { step.part_width } else { step.input_width() };
-        Ok(SparseUnit {
-            collected: SparseMatrix::new(memory, Home::Device, rows, padded(width), bounds)?,
-            weight: ArrangedWeight::new(memory, plan, pass)?,
-        })
-    }
-}
-
-impl<B: Backend> SparseUnit<B> {
-    pub fn collect(
-        &mut self,
-        backend: &mut B,
-        rows: Rows<B>,
-        table: &SparseMatrix<B>,
-        mixing: Option<SparseMixing<B>>,
-        mask: Option<Mask<B>>,
-    ) {
-        backend.collect_sparse(CollectSparse {
-            rows,
-            table,
-            mixing,
-            mask,
-            output: &mut self.collected,
-        });
-    }
-
-    pub fn multiply(
-        &self,
-        backend: &mut B,
-        rows: Rows<B>,
-        epilogue: Option<Epilogue<B>>,
-        output: &mut Matrix<B>,
-    ) {
-        let weight = &self.weight.weights.master;
-        backend.sparse_product(SparseProduct {
-            rows,
-            input: &self.collected,
-            weight,
-            epilogue,
-            output,
-        });
-    }
-
-    pub fn multiply_backward(
-        &mut self,
-        backend: &mut B,
-        rows: Rows<B>,
-        gradient: &Matrix<B>,
-        gradients: &mut B::Buffer<f32>,
-    ) {
-        let output = &mut self.weight.gradients;
-        backend.sparse_weight_gradient(SparseWeightGradient {
-            rows,
-            input: &self.collected,
-            gradient,
-            output,
-        });
-        self.weight.store_gradient(backend, gradients);
     }
 }

@@ -300,5 +300,7 @@ pub struct BackwardPass<'a, M: Memory> {
     pub weights: &'a Weights<M>,
     /// Laid out as the weights. Each is overwritten once.
     pub gradients: &'a mut M::Buffer<f32>,
+    /// If there is one, a sparse first layer gives only the gradient's rows that it lists here.
+    pub touched: Option<&'a mut ColumnList<M>>,
     pub clock: &'a Clock<M>,
 }

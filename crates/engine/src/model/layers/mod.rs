@@ -5,3 +5,4 @@ pub(super) mod dense_step;
 pub(super) mod layer;
 pub(super) mod mixing;
 pub(super) mod neighborhood;
+pub(super) mod sparse_unit;

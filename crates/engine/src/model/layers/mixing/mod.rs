@@ -147,7 +147,7 @@ pub fn mixer<B: Backend>(
 ) -> Result<Box<dyn Mixer<B>>> {
     Ok(match plan.way() {
         Way::Aggregates => Box::new(aggregates::Aggregates::new(memory, plan, capacity)?),
-        Way::SparseTerms => Box::new(sparse_terms::SparseTerms::new(memory, plan, capacity, pass)?),
+        Way::SparseTerms => Box::new(sparse_terms::SparseTerms::new(memory, plan, capacity)?),
         Way::Products => Box::new(products::SummedProducts::new(memory, plan, capacity, pass)?),
         Way::Relations => Box::new(relations::ByRelation::new(memory, plan, capacity, pass)?),
         Way::Projection => Box::new(projection::Projection::new(memory, plan, capacity, pass)?),

@@ -5,8 +5,9 @@ use vrgnn_store::padded;
 
 use super::Sources;
 use crate::backend::*;
-use crate::model::layers::arranged::{ArrangedWeight, SparseUnit};
+use crate::model::layers::arranged::ArrangedWeight;
 use crate::model::layers::dense_step::{Activations, mask};
+use crate::model::layers::sparse_unit::SparseUnit;
 use crate::model::{BackwardPass, DropoutPlan, LayerCapacity, LayerPlan, ModelPlan, Order, Pass};
 
 /// The products of whichever layer is at work, or their gradient. No pass needs another layer's.
@@ -63,7 +64,7 @@ impl<B: Memory> SourceProduct<B> {
         let factor = match capacity.sparse {
             None => Factor::Dense(ArrangedWeight::new(memory, plan, pass)?),
             Some(bounds) => Factor::Sparse(
-                SparseUnit::new(memory, plan, capacity.sources, bounds, pass)?,
+                SparseUnit::new(memory, plan, capacity.sources, bounds)?,
                 plan.source_dropout(),
             ),
         };
@@ -81,20 +82,19 @@ impl<B: Memory> SourceProduct<B> {
 
 impl<B: Backend> SourceProduct<B> {
     pub fn load_weights(&mut self, backend: &mut B, weights: &Weights<B>) {
-        match &mut self.factor {
-            Factor::Dense(weight) => weight.load(backend, weights),
-            Factor::Sparse(unit, _) => unit.weight.load(backend, weights),
+        if let Some(weight) = self.dense_weight() {
+            weight.load(backend, weights);
         }
     }
 
     pub fn forward(&mut self, backend: &mut B, sources: &Sources<B>, products: &mut Products<B>) {
-        let Sources { rows, input, clock, .. } = *sources;
+        let Sources { rows, input, weights, clock, .. } = *sources;
         let output = products.with_width(self.width);
         match &mut self.factor {
             Factor::Dense(weight) => weight.multiply(backend, rows, input.dense().matrix, output),
             Factor::Sparse(unit, dropout) => {
                 unit.collect(backend, rows, input.sparse(), None, mask(*dropout, clock));
-                unit.multiply(backend, rows, None, output);
+                unit.multiply(backend, rows, weights, None, output);
             }
         }
     }
@@ -114,9 +114,7 @@ impl<B: Backend> SourceProduct<B> {
                 weight.multiply_backward(backend, rows, input, gradient);
                 weight.store_gradient(backend, pass.gradients);
             }
-            Factor::Sparse(unit, _) => {
-                unit.multiply_backward(backend, rows, gradient, pass.gradients)
-            }
+            Factor::Sparse(unit, _) => unit.multiply_backward(backend, rows, gradient, pass),
         }
     }
 

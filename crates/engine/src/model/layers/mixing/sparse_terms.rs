@@ -4,10 +4,10 @@ use anyhow::Result;
 
 use super::{Backward, Mixer, Summands};
 use crate::backend::*;
-use crate::model::layers::arranged::SparseUnit;
 use crate::model::layers::dense_step::{DenseUnit, mask};
+use crate::model::layers::sparse_unit::SparseUnit;
 use crate::model::{
-    Arithmetic, BackwardPass, DropoutPlan, LayerCapacity, LayerPlan, LayerSize, Neighborhood, Pass,
+    Arithmetic, BackwardPass, DropoutPlan, LayerCapacity, LayerPlan, LayerSize, Neighborhood,
 };
 
 pub struct SparseTerms<M: Memory> {
@@ -28,23 +28,14 @@ pub fn arithmetic(plan: &LayerPlan, size: LayerSize) -> Arithmetic {
 }
 
 impl<M: Memory> SparseTerms<M> {
-    pub fn new(
-        memory: &mut M,
-        plan: &LayerPlan,
-        capacity: LayerCapacity,
-        pass: Pass,
-    ) -> Result<Self> {
+    pub fn new(memory: &mut M, plan: &LayerPlan, capacity: LayerCapacity) -> Result<Self> {
         let bounds = capacity.sparse.expect("a sparse layer's rows have bounds");
-        let unit = SparseUnit::new(memory, plan, capacity.rows, bounds, pass)?;
+        let unit = SparseUnit::new(memory, plan, capacity.rows, bounds)?;
         Ok(SparseTerms { own_row: plan.own_row(), dropout: plan.aggregate_dropout(), unit })
     }
 }
 
 impl<B: Backend> Mixer<B> for SparseTerms<B> {
-    fn load_weights(&mut self, backend: &mut B, weights: &Weights<B>) {
-        self.unit.weight.load(backend, weights);
-    }
-
     fn mix(
         &mut self,
         backend: &mut B,
@@ -65,16 +56,11 @@ impl<B: Backend> Mixer<B> for SparseTerms<B> {
             mask(self.dropout, clock),
         );
         let (epilogue, output) = first.product_target(weights, clock);
-        self.unit.multiply(backend, rows, Some(epilogue), output);
+        self.unit.multiply(backend, rows, weights, Some(epilogue), output);
     }
 
     fn backward(&mut self, backend: &mut B, backward: Backward<B>, pass: &mut BackwardPass<B>) {
         backward.bias_gradient(backend, pass);
-        self.unit.multiply_backward(
-            backend,
-            backward.rows,
-            backward.first.output.gradient(),
-            pass.gradients,
-        );
+        self.unit.multiply_backward(backend, backward.rows, backward.first.output.gradient(), pass);
     }
 }
