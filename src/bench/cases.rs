@@ -86,6 +86,9 @@ impl Benchmark {
             "loss" => maker.loss(),
             "adam" => maker.adam(),
             "lazy_adam" => maker.lazy_adam(),
+            "thin_edges" => maker.thin_edges(),
+            "count_answers" => maker.count_answers(),
+            "count_not_finite" => maker.count_not_finite(),
             _ => bail!("{kernel} has no benchmark"),
         })
     }
@@ -383,17 +386,21 @@ impl Maker {
         Benchmark { cold: backward, ..Benchmark::warm(case, shape, bytes) }
     }
 
-    fn loss(&mut self) -> Benchmark {
-        let Layer { rows, outputs: classes, .. } = self.layer;
-        let shape = check::loss::Shape {
+    /// With one class a node.
+    pub fn loss_shape(&self) -> check::loss::Shape {
+        check::loss::Shape {
             rows: self.rows(),
-            classes,
+            classes: self.layer.outputs,
             task: check::loss::Task::Single,
             largest_logit: 4.0,
             weighted: false,
             total_weight: None,
-        };
-        let case = check::loss::Case::new(shape, &mut self.random);
+        }
+    }
+
+    fn loss(&mut self) -> Benchmark {
+        let Layer { rows, outputs: classes, .. } = self.layer;
+        let case = check::loss::Case::new(self.loss_shape(), &mut self.random);
         let bytes = rows * (4 * padded(classes) + 8) + self.matrix_bytes(rows, classes);
         Benchmark::warm(case, json!({"rows": rows, "width": classes}), bytes)
     }

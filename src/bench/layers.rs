@@ -308,6 +308,15 @@ pub const LAYERS: &[Layer] = &[
         ),
         ..FULL
     },
+    Layer {
+        name: "evaluation",
+        kernels: Some("thin_edges count_answers count_not_finite"),
+        rows: 32_768,
+        sources: 32_768,
+        outputs: 40,
+        parameters: 217_640,
+        ..W1
+    },
     // Each of these moves at least 128 MiB in bf16; an H100's L2 holds 50 MB.
     Layer {
         name: "large",

@@ -6,6 +6,7 @@ mod cases;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
+mod evaluation;
 mod full_batch;
 mod layers;
 mod own_step;

@@ -132,5 +132,5 @@ test_operations! {
     dropout gemm gemm_input_gradient gemm_weight_gradient
     relation_gemm relation_gemm_input_gradient relation_gemm_weight_gradient bias_gradient rearrange
     collect_sparse sparse_product sparse_weight_gradient batch_norm batch_norm_backward
-    layer_norm layer_norm_backward loss adam lazy_adam
+    layer_norm layer_norm_backward loss adam lazy_adam thin_edges count_answers count_not_finite
 }

@@ -3,6 +3,7 @@
 mod attention;
 mod batch_norm;
 mod dense;
+mod evaluation;
 mod moving_average;
 mod relations;
 mod sampling;
@@ -27,6 +28,8 @@ pub fn expected(case: &Case) -> Vec<Row> {
         Case::BiasGradient(case) => dense::bias_gradient(case),
         Case::Clock(case) => vec![vec![case.shape.into()], vec![f64::from(case.shape) + 1.0]],
         Case::CollectSparse(case) => sparse_features::collect_sparse(case),
+        Case::CountAnswers(case) => evaluation::count_answers(case),
+        Case::CountNotFinite(case) => evaluation::count_not_finite(case),
         Case::Dropout(case) => dense::dropout(case),
         Case::Gather(case) => sparse::gather(case),
         Case::Gemm(case) => dense::gemm(case),
@@ -41,6 +44,7 @@ pub fn expected(case: &Case) -> Vec<Row> {
         Case::Sample(case) => sampling::sample(case),
         Case::Scatter(case) => sparse::scatter(case),
         Case::SparseProduct(case) => sparse_features::sparse_product(case),
+        Case::ThinEdges(case) => evaluation::thin_edges(case),
         Case::Transpose(case) => sampling::transpose(case),
         Case::WeighEdges(case) => sampling::weigh_edges(case),
     }

@@ -163,5 +163,8 @@ no_flops!(
     LayerNormBackward<'_, M>,
     Loss<'_, M>,
     Adam<'_, M>,
-    LazyAdam<'_, M>
+    LazyAdam<'_, M>,
+    ThinEdges<'_, M>,
+    CountAnswers<'_, M>,
+    CountNotFinite<'_, M>
 );

@@ -36,6 +36,11 @@ pub trait Memory: Sized {
     /// Zeros, in slower memory that operations can address but that is not the device's own:
     /// pinned host memory for a GPU, and a mapped temporary file for the CPU.
     fn allocate_overflow<T: Element>(&mut self, len: usize) -> Result<Self::Buffer<T>>;
+    /// For results that are copied here, and that [`Memory::inspect`] then gives with no transfer:
+    /// pinned host memory for a GPU. Contents unspecified.
+    fn allocate_inbox<T: Element>(&mut self, len: usize) -> Result<Self::Buffer<T>> {
+        self.allocate(len)
+    }
     /// A mapped temporary file, for the host alone.
     fn spill<T: Element>(&mut self, len: usize) -> Result<cpu::Buffer<T>> {
         cpu::Buffer::spilled(len)
@@ -44,6 +49,13 @@ pub trait Memory: Sized {
     fn fill_bytes<T: Element>(&mut self, buffer: &mut Self::Buffer<T>, byte: u8);
     /// Between buffers of one length. Queued, and can be recorded.
     fn copy<T: Element>(&mut self, from: &Self::Buffer<T>, to: &mut Self::Buffer<T>);
+    /// Some elements of one buffer, to another from `start` on. Queued, and can be recorded.
+    fn copy_part<T: Element>(
+        &mut self,
+        from: (&Self::Buffer<T>, Range<usize>),
+        to: &mut Self::Buffer<T>,
+        start: usize,
+    );
     /// Overwrites elements from `start` on, after all queued work.
     fn write<T: Element>(
         &mut self,

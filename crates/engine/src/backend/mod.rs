@@ -8,6 +8,7 @@
 //! - It may only be queued. A failure surfaces in the next `read` or `synchronize`.
 //! - Scratch memory is the back end's own, and grows on first use; a replay allocates nothing.
 
+mod answers;
 mod attention;
 mod batch_norm;
 pub mod cpu;
@@ -24,7 +25,9 @@ mod relations;
 mod sampling;
 mod sparse;
 mod sparse_features;
+mod thinning;
 
+pub use answers::*;
 pub use attention::*;
 pub use batch_norm::*;
 pub use dense::*;
@@ -38,6 +41,7 @@ pub use relations::*;
 pub use sampling::*;
 pub use sparse::*;
 pub use sparse_features::*;
+pub use thinning::*;
 
 /// Gives a macro each operation that takes one struct of operands, with that struct.
 macro_rules! with_operations {
@@ -80,6 +84,9 @@ macro_rules! with_operations {
             loss(Loss);
             adam(Adam);
             lazy_adam(LazyAdam);
+            thin_edges(ThinEdges);
+            count_answers(CountAnswers);
+            count_not_finite(CountNotFinite);
         }
     };
 }

@@ -32,6 +32,7 @@ elements! {
     bias_gradient: |shape| shape.rows.capacity * shape.width,
     clock: |_| 1,
     collect_sparse: |shape| shape.neighborhood.graph_nodes * NODE,
+    count_not_finite: |shape| shape.len,
     dropout: |shape| shape.graph_nodes * shape.width,
     gather: |shape| shape.graph_nodes * shape.width,
     gemm: |shape| (shape.rows.capacity * shape.inputs.max(shape.outputs)).max(shape.inputs * shape.outputs),
@@ -46,6 +47,7 @@ elements! {
     sample: |shape| shape.graph_nodes * (shape.degrees.typical + 4),
     scatter: |shape| shape.graph_nodes * shape.width,
     sparse_product: |shape| shape.rows.capacity.max(shape.inputs) * shape.outputs.max(NODE),
+    thin_edges: |shape| shape.graph_nodes * NODE,
     transpose: |shape| shape.sources.capacity * NODE,
     weigh_edges: |shape| shape.sources.capacity * NODE,
 }

@@ -14,6 +14,8 @@ pub mod batch_norm;
 pub mod bias_gradient;
 pub mod clock;
 pub mod collect_sparse;
+pub mod count_answers;
+pub mod count_not_finite;
 pub mod dropout;
 mod elements;
 mod epilogue;
@@ -38,6 +40,7 @@ pub mod scatter;
 mod sparse;
 pub mod sparse_product;
 mod sparse_rows;
+pub mod thin_edges;
 pub mod transpose;
 pub mod weigh_edges;
 
@@ -137,6 +140,9 @@ operations! {
     loss: loss(loss::shapes()),
     adam: adam(adam::shapes()),
     lazy_adam: lazy_adam(lazy_adam::shapes()),
+    thin_edges: thin_edges(thin_edges::shapes()),
+    count_answers: count_answers(count_answers::shapes()),
+    count_not_finite: count_not_finite(count_not_finite::shapes()),
 }
 
 impl Operation {
@@ -195,6 +201,8 @@ families! {
     BiasGradient(bias_gradient),
     Clock(clock),
     CollectSparse(collect_sparse),
+    CountAnswers(count_answers),
+    CountNotFinite(count_not_finite),
     Dropout(dropout),
     Gather(gather),
     Gemm(gemm),
@@ -209,6 +217,7 @@ families! {
     Sample(sample),
     Scatter(scatter),
     SparseProduct(sparse_product),
+    ThinEdges(thin_edges),
     Transpose(transpose),
     WeighEdges(weigh_edges),
 }

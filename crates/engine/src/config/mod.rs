@@ -15,7 +15,7 @@ pub use values::*;
 
 use vrgnn_store::Metric;
 
-use crate::backend::{Activation, Precision};
+use crate::backend::{Activation, Precision, Thinning};
 
 /// Each line is `name: type of the flag => type of the setting = default`.
 macro_rules! settings {
@@ -218,6 +218,11 @@ impl Config {
             InputDropout::Auto | InputDropout::Same => self.dropout,
             InputDropout::Rate(rate) => rate,
         }
+    }
+
+    /// What evaluation keeps of the edges.
+    pub fn thinning(&self) -> Thinning {
+        Thinning::new(self.eval_fanout, self.seed)
     }
 
     /// Whether a layer drops its sources' rows, and not their aggregate.

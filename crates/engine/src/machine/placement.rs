@@ -9,6 +9,9 @@ use crate::config::PlacementChoice;
 /// Smaller chunks would save next to nothing.
 const LEAST_CHUNK_ROWS: usize = 32;
 
+/// For a GPU that holds everything. A narrow layer on fewer rows takes little longer than its launches.
+const ROOMY_CHUNK_ROWS: usize = 256 << 10;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Placement {
     /// If staged, they are read from the store and scaled on the way.
@@ -83,7 +86,11 @@ impl Placement {
         let all = vary(all, tables, |placement, home| placement.tables = home);
         let chunks = std::iter::successors(Some(machine.chunk_rows()), |rows| Some(rows / 8));
         let chunks = Vec::from_iter(chunks.take_while(|&rows| rows >= LEAST_CHUNK_ROWS));
-        vary(all, &chunks, |placement, rows| placement.chunk_rows = rows)
+        let mut all = vary(all, &chunks, |placement, rows| placement.chunk_rows = rows);
+        if on_gpu && all[0] == Placement::resident(chunks[0]) {
+            all.insert(0, Placement::resident(ROOMY_CHUNK_ROWS));
+        }
+        all
     }
 
     /// A sentence for the user.

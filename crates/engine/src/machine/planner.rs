@@ -89,6 +89,10 @@ impl Memory for Planner {
         Ok(())
     }
 
+    fn allocate_inbox<T: Element>(&mut self, len: usize) -> Result<()> {
+        if self.on_gpu { self.allocate_overflow::<T>(len) } else { self.allocate::<T>(len) }
+    }
+
     fn spill<T: Element>(&mut self, len: usize) -> Result<cpu::Buffer<T>> {
         self.count::<T>(Place::Disk, len);
         cpu::Buffer::zeroed(0, align_of::<u64>())
@@ -97,6 +101,8 @@ impl Memory for Planner {
     fn fill_bytes<T: Element>(&mut self, _: &mut (), _: u8) {}
 
     fn copy<T: Element>(&mut self, _: &(), _: &mut ()) {}
+
+    fn copy_part<T: Element>(&mut self, _: (&(), Range<usize>), _: &mut (), _: usize) {}
 
     fn write<T: Element>(&mut self, _: &mut (), _: usize, _: &[T]) -> Result<()> {
         Ok(())

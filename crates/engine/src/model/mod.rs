@@ -18,11 +18,11 @@ pub use file::tensor_file::{Envelope, TensorFile};
 pub use file::tensors::Tensor;
 pub use file::training_nodes::{TrainingNodes, Unseen};
 pub use inference::chunk::Chunk;
+pub use inference::evaluation::{Evaluation, Trained};
 pub use inference::excerpt::Excerpt;
 pub use inference::node_set::NodeSet;
 pub use inference::predict::working_bytes;
 pub use inference::reach::Reach;
-pub use inference::thinning::Thinning;
 pub use inference::{
     DenseAggregates, Inference, NotFinite, Outputs, Progress, Query, inference_plan,
 };
@@ -37,7 +37,7 @@ pub use layers::neighborhood::{Input, Neighborhood};
 pub use layout::Layout;
 pub use objective::Objective;
 pub use objective::answers::Answer;
-pub use objective::logits::{argmax, sigmoid, softmax};
+pub use objective::logits::{sigmoid, softmax};
 pub use objective::one_class::rarer_class;
 pub use objective::quantities::Unit;
 pub use objective::ranking::{Cut, Ranking};
@@ -47,6 +47,8 @@ pub use plan::{
     ModelPlan, Order, StepNorm,
 };
 pub use scaling::{Population, ScaledFeatures, Scaling, Sight, Survey};
+
+pub use crate::backend::{Thinning, argmax};
 
 use vrgnn_store::{Metric, Recipe};
 

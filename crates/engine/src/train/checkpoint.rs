@@ -236,10 +236,10 @@ impl Checkpoint {
         Ok(())
     }
 
-    /// Empty if no epoch has been the best yet.
-    pub fn best_weights(&self, architecture: &Architecture) -> Result<Vec<f32>> {
+    /// `None` if no epoch has been the best yet.
+    pub fn best_weights(&self, architecture: &Architecture) -> Result<Option<Vec<f32>>> {
         let best = self.snapshot.progress.epochs.iter().find_map(|epoch| epoch.val);
-        best.map_or(Ok(Vec::new()), |_| self.flat(BEST_WEIGHTS, architecture))
+        best.map(|_| self.flat(BEST_WEIGHTS, architecture)).transpose()
     }
 
     pub fn restore<M: Memory>(

@@ -8,9 +8,9 @@ use super::Task;
 use super::checkpoint::{self, Checkpoint, Snapshot};
 use super::plan::fitting_plan;
 use super::step::{Step, Turn};
-use crate::backend::{Backend, Flops, Source, Timings};
+use crate::backend::{Backend, Flops, Timings};
 use crate::machine::{Machine, Plan};
-use crate::model::{Inference, Inputs, Query};
+use crate::model::{Detail, Evaluation, Inputs, Progress, Query, Reach, Scorer};
 
 pub trait Engine {
     fn plan(&self) -> &Plan;
@@ -42,6 +42,19 @@ pub trait Engine {
     fn hidden_rows(&mut self, step: u32) -> Result<Vec<Vec<f32>>>;
     /// On the whole graph.
     fn infer(&mut self, query: Query) -> Result<()>;
+    /// Chooses the nodes that `score` scores, as [`Evaluation::set_reach`] does.
+    fn set_reach(&mut self, reach: Reach, repeats: bool) -> Result<()>;
+    /// Under this flat vector, or else the latest weights. Every rank must call it.
+    fn score(
+        &mut self,
+        given: Option<&[f32]>,
+        scorer: &mut Scorer,
+        progress: Progress,
+    ) -> Result<()>;
+    /// Keeps the weights that were scored last as the best.
+    fn keep_as_best(&mut self);
+    fn set_best_weights(&mut self, weights: &[f32]) -> Result<()>;
+    fn best_weights(&mut self) -> Result<Vec<f32>>;
     fn write_checkpoint(
         &mut self,
         snapshot: Option<&Snapshot>,
@@ -52,17 +65,25 @@ pub trait Engine {
 }
 
 pub(super) struct Buffers<M: Backend> {
+    /// Its recording names the others' buffers, so it is dropped first.
+    evaluation: Evaluation<M>,
     inputs: Inputs<M>,
     step: Step<M>,
-    inference: Inference<M>,
 }
 
 impl<M: Backend> Buffers<M> {
     pub fn new(memory: &mut M, task: &Task) -> Result<Self> {
+        let scorer = |detail| Scorer::new(&task.objective, task.description.metric, detail, &[&[]]);
+        let scorers = &mut [Detail::Scores, Detail::Full].map(scorer);
         Ok(Buffers {
             inputs: Inputs::new(memory, task.subject(), &task.feature_readers())?,
             step: Step::new(memory, task)?,
-            inference: Inference::new(memory, &task.inference, task.evaluated_subject())?,
+            evaluation: Evaluation::new(
+                memory,
+                &task.inference,
+                task.evaluated_subject(),
+                scorers,
+            )?,
         })
     }
 }
@@ -108,7 +129,7 @@ impl<B: Backend> Buffers<B> {
     /// Gives a planner each operation of a step, with the next step's sampling, and of an evaluation.
     pub fn rehearse(&mut self, planner: &mut B) {
         self.queue(planner, Work::Whole(Turn::ALONE.next(true)));
-        self.inference.rehearse(planner, &self.inputs);
+        self.evaluation.inference().rehearse(planner, &self.inputs);
     }
 
     fn queue(&mut self, backend: &mut B, work: Work) {
@@ -254,6 +275,10 @@ impl<B: Backend> Engine for OnDevice<B> {
     }
 
     fn set_order(&mut self, order: &[u32]) -> Result<()> {
+        // Blocks that never change have the first epoch's order for good.
+        if self.has_blocks {
+            return Ok(());
+        }
         // Whatever was sampled ahead came from the old order.
         self.turn.samples_next = false;
         let Step { sampler, total_weights, .. } = &mut self.buffers.step;
@@ -340,15 +365,42 @@ impl<B: Backend> Engine for OnDevice<B> {
     }
 
     fn infer(&mut self, query: Query) -> Result<()> {
-        let Buffers { inputs, step, inference } = &mut self.buffers;
-        let of_whole_graph =
-            |aggregates: &Source<B>| aggregates.by_node && self.task.shares_aggregates();
-        inference.run(
-            &mut self.backend,
-            inputs,
-            step.sources.preaggregated().filter(of_whole_graph),
-            query,
-        )
+        let Buffers { inputs, step, evaluation } = &mut self.buffers;
+        let preaggregated = step.trained(&self.task).preaggregated;
+        evaluation.inference().run(&mut self.backend, inputs, preaggregated, query)
+    }
+
+    fn set_reach(&mut self, reach: Reach, repeats: bool) -> Result<()> {
+        self.buffers.evaluation.set_reach(&mut self.backend, reach, repeats)
+    }
+
+    fn score(
+        &mut self,
+        given: Option<&[f32]>,
+        scorer: &mut Scorer,
+        progress: Progress,
+    ) -> Result<()> {
+        let has_running_figures = !self.buffers.step.trained(&self.task).running_figures.is_empty();
+        // Only the host can take the mean of the ranks' running figures.
+        let needs_mean = given.is_none() && has_running_figures && self.task.world.size > 1;
+        let mean = needs_mean.then(|| self.weights()).transpose()?;
+        let Buffers { inputs, step, evaluation } = &mut self.buffers;
+        let trained = &step.trained(&self.task);
+        let given = given.or(mean.as_deref());
+        // SAFETY: they are all `self.buffers`, none of which is ever replaced.
+        unsafe { evaluation.score(&mut self.backend, (inputs, trained), given, scorer, progress) }
+    }
+
+    fn keep_as_best(&mut self) {
+        self.buffers.evaluation.keep_as_best(&mut self.backend);
+    }
+
+    fn set_best_weights(&mut self, weights: &[f32]) -> Result<()> {
+        self.buffers.evaluation.set_best(&mut self.backend, weights)
+    }
+
+    fn best_weights(&mut self) -> Result<Vec<f32>> {
+        self.buffers.evaluation.read_best(&mut self.backend)
     }
 
     fn write_checkpoint(

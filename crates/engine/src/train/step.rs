@@ -10,7 +10,7 @@ use super::sources::Sources;
 use crate::backend::*;
 use crate::cluster::World;
 use crate::config::{EstimatorKind, SamplerKind};
-use crate::model::{BackwardPass, Inputs, Layout, propagation};
+use crate::model::{BackwardPass, Inputs, Layout, Trained, propagation};
 use crate::sampler::{Draw, Sampler, fixed_scores};
 
 /// A step's place in the pipeline. Each step samples the next one's blocks beside its own
@@ -137,6 +137,21 @@ impl<M: Backend> Step<M> {
         let as_written = memory.read(&self.gradients, self.weights.len)?;
         let whole = self.optimizer.with_every_row(memory, as_written)?;
         Ok(self.layout.for_host(whole.into()).into_owned())
+    }
+
+    /// What evaluation reads of it.
+    pub fn trained(&mut self, task: &Task) -> Trained<'_, M> {
+        let figures = self.network.running_figures();
+        let of_whole_graph =
+            |aggregates: &Source<M>| aggregates.by_node && task.shares_aggregates();
+        Trained {
+            weights: &self.weights,
+            layout: self.layout,
+            running_figures: figures.map(|figures| (&*figures.buffer, figures.stored)).collect(),
+            targets: &self.targets,
+            class_weights: self.class_weights.as_ref(),
+            preaggregated: self.sources.preaggregated().filter(of_whole_graph),
+        }
     }
 
     /// All that the next step depends on, but for the clock and the order of the nodes.

@@ -226,7 +226,7 @@ impl Task {
 
     /// What evaluation runs on.
     pub fn evaluated_subject(&self) -> Subject<'_> {
-        Subject { thinning: Thinning::of(&self.config), ..self.subject() }
+        Subject { thinning: self.config.thinning(), ..self.subject() }
     }
 
     /// Whether evaluation may take its first layer's aggregates from training.

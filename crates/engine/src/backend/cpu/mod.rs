@@ -14,6 +14,7 @@ mod batch_norm;
 mod buffer;
 mod collect_sparse;
 mod column_sums;
+mod count_answers;
 mod dense_tile;
 mod dropout;
 mod edge_sums;
@@ -42,6 +43,7 @@ mod scratch;
 mod sliced_sum;
 mod sparse_product;
 mod sparse_tile;
+mod thin_edges;
 mod transpose;
 mod vector;
 mod view;
@@ -142,6 +144,15 @@ impl Memory for Cpu {
 
     fn copy<T: Element>(&mut self, from: &Buffer<T>, to: &mut Buffer<T>) {
         to.copy_from_slice(from);
+    }
+
+    fn copy_part<T: Element>(
+        &mut self,
+        (from, part): (&Buffer<T>, Range<usize>),
+        to: &mut Buffer<T>,
+        start: usize,
+    ) {
+        to[start..][..part.len()].copy_from_slice(&from[part]);
     }
 
     fn write<T: Element>(
@@ -296,6 +307,9 @@ impl Backend for Cpu {
         loss::loss(Loss<Self>);
         adam::adam(Adam<Self>);
         adam::lazy_adam(LazyAdam<Self>);
+        thin_edges::thin_edges(ThinEdges<Self>);
+        count_answers::count_answers(CountAnswers<Self>);
+        count_answers::count_not_finite(CountNotFinite<Self>);
     }
 }
 

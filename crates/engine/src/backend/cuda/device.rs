@@ -1,6 +1,8 @@
 //! Finding devices, and the context and streams that everything on one device shares.
 
+use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
@@ -84,15 +86,30 @@ fn describe(ordinal: u32) -> Result<Gpu> {
     })
 }
 
+/// The kernels on the current device, which has this ordinal. They are loaded once and stay, since
+/// the driver may have to compile them first.
+fn module_on(ordinal: usize) -> Result<&'static Module> {
+    static MODULES: Mutex<BTreeMap<usize, &Module>> = Mutex::new(BTreeMap::new());
+    let mut modules = MODULES.lock().unwrap();
+    if let Some(module) = modules.get(&ordinal) {
+        return Ok(module);
+    }
+    let module = Box::leak(Box::new(Module::from_fatbin(IMAGE, &[]).checked()?));
+    modules.insert(ordinal, module);
+    Ok(module)
+}
+
 /// An open device. Every buffer and recording holds it, so it is the last to go.
 pub struct Connection {
     pub device: Gpu,
-    pub module: Module,
+    pub module: &'static Module,
     /// Set if gradients are summed through NCCL.
     pub ranks: OnceLock<Communicator>,
     /// Operations go through this in order, but for the side of an overlap.
     pub stream: Stream,
     pub branch_stream: Stream,
+    /// Whether the branch may have work that `stream` does not wait for.
+    pub is_forked: AtomicBool,
     pub fork: Event,
     pub join: Event,
     /// For set-up that must happen at once, even while `stream` is being recorded.
@@ -129,7 +146,7 @@ impl Connection {
             .with_context(|| {
                 format!("cannot open {name}: see in `nvidia-smi` what else uses it")
             })?;
-        let module = match Module::from_fatbin(IMAGE, &[]).checked() {
+        let module = match module_on(ordinal) {
             Ok(module) => module,
             Err(_) if architectures().is_empty() => {
                 bail!("this vrgnn was built without CUDA kernels: build it again with nvcc on PATH")
@@ -150,6 +167,7 @@ impl Connection {
             ranks: OnceLock::new(),
             stream: Stream::new(false)?,
             branch_stream: Stream::new(settings::favors_branch())?,
+            is_forked: AtomicBool::new(false),
             fork: Event::new(false)?,
             join: Event::new(false)?,
             setup_stream: Stream::new(false)?,
@@ -175,7 +193,11 @@ impl Connection {
                 std::thread::yield_now();
             }
         }
-        self.stream.wait().and_then(|()| self.branch_stream.wait()).with_context(failed)
+        self.stream.wait().with_context(failed)?;
+        if self.is_forked.load(Relaxed) {
+            self.branch_stream.wait().with_context(failed)?;
+        }
+        Ok(())
     }
 
     pub fn identity(&self) -> Result<String> {

@@ -153,6 +153,10 @@ impl Memory for Cuda {
         Ok(self.buffer(Allocation::Pinned(pinned), len))
     }
 
+    fn allocate_inbox<T: Element>(&mut self, len: usize) -> Result<Buffer<T>> {
+        self.allocate_overflow(len)
+    }
+
     fn fill_bytes<T: Element>(&mut self, buffer: &mut Buffer<T>, byte: u8) {
         let (to, size) = (buffer.address(0, 0), buffer.len * size_of::<T>());
         if size > 0 {
@@ -163,9 +167,20 @@ impl Memory for Cuda {
 
     fn copy<T: Element>(&mut self, from: &Buffer<T>, to: &mut Buffer<T>) {
         assert_eq!(from.len, to.len);
-        let (size, from, to) = (from.len * size_of::<T>(), from.address(0, 0), to.address(0, 0));
+        self.copy_part((from, 0..from.len), to, 0);
+    }
+
+    fn copy_part<T: Element>(
+        &mut self,
+        (from, part): (&Buffer<T>, Range<usize>),
+        to: &mut Buffer<T>,
+        start: usize,
+    ) {
+        let size = part.len() * size_of::<T>();
+        let from = from.address(part.start, part.len());
+        let to = to.address(start, part.len());
         if size > 0 {
-            // SAFETY: the ranges are two distinct buffers, which outlive queued work.
+            // SAFETY: the ranges lie in two distinct buffers, which outlive queued work.
             self.queue("copy", |stream| unsafe {
                 sys::cuMemcpyDtoDAsync_v2(to, from, size, stream)
             });
@@ -243,7 +258,9 @@ impl Cuda {
     ) -> Result<()> {
         assert!(self.recorded_scratch.is_none(), "the host's memory cannot be part of a recording");
         // The copy itself may block, where it could not notice the death of another rank.
-        self.finish()?;
+        if self.connection.ranks.get().is_some() {
+            self.finish()?;
+        }
         if size > 0 {
             self.queue("transfer", call);
         }

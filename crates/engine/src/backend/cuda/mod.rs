@@ -20,6 +20,7 @@ mod batch_norm;
 mod bias_gradient;
 mod clock;
 mod collect_sparse;
+mod count_answers;
 mod dropout;
 mod frontier;
 mod gather;
@@ -43,6 +44,7 @@ mod sort_entries;
 mod sparse_product;
 mod strips;
 mod sum_partials;
+mod thin_edges;
 mod transpose;
 mod weigh_edges;
 
@@ -277,5 +279,8 @@ impl Backend for Cuda {
         loss::loss(Loss<Self>);
         adam::adam(Adam<Self>);
         adam::lazy_adam(LazyAdam<Self>);
+        thin_edges::thin_edges(ThinEdges<Self>);
+        count_answers::count_answers(CountAnswers<Self>);
+        count_answers::count_not_finite(CountNotFinite<Self>);
     }
 }

@@ -65,6 +65,7 @@ scratch! {
     };
     BatchNormBackward: |op| cuda::batch_norm::scratch_bytes(op.rows.capacity, op.input.width);
     LayerNormBackward: |op| cuda::layer_norm::backward_scratch_bytes(op.rows.capacity, op.input.width);
+    ThinEdges: |op| cuda::thin_edges::scratch_bytes(op.rows.capacity);
     Loss: |op| cuda::loss::scratch_bytes(op.rows.capacity);
 }
 
@@ -85,5 +86,7 @@ no_scratch!(
     BatchNorm,
     LayerNorm,
     Adam,
-    LazyAdam
+    LazyAdam,
+    CountAnswers,
+    CountNotFinite
 );

@@ -1,6 +1,7 @@
 //! Streams and events, and the two things made of them: a parallel branch, and timings.
 
 use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
 use cust::sys;
@@ -91,6 +92,7 @@ pub fn overlap(cuda: &mut Cuda, side: impl FnOnce(&mut Cuda), main: impl FnOnce(
         return main(cuda);
     }
     let (fork, join) = (cuda.connection.fork.0, cuda.connection.join.0);
+    cuda.connection.is_forked.store(true, Relaxed);
     cuda.mark(fork);
     cuda.on_branch = true;
     cuda.follow(fork);
@@ -101,6 +103,8 @@ pub fn overlap(cuda: &mut Cuda, side: impl FnOnce(&mut Cuda), main: impl FnOnce(
     main(cuda);
     cuda.waves = 1;
     cuda.follow(join);
+    // After a failure nothing is queued, not even the join.
+    cuda.connection.is_forked.store(cuda.failure.is_some(), Relaxed);
 }
 
 pub fn profile(cuda: &mut Cuda, work: impl FnOnce(&mut Cuda)) -> Result<Timings> {

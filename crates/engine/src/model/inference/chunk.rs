@@ -7,9 +7,10 @@ use vrgnn_store::Graph;
 use vrgnn_store::read_ahead::read_ahead;
 
 use crate::backend::*;
+use crate::model::inference::itinerary::{Itinerary, Leg};
 use crate::model::inputs::fill_with;
 use crate::model::inputs::table::staging;
-use crate::model::{NodeSet, Subject, Table, Thinning, Wiring};
+use crate::model::{NodeSet, Subject, Table, Wiring};
 
 pub struct Chunk<M: Memory> {
     capacity: usize,
@@ -24,6 +25,8 @@ pub struct Chunk<M: Memory> {
     staged: Option<StagedBlock<M>>,
     /// Only if some node loses edges. Its columns are nodes.
     thinned: Option<Block<M>>,
+    /// Whether the host chose the nodes, and so has listed their edges too.
+    is_from_host: bool,
 }
 
 /// Where the host finds a chunk's edges.
@@ -115,6 +118,7 @@ impl<M: Memory> Chunk<M> {
             lists,
             staged,
             thinned: thinned.transpose()?,
+            is_from_host: false,
             nodes_on_device: memory.allocate(capacity)?,
             count: memory.allocate(1)?,
         })
@@ -138,6 +142,38 @@ impl<M: Memory> Chunk<M> {
         }
     }
 
+    pub fn stages_rows(&self) -> bool {
+        self.staged.is_some()
+    }
+
+    /// How many of `len` nodes each chunk takes, where no table is staged.
+    pub fn cuts(&self, len: usize, nodes: impl Iterator<Item = u32>) -> Vec<usize> {
+        let Some(room) = self.thinned.as_ref().map(|block| block.edges.capacity) else {
+            let starts = (0..len).step_by(self.capacity);
+            return starts.map(|start| self.capacity.min(len - start)).collect();
+        };
+        let mut cuts = Vec::new();
+        let mut edges = 0;
+        for node in nodes {
+            let own = self.lists.kept_edges(node);
+            edges += own;
+            match cuts.last_mut() {
+                Some(count) if *count < self.capacity && edges <= room => *count += 1,
+                _ => {
+                    cuts.push(1);
+                    edges = own;
+                }
+            }
+        }
+        cuts
+    }
+
+    /// Takes a leg's nodes, of which the host learns nothing. Queued, and can be recorded.
+    pub fn take(&mut self, memory: &mut M, itinerary: &Itinerary<M>, leg: &Leg) {
+        self.is_from_host = false;
+        itinerary.copy_leg(memory, leg, [&mut self.nodes_on_device, &mut self.count]);
+    }
+
     /// Takes as many of `nodes` as fit, with their neighbours' rows of `table`. False if none are left.
     pub fn advance(
         &mut self,
@@ -145,6 +181,7 @@ impl<M: Memory> Chunk<M> {
         nodes: &mut Peekable<impl Iterator<Item = u32>>,
         table: Option<&Table<M>>,
     ) -> Result<bool> {
+        self.is_from_host = true;
         let lists = &self.lists;
         let staged = self.staged.as_mut().zip(table.filter(|table| table.source().is_none()));
         let thinned = self.thinned.as_mut().filter(|_| table.is_some() && staged.is_none());
@@ -156,8 +193,7 @@ impl<M: Memory> Chunk<M> {
         let mut sources = 0;
         let mut fits = |&node: &u32| {
             room.is_none_or(|room| {
-                let of_lists = lists.wiring.lists_of(node).map(|list| lists.kept(list).len());
-                sources += 1 + of_lists.sum::<usize>();
+                sources += 1 + lists.kept_edges(node);
                 sources <= room
             })
         };
@@ -180,9 +216,16 @@ impl Lists {
         self.thinning.kept(list, self.wiring.lists.neighbors_of(list))
     }
 
+    /// In all of a node's lists.
+    fn kept_edges(&self, node: u32) -> usize {
+        let degrees =
+            self.wiring.lists_of(node).map(|list| self.wiring.lists.neighbors_of(list).len());
+        degrees.map(|degree| degree.min(self.thinning.fanout)).sum()
+    }
+
     /// A list's scale, which makes up for the edges that are left out, and that of the node with its number.
     fn scales_in(&self, graph: &Graph, list: u32) -> [f32; 2] {
-        let factor = (graph.neighbors_of(list).len() as f32 / self.thinning.fanout as f32).max(1.0);
+        let factor = self.thinning.factor(graph.neighbors_of(list).len());
         let rules = self.wiring.weighing.scale_rules();
         let [row, column] = rules.map(|rule| rule(graph.weighted_degree(list)));
         [row * factor, column]
@@ -261,6 +304,16 @@ impl<B: Backend> Chunk<B> {
         if let Some(mut output) = self.pairs.take() {
             backend.list_pairs(ListPairs { graph, rows: self.rows(), output: &mut output });
             self.pairs = Some(output);
+        }
+    }
+
+    /// Must follow [`Chunk::list_pairs`] before a sum over the edges.
+    pub fn thin_edges(&mut self, backend: &mut B, graph: &Propagation<B>) {
+        if let Some(mut output) = self.thinned.take_if(|_| !self.is_from_host) {
+            let rows = self.pairs.as_ref().map_or(self.rows(), PairRows::rows);
+            let thinning = self.lists.thinning;
+            backend.thin_edges(ThinEdges { graph, rows, thinning, output: &mut output });
+            self.thinned = Some(output);
         }
     }
 

@@ -1,12 +1,13 @@
 //! Inference: all neighbours unless they are thinned, and no dropout, layer by layer, a chunk of nodes at a time.
 
 pub(super) mod chunk;
+pub(super) mod evaluation;
 pub(super) mod excerpt;
+mod itinerary;
 pub(super) mod kept_inputs;
 pub(super) mod node_set;
 pub(super) mod predict;
 pub(super) mod reach;
-pub(super) mod thinning;
 
 use anyhow::{Result, ensure};
 use vrgnn_store::padded;
@@ -197,32 +198,70 @@ impl<B: Backend> Inference<B> {
         preaggregated: Option<Source<B>>,
         query: Query,
     ) -> Result<()> {
-        self.weights.write(backend, &self.layout.for_device(query.weights))?;
+        self.write_weights(backend, query.weights)?;
+        self.load_weights(backend);
+        let Query { reach, embeddings, progress, receive, .. } = query;
+        self.sweep_from_host(
+            backend,
+            inputs,
+            preaggregated,
+            reach,
+            progress,
+            &mut |inference, backend, _| inference.deliver(backend, embeddings, receive),
+        )
+    }
+
+    fn write_weights(&mut self, backend: &mut B, flat: &[f32]) -> Result<()> {
+        self.weights.write(backend, &self.layout.for_device(flat))
+    }
+
+    /// Must follow each change of the weights.
+    fn load_weights(&mut self, backend: &mut B) {
         self.layers.iter_mut().for_each(|layer| layer.load_weights(backend, &self.weights));
+    }
+
+    /// The host chooses each chunk, and stages what that needs. `finish` follows each chunk of
+    /// targets, and is told which list they are from.
+    fn sweep_from_host(
+        &mut self,
+        backend: &mut B,
+        inputs: &Inputs<B>,
+        preaggregated: Option<Source<B>>,
+        reach: &Reach,
+        progress: Progress,
+        finish: &mut dyn FnMut(&mut Self, &mut B, usize) -> Result<()>,
+    ) -> Result<()> {
         let mut done = 0;
-        let total = query.reach.rows();
+        let total = reach.rows();
         for (place, sweep) in self.sweeps().enumerate() {
             let layers_left = self.layers.len() - sweep.0;
-            let mut nodes = query.reach.nodes(layers_left).peekable();
-            while self.chunk.advance(
-                backend,
-                &mut nodes,
-                summed_table(&self.layers, &self.tables, inputs, sweep),
-            )? {
-                if let Some(rows) = self.staged_features.as_mut().filter(|_| place == 0) {
-                    inputs.features.read_ahead(self.chunk.nodes());
-                    inputs.features.stage(backend, self.chunk.nodes(), rows)?;
+            for (list, nodes) in reach.lists(layers_left).into_iter().enumerate() {
+                let mut nodes = nodes.peekable();
+                while self.chunk.advance(
+                    backend,
+                    &mut nodes,
+                    summed_table(&self.layers, &self.tables, inputs, sweep),
+                )? {
+                    if let Some(rows) = self.staged_features.as_mut().filter(|_| place == 0) {
+                        inputs.features.read_ahead(self.chunk.nodes());
+                        inputs.features.stage(backend, self.chunk.nodes(), rows)?;
+                    }
+                    self.compute(backend, inputs, preaggregated, sweep);
+                    match layers_left {
+                        0 => finish(self, backend, list)?,
+                        _ => self.store(backend, inputs, sweep)?,
+                    }
+                    done += self.chunk.asked().len();
+                    progress(done, total)?;
                 }
-                self.compute(backend, inputs, preaggregated, sweep);
-                match layers_left {
-                    0 => self.deliver(backend, query.embeddings, query.receive)?,
-                    _ => self.store(backend, inputs, sweep)?,
-                }
-                done += self.chunk.asked().len();
-                (query.progress)(done, total)?;
             }
         }
         Ok(())
+    }
+
+    /// The latest chunk's, after the last sweep.
+    fn logits(&self) -> &Matrix<B> {
+        self.layers.last().expect("a model has a layer").output()
     }
 
     /// Gives a planner the operations of one chunk in each sweep.
@@ -248,6 +287,7 @@ impl<B: Backend> Inference<B> {
         let summed = summed_table(layers, tables, inputs, sweep);
         if summed.is_some() {
             chunk.list_pairs(backend, &inputs.graph);
+            chunk.thin_edges(backend, &inputs.graph);
         }
         let (before, after) = layers.split_at_mut(sweep.0);
         if let Some(layer) = before.last_mut() {

@@ -7,13 +7,14 @@ use rayon::prelude::*;
 use crate::model::{Thinning, Wiring};
 
 pub struct Reach {
-    /// For each distance from 1 on, one bit for each node that is no further from a target.
-    inner: Vec<Vec<u64>>,
-    targets: Vec<u32>,
+    /// For each distance, one bit for each node that is no further from a target.
+    levels: Vec<Vec<u64>>,
+    /// Lists that no chunk mixes.
+    targets: Vec<Vec<u32>>,
 }
 
 /// The nodes whose bits are set in one word.
-fn members((index, &word): (usize, &u64)) -> impl Iterator<Item = u32> + use<> {
+fn members((index, word): (usize, u64)) -> impl Iterator<Item = u32> {
     let rests = std::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)));
     rests.take_while(|&rest| rest != 0).map(move |rest| 64 * index as u32 + rest.trailing_zeros())
 }
@@ -41,31 +42,70 @@ fn count(words: &[u64]) -> usize {
     words.iter().map(|word| word.count_ones() as usize).sum()
 }
 
+fn every_node(nodes: usize) -> Vec<u64> {
+    let word = |first: usize| u64::MAX >> (first + 64).saturating_sub(nodes);
+    (0..nodes).step_by(64).map(word).collect()
+}
+
 impl Reach {
     /// With a set for each distance below `levels`. The targets may repeat.
     pub fn new(wiring: &Wiring, thinning: Thinning, levels: usize, targets: Vec<u32>) -> Self {
-        let mut inner = Vec::new();
-        let mut reached = marked(wiring, targets.par_iter().copied(), |_| std::iter::empty());
-        for _ in 1..levels {
-            if count(&reached) < wiring.nodes() {
-                let nodes = reached.par_iter().enumerate().flat_map_iter(members);
-                reached = marked(wiring, nodes, |node| wiring.kept(thinning, node));
-            }
-            inner.push(reached.clone());
-        }
-        Reach { inner, targets }
+        Self::of_lists(wiring, thinning, levels, vec![targets])
     }
 
-    /// At distance 0 they are the targets, in their order; the others ascend.
-    pub(in crate::model) fn nodes(&self, distance: usize) -> Box<dyn Iterator<Item = u32> + '_> {
-        match distance.checked_sub(1).map(|index| &self.inner[index]) {
-            Some(words) => Box::new(words.iter().enumerate().flat_map(members)),
-            None => Box::new(self.targets.iter().copied()),
+    pub fn of_lists(
+        wiring: &Wiring,
+        thinning: Thinning,
+        levels: usize,
+        targets: Vec<Vec<u32>>,
+    ) -> Self {
+        let all_targets = targets.par_iter().flatten().copied();
+        let mut sets = vec![marked(wiring, all_targets, |_| std::iter::empty())];
+        for distance in 1..levels {
+            let nearer = &sets[distance - 1];
+            // The neighbours of most nodes are nearly all nodes, and finding them reads most edges.
+            let next = if 4 * count(nearer) >= 3 * wiring.nodes() {
+                every_node(wiring.nodes())
+            } else {
+                let nodes = nearer.par_iter().copied().enumerate().flat_map_iter(members);
+                marked(wiring, nodes, |node| wiring.kept(thinning, node))
+            };
+            sets.push(next);
         }
+        Reach { levels: sets, targets }
+    }
+
+    pub(super) fn targets(&self) -> &[Vec<u32>] {
+        &self.targets
+    }
+
+    /// At distance 0 they are the lists of targets. At any other they are one list, which ascends.
+    pub(super) fn lists(&self, distance: usize) -> Vec<Box<dyn Iterator<Item = u32> + '_>> {
+        match distance {
+            0 => self.targets.iter().map(|list| Box::new(list.iter().copied()) as _).collect(),
+            _ => {
+                vec![Box::new(self.levels[distance].iter().copied().enumerate().flat_map(members))]
+            }
+        }
+    }
+
+    /// The targets and then the other nodes, the nearest first. So those of each distance are the first few.
+    pub(super) fn outward(&self) -> impl Iterator<Item = u32> {
+        let rings = self.levels.windows(2).flat_map(|pair| {
+            let new = pair[0].iter().zip(&pair[1]).map(|(nearer, word)| word & !nearer);
+            new.enumerate().flat_map(members)
+        });
+        self.targets.iter().flatten().copied().chain(rings)
+    }
+
+    /// How many nodes each distance has.
+    pub(super) fn sizes(&self) -> impl Iterator<Item = usize> {
+        let targets = self.targets.iter().map(Vec::len).sum();
+        std::iter::once(targets).chain(self.levels[1..].iter().map(|words| count(words)))
     }
 
     /// Over all layers.
-    pub(in crate::model) fn rows(&self) -> usize {
-        self.inner.iter().map(|words| count(words)).sum::<usize>() + self.targets.len()
+    pub(super) fn rows(&self) -> usize {
+        self.sizes().sum()
     }
 }

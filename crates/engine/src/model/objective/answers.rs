@@ -1,6 +1,7 @@
 //! The columns of a table of predictions.
 
-use crate::model::objective::logits::{log_odds, log_sum_exp};
+use crate::backend::log_sum_exp;
+use crate::model::objective::logits::log_odds;
 use crate::model::{Description, argmax, sigmoid};
 
 /// What a column holds for each node.

@@ -1,15 +1,6 @@
 //! What a node's logits say.
 
-/// The first of the largest.
-pub fn argmax(logits: &[f32]) -> usize {
-    (0..logits.len()).fold(0, |best, class| if logits[class] > logits[best] { class } else { best })
-}
-
-pub fn log_sum_exp(logits: &[f32]) -> f64 {
-    let largest = logits[argmax(logits)];
-    f64::from(largest)
-        + logits.iter().map(|logit| f64::from((logit - largest).exp())).sum::<f64>().ln()
-}
+use crate::backend::log_sum_exp;
 
 pub fn softmax(logits: &[f32], class: usize) -> f64 {
     (f64::from(logits[class]) - log_sum_exp(logits)).exp()

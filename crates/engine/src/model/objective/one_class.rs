@@ -4,10 +4,11 @@ use anyhow::{Context, Result};
 use vrgnn_store::wording::quoted;
 use vrgnn_store::{Array, ClassNames, Dataset, Labels, Metric};
 
-use super::class_tally::{ClassTally, Ranked, merge_counters, merge_ranked};
-use super::logits::{argmax, log_sum_exp, softmax};
+use super::class_tally::{ClassTally, Ranked, merge_ranked};
+use super::logits::softmax;
 use super::outcome_weights::OutcomeWeights;
 use super::score::{Tally, mean_score};
+use crate::backend::{Counters, log_sum_exp};
 use crate::cluster::World;
 use crate::model::{Description, Detail, Ranking, Scores};
 
@@ -73,11 +74,11 @@ impl OneClass {
         let is_full = detail == Detail::Full;
         let has_threshold = is_full && self.positive_class.is_some();
         let has_confusion = is_full && self.classes <= MOST_CONFUSED;
+        let shape = Counters { classes: self.classes, has_confusion };
         OneClassTally {
             objective: self,
-            classes: ClassTally::new(metric, self.classes, metric.ranks() || has_threshold, nodes),
+            classes: ClassTally::new(metric, shape, true, metric.ranks() || has_threshold, nodes),
             probabilities: has_threshold.then(|| Vec::with_capacity(nodes)),
-            confusion: vec![0; if has_confusion { self.classes * self.classes } else { 0 }],
         }
     }
 }
@@ -109,21 +110,14 @@ struct OneClassTally<'a> {
     classes: ClassTally,
     /// By the positive class's probability, as predictions give it.
     probabilities: Option<Ranked>,
-    confusion: Vec<u64>,
 }
 
 impl Tally for OneClassTally<'_> {
     fn add(&mut self, node: u32, logits: &[f32]) {
         let label = self.objective.class_of(node);
-        let predicted = argmax(logits);
-        let total = log_sum_exp(logits);
-        let ClassTally { loss, counts, ranked, entries, nodes, .. } = &mut self.classes;
-        loss.add(self.objective.weights.of(label), total - f64::from(logits[label]));
-        entries.add(predicted == label);
-        nodes.add(predicted == label);
-        counts[label].actual += 1;
-        counts[label].hits += u64::from(predicted == label);
-        counts[predicted].predicted += 1;
+        let ClassTally { shape, counters, ranked, .. } = &mut self.classes;
+        shape.add_one_class(counters, logits, label, self.objective.weights.listed());
+        let total = if ranked.len() > 2 { log_sum_exp(logits) } else { 0.0 };
         for (class, ranked) in ranked.iter_mut().enumerate() {
             let rival = if logits.len() == 2 { logits[1 - class].into() } else { total };
             ranked.push(((f64::from(logits[class]) - rival) as f32, class == label));
@@ -133,23 +127,20 @@ impl Tally for OneClassTally<'_> {
         {
             probabilities.push((softmax(logits, class) as f32, class == label));
         }
-        if let Some(count) = self.confusion.get_mut(label * logits.len() + predicted) {
-            *count += 1;
-        }
+    }
+
+    fn counters(&mut self) -> Option<(Counters, &mut [u64])> {
+        self.classes.counters()
     }
 
     fn merge(&mut self, world: World) {
         self.classes.merge(world);
-        merge_counters(world, self.confusion.iter_mut());
         self.probabilities.iter_mut().for_each(|ranked| merge_ranked(world, ranked));
     }
 
     fn finish(self: Box<Self>) -> Scores {
-        let scores = self.classes.finish(mean_score, self.objective.positive_class);
-        Scores {
-            ranking: self.probabilities.map(Ranking::new),
-            confusion: self.confusion,
-            ..scores
-        }
+        let OneClass { weights, positive_class, .. } = self.objective;
+        let scores = self.classes.finish(weights, mean_score, *positive_class);
+        Scores { ranking: self.probabilities.map(Ranking::new), ..scores }
     }
 }

@@ -7,7 +7,7 @@ use vrgnn_store::{Array, Dataset, Labels, Metric};
 
 use super::reordered;
 use super::residuals::Residuals;
-use super::score::{LossSum, Tally, mean_score};
+use super::score::{Tally, mean_score};
 use crate::backend::Memory;
 use crate::cluster::World;
 use crate::model::{ClassScore, Description, Detail, Scores, fill_with};
@@ -125,6 +125,30 @@ impl Quantities {
             pairs: Vec::new(),
             pair_step: if detail == Detail::Full { nodes.div_ceil(MOST_PAIRS) as u64 } else { 0 },
         }
+    }
+}
+
+/// The terms of a loss, added up.
+#[derive(Default)]
+struct LossSum {
+    loss: f64,
+    weight: f64,
+}
+
+impl LossSum {
+    fn add(&mut self, weight: f64, loss: f64) {
+        self.loss += weight * loss;
+        self.weight += weight;
+    }
+
+    fn merge(&mut self, world: World) {
+        let sums = world.all_gather(&[self.loss, self.weight]);
+        [self.loss, self.weight] = [0, 1].map(|index| sums.iter().map(|sums| sums[index]).sum());
+    }
+
+    /// `None` without a term.
+    fn mean(&self) -> Option<f64> {
+        (self.weight > 0.0).then(|| self.loss / self.weight)
     }
 }
 

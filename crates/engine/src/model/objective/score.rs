@@ -3,6 +3,7 @@
 use serde::Serialize;
 use vrgnn_store::Metric;
 
+use crate::backend::Counters;
 use crate::cluster::World;
 use crate::model::{Objective, Outputs, Ranking};
 
@@ -73,6 +74,20 @@ impl<'a> Scorer<'a> {
         }
     }
 
+    /// Each list's counters, if the scores follow from those alone, so that no logits need be given.
+    pub fn counters(&mut self) -> Option<Counters> {
+        self.lists.first_mut()?.0.counters().map(|(shape, _)| shape)
+    }
+
+    /// Takes the counters of one list after another, in place of all the logits.
+    pub fn set_counters(&mut self, mut counted: &[u64]) {
+        for (shape, counters) in self.lists.iter_mut().filter_map(|(tally, _)| tally.counters()) {
+            let (own, later) = counted.split_at(shape.count());
+            counters.copy_from_slice(own);
+            counted = later;
+        }
+    }
+
     /// Takes in what the other ranks have scored.
     pub fn merge(&mut self, world: World) {
         for (tally, _) in self.lists.iter_mut().filter(|_| world.size > 1) {
@@ -89,34 +104,15 @@ impl<'a> Scorer<'a> {
 pub(super) trait Tally {
     fn add(&mut self, node: u32, logits: &[f32]);
 
+    /// Its counters, if those are all that it gathers.
+    fn counters(&mut self) -> Option<(Counters, &mut [u64])> {
+        None
+    }
+
     /// Takes in what the other ranks have gathered.
     fn merge(&mut self, world: World);
 
     fn finish(self: Box<Self>) -> Scores;
-}
-
-/// The terms of a loss, added up.
-#[derive(Default)]
-pub(super) struct LossSum {
-    loss: f64,
-    weight: f64,
-}
-
-impl LossSum {
-    pub fn add(&mut self, weight: f64, loss: f64) {
-        self.loss += weight * loss;
-        self.weight += weight;
-    }
-
-    pub fn merge(&mut self, world: World) {
-        let sums = world.all_gather(&[self.loss, self.weight]);
-        [self.loss, self.weight] = [0, 1].map(|index| sums.iter().map(|sums| sums[index]).sum());
-    }
-
-    /// `None` without a term.
-    pub fn mean(&self) -> Option<f64> {
-        (self.weight > 0.0).then(|| self.loss / self.weight)
-    }
 }
 
 /// Over the classes or the quantities for which the score is defined.

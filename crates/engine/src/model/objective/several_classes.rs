@@ -7,6 +7,7 @@ use super::class_tally::ClassTally;
 use super::outcome_weights::OutcomeWeights;
 use super::reordered;
 use super::score::Tally;
+use crate::backend::Counters;
 use crate::cluster::World;
 use crate::model::{ClassScore, Description, Scores};
 
@@ -36,10 +37,14 @@ impl SeveralClasses {
         Ok(SeveralClasses::new(labels, model.class_names.len()))
     }
 
+    fn flags_of(&self, node: u32) -> &[i8] {
+        &self.labels[node as usize * self.classes..][..self.classes]
+    }
+
     /// Each class that is known for a node, and whether the node has it.
     fn known_entries(&self, node: u32) -> impl Iterator<Item = (usize, bool)> {
-        let row = &self.labels[node as usize * self.classes..][..self.classes];
-        row.iter()
+        self.flags_of(node)
+            .iter()
             .enumerate()
             .filter(|&(_, &label)| label >= 0)
             .map(|(class, &label)| (class, label == 1))
@@ -55,9 +60,10 @@ impl SeveralClasses {
     }
 
     pub(super) fn tally(&self, metric: Metric, nodes: usize) -> impl Tally {
+        let shape = Counters { classes: self.classes, has_confusion: false };
         SeveralClassesTally {
             objective: self,
-            classes: ClassTally::new(metric, self.classes, metric.ranks(), nodes),
+            classes: ClassTally::new(metric, shape, false, metric.ranks(), nodes),
         }
     }
 }
@@ -69,24 +75,18 @@ struct SeveralClassesTally<'a> {
 
 impl Tally for SeveralClassesTally<'_> {
     fn add(&mut self, node: u32, logits: &[f32]) {
-        let ClassTally { loss, counts, ranked, entries, nodes, .. } = &mut self.classes;
-        let mut are_all_right = true;
-        for (class, actual) in self.objective.known_entries(node) {
-            let logit = logits[class];
-            let predicted = logit > 0.0;
-            let wrong_side = if actual == predicted { 0.0 } else { logit.abs() };
-            let term = f64::from(wrong_side) + f64::from((-logit.abs()).exp().ln_1p());
-            loss.add(self.objective.weights.of(outcome((class, actual))), term);
-            entries.add(actual == predicted);
-            are_all_right &= actual == predicted;
-            counts[class].actual += u64::from(actual);
-            counts[class].predicted += u64::from(predicted);
-            counts[class].hits += u64::from(actual && predicted);
-            if let Some(ranked) = ranked.get_mut(class) {
-                ranked.push((logit, actual));
+        let ClassTally { shape, counters, ranked, .. } = &mut self.classes;
+        let weights = self.objective.weights.listed();
+        shape.add_several_classes(counters, logits, self.objective.flags_of(node), weights);
+        if !ranked.is_empty() {
+            for (class, actual) in self.objective.known_entries(node) {
+                ranked[class].push((logits[class], actual));
             }
         }
-        nodes.add(are_all_right);
+    }
+
+    fn counters(&mut self) -> Option<(Counters, &mut [u64])> {
+        self.classes.counters()
     }
 
     fn merge(&mut self, world: World) {
@@ -94,7 +94,7 @@ impl Tally for SeveralClassesTally<'_> {
     }
 
     fn finish(self: Box<Self>) -> Scores {
-        self.classes.finish(mean_of_all, None)
+        self.classes.finish(&self.objective.weights, mean_of_all, None)
     }
 }
 

@@ -14,7 +14,7 @@ use super::folder::{CHECKPOINT, METRICS, MODEL};
 use super::{Checkpoint, Engine, Epoch, Event, Progress, RunFolder, Summary, Task, start};
 use crate::backend::Timings;
 use crate::machine::{CountingAllocator, Machine, Place, Plan};
-use crate::model::{Model, NotFinite, Reach, Scores};
+use crate::model::{Model, NotFinite, Scores};
 use scoring::Occasion;
 
 pub trait RunObserver {
@@ -110,10 +110,10 @@ pub struct Run<'a> {
     /// By file name: why the latest attempt to write it failed.
     unsaved: BTreeMap<&'static str, anyhow::Error>,
     progress: Progress,
+    /// The engine keeps its weights.
     best: Option<Epoch>,
-    /// Empty until an epoch has a validation score.
-    best_weights: Vec<f32>,
-    validation: Option<Reach>,
+    /// Whether the engine's reach is that of the validation nodes.
+    has_validation_reach: bool,
     /// Spent on evaluation, and not yet reported.
     eval_seconds: f64,
     /// The next epoch's order, if it was shuffled while the device worked.
@@ -137,7 +137,6 @@ impl<'a> Run<'a> {
         let mut engine = start(task, machine)?;
         let architecture = task.architecture();
         let mut progress = Progress::new();
-        let mut best_weights = Vec::new();
         match (&checkpoint, &task.initial) {
             (Some(checkpoint), _) => {
                 let (before, now) = (checkpoint.snapshot.ranks, task.world.size);
@@ -159,7 +158,9 @@ impl<'a> Run<'a> {
                     steps <= task.total_steps,
                     "the run has already taken {steps} steps; raise --epochs or --max-steps"
                 );
-                best_weights = checkpoint.best_weights(architecture)?;
+                if let Some(weights) = checkpoint.best_weights(architecture)? {
+                    engine.set_best_weights(&weights)?;
+                }
                 engine.restore(checkpoint)?;
             }
             (None, Some(initial)) => {
@@ -185,8 +186,7 @@ impl<'a> Run<'a> {
             unsaved: BTreeMap::new(),
             best: progress.best(task.description.metric),
             progress,
-            best_weights,
-            validation: None,
+            has_validation_reach: false,
             eval_seconds: 0.0,
             next_order: None,
             last_checkpoint,
@@ -222,7 +222,8 @@ impl<'a> Run<'a> {
         if error.is::<NotFinite>() {
             let kept = self.best.map(|best| best.epoch).filter(|_| self.folder.is_some());
             if kept.is_some() {
-                self.save_model(self.best_weights.clone(), observer);
+                let weights = self.engine.best_weights()?;
+                self.save_model(weights, observer);
             }
             if let Some(cause) = self.task.subject().overflow_cause().or(self.unsaved.remove(MODEL))
             {
@@ -267,21 +268,16 @@ impl<'a> Run<'a> {
         }
         while !self.is_over() && !observer.has_had_enough() {
             let (steps, loss) = self.train_epoch(observer)?;
-            let (epoch, weights) = (self.progress.epochs.len() as u32 + 1, self.finite_weights()?);
+            let epoch = self.progress.epochs.len() as u32 + 1;
             let figures = |scores: &Scores| (scores.score, scores.loss);
             let (val, val_loss) = if self.progress.steps == task.total_steps {
                 self.checkpoint(observer)?;
                 self.sealed = true;
                 figures(
-                    &final_scores.insert(self.evaluate(
-                        &weights,
-                        &parts,
-                        Occasion::End,
-                        observer,
-                    )?)[1],
+                    &final_scores.insert(self.evaluate(None, &parts, Occasion::End, observer)?)[1],
                 )
             } else if task.config.eval_every > 0 && epoch.is_multiple_of(task.config.eval_every) {
-                figures(&self.evaluate(&weights, &parts[1..2], Occasion::Validation, observer)?[0])
+                figures(&self.evaluate(None, &parts[1..2], Occasion::Validation, observer)?[0])
             } else {
                 (None, None)
             };
@@ -297,29 +293,28 @@ impl<'a> Run<'a> {
             self.progress.epochs.push(record);
             if self.progress.is_better(&record, self.best.as_ref(), task.description.metric) {
                 self.best = Some(record);
-                self.best_weights = weights;
+                self.engine.keep_as_best();
             }
             self.log(Event::Epoch(record), observer);
             observer.epoch(&record)?;
         }
         self.checkpoint(observer)?;
 
-        let (last, weights) = (self.progress.epochs.len() as u32, self.finite_weights()?);
+        let last = self.progress.epochs.len() as u32;
         let best = self.best.filter(|best| best.epoch != last);
         // Of weights that are not kept, only the training loss is wanted.
         let wanted = if best.is_some() { &parts[..1] } else { &parts };
         let mut final_scores = final_scores
-            .map_or_else(|| self.evaluate(&weights, wanted, Occasion::End, observer), Ok)?;
-        let mut kept = weights;
-        if best.is_some() {
-            kept.copy_from_slice(&self.best_weights);
-        }
+            .map_or_else(|| self.evaluate(None, wanted, Occasion::End, observer), Ok)?;
+        let kept =
+            if best.is_some() { self.engine.best_weights()? } else { self.finite_weights()? };
         let model = self.save_model(kept, observer);
         let (best_epoch, val, test_scores) = match best {
             Some(best) => (
                 best.epoch,
                 best.val,
-                self.evaluate(&model.weights, &parts[2..], Occasion::End, observer)?.remove(0),
+                self.evaluate(Some(&model.weights), &parts[2..], Occasion::End, observer)?
+                    .remove(0),
             ),
             None => (last, final_scores[1].score, final_scores.remove(2)),
         };

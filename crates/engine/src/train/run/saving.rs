@@ -105,11 +105,12 @@ impl Run<'_> {
             model: Some(task.description.clone()),
             kept_scaling: None,
         };
-        let bytes = match self.best_weights.is_empty() {
-            true => task.description.model_bytes(&weights)?,
-            false => {
+        let (bytes, best_weights) = match self.best {
+            None => (task.description.model_bytes(&weights)?, Vec::new()),
+            Some(_) => {
                 drop(weights);
-                task.description.model_bytes(&self.best_weights)?
+                let best_weights = self.engine.best_weights()?;
+                (task.description.model_bytes(&best_weights)?, best_weights)
             }
         };
 
@@ -118,7 +119,7 @@ impl Run<'_> {
         let model = Replacement::with(&folder.file(MODEL), &bytes);
         drop(bytes);
         let mut checkpoint = Patient::new(Replacement::new(&folder.file(CHECKPOINT)));
-        self.engine.write_checkpoint(Some(&snapshot), &self.best_weights, &mut checkpoint)?;
+        self.engine.write_checkpoint(Some(&snapshot), &best_weights, &mut checkpoint)?;
         let model = model.and_then(|model| self.replace_old_run(observer).map(|()| model));
         let saved = match self.folder.as_ref().is_some_and(|folder| folder.holds_old_run()) {
             true => Err(anyhow!("the old run is kept, since the new model cannot be written")),

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::{Interrupted, Run, RunObserver};
 use crate::cluster::World;
-use crate::model::{Detail, NotFinite, Query, Reach, Scorer, Scores, Thinning};
+use crate::model::{Detail, NotFinite, Reach, Scorer, Scores};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Occasion {
@@ -27,41 +27,36 @@ impl Run<'_> {
     }
 
     fn reach(&self, lists: &[&[u32]]) -> Reach {
-        Reach::new(
+        Reach::of_lists(
             &self.task.wiring,
-            Thinning::of(&self.task.config),
+            self.task.config.thinning(),
             self.task.inference.inference_levels(),
-            self.own_parts(lists).concat(),
+            self.own_parts(lists).into_iter().map(<[u32]>::to_vec).collect(),
         )
     }
 
+    /// Under these weights, or else the latest.
     pub(super) fn evaluate(
         &mut self,
-        weights: &[f32],
+        weights: Option<&[f32]>,
         lists: &[&[u32]],
         occasion: Occasion,
         observer: &mut dyn RunObserver,
     ) -> Result<Vec<Scores>> {
         let task = self.task;
         let start = Instant::now();
-        let known = self.validation.take().filter(|_| occasion == Occasion::Validation);
-        let reach = known.unwrap_or_else(|| self.reach(lists));
-        let detail = if occasion == Occasion::Validation { Detail::Scores } else { Detail::Full };
+        let validates = occasion == Occasion::Validation;
+        let had_validation_reach = std::mem::replace(&mut self.has_validation_reach, validates);
+        if !(validates && had_validation_reach) {
+            self.engine.set_reach(self.reach(lists), validates)?;
+        }
+        let detail = if validates { Detail::Scores } else { Detail::Full };
         let mut scorer =
             Scorer::new(&task.objective, task.description.metric, detail, &self.own_parts(lists));
-        let result = self.engine.infer(Query {
-            weights,
-            reach: &reach,
-            embeddings: false,
-            progress: &mut |done, total| {
-                observer.evaluated(done, total);
-                ensure!(!observer.interrupted(), Interrupted::default());
-                Ok(())
-            },
-            receive: &mut |outputs| {
-                scorer.add(&outputs);
-                Ok(())
-            },
+        let result = self.engine.score(weights, &mut scorer, &mut |done, total| {
+            observer.evaluated(done, total);
+            ensure!(!observer.interrupted(), Interrupted::default());
+            Ok(())
         });
         // The ranks must all leave by the same way.
         let (overflowed, interrupted) = match result {
@@ -75,7 +70,6 @@ impl Run<'_> {
         ensure!(!interrupted, Interrupted::default());
         scorer.merge(task.world);
         let scores = scorer.finish();
-        self.validation = Some(reach).filter(|_| occasion == Occasion::Validation);
         self.eval_seconds += start.elapsed().as_secs_f64();
         Ok(scores)
     }
