@@ -78,6 +78,7 @@ pub struct SparseProduct<'a, M: Memory> {
 }
 
 /// The columns in which a sparse matrix's live rows have entries, each once, in the back end's own order.
+/// It may lack those whose entries are all 0.
 pub struct ColumnList<M: Memory> {
     pub columns: M::Buffer<u32>,
     /// One element.

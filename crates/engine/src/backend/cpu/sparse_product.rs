@@ -1,28 +1,88 @@
 //! The product of sparse rows with a weight, and the weight's gradient.
 
+use std::ops::Range;
+
 use super::Cpu;
+use super::buffer::CACHE_LINE;
+use super::instructions::prefetch;
 use super::edge_sums::CHUNK_EDGES;
 use super::elementwise::update;
 use super::epilogue::RowEpilogue;
+use super::lookahead::Layout;
 use super::view::{View, ViewMut};
 use super::workers::{Disjoint, TASK_ROWS};
 use crate::backend::{ColumnList, SparseMatrix, SparseProduct, SparseWeightGradient};
+
+const LINE_LANES: usize = CACHE_LINE / size_of::<f32>();
+/// How many entries before its turn an entry's row is asked for.
+const AHEAD: usize = 6;
+/// The rows of a smaller weight are in the caches, and asking for them only costs time.
+const CACHED_BYTES: usize = 1 << 20;
+
+/// Some of a row's entries, without those that dropout has made 0.
+struct Kept {
+    columns: [u32; CHUNK_EDGES + AHEAD],
+    values: [f32; CHUNK_EDGES + AHEAD],
+    len: usize,
+}
+
+impl Kept {
+    #[inline(always)]
+    fn new() -> Self {
+        Kept { columns: [0; CHUNK_EDGES + AHEAD], values: [0.0; CHUNK_EDGES + AHEAD], len: 0 }
+    }
+
+    /// Takes up to [`CHUNK_EDGES`] entries of a matrix. It has no branch on a value, since no
+    /// processor could predict a mask. The columns that come next follow the kept ones.
+    #[inline(always)]
+    fn take(&mut self, matrix: &SparseMatrix<Cpu>, entries: Range<usize>, live_entries: usize) {
+        let mut len = 0;
+        for (&column, &value) in matrix.columns[entries.clone()].iter().zip(&matrix.values[entries.clone()]) {
+            self.columns[len] = column;
+            self.values[len] = value;
+            len += usize::from(value != 0.0);
+        }
+        for (next, entry) in self.columns[len..len + AHEAD].iter_mut().zip(entries.end..) {
+            *next = matrix.columns[entry.min(live_entries - 1)];
+        }
+        self.len = len;
+    }
+
+    /// Each entry's column and value, and the column of the one [`AHEAD`] of it.
+    #[inline(always)]
+    fn entries(&self) -> impl Iterator<Item = ((&u32, &f32), &u32)> {
+        self.columns[..self.len].iter().zip(&self.values).zip(&self.columns[AHEAD..])
+    }
+}
+
+/// A row's entries, [`CHUNK_EDGES`] at a time.
+#[inline(always)]
+fn chunks_of(matrix: &SparseMatrix<Cpu>, row: usize) -> impl Iterator<Item = Range<usize>> {
+    let end = matrix.offsets[row + 1] as usize;
+    let starts = (matrix.offsets[row] as usize..end).step_by(CHUNK_EDGES);
+    starts.map(move |start| start..end.min(start + CHUNK_EDGES))
+}
 
 /// Adds `Σ value · weight[column]` to as many whole slices of `sum` as it has, each held in
 /// registers meanwhile, and gives the rest of it.
 #[inline(always)]
 fn add_slices<'a, const LANES: usize>(
-    (columns, values): (&[u32], &[f32]),
+    kept: &Kept,
     weight: &[f32],
     stride: usize,
     sum: &'a mut [f32],
 ) -> &'a mut [f32] {
+    let is_far = size_of_val(weight) > CACHED_BYTES;
     let first_lane = stride - sum.len();
     let (slices, rest) = sum.as_chunks_mut::<LANES>();
     for (index, slice) in slices.iter_mut().enumerate() {
         let weight = &weight[first_lane + index * LANES..];
         let mut lanes = [0.0; LANES];
-        for (&column, value) in columns.iter().zip(values) {
+        for ((&column, value), &later) in kept.entries() {
+            if is_far {
+                let later = weight.as_ptr().wrapping_add(later as usize * stride);
+                (0..LANES).step_by(LINE_LANES).for_each(|lane| prefetch(later.wrapping_add(lane)));
+            }
             let row = &weight[column as usize * stride..][..LANES];
             for lane in 0..LANES {
                 lanes[lane] += value * row[lane];
@@ -37,6 +97,8 @@ pub fn sparse_product(cpu: &mut Cpu, op: SparseProduct<Cpu>) {
     let nodes = op.rows.live();
     let output = ViewMut::new(op.output);
     let stride = output.stride;
+    let weight = &op.weight[..op.input.width * stride];
+    let live_entries = op.input.offsets[nodes.len()] as usize;
     let epilogue = op.epilogue.map(|epilogue| RowEpilogue::new(epilogue, stride));
     cpu.workers.run(
         nodes.len(),
@@ -44,15 +106,17 @@ pub fn sparse_product(cpu: &mut Cpu, op: SparseProduct<Cpu>) {
         stride,
         #[inline(always)]
         |rows, scratch| {
+            let kept = &mut Kept::new();
             for row in rows {
+                output.prefetch(row + 2);
                 // SAFETY: each row belongs to one task.
                 let sum = unsafe { output.begin(row, 0, scratch) };
                 sum.fill(0.0);
-                let (columns, values) = op.input.of_row(row);
-                for entries in columns.chunks(CHUNK_EDGES).zip(values.chunks(CHUNK_EDGES)) {
-                    let rest = add_slices::<64>(entries, op.weight, stride, sum);
-                    let rest = add_slices::<32>(entries, op.weight, stride, rest);
-                    add_slices::<8>(entries, op.weight, stride, rest);
+                for entries in chunks_of(op.input, row) {
+                    kept.take(op.input, entries, live_entries);
+                    let rest = add_slices::<64>(kept, weight, stride, sum);
+                    let rest = add_slices::<32>(kept, weight, stride, rest);
+                    add_slices::<8>(kept, weight, stride, rest);
                 }
                 if let Some(epilogue) = &epilogue {
                     epilogue.apply(nodes[row], sum);
@@ -93,18 +157,23 @@ fn spread_slices<'a, const LANES: usize>(
 }
 
 impl ColumnList<Cpu> {
-    /// Lists the columns as they first come. A column's old place counts only if the list has it
-    /// there, so the places need no clearing.
-    fn fill(&mut self, input: &SparseMatrix<Cpu>, rows: usize) {
+    /// Lists the columns as they first come with a value that is not 0. A column's old place counts
+    /// only if the list has it there, so the places need no clearing.
+    fn fill(&mut self, input: &SparseMatrix<Cpu>, live_entries: usize) {
         let columns = &mut *self.columns;
         let places = &mut *self.places;
         let mut count = 0;
-        for &column in &input.columns[..input.offsets[rows] as usize] {
-            let place = &mut places[column as usize];
-            if columns[..count].get(*place as usize) != Some(&column) {
-                columns[count] = column;
-                *place = count as u32;
-                count += 1;
+        let kept = &mut Kept::new();
+        for start in (0..live_entries).step_by(CHUNK_EDGES) {
+            kept.take(input, start..live_entries.min(start + CHUNK_EDGES), live_entries);
+            for ((&column, _), &later) in kept.entries() {
+                prefetch(&places[later as usize]);
+                let place = &mut places[column as usize];
+                if columns[..count].get(*place as usize) != Some(&column) {
+                    columns[count] = column;
+                    *place = count as u32;
+                    count += 1;
+                }
             }
         }
         self.count[0] = count as u32;
@@ -120,9 +189,9 @@ fn listed_weight_gradient(
     list: &ColumnList<Cpu>,
     output: &mut [f32],
 ) {
-    const LINE_LANES: usize = 16;
     let stride = gradient.stride;
     let places = &*list.places;
+    let live_entries = input.offsets[rows] as usize;
     let output = Disjoint::new(output);
     cpu.workers.run(
         stride,
@@ -130,20 +199,25 @@ fn listed_weight_gradient(
         stride,
         #[inline(always)]
         |lanes, scratch| {
+            let layout = Layout::new(output.pointer(0), stride);
+            let kept = &mut Kept::new();
             let mut begun = 0;
             for row in 0..rows {
                 let gradient = gradient.part(row, lanes.start, &mut scratch[..lanes.len()]);
-                let (columns, values) = input.of_row(row);
-                for (&column, &value) in columns.iter().zip(values) {
-                    let place = places[column as usize] as usize;
-                    // SAFETY: each lane belongs to one task.
-                    let sums = unsafe { output.part(place * stride + lanes.start, lanes.len()) };
-                    // The places ascend as the columns first come.
-                    if place == begun {
-                        begun += 1;
-                        update(sums, gradient, |_, lane| value * lane);
-                    } else {
-                        update(sums, gradient, |sum, lane| sum + value * lane);
+                for entries in chunks_of(input, row) {
+                    kept.take(input, entries, live_entries);
+                    for ((&column, &value), &later) in kept.entries() {
+                        layout.prefetch(places[later as usize] as usize, lanes.start, lanes.len());
+                        let place = places[column as usize] as usize;
+                        // SAFETY: each lane belongs to one task.
+                        let sums = unsafe { output.part(place * stride + lanes.start, lanes.len()) };
+                        // The places ascend as the columns first come.
+                        if place == begun {
+                            begun += 1;
+                            update(sums, gradient, |_, lane| value * lane);
+                        } else {
+                            update(sums, gradient, |sum, lane| sum + value * lane);
+                        }
                     }
                 }
             }
@@ -156,7 +230,7 @@ pub fn sparse_weight_gradient(cpu: &mut Cpu, op: SparseWeightGradient<Cpu>) {
     let rows = op.rows.live().len();
     let gradient = View::new(op.gradient);
     if let Some(list) = op.listed {
-        list.fill(op.input, rows);
+        list.fill(op.input, op.input.offsets[rows] as usize);
         return listed_weight_gradient(cpu, (op.input, rows), gradient, list, op.output);
     }
     let stride = gradient.stride;
