@@ -3,7 +3,7 @@
 // After a scan of the rows' sizes a thread owns one draw of a row, or under a large fan-out one
 // kept edge, so that a hub that keeps everything spreads over the grid. An edge costs one random
 // read of the graph, and one of `position` if it is relabelled. Nothing is summed in floating
-// point. For LABOR a warp owns a row, and reads all its neighbours a few times.
+// point. For LABOR a warp owns a row, or a block a giant, and reads all its neighbours a few times.
 
 #include "common/frontier.cuh"
 #include "common/units.cuh"
@@ -92,8 +92,33 @@ DEVICE void draw_edges(const SampleNeighborArgs& args) {
     close_rows(args, rows);
 }
 
+// The threads that share a row: a warp, or a whole block. All of them call each function.
+template <u32 THREADS>
+struct Team {
+    static DEVICE u32 member() { return threadIdx.x % THREADS; }
+
+    static DEVICE u32 sum(u32 value) {
+        if constexpr (THREADS == WARP)
+            return warp_sum(value);
+        else
+            return u32(scan_block(value).total);
+    }
+
+    // How many members vote yes: before this one, and in all.
+    static DEVICE uint2 count(bool vote) {
+        if constexpr (THREADS == WARP) {
+            const u32 voters = __ballot_sync(ALL_LANES, vote);
+            return {u32(__popc(voters & ((1u << lane_index()) - 1))), u32(__popc(voters))};
+        } else {
+            const BlockSums sums = scan_block(vote);
+            return {u32(sums.before), u32(sums.total)};
+        }
+    }
+};
+
 // A bound that just `wanted` of the neighbours' draws are below. The draws are uniform, so
-// interpolating finds one in a few passes. The whole warp calls it.
+// interpolating finds one in a few passes.
+template <u32 THREADS>
 DEVICE u64 labor_bound(Key key, EdgeList list, u32 wanted) {
     u64 low = 0;
     u64 high = 1ull << 32;
@@ -104,9 +129,9 @@ DEVICE u64 labor_bound(Key key, EdgeList list, u32 wanted) {
             low + max(u64(1), (high - low) * (wanted - below_low) / (below_high - below_low));
         u32 below = 0;
 #pragma unroll 4
-        for (u32 place = lane_index(); place < list.degree; place += WARP)
+        for (u32 place = Team<THREADS>::member(); place < list.degree; place += THREADS)
             below += key.pair_bits(list.columns[place]) < bound;
-        below = warp_sum(below);
+        below = Team<THREADS>::sum(below);
         if (below < wanted) {
             low = bound;
             below_low = below;
@@ -118,25 +143,41 @@ DEVICE u64 labor_bound(Key key, EdgeList list, u32 wanted) {
     return high;
 }
 
+template <u32 THREADS>
+DEVICE void keep_lowest_draws(const SampleNeighborArgs& args, Key key, u32 row, EdgeList list) {
+    const u32 wanted = min(list.degree, args.fanout);
+    const u64 bound = labor_bound<THREADS>(key, list, wanted);
+    const u64 first_edge = start_of(args.kept, row);
+    for (u32 own = Team<THREADS>::member(), kept = 0; kept < wanted; own += THREADS) {
+        const u32 neighbor = own < list.degree ? list.columns[own] : 0;
+        const bool keeps = own < list.degree && key.pair_bits(neighbor) < bound;
+        const auto [before, keepers] = Team<THREADS>::count(keeps);
+        // Only a list that names a neighbour twice could have too many.
+        if (keeps && kept + before < wanted) keep_edge(args, first_edge + kept + before, neighbor);
+        kept += keepers;
+    }
+}
+
+// The giants come first, so that the longest work starts earliest. The rows are dealt to the blocks
+// in turn, which spreads a run of giants over the grid.
 DEVICE void draw_labor_edges(const SampleNeighborArgs& args) {
+    __shared__ u32 giants[TILE];
     const Hop& hop = args.hop;
     const Key key = step_key(hop);
     const u32 rows = *hop.lists.count;
+    const auto list_at = [&](u32 row) { return edges_of(hop.graph, hop.lists.nodes[row]); };
+    for (u32 first = blockIdx.x; first < rows; first += threads_in_grid()) {
+        const u32 row = first + threadIdx.x * gridDim.x;
+        const bool is_giant = row < rows && list_at(row).degree > BLOCK_EDGES;
+        const auto [before, count] = Team<TILE>::count(is_giant);
+        if (is_giant) giants[before] = row;
+        __syncthreads();
+        for (u32 giant = 0; giant < count; ++giant)
+            keep_lowest_draws<TILE>(args, key, giants[giant], list_at(giants[giant]));
+    }
     for (u32 row = warp_in_grid(); row < rows; row += warps_in_grid()) {
-        const EdgeList list = edges_of(hop.graph, hop.lists.nodes[row]);
-        const u32 wanted = min(list.degree, args.fanout);
-        const u64 bound = labor_bound(key, list, wanted);
-        const u64 first_edge = start_of(args.kept, row);
-        for (u32 first = 0, kept = 0; kept < wanted; first += WARP) {
-            const bool has_neighbor = first + lane_index() < list.degree;
-            const u32 neighbor = has_neighbor ? list.columns[first + lane_index()] : 0;
-            const bool keeps = has_neighbor && key.pair_bits(neighbor) < bound;
-            const u32 keepers = __ballot_sync(ALL_LANES, keeps);
-            const u32 place = kept + __popc(keepers & ((1u << lane_index()) - 1));
-            // Only a list that names a neighbour twice could have too many.
-            if (keeps && place < wanted) keep_edge(args, first_edge + place, neighbor);
-            kept += __popc(keepers);
-        }
+        const EdgeList list = list_at(row);
+        if (list.degree <= BLOCK_EDGES) keep_lowest_draws<WARP>(args, key, row, list);
     }
     close_rows(args, rows);
 }

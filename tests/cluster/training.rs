@@ -21,7 +21,19 @@ pub fn assert_same_figures(alone: &[Value], together: &[Value], context: &str) {
 fn ranks_give_one_processs_losses_and_scores() {
     let sandbox = Sandbox::new();
     sandbox.json("generate yelp --scale 0.0005 --out multi-label");
+    // Each node of the ring has a feature of its own.
+    let edges = (0..300).map(|node| format!("{node},{}\n", (node + 1) % 300));
+    let labels = (0..300).map(|node| format!("{node},{}\n", ["a", "b", "c"][node / 100]));
+    std::fs::write(
+        sandbox.path("edges.csv"),
+        format!("source,target\n{}", String::from_iter(edges)),
+    )
+    .unwrap();
+    std::fs::write(sandbox.path("nodes.csv"), format!("id,label\n{}", String::from_iter(labels)))
+        .unwrap();
+    sandbox.json("import --edges edges.csv --nodes nodes.csv --identity-features --out ids");
     for flags in [
+        "ids --lazy-adam --batch-size 12 --epochs 2",
         // The last batch is one node, which leaves the other shares empty.
         "demo --batch-size 533 --epochs 2",
         "demo --model gcn --batch-size 2 --max-steps 9 --class-weights balanced --metric roc-auc",

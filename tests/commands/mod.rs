@@ -6,6 +6,7 @@ mod eval_fanout;
 mod formats;
 pub mod graphs;
 mod layers;
+mod lazy_adam;
 mod library;
 mod lost_work;
 mod new_export;

@@ -2,6 +2,7 @@
 
 mod first_use;
 mod grids;
+mod host;
 mod machines;
 mod queue;
 mod replay;

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::Cpu;
 use super::buffer::CACHE_LINE;
-use super::instructions::prefetch;
 use super::edge_sums::CHUNK_EDGES;
 use super::elementwise::update;
 use super::epilogue::RowEpilogue;
+use super::instructions::prefetch;
 use super::lookahead::Layout;
 use super::view::{View, ViewMut};
 use super::workers::{Disjoint, TASK_ROWS};
@@ -37,7 +37,9 @@ impl Kept {
     #[inline(always)]
     fn take(&mut self, matrix: &SparseMatrix<Cpu>, entries: Range<usize>, live_entries: usize) {
         let mut len = 0;
-        for (&column, &value) in matrix.columns[entries.clone()].iter().zip(&matrix.values[entries.clone()]) {
+        for (&column, &value) in
+            matrix.columns[entries.clone()].iter().zip(&matrix.values[entries.clone()])
+        {
             self.columns[len] = column;
             self.values[len] = value;
             len += usize::from(value != 0.0);
@@ -210,7 +212,8 @@ fn listed_weight_gradient(
                         layout.prefetch(places[later as usize] as usize, lanes.start, lanes.len());
                         let place = places[column as usize] as usize;
                         // SAFETY: each lane belongs to one task.
-                        let sums = unsafe { output.part(place * stride + lanes.start, lanes.len()) };
+                        let sums =
+                            unsafe { output.part(place * stride + lanes.start, lanes.len()) };
                         // The places ascend as the columns first come.
                         if place == begun {
                             begun += 1;
