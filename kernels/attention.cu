@@ -85,7 +85,7 @@ DEVICE void attend(const AttentionArgs& args) {
         add_term(sums, heads, {own_score, sums.shift, 1.0f, 1.0f},
                  load8(own + heads.first_value + column));
         float* saved = row_of<float>(args.saved, row);
-        float2* totals = saved_totals(heads, saved, column);
+        float2* totals = reinterpret_cast<float2*>(saved + totals_column(heads, column));
         if (args.is_correction) {
             // Its terms are not in the softmax's divisor, so the totals stay.
             scale(sums, expf(sums.shift - totals->x));

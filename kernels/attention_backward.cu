@@ -3,25 +3,38 @@
 // over a head's units, so each thread finds its own unit's share, and only the last kernel adds
 // them.
 //
-// `attention_backward_prepare` turns each saved unit into d and its figures.
+// `attention_backward_prepare` writes what each destination tells its sources.
 // `attention_backward` makes α again over each source's transposed edges, and sums α d and the
 // share of the source's score. It runs once more for a correction.
 // `attention_backward_finish` writes the products' gradients, and sums those of the two vectors
 // over the strips of common/strips.cuh.
 //
-// Each edge reads one d, 16 bytes of figures a unit, an index and a scale.
+// Each edge reads one d in the element type, 16 bytes of figures a head, an index and a scale.
 #include "common/attention.cuh"
 #include "common/strips.cuh"
 
 inline namespace mirrored {
 
+// By destination.
+struct AttentionTold {
+    // It lies as g does. Where the heads are averaged, it is not yet divided by their number.
+    MatrixOut gradient;
+    // Four a head, in the order of `Figures`.
+    float* figures;
+    // One a head: the gradient of the target's score.
+    float* target_gradients;
+};
+
 struct AttentionPrepareArgs {
     Rows destinations;
     Heads heads;
+    // Of a group: a power of two, at most 32.
+    u32 lanes;
     const float* graph_row_scales;
     MatrixIn scored;
     MatrixIn gradient;
-    MatrixOut saved;
+    MatrixIn saved;
+    AttentionTold told;
 };
 
 // One set of edges, from their sources.
@@ -38,7 +51,9 @@ struct AttentionSide {
 struct AttentionBackwardArgs {
     // Its rows are the sources.
     Gather gather;
-    Table saved;
+    // What the destinations have told.
+    Table gradient;
+    const float* figures;
     Rows destinations;
     Heads heads;
     AttentionSide side;
@@ -55,7 +70,7 @@ struct AttentionFinishArgs {
     // By node. Null if there is no correction.
     const u32* correction_position;
     MatrixIn gradient;
-    MatrixIn saved;
+    const float* target_gradients;
     const float* source_vector;
     const float* target_vector;
     // As PartialSums has them.
@@ -66,42 +81,61 @@ struct AttentionFinishArgs {
 
 namespace {
 
-// A unit's figures take the place of its sloped sum.
-enum Figure : u32 { TARGET_SCORE, LOG_DIVISOR, ALONG_SUM, ROW_FACTOR, TARGET_SHARE };
+struct alignas(16) Figures {
+    float target_score;
+    float log_divisor;
+    // d · z.
+    float along_sum;
+    // The inverse of the graph's scale of the row.
+    float row_factor;
+};
+
+// A head's factor in the output.
+DEVICE float head_share(const Heads& heads) {
+    return heads.is_averaged ? 1.0f / float(heads.count) : 1.0f;
+}
 
 DEVICE float widened(float value) { return value; }
 
 DEVICE float widened(bf16 value) { return low_bf16(value.bits); }
 
+// The output's gradient for the unit of g at this column.
+template <typename T>
+DEVICE Float8 unit_of_output(const Heads& heads, const T* of_output, u32 column) {
+    const u32 within = column % heads.head_stride;
+    if (heads.is_averaged) return load8(of_output + within);
+    if (heads.width == heads.head_stride) return load8(of_output + column);
+    const T* of_unit = of_output + column / heads.head_stride * heads.width + within;
+    Float8 gradient{};
+#pragma unroll
+    for (u32 i = 0; i < 8; ++i)
+        if (within + i < heads.width) gradient[i] = widened(of_unit[i]);
+    return gradient;
+}
+
 template <typename T>
 DEVICE void prepare_destinations(const AttentionPrepareArgs& args) {
     const Heads& heads = args.heads;
-    for_each_unit(*args.destinations.count, heads.values_stride, [&](u32 row, u32 column) {
-        const T* of_output = row_of<T>(args.gradient, row);
-        const u32 within = column % heads.head_stride;
-        Float8 gradient{};
-        if (heads.is_averaged) {
-            add_scaled(gradient, 1.0f / float(heads.count), load8(of_output + within));
-        } else if (heads.width == heads.head_stride) {
-            gradient = load8(of_output + column);
-        } else {
-            const T* of_unit = of_output + column / heads.head_stride * heads.width + within;
-#pragma unroll
-            for (u32 i = 0; i < 8; ++i)
-                if (within + i < heads.width) gradient[i] = widened(of_unit[i]);
+    const u32 rows = *args.destinations.count;
+    for_each_head(heads, rows, args.lanes, [&](u32 row, u32 head, u32 first, u32 end) {
+        const float* saved = row_of<float>(args.saved, row);
+        float along_sum = 0.0f;
+        float along_sloped = 0.0f;
+        for (u32 column = first; column < end; column += 8 * args.lanes) {
+            const Float8 gradient = unit_of_output(heads, row_of<T>(args.gradient, row), column);
+            along_sum += dot(gradient, load8(saved + column));
+            along_sloped += dot(gradient, load8(saved + heads.values_stride + column));
+            store8(row_of<T>(args.told.gradient, row) + column, gradient);
         }
-        float* saved = row_of<float>(args.saved, row);
-        float* sloped = saved + heads.values_stride + column;
-        const float2 totals = *saved_totals(heads, saved, column);
-        Float8 figures{};
-        figures[TARGET_SCORE] =
-            load_score(row_of<T>(args.scored, row) + score_column(heads, column) + 2);
-        figures[LOG_DIVISOR] = totals.x;
-        figures[ALONG_SUM] = dot(gradient, load8(saved + column));
-        figures[ROW_FACTOR] = 1.0f / args.graph_row_scales[args.destinations.nodes[row]];
-        figures[TARGET_SHARE] = dot(gradient, load8(sloped)) - figures[ALONG_SUM] * totals.y;
-        store8(saved + column, gradient);
-        store8(sloped, figures);
+        along_sum = head_share(heads) * group_sum(along_sum, args.lanes);
+        along_sloped = head_share(heads) * group_sum(along_sloped, args.lanes);
+        if (!leads_head(heads, first, end)) return;
+        const float* totals = saved + totals_column(heads, first);
+        const u64 place = u64(row) * heads.count + head;
+        reinterpret_cast<Figures*>(args.told.figures)[place] = {
+            load_score(row_of<T>(args.scored, row) + score_column(heads, first) + 2), totals[0],
+            along_sum, 1.0f / args.graph_row_scales[args.destinations.nodes[row]]};
+        args.told.target_gradients[place] = along_sloped - along_sum * totals[1];
     });
 }
 
@@ -112,60 +146,65 @@ DEVICE void attend_backward(const AttentionBackwardArgs& args) {
     const auto source_score_of = [&](u32 row, u32 column) {
         return load_score(row_of<T>(args.side.scored, row) + score_column(heads, column));
     };
-    // The first four figures, in one load.
-    const auto figures_of = [&](u32 destination, u32 column) {
-        const float* saved = row_of<float>(args.saved.matrix, destination);
-        return *reinterpret_cast<const float4*>(saved + heads.values_stride + column);
+    // Those of the first destination, for this column's head.
+    const auto figures_at = [&](u32 column) {
+        return reinterpret_cast<const Figures*>(args.figures) + column / heads.head_stride;
     };
     const auto sum_of = [&](u32 row, const u32* edges, u32 count, u32 step, u32 column) {
-        constexpr u32 IN_FLIGHT = 2;
+        constexpr u32 IN_FLIGHT = 8 / sizeof(T);
         const float source_score = source_score_of(row, column);
+        const Figures* of_head = figures_at(column);
         AttentionSums sums{};
         for (u32 done = 0; done < count; done += IN_FLIGHT) {
             const u32 live = count - done;
             u32 destinations[IN_FLIGHT];
-            Packed<float> gradients[IN_FLIGHT];
+            Packed<T> gradients[IN_FLIGHT];
             AttentionTerm terms[IN_FLIGHT];
 #pragma unroll
             for (u32 i = 0; i < IN_FLIGHT; ++i)
                 destinations[i] = edges[min(done + i, count - 1) * step];
-            load_units(args.saved, destinations, live, column, gradients);
+            load_units(args.gradient, destinations, live, column, gradients);
 #pragma unroll
             for (u32 i = 0; i < IN_FLIGHT; ++i) {
-                const auto [target_score, log_divisor, along_sum, row_factor] =
-                    figures_of(destinations[i], column);
-                const float scale = i < live ? row_factor * gather.scales.column[destinations[i]] *
-                                                   weight_at(gather, edges + (done + i) * step)
-                                             : 0.0f;
-                terms[i] = {target_score + source_score, log_divisor, scale, along_sum};
+                const Figures told = of_head[u64(destinations[i]) * heads.count];
+                const float scale =
+                    i < live ? told.row_factor * gather.scales.column[destinations[i]] : 0.0f;
+                terms[i] = {told.target_score + source_score, told.log_divisor, scale,
+                            told.along_sum};
             }
 #pragma unroll
-            for (u32 i = 0; i < IN_FLIGHT; ++i)
+            for (u32 i = 0; i < IN_FLIGHT; ++i) {
+                if (i < live) terms[i].scale *= weight_at(gather, edges + (done + i) * step);
                 add_term(sums, heads, terms[i], unpack(gradients[i]));
+            }
         }
         return sums;
     };
     const auto finish = [&](u32 row, u32 column, AttentionSums sums) {
         scale(sums, gather.scales.row[row]);
         if (row < *args.destinations.count) {
-            const float4 own = figures_of(row, column);
-            add_term(sums, heads, {own.x + source_score_of(row, column), own.y, 1.0f, own.z},
-                     load8(row_of<float>(args.saved.matrix, row) + column));
+            const Figures own = figures_at(column)[u64(row) * heads.count];
+            const float score = own.target_score + source_score_of(row, column);
+            add_term(sums, heads, {score, own.log_divisor, 1.0f, own.along_sum},
+                     load8(row_of<T>(args.gradient.matrix, row) + column));
         }
         const Float8 values = load8(row_of<T>(args.side.scored, row) + heads.first_value + column);
         const u64 element = u64(row) * heads.values_stride + column;
+        scale(sums.values, head_share(heads));
         store8(args.side.direct + element, sums.values);
-        // A correction's terms are not in the softmax's divisor.
-        args.side.shares[element / 8] =
-            dot(values, sums.sloped_values) - (args.is_correction ? 0.0f : sums.sloped_total);
+        // d · z is the whole head's, so one unit takes it. A correction's terms are not in z's
+        // divisor.
+        const bool takes_total = column % heads.head_stride == 0 && !args.is_correction;
+        args.side.shares[element / 8] = head_share(heads) * dot(values, sums.sloped_values) -
+                                        (takes_total ? sums.sloped_total : 0.0f);
     };
     attend_rows(gather, sum_of, finish);
 }
 
-// The sum of a head's shares, which lie `step` apart.
-DEVICE float head_total(const Heads& heads, const float* shares, u32 step) {
+// The sum of a head's shares.
+DEVICE float head_total(const Heads& heads, const float* shares) {
     float total = 0.0f;
-    for (u32 unit = 0; unit < heads.head_stride / 8; ++unit) total += shares[unit * step];
+    for (u32 unit = 0; unit < heads.head_stride / 8; ++unit) total += shares[unit];
     return total;
 }
 
@@ -190,7 +229,7 @@ DEVICE void finish_sources(const AttentionFinishArgs& args) {
         const u32 head_start = column - column % heads.head_stride;
         const auto score_gradient = [&](const AttentionSide& side, u32 row) {
             return head_total(heads,
-                              side.shares + (u64(row) * heads.values_stride + head_start) / 8, 1);
+                              side.shares + (u64(row) * heads.values_stride + head_start) / 8);
         };
         const auto direct_of = [&](const AttentionSide& side, u32 row) {
             return load8(side.direct + u64(row) * heads.values_stride + column);
@@ -215,9 +254,8 @@ DEVICE void finish_sources(const AttentionFinishArgs& args) {
             add_scaled(gradient, of_source, load8(args.source_vector + column));
             add_scaled(source_sum, of_source, values);
             if (row < destinations) {
-                const float* figures =
-                    row_of<float>(args.saved, row) + heads.values_stride + head_start;
-                const float of_target = head_total(heads, figures + TARGET_SHARE, 8);
+                const float of_target =
+                    args.target_gradients[u64(row) * heads.count + column / heads.head_stride];
                 add_scaled(gradient, of_target, load8(args.target_vector + column));
                 add_scaled(target_sum, of_target, values);
             }

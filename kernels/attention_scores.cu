@@ -35,27 +35,16 @@ template <typename T>
 DEVICE void score_rows(const AttentionScoresArgs& args) {
     const Heads& heads = args.heads;
     const u32 rows = *args.rows.count;
-    const u32 groups_a_warp = WARP / args.lanes;
-    const u64 items = u64(rows) * heads.count;
-    // A warp's groups loop together, because all its lanes take part in the sums.
-    for (u64 first = u64(warp_in_grid()) * groups_a_warp; first < items;
-         first += u64(warps_in_grid()) * groups_a_warp) {
-        const u64 item = first + lane_index() / args.lanes;
-        const bool is_live = item < items;
-        const u32 row = is_live ? u32(item / heads.count) : 0;
-        const u32 head = u32(item % heads.count);
-        const u32 lane = lane_index() % args.lanes;
+    for_each_head(heads, rows, args.lanes, [&](u32 row, u32 head, u32 first, u32 end) {
         const T* from = row_of<T>(args.products, row);
         const T* baseline =
             args.baseline_position
                 ? row_of<T>(args.baseline, args.baseline_position[args.rows.nodes[row]])
                 : nullptr;
         T* to = row_of<T>(args.output, row);
-        const u32 end = is_live ? (head + 1) * heads.head_stride : 0;
         float source_score = 0.0f;
         float target_score = 0.0f;
-        for (u32 column = head * heads.head_stride + 8 * lane; column < end;
-             column += 8 * args.lanes) {
+        for (u32 column = first; column < end; column += 8 * args.lanes) {
             Float8 values = load8(from + heads.first_value + column);
             source_score += dot(values, load8(args.source_vector + column));
             target_score += dot(values, load8(args.target_vector + column));
@@ -64,15 +53,15 @@ DEVICE void score_rows(const AttentionScoresArgs& args) {
         }
         source_score = group_sum(source_score, args.lanes);
         target_score = group_sum(target_score, args.lanes);
-        if (!is_live || lane > 0) continue;
-        const u32 scores = score_column(heads, head * heads.head_stride);
+        if (!leads_head(heads, first, end)) return;
+        const u32 scores = score_column(heads, first);
         store_score(to + scores, baseline ? load_score(baseline + scores) : source_score);
         store_score(to + scores + 2, baseline ? load_score(baseline + scores + 2) : target_score);
         if (head + 1 == heads.count && heads.count % 2 == 1) {
             store_score(to + scores + SCORE_COLUMNS, 0.0f);
             store_score(to + scores + SCORE_COLUMNS + 2, 0.0f);
         }
-    }
+    });
     if (heads.first_value == 0) return;
     for_each_unit(rows, heads.first_value, [&](u32 row, u32 column) {
         store_packed(row_of<T>(args.output, row) + column,

@@ -21,15 +21,16 @@ constexpr u32 SORT_SPLIT_ENTRIES = 2048;
 // Three arrays, by entry.
 struct EntriesIn {
     const u32* columns;
-    // Null while the entries are still the matrix's, whose offsets give their rows.
+    // These two are null while the entries are still the matrix's, whose offsets give their rows.
     const u32* rows;
-    const float* values;
+    // Each one's place in the matrix. Values would change with each step's dropout.
+    const u32* origins;
 };
 
 struct EntriesOut {
     u32* columns;
     u32* rows;
-    float* values;
+    u32* origins;
 };
 
 struct SortEntriesArgs {
@@ -116,7 +117,7 @@ DEVICE void move_run(const SortEntriesArgs& args, RowRange run, u32* places) {
         // Repeating the last entry spares the loads a condition.
         const u32 entry = is_live ? first + lane_index() : run.end - 1;
         const u32 column = args.from.columns[entry];
-        const float value = args.from.values[entry];
+        const u32 origin = args.from.origins ? args.from.origins[entry] : entry;
         const u32 row = args.from.rows
                             ? args.from.rows[entry]
                             : first_row + item_at(args.row_offsets + first_row, row_count, entry);
@@ -129,7 +130,7 @@ DEVICE void move_run(const SortEntriesArgs& args, RowRange run, u32* places) {
             if (alike_before == 0) places[digit] = place + __popc(alike);
             args.to.columns[place] = column;
             args.to.rows[place] = row;
-            args.to.values[place] = value;
+            args.to.origins[place] = origin;
         }
         __syncwarp();
     }

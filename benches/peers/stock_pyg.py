@@ -111,7 +111,7 @@ def fastest(
     """The best way of feeding the layers, its trainer, and the seconds of each way tried."""
 
     def load(name: str) -> Tensor:
-        return torch.from_numpy(np.load(arrays / f"{name}.npy"))
+        return torch.as_tensor(np.load(arrays / f"{name}.npy"), device=torch.get_default_device())
 
     x = load("x")
     edges = load("edge_index")

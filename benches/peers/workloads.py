@@ -133,3 +133,5 @@ FULL_BATCH = {
         heads=4,
     ),
 }
+# Minesweeper's model is the `deep-gcn` preset with a head.
+DEEP_GCN = replace(FULL_BATCH["minesweeper"], metric="accuracy")

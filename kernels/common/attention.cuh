@@ -108,8 +108,31 @@ DEVICE void attend_rows(const Gather& gather, Sum sum_of, Finish finish) {
     });
 }
 
+// Called by the whole grid. A group of `lanes` lanes owns one head of a row, and each lane calls
+// `visit(row, head, first_column, end_column)`: its units lie `8 * lanes` columns apart. A warp's
+// groups loop together, so that they can exchange sums, and one without a head gets no columns.
+template <typename Visit>
+DEVICE void for_each_head(const Heads& heads, u32 rows, u32 lanes, Visit visit) {
+    const u32 groups_a_warp = WARP / lanes;
+    const u64 items = u64(rows) * heads.count;
+    for (u64 first = u64(warp_in_grid()) * groups_a_warp; first < items;
+         first += u64(warps_in_grid()) * groups_a_warp) {
+        const u64 item = first + lane_index() / lanes;
+        const bool is_live = item < items;
+        const u32 head = u32(item % heads.count);
+        visit(is_live ? u32(item / heads.count) : 0, head,
+              head * heads.head_stride + 8 * (lane_index() % lanes),
+              is_live ? (head + 1) * heads.head_stride : 0);
+    }
+}
+
+// Whether a lane with these columns is the first of a group that has a head.
+DEVICE bool leads_head(const Heads& heads, u32 first_column, u32 end_column) {
+    return first_column + heads.head_stride == end_column;
+}
+
 // A saved row is the sum, the sloped sum, and then for each unit the logarithm of the softmax's
 // divisor and the sloped total.
-DEVICE float2* saved_totals(const Heads& heads, float* saved_row, u32 column) {
-    return reinterpret_cast<float2*>(saved_row + 2 * heads.values_stride) + column / 8;
+DEVICE u32 totals_column(const Heads& heads, u32 column) {
+    return 2 * heads.values_stride + column / 4;
 }

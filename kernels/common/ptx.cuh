@@ -38,6 +38,8 @@ DEVICE char* dynamic_shared() {
 
 #ifdef IS_TURING
 
+DEVICE constexpr bool copies_are_async() { return false; }
+
 // Each copy is over when it returns, which is the earliest that the three functions below allow.
 DEVICE void copy_async(SharedAddress to, const void* from, bool valid) {
     const uint4 bytes = valid ? __ldcg(static_cast<const uint4*>(from)) : uint4{};
@@ -50,6 +52,8 @@ template <u32 PENDING>
 DEVICE void wait_for_copies() {}
 
 #else
+
+DEVICE constexpr bool copies_are_async() { return true; }
 
 // Starts to copy 16 aligned bytes from global memory. If not `valid`, it reads nothing and writes
 // zeros.

@@ -1,7 +1,8 @@
 // One square tile of a matrix product, left in shared memory in float32 for an epilogue.
 //
 // tile[i][j] = Σ left(i, d) · right(j, d), summed by ascending depth d whatever the tile's size.
-// Slices of both operands, 128 bytes deep, stream through a ring of stages by cp.async.
+// Slices of both operands, 128 bytes deep, stream through a ring of stages by cp.async. Turing has
+// no such copy, so it takes one stage, and overlaps blocks instead.
 #pragma once
 
 #include "matrix.cuh"
@@ -21,6 +22,8 @@ constexpr u32 LARGE_TILE = 128;
 constexpr u32 LARGE_TILE_BYTES = TILE_STAGES * 2 * LARGE_TILE * SLICE_BYTES;
 constexpr u32 SMALL_TILE = 64;
 constexpr u32 SMALL_TILE_BYTES = TILE_STAGES * 2 * SMALL_TILE * SLICE_BYTES;
+// The sums are then larger than the one stage. Three such blocks fit a T4's SM, against one.
+constexpr u32 TURING_TILE_BYTES = SMALL_TILE * (SMALL_TILE + 8) * 4;
 
 } // namespace mirrored
 
@@ -83,6 +86,8 @@ struct Tile {
     // Eight more than the size keeps the tensor cores' stores of their sums off each other's banks.
     static constexpr u32 SUMS_STRIDE = SIZE + 8;
     static_assert(SIZE * SUMS_STRIDE * sizeof(float) <= TILE_STAGES * STAGE_BYTES);
+    static_assert(SIZE != SMALL_TILE || (STAGE_BYTES <= TURING_TILE_BYTES &&
+                                         SIZE * SUMS_STRIDE * sizeof(float) <= TURING_TILE_BYTES));
 
     Window<T> left, right;
 
@@ -247,13 +252,20 @@ DEVICE void multiply(const Tile<float, SIZE, LEFT, RIGHT>& tile) {
     const Share<typename Tile::Right, SIZE, 16> columns{threadIdx.x % 16};
     float sums[ROWS][COLUMNS] = {}, left_sums[ROWS] = {};
 
-    tile.fill_pipeline();
+    if (copies_are_async()) tile.fill_pipeline();
 #pragma unroll 1
     for (u32 index = 0, stage = 0; index < tile.slices(); ++index, stage = tile.after(stage)) {
         tile.await_slice();
-        tile.start_left(index + TILE_STAGES - 1, tile.before(stage));
-        tile.start_right(index + TILE_STAGES - 1, tile.before(stage));
-        const char* slices = dynamic_shared() + stage * Tile::STAGE_BYTES;
+        const char* slices = dynamic_shared();
+        if (copies_are_async()) {
+            tile.start_left(index + TILE_STAGES - 1, tile.before(stage));
+            tile.start_right(index + TILE_STAGES - 1, tile.before(stage));
+            slices += stage * Tile::STAGE_BYTES;
+        } else {
+            tile.start_left(index, 0);
+            tile.start_right(index, 0);
+            __syncthreads();
+        }
 #pragma unroll 1
         for (u32 depth = 0; depth < Tile::Left::DEEP; depth += 4) {
             float a[ROWS][4], b[COLUMNS][4];

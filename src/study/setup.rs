@@ -49,11 +49,15 @@ impl Setup {
     ) -> Result<Self> {
         let Request { settings, proposals, out, check } = request;
         let config = settings.resolve()?;
-        let variants =
+        let mut variants =
             Variant::runnable(proposals, &settings.flags, settings.file.as_deref(), |text| {
                 front.remark(&text)
             })?;
         variants.iter().try_for_each(|variant| check(&config, variant))?;
+        // Its default follows the sampler and the estimator, and would confound their comparison.
+        for variant in &mut variants {
+            variant.config.lazy_adam.get_or_insert(false);
+        }
         out.map_or(Ok(()), |(path, force)| ResultFolder::check_way(path, force))?;
         let machine = choose_machine(World::ALONE, &config, front)?;
         let data = data()?;

@@ -41,6 +41,10 @@ fn it_is_the_default_only_where_a_step_uses_few_sparse_features() {
         let profile = serde_json::to_string(&profile).unwrap();
         assert_eq!(profile.contains("lazy_adam"), is_lazy, "{arguments}");
     }
+    let remarks = sandbox.remarks(&format!("train ids {FEW_ROWS} --max-steps 1"));
+    assert!(remarks.contains("(--lazy-adam)"), "{remarks}");
+    let remarks = sandbox.remarks("train ids --lazy-adam --weight-decay 1e-4 --max-steps 1");
+    assert!(remarks.contains("only the features that a step uses decay"), "{remarks}");
     let remarks = sandbox.remarks("train graph --lazy-adam --max-steps 1");
     assert!(remarks.contains("--lazy-adam does nothing"), "{remarks}");
 }
@@ -60,4 +64,16 @@ fn threads_and_resuming_change_no_bit() {
         assert!(model("whole") == model("broken"), "{train}");
         assert!(model("whole") != model("dense"), "{train}");
     }
+}
+
+#[test]
+fn the_variants_of_a_study_have_the_dense_update_unless_they_name_the_other() {
+    let sandbox = with_ids();
+    let lines = sandbox.json(&format!(
+        "compare ids {FEW_ROWS} --epochs 2 --seeds 1 --variant plain:lr=0.01 \
+         --variant dense:lazy-adam=false --variant lazy:lazy-adam=true"
+    ));
+    let trials = lines.iter().filter(|line| line["event"] == "run");
+    let losses = Vec::from_iter(trials.map(|line| line["train_loss"].as_f64().unwrap()));
+    assert!(losses[0] == losses[1] && losses[1] != losses[2], "{losses:?}");
 }

@@ -4,6 +4,7 @@ mod accuracy;
 mod attention;
 mod eval_fanout;
 mod formats;
+mod fusion;
 pub mod graphs;
 mod layers;
 mod lazy_adam;

@@ -22,6 +22,8 @@ inline SharedAddress shared_address(const void* pointer) {
     return static_cast<const char*>(pointer) - dynamic_shared();
 }
 
+inline bool copies_are_async() { return emulator::capability() >= 80; }
+
 inline void copy_async(SharedAddress to, const void* from, bool valid) {
     if (to % 16 || reinterpret_cast<size_t>(from) % 16) emulator::fault("cp.async is misaligned");
     emulator::start_copy(emulator::shared_memory(to, 16), valid ? from : nullptr);

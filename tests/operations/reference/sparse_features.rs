@@ -48,7 +48,7 @@ pub fn collect_sparse(case: &collect_sparse::Case) -> Vec<Row> {
 
 pub fn sparse_product(case: &sparse_product::Case) -> Vec<Row> {
     let sparse_product::Shape { product, rows, inputs, outputs, .. } = case.shape;
-    let is_gradient = matches!(product, Product::WeightGradient | Product::ListedWeightGradient);
+    let is_gradient = product.is_gradient();
     let mut sums = vec![vec![0.0; outputs]; if is_gradient { padded(inputs) } else { rows.live }];
     for (r, entries) in case.input.rows.iter().enumerate() {
         for &(column, value) in entries {

@@ -116,6 +116,11 @@ impl<T> Scratch for T {}
 pub trait Backend: Device + 'static {
     with_operations!(declare);
 
+    /// A back end may fuse the two, to the same bits.
+    fn aggregate_gemm(&mut self, op: AggregateGemm<Self>) {
+        op.run_apart(self);
+    }
+
     /// Adds one to the step number.
     fn advance_clock(&mut self, clock: &mut Clock<Self>);
 

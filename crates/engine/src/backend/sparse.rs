@@ -1,7 +1,10 @@
 //! Operands of aggregation and of its backward pass.
 
 use super::memory::copy_for_any_memory;
-use super::{Blend, Edges, Gate, Mask, Matrix, Memory, Propagation, Rows, Scales, Source};
+use super::{
+    Backend, Blend, Edges, Epilogue, Gate, Gemm, Linear, Mask, Matrix, Memory, Propagation, Rows,
+    Scales, Source,
+};
 
 /// What a layer does with a node's own row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -144,4 +147,39 @@ pub struct Gather<'a, M: Memory> {
     pub table: &'a Matrix<M>,
     pub cache: &'a Cache<M>,
     pub output: &'a mut Matrix<M>,
+}
+
+/// An [`Aggregate`] with no estimator, and then a [`super::Gemm`] of its output.
+pub struct AggregateGemm<'a, M: Memory> {
+    pub graph: &'a Propagation<M>,
+    pub rows: Rows<'a, M>,
+    pub neighbors: Neighbors<'a, M>,
+    pub source: Source<'a, M>,
+    pub own_row: OwnRow,
+    /// That of the aggregates.
+    pub mask: Option<Mask<'a, M>>,
+    pub aggregates: &'a mut Matrix<M>,
+    /// Where the product's weight starts, in the epilogue's weights.
+    pub weight: usize,
+    pub epilogue: Epilogue<'a, M>,
+    pub output: &'a mut Matrix<M>,
+}
+
+impl<B: Backend> AggregateGemm<'_, B> {
+    /// As two operations.
+    pub fn run_apart(self, backend: &mut B) {
+        let exact =
+            Aggregate::exact(self.graph, self.rows, self.source, self.own_row, self.aggregates);
+        backend.aggregate(Aggregate { neighbors: self.neighbors, mask: self.mask, ..exact });
+        let Epilogue { weights, bias, activation, mask } = self.epilogue;
+        backend.gemm(Gemm {
+            rows: self.rows,
+            input: self.aggregates,
+            weights,
+            linear: Linear { weight: self.weight, bias },
+            activation,
+            mask,
+            output: self.output,
+        });
+    }
 }

@@ -111,6 +111,9 @@ impl<M: Memory> ColumnList<M> {
 pub struct SparseWeightGradient<'a, M: Memory> {
     pub rows: Rows<'a, M>,
     pub input: &'a SparseMatrix<M>,
+    /// Whether only the input's values have changed since this operation last ran on this back end,
+    /// which may then use what it kept of their order.
+    pub repeats_entries: bool,
     pub gradient: &'a Matrix<M>,
     /// If there is one, it is made the input's. Row k of the output is then that of the k-th listed
     /// column, and no other row is written.

@@ -13,7 +13,7 @@ use crate::backend::{
 
 /// Heads of about this width in all: one, several, padded or not, and averaged or side by side.
 pub(super) fn heads_variant(index: usize, width: usize) -> Heads {
-    let count = cycle(&[1, 4, 3], index);
+    let count = cycle(&[1, 4, 3, 1, 9, 3], index);
     Heads {
         count,
         width: width.div_ceil(count),

@@ -16,6 +16,14 @@ pub enum Product {
     WeightGradient,
     /// Only of the columns that have entries.
     ListedWeightGradient,
+    /// After a call on the same entries with other values.
+    RepeatedWeightGradient,
+}
+
+impl Product {
+    pub fn is_gradient(self) -> bool {
+        !matches!(self, Product::Bare | Product::Finished(_))
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +51,8 @@ fn sizes() -> impl Iterator<Item = Shape> {
         (Size::new(9, 11), 90, 602, Degrees::typical(30)),
         (Size::full(300), 70_000, 5, Degrees::typical(8).with_hubs(&[20_000])),
         (Size::full(30_000), 12, 3, Degrees::typical(2).with_popular(&[30_000])),
+        (Size::new(9000, 12_000), 300, 9, Degrees::typical(1).with_popular(&[4096, 4097, 9000])),
+        (Size::full(6200), 8, 9, Degrees::typical(2).with_popular(&[6200])),
     ];
     sizes.into_iter().map(|(rows, inputs, outputs, entries)| Shape {
         product: Product::Bare,
@@ -62,7 +72,8 @@ pub fn forward_shapes() -> Vec<Shape> {
 }
 
 pub fn weight_gradient_shapes() -> Vec<Shape> {
-    let products = [Product::WeightGradient, Product::ListedWeightGradient];
+    let products =
+        [Product::WeightGradient, Product::ListedWeightGradient, Product::RepeatedWeightGradient];
     sizes().flat_map(|shape| products.map(|product| Shape { product, ..shape })).collect()
 }
 
@@ -82,11 +93,9 @@ impl Case {
             shape,
             step: Step::new(&[rows], 1 << 30, random),
             input: SparseRows::new(rows, inputs, entries, random),
-            factor: match product {
-                Product::WeightGradient | Product::ListedWeightGradient => {
-                    random.table(rows, outputs)
-                }
-                _ => random.table_in(Precision::F32, Size::full(padded(inputs)), outputs),
+            factor: match product.is_gradient() {
+                true => random.table(rows, outputs),
+                false => random.table_in(Precision::F32, Size::full(padded(inputs)), outputs),
             },
             epilogue: match product {
                 Product::Finished(epilogue) => Some(Epilogue::new(epilogue, outputs, random)),
@@ -100,26 +109,34 @@ impl Case {
         let step = self.step.load(backend)?;
         let input = self.input.load(backend)?;
 
-        if let Product::WeightGradient | Product::ListedWeightGradient = product {
+        if product.is_gradient() {
             let gradient = self.factor.load(backend)?;
             let weight_rows = Size::new(padded(inputs), padded(inputs) + 1);
             let tolerance = Tolerance::of_sum(rows.live, (rows.live as f32).sqrt());
             let list = matches!(product, Product::ListedWeightGradient)
                 .then(|| ColumnList::new(backend, input.width, input.bounds.entries))
                 .transpose()?;
+            let mut earlier = None;
+            if let Product::RepeatedWeightGradient = product {
+                let earlier = earlier.insert(self.input.load(backend)?);
+                backend.fill_bytes(&mut earlier.values, 0);
+            }
             return loaded(
                 (poisoned_matrix(backend, Precision::F32, weight_rows, outputs)?, list),
                 move |backend: &mut B, (output, list)| {
                     let Values::F32(output) = &mut output.values else {
                         unreachable!("it was made in float32")
                     };
-                    backend.sparse_weight_gradient(SparseWeightGradient {
-                        rows: step.rows(0),
-                        input: &input,
-                        gradient: &gradient,
-                        listed: list.as_mut(),
-                        output,
-                    });
+                    for (call, input) in earlier.iter().chain([&input]).enumerate() {
+                        backend.sparse_weight_gradient(SparseWeightGradient {
+                            rows: step.rows(0),
+                            input,
+                            repeats_entries: call > 0,
+                            gradient: &gradient,
+                            listed: list.as_mut(),
+                            output,
+                        });
+                    }
                 },
                 move |backend, (output, list)| {
                     let columns = list.as_ref().map(|list| list.read(backend)).transpose()?;

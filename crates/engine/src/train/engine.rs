@@ -153,7 +153,7 @@ impl<B: Backend> OnDevice<B> {
         let transport =
             (task.world.size > 1).then(|| backend.join_ranks(task.world)).transpose()?;
 
-        let mut turns = vec![if task.has_fixed_blocks() { Turn::REUSING } else { Turn::ALONE }];
+        let mut turns = vec![if task.has_fixed_blocks() { Turn::REPEATING } else { Turn::ALONE }];
         if task.steps_per_epoch > 1 {
             let first = Turn::ALONE.next(true);
             let second = first.next(true);
@@ -164,8 +164,7 @@ impl<B: Backend> OnDevice<B> {
             let draws = 0..buffers.step.draws.len();
             works.push(Work::Sample { draw: 0, ahead: false });
             works.extend(draws.clone().map(|draw| Work::Sample { draw, ahead: true }));
-            turns =
-                draws.map(|draw| Turn { draw, samples_own: false, samples_next: false }).collect();
+            turns = draws.map(|draw| Turn { draw, ..Turn::READY }).collect();
         }
         match transport {
             None => works.extend(turns.into_iter().map(Work::Whole)),
@@ -204,15 +203,16 @@ impl<B: Backend> OnDevice<B> {
     fn take_step(&mut self, mut run: impl FnMut(&mut Self, Work) -> Result<()>) -> Result<()> {
         self.steps += 1;
         if self.task.has_fixed_blocks() {
-            if !std::mem::replace(&mut self.has_blocks, true) {
-                run(self, Work::Sample { draw: 0, ahead: false })?;
-                let nodes = self.request_rows(0)?;
-                self.stage(&nodes)?;
+            if std::mem::replace(&mut self.has_blocks, true) {
+                return self.compute(Turn::REPEATING, run);
             }
-            return self.compute(Turn::REUSING, run);
+            run(self, Work::Sample { draw: 0, ahead: false })?;
+            let nodes = self.request_rows(0)?;
+            self.stage(&nodes)?;
+            return self.compute(Turn::READY, run);
         }
         self.turn = self.turn.next(!self.steps.is_multiple_of(self.task.steps_per_epoch));
-        let Turn { draw, samples_own, samples_next } = self.turn;
+        let Turn { draw, samples_own, samples_next, .. } = self.turn;
         if !self.buffers.step.sources.are_staged() {
             return self.compute(self.turn, run);
         }

@@ -18,6 +18,8 @@ pub struct Batch<'a, M: Memory> {
     /// What the first layer reads.
     pub features: Input<'a, M>,
     pub draw: &'a Draw<M>,
+    /// Whether its blocks are those of the pass before.
+    pub repeats_blocks: bool,
     pub clock: &'a Clock<M>,
 }
 
@@ -150,9 +152,10 @@ fn forward_pass<B: Backend>(
         let neighborhood = match batch.site(hop, layer).zip(estimators.get_mut(hop)) {
             Some((site, estimator)) => {
                 let recall = estimator.recall(&site);
+                let are_unchanged = index == 0 && batch.repeats_blocks;
                 layer.prepare(
                     backend,
-                    Sources { rows: site.sources, input, weights, clock, recall },
+                    Sources { rows: site.sources, input, weights, clock, recall, are_unchanged },
                     products,
                 );
                 let role = companion.map_or(Role::Companion, |twins| {

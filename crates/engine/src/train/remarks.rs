@@ -42,12 +42,7 @@ pub fn at_start(task: &Task) -> Vec<String> {
             "warning: --patience does nothing without validation scores along the way".to_owned(),
         );
     }
-    if config.lazy_adam == Some(true) && task.lazy_rows().is_none() {
-        remarks.push(
-            "warning: --lazy-adam does nothing, since the first layer multiplies dense rows"
-                .to_owned(),
-        );
-    }
+    remarks.extend(lazy_update(task).map(str::to_owned));
     remarks.extend(task.unseen.remark());
     remarks.extend(new_classes(task));
     remarks
@@ -68,6 +63,17 @@ pub fn at_end(task: &Task, outcome: &Outcome) -> Vec<String> {
     }
     warn_of_imbalance(task, summary.val, &mut remarks);
     remarks
+}
+
+fn lazy_update(task: &Task) -> Option<&'static str> {
+    let remark = match task.lazy_rows() {
+        None => "warning: --lazy-adam does nothing, since the first layer multiplies dense rows",
+        Some(_) if task.config.weight_decay > 0.0 => {
+            "warning: under --lazy-adam only the features that a step uses decay; --lazy-adam=false decays them all"
+        }
+        Some(_) => "a step updates only the weights of the features that it uses (--lazy-adam)",
+    };
+    (task.config.lazy_adam == Some(true)).then_some(remark)
 }
 
 /// Names the classes that the `--init` model has no weights for.

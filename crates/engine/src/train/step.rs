@@ -20,17 +20,20 @@ pub struct Turn {
     pub draw: usize,
     pub samples_own: bool,
     pub samples_next: bool,
+    /// Whether its blocks are those of the step before.
+    pub repeats_blocks: bool,
 }
 
 impl Turn {
-    pub const ALONE: Turn = Turn { draw: 0, samples_own: true, samples_next: false };
-
-    /// For blocks that were built before.
-    pub const REUSING: Turn = Turn { draw: 0, samples_own: false, samples_next: false };
+    /// For blocks that have just been built.
+    pub const READY: Turn =
+        Turn { draw: 0, samples_own: false, samples_next: false, repeats_blocks: false };
+    pub const ALONE: Turn = Turn { samples_own: true, ..Turn::READY };
+    pub const REPEATING: Turn = Turn { repeats_blocks: true, ..Turn::READY };
 
     pub fn next(self, samples_next: bool) -> Turn {
         let draw = if self.samples_next { 1 - self.draw } else { 0 };
-        Turn { draw, samples_own: !self.samples_next, samples_next }
+        Turn { draw, samples_own: !self.samples_next, samples_next, repeats_blocks: false }
     }
 }
 
@@ -226,7 +229,13 @@ impl<B: Backend> Step<B> {
         self.sources.gather(backend, inputs, draw);
         let sources = &self.sources;
         let mut compute = |backend: &mut B| {
-            let batch = Batch { graph, features: sources.input(inputs), draw, clock };
+            let batch = Batch {
+                graph,
+                features: sources.input(inputs),
+                draw,
+                repeats_blocks: turn.repeats_blocks,
+                clock,
+            };
             self.network.forward(
                 backend,
                 &batch,
@@ -249,6 +258,7 @@ impl<B: Backend> Step<B> {
                 weights: &self.weights,
                 gradients: &mut self.gradients,
                 touched: self.optimizer.touched.as_mut(),
+                repeats_blocks: turn.repeats_blocks,
                 clock,
             };
             backend.defer_sums(|backend| self.network.backward(backend, &batch, pass));
@@ -276,7 +286,13 @@ impl<B: Backend> Step<B> {
         let draw = &self.draws[draw];
         self.sources.gather(backend, inputs, draw);
         let graph = self.subgraph.as_ref().unwrap_or(&inputs.graph);
-        let batch = Batch { graph, features: self.sources.input(inputs), draw, clock: &self.clock };
+        let batch = Batch {
+            graph,
+            features: self.sources.input(inputs),
+            draw,
+            repeats_blocks: false,
+            clock: &self.clock,
+        };
         self.network.forward(backend, &batch, &self.weights, &self.weights);
         self.network.outputs()
     }

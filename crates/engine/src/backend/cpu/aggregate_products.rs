@@ -31,7 +31,12 @@ pub fn aggregate_products(cpu: &mut Cpu, op: AggregateProducts<Cpu>) {
                 let node = nodes[row];
                 let own_index = if op.source.by_node { node as usize } else { row };
                 let (columns, next, row_scale) = edges.of_row(row);
-                output.prefetch(row + ROWS_AHEAD);
+                let later_row = (row + ROWS_AHEAD).min(nodes.len() - 1);
+                output.prefetch(later_row);
+                gather.source.prefetch(
+                    if op.source.by_node { nodes[later_row] as usize } else { later_row },
+                    0,
+                );
                 // SAFETY: each row belongs to one task.
                 let sum = unsafe { output.begin(row, 0, sum) };
                 gather.sum(columns, next, sum, partial);

@@ -5,7 +5,7 @@
 //! and then for each head the logarithm of the softmax's divisor and the total of the sloped weights.
 
 use super::Cpu;
-use super::attention_terms::{RUN, Terms, leaky_relu, score_at};
+use super::attention_terms::{GROUP, Later, Memory, RowTerms, Terms, leaky_relu, score_at};
 use super::edge_sums::{Gather, RowEdges};
 use super::elementwise::{exp, update};
 use super::epilogue::RowEpilogue;
@@ -44,64 +44,102 @@ impl<'a> Side<'a> {
     /// weights' total and the sloped weights' total.
     // One copy serves both sides, which keeps the build short.
     #[inline(never)]
-    fn sum(&self, row: usize, node: u32, sums: &mut [f32]) {
+    fn sum(&self, row: usize, node: u32, terms: &mut Terms, sums: &mut [f32]) {
         // SAFETY: the instructions are the workers'.
         unsafe {
             self.gather.instructions.vectorized(
                 #[inline(always)]
                 || match self.gather.source.cells {
-                    Cells::F32(cells) => self.sum_cells(cells, row, node, sums),
-                    Cells::Bf16(cells) => self.sum_cells(cells, row, node, sums),
+                    Cells::F32(cells) => self.sum_cells(cells, row, node, terms, sums),
+                    Cells::Bf16(cells) => self.sum_cells(cells, row, node, terms, sums),
                 },
             );
         }
     }
 
     #[inline(always)]
-    fn sum_cells<T: Stored>(&self, cells: &[T], row: usize, node: u32, sums: &mut [f32]) {
+    fn sum_cells<T: Stored>(
+        &self,
+        cells: &[T],
+        row: usize,
+        node: u32,
+        terms: &mut Terms,
+        sums: &mut [f32],
+    ) {
         let Side { heads, gather, .. } = *self;
         let own_start = self.own_index(row, node) * gather.source.stride;
-        let (columns, _, row_scale) = self.edges.of_row(row);
+        let (columns, next, row_scale) = self.edges.of_row(row);
         let row_factor = row_scale / self.graph.scales.row[node as usize];
-        sums.fill(0.0);
-        let (plain, rest) = sums.split_at_mut(heads.values_stride());
-        let (sloped, figures) = rest.split_at_mut(heads.values_stride());
-        let figures = &mut figures.as_chunks_mut::<3>().0[..heads.count];
-        figures.fill([f32::MIN, 0.0, 0.0]);
-        Terms::for_each_run(
-            Some(own_start),
-            gather.edges,
-            columns,
+        let (values, figures) = sums.split_at_mut(2 * heads.values_stride());
+        values.fill(0.0);
+        figures.as_chunks_mut::<3>().0[..heads.count].fill([f32::MIN, 0.0, 0.0]);
+        let read = heads.first_value()..heads.scored_width();
+        terms.for_each_run(
+            RowTerms { own_start: Some(own_start), edges: gather.edges, columns, next },
+            &Memory::new(gather.source.layout(), read, gather.source_rows),
             #[inline(always)]
             |column| {
-                let source_row = gather.source_row(column);
-                gather.source.prefetch(source_row, heads.first_value());
-                (source_row * gather.source.stride, row_factor * gather.scales[column as usize])
+                let start = gather.source_row(column) * gather.source.stride;
+                (start, row_factor * gather.scales[column as usize])
             },
             #[inline(always)]
-            |terms| {
-                for (head, [shift, total, sloped_total]) in figures.iter_mut().enumerate() {
-                    let scores = &cells[heads.products_width() + SCORE_COLUMNS * head..];
-                    let target = score_at(scores, own_start + 2);
-                    let mut largest = f32::MIN;
-                    for (score, &start) in terms.scores.iter_mut().zip(&terms.starts[..terms.len]) {
-                        *score = target + score_at(scores, start);
-                        largest = if *score > largest { *score } else { largest };
-                    }
-                    let new_shift = shift.max(leaky_relu(largest));
-                    let kept = exp(*shift - new_shift);
-                    terms.shifts = [new_shift; RUN];
-                    terms.weigh();
-                    *shift = new_shift;
-                    *total = kept * *total + terms.total();
-                    *sloped_total = kept * *sloped_total + terms.sloped_total(&[1.0; RUN]);
-                    let part = head * heads.head_stride()..(head + 1) * heads.head_stride();
-                    let values = &cells[heads.first_value() + part.start..];
-                    terms.add_rows(values, kept, [&mut plain[part.clone()], &mut sloped[part]]);
+            |terms, later| {
+                let grouped = heads.count / GROUP * GROUP;
+                for first in (0..grouped).step_by(GROUP) {
+                    add_run::<T, GROUP>(heads, first, (cells, own_start), (terms, later), sums);
+                }
+                for head in grouped..heads.count {
+                    add_run::<T, 1>(heads, head, (cells, own_start), (terms, later), sums);
                 }
             },
         );
     }
+}
+
+/// Adds a run's terms to what [`Side::sum`] sets, for the heads from this one on.
+#[inline(always)]
+fn add_run<T: Stored, const HEADS: usize>(
+    heads: Heads,
+    first_head: usize,
+    (cells, own_start): (&[T], usize),
+    (terms, later): (&mut Terms, &mut Later),
+    sums: &mut [f32],
+) {
+    let (plain, rest) = sums.split_at_mut(heads.values_stride());
+    let (sloped, figures) = rest.split_at_mut(heads.values_stride());
+    let figures = &mut figures.as_chunks_mut::<3>().0[first_head..][..HEADS];
+    let scores = &cells[heads.products_width() + SCORE_COLUMNS * first_head..];
+    let mut targets = [0.0; HEADS];
+    for (head, target) in targets.iter_mut().enumerate() {
+        *target = score_at(scores, own_start + SCORE_COLUMNS * head + 2);
+    }
+    let largest = terms.score(
+        #[inline(always)]
+        |_, start| {
+            let of_source = &scores[start..][..SCORE_COLUMNS * HEADS];
+            let mut scores = targets;
+            for (head, score) in scores.iter_mut().enumerate() {
+                *score += score_at(of_source, SCORE_COLUMNS * head);
+            }
+            scores
+        },
+    );
+    let mut shifts = [0.0; HEADS];
+    let mut kept = [0.0; HEADS];
+    for head in 0..HEADS {
+        shifts[head] = figures[head][0].max(leaky_relu(largest[head]));
+        kept[head] = exp(figures[head][0] - shifts[head]);
+    }
+    let by_lane = std::array::from_fn(|lane| shifts[lane % HEADS]);
+    let [totals, sloped_totals] = terms.weigh::<HEADS>(|_| [by_lane, [1.0; _]]);
+    for (head, [shift, total, sloped_total]) in figures.iter_mut().enumerate() {
+        *shift = shifts[head];
+        *total = kept[head] * *total + totals[head];
+        *sloped_total = kept[head] * *sloped_total + sloped_totals[head];
+    }
+    let start = first_head * heads.head_stride();
+    let sums = [&mut plain[start..], &mut sloped[start..]];
+    terms.add_rows(&cells[heads.first_value() + start..], heads.head_stride(), kept, later, sums);
 }
 
 /// Adds a side's sums to the saved row, under the softmax's divisor. Only the main side's terms are
@@ -145,15 +183,16 @@ pub fn attention(cpu: &mut Cpu, op: Attention<Cpu>) {
         #[inline(always)]
         |rows, scratch| {
             let [sums, saved_row, output_row] = scratch_rows(scratch, row_len);
+            let [main_terms, corrected_terms] = &mut [Terms::new(main.gather.instructions); 2];
             for row in rows {
                 let node = nodes[row];
                 // SAFETY: each row belongs to one task.
                 let saved_row = unsafe { saved.begin(row, 0, &mut saved_row[..saved.stride]) };
                 saved_row.fill(0.0);
-                main.sum(row, node, sums);
+                main.sum(row, node, main_terms, sums);
                 add_divided(heads, sums, true, saved_row);
                 if let Some(correction) = &correction {
-                    correction.sum(row, node, sums);
+                    correction.sum(row, node, corrected_terms, sums);
                     add_divided(heads, sums, false, saved_row);
                 }
                 // SAFETY: as above.

@@ -6,33 +6,32 @@
 //! that follows from the sloped sums that the forward pass saved, and a source's from the same
 //! sums of d over its own edges.
 
-use super::attention_terms::{RUN, Terms};
-use super::column_sums::column_sums;
+use super::attention_terms::{ByTerm, GROUP, Later, Memory, RowTerms, Terms, vector_at};
+use super::column_sums::column_sums_with;
+use super::edge_sums::row_and_rest;
 use super::elementwise::{combine, sum_of, update};
 use super::view::{Cells, View, ViewMut};
 use super::workers::{TASK_ROWS, scratch_rows};
 use super::{Cpu, Instructions};
 use crate::backend::{AttendedBackward, AttentionBackward, Edges, Heads, SCORE_COLUMNS, Scales};
 
-/// What a destination tells its sources, for one head. These follow d in a saved row.
-#[repr(C)]
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-struct Figures {
-    target_score: f32,
-    log_divisor: f32,
+/// What a destination tells its sources. In a saved row d is followed by the inverse of the graph's
+/// scale of the row, and then by each of these for one head after another.
+#[derive(Clone, Copy)]
+enum Figure {
+    TargetScore,
+    LogDivisor,
     /// `d · z`.
-    along_sum: f32,
-    /// The inverse of the graph's scale of the row.
-    row_factor: f32,
-    target_gradient: f32,
+    AlongSum,
+    TargetGradient,
 }
 
-const FIGURES: usize = size_of::<Figures>() / size_of::<f32>();
-
-#[inline(always)]
-fn figures_at(cells: &[f32], heads: Heads, row_start: usize, head: usize) -> &Figures {
-    &bytemuck::cast_slice(&cells[row_start + heads.values_stride() + FIGURES * head..][..FIGURES])
-        [0]
+impl Figure {
+    /// Counted from the end of d.
+    #[inline(always)]
+    fn column(self, heads: Heads, head: usize) -> usize {
+        1 + self as usize * heads.count + head
+    }
 }
 
 #[inline(always)]
@@ -51,10 +50,10 @@ fn prepare(cpu: &mut Cpu, op: &mut AttentionBackward<Cpu>) {
     cpu.workers.run(
         nodes.len(),
         TASK_ROWS,
-        3 * saved.stride,
+        4 * saved.stride,
         #[inline(always)]
         |rows, scratch| {
-            let [saved_row, gradient_row, scores] = scratch_rows(scratch, saved.stride);
+            let [saved_row, gradient_row, scores, figures] = scratch_rows(scratch, saved.stride);
             for row in rows {
                 // SAFETY: each row belongs to one task.
                 let (sums, rest) =
@@ -71,19 +70,18 @@ fn prepare(cpu: &mut Cpu, op: &mut AttentionBackward<Cpu>) {
                     let of_head = &gradient_row[start..][..heads.width];
                     let along_sum = share * dot(of_head, sum);
                     let along_sloped = share * dot(of_head, &sloped_sums[head * sum.len()..]);
-                    let figures = Figures {
-                        target_score: scores[SCORE_COLUMNS * head + 2]
-                            + scores[SCORE_COLUMNS * head + 3],
-                        log_divisor: totals[2 * head],
-                        along_sum,
-                        row_factor: 1.0 / graph.scales.row[nodes[row] as usize],
-                        target_gradient: along_sloped - along_sum * totals[2 * head + 1],
-                    };
+                    let target = &scores[SCORE_COLUMNS * head + 2..];
+                    figures[Figure::TargetScore.column(heads, head)] = target[0] + target[1];
+                    figures[Figure::LogDivisor.column(heads, head)] = totals[2 * head];
+                    figures[Figure::AlongSum.column(heads, head)] = along_sum;
+                    figures[Figure::TargetGradient.column(heads, head)] =
+                        along_sloped - along_sum * totals[2 * head + 1];
                     update(sum, of_head, |_, gradient| share * gradient);
-                    // A head's sum is longer than its figures, so they overwrite only what is used up.
-                    sloped_sums[FIGURES * head..][..FIGURES]
-                        .copy_from_slice(bytemuck::cast_slice(&[figures]));
                 }
+                figures[0] = 1.0 / graph.scales.row[nodes[row] as usize];
+                // A head's sloped sum is longer than its figures.
+                let len = Figure::TargetGradient.column(heads, heads.count);
+                sloped_sums[..len].copy_from_slice(&figures[..len]);
             }
         },
     );
@@ -98,10 +96,26 @@ struct Side<'a> {
     output: ViewMut<'a>,
     saved: View<'a>,
     destinations: usize,
+    sources: usize,
     /// Whether its terms are in the softmax's divisor.
     is_main: bool,
     /// The workers', so the processor has them.
     instructions: Instructions,
+}
+
+/// A side's terms, and two of their figures.
+#[derive(Clone, Copy)]
+struct Run {
+    terms: Terms,
+    log_divisors: ByTerm,
+    along_sums: ByTerm,
+}
+
+/// Where [`Side::sum`] sums.
+struct Sums<'a> {
+    direct: &'a mut [f32],
+    sloped: &'a mut [f32],
+    source_gradients: &'a mut [f32],
 }
 
 impl Side<'_> {
@@ -109,72 +123,112 @@ impl Side<'_> {
     /// the source's row, and `sloped` is scratch.
     // One copy serves both sides, which keeps the build short.
     #[inline(never)]
-    fn sum(
-        &self,
-        row: usize,
-        scored: &[f32],
-        [direct, sloped]: [&mut [f32]; 2],
-        source_gradients: &mut [f32],
-    ) {
+    fn sum(&self, row: usize, scored: &[f32], run: &mut Run, mut sums: Sums) {
         let Side { heads, saved, .. } = *self;
         let Cells::F32(cells) = saved.cells else { unreachable!("saved rows are float32") };
-        let part = |head: usize| head * heads.head_stride()..(head + 1) * heads.head_stride();
+        let Run { terms, log_divisors, along_sums } = run;
         let column_scale = self.scales.column[row];
+        let (columns, next) = row_and_rest(self.transposed, row, self.sources);
+        let own_start = (row < self.destinations).then_some(row * saved.stride);
+        let read = 0..heads.values_stride() + Figure::TargetGradient.column(heads, 0);
         // SAFETY: the instructions are the workers'.
         unsafe {
             self.instructions.vectorized(
                 #[inline(always)]
                 || {
-                    direct.fill(0.0);
-                    sloped.fill(0.0);
-                    let mut along_sums = [0.0; RUN];
-                    Terms::for_each_run(
-                        (row < self.destinations).then_some(row * saved.stride),
-                        self.transposed,
-                        self.transposed.of_row(row),
+                    sums.direct.fill(0.0);
+                    sums.sloped.fill(0.0);
+                    terms.for_each_run(
+                        RowTerms { own_start, edges: self.transposed, columns, next },
+                        &Memory::new(saved.layout(), read, None),
                         #[inline(always)]
                         |destination| {
-                            let destination = destination as usize;
-                            let start = destination * saved.stride;
-                            saved.layout().prefetch(destination, 0, heads.values_stride().min(256));
-                            let row_factor = figures_at(cells, heads, start, 0).row_factor;
-                            (start, row_factor * self.scales.row[destination] * column_scale)
+                            let start = destination as usize * saved.stride;
+                            let row_factor = cells[start + heads.values_stride()];
+                            (
+                                start,
+                                row_factor * self.scales.row[destination as usize] * column_scale,
+                            )
                         },
                         #[inline(always)]
-                        |terms| {
-                            for (head, source_gradient) in source_gradients.iter_mut().enumerate() {
-                                let start = heads.products_width() + SCORE_COLUMNS * head;
-                                let source_score = scored[start] + scored[start + 1];
-                                for (index, along_sum) in
-                                    along_sums[..terms.len].iter_mut().enumerate()
-                                {
-                                    let figures =
-                                        figures_at(cells, heads, terms.starts[index], head);
-                                    terms.scores[index] = figures.target_score + source_score;
-                                    terms.shifts[index] = figures.log_divisor;
-                                    *along_sum = figures.along_sum;
-                                }
-                                terms.weigh();
-                                if self.is_main {
-                                    *source_gradient -= terms.sloped_total(&along_sums);
-                                }
-                                terms.add_rows(
-                                    &cells[part(head).start..],
-                                    1.0,
-                                    [&mut direct[part(head)], &mut sloped[part(head)]],
+                        |terms, later| {
+                            let grouped = heads.count / GROUP * GROUP;
+                            for first in (0..grouped).step_by(GROUP) {
+                                self.add_run::<GROUP>(
+                                    first,
+                                    (cells, scored),
+                                    (terms, later),
+                                    [log_divisors, along_sums],
+                                    &mut sums,
+                                );
+                            }
+                            for head in grouped..heads.count {
+                                self.add_run::<1>(
+                                    head,
+                                    (cells, scored),
+                                    (terms, later),
+                                    [log_divisors, along_sums],
+                                    &mut sums,
                                 );
                             }
                         },
                     );
-                    for (head, source_gradient) in source_gradients.iter_mut().enumerate() {
-                        *source_gradient += dot(
-                            &sloped[part(head)],
-                            &scored[heads.first_value() + part(head).start..],
-                        );
+                    let of_heads = sums.sloped.chunks(heads.head_stride());
+                    for (head, sloped) in of_heads.enumerate() {
+                        let values = &scored[heads.first_value() + head * sloped.len()..];
+                        sums.source_gradients[head] += dot(sloped, values);
                     }
                 },
             );
         }
+    }
+
+    /// Adds a run's terms, for the heads from this one on.
+    #[inline(always)]
+    fn add_run<const HEADS: usize>(
+        &self,
+        first_head: usize,
+        (saved, scored): (&[f32], &[f32]),
+        (terms, later): (&mut Terms, &mut Later),
+        [log_divisors, along_sums]: [&mut ByTerm; 2],
+        sums: &mut Sums,
+    ) {
+        let heads = self.heads;
+        let mut source_scores = [0.0; HEADS];
+        for (head, score) in source_scores.iter_mut().enumerate() {
+            let column = heads.products_width() + SCORE_COLUMNS * (first_head + head);
+            *score = scored[column] + scored[column + 1];
+        }
+        terms.score(
+            #[inline(always)]
+            |term, start| {
+                let told = |figure: Figure| -> [f32; HEADS] {
+                    vector_at(
+                        saved,
+                        start + heads.values_stride() + figure.column(heads, first_head),
+                    )
+                };
+                log_divisors.as_chunks_mut().0[term] = told(Figure::LogDivisor);
+                along_sums.as_chunks_mut().0[term] = told(Figure::AlongSum);
+                let mut scores = told(Figure::TargetScore);
+                (0..HEADS).for_each(|head| scores[head] += source_scores[head]);
+                scores
+            },
+        );
+        let [_, sloped_totals] = terms.weigh::<HEADS>(
+            #[inline(always)]
+            |first| [vector_at(log_divisors, first), vector_at(along_sums, first)],
+        );
+        if self.is_main {
+            for (gradient, total) in
+                sums.source_gradients[first_head..].iter_mut().zip(sloped_totals)
+            {
+                *gradient -= total;
+            }
+        }
+        let start = first_head * heads.head_stride();
+        let parts = [&mut sums.direct[start..], &mut sums.sloped[start..]];
+        terms.add_rows(&saved[start..], heads.head_stride(), [1.0; HEADS], later, parts);
     }
 
     /// Writes a source's gradient. `residual` is that of its o, or `None` for zeros.
@@ -219,24 +273,27 @@ pub fn attention_backward<'a>(cpu: &mut Cpu, mut op: AttentionBackward<'a, Cpu>)
         output: ViewMut::new(side.output),
         saved,
         destinations,
+        sources: side.sources.live().len(),
         is_main,
         instructions,
     };
     let main = side(op.main, true);
-    let correction = op
-        .correction
-        .map(|(edges, position)| (edges.sources.live().len(), position, side(edges, false)));
+    let correction = op.correction.map(|(edges, position)| (position, side(edges, false)));
     let gradient = View::new(op.gradient);
     let [source_vector, target_vector] =
         [op.vectors.source, op.vectors.target].map(|start| &op.weights.master[start..][..stride]);
     let row_len = main.scored.stride;
-    let totals = column_sums(
+    let totals = column_sums_with(
         cpu,
         nodes.len(),
         2 * stride,
         6 * row_len,
+        || {
+            [Run { terms: Terms::new(instructions), log_divisors: [0.0; _], along_sums: [0.0; _] };
+                2]
+        },
         #[inline(always)]
-        |row, vector_sums, scratch| {
+        |[main_run, corrected_run], row, vector_sums, scratch| {
             let [scored, other, direct, corrected, sloped, source_gradients] =
                 scratch_rows(scratch, row_len);
             let [direct, corrected, sloped] =
@@ -244,16 +301,16 @@ pub fn attention_backward<'a>(cpu: &mut Cpu, mut op: AttentionBackward<'a, Cpu>)
             let source_gradients = &mut source_gradients[..heads.count];
             source_gradients.fill(0.0);
             let scored = main.scored.row(row, scored);
-            main.sum(row, scored, [direct, sloped], source_gradients);
-            if let Some((live, position, correction)) = &correction
+            main.sum(row, scored, main_run, Sums { direct, sloped, source_gradients });
+            if let Some((position, correction)) = &correction
                 && let place = position[nodes[row] as usize] as usize
-                && place < *live
+                && place < correction.sources
             {
                 correction.sum(
                     place,
                     correction.scored.row(place, other),
-                    [corrected, sloped],
-                    source_gradients,
+                    corrected_run,
+                    Sums { direct: corrected, sloped, source_gradients },
                 );
                 update(direct, corrected, |direct, corrected| direct - corrected);
                 // SAFETY: a correction's row belongs to the task of its node's main row.
@@ -263,7 +320,9 @@ pub fn attention_backward<'a>(cpu: &mut Cpu, mut op: AttentionBackward<'a, Cpu>)
             for (head, &of_source) in source_gradients.iter().enumerate() {
                 let of_target = match row < destinations {
                     true => {
-                        figures_at(saved_cells, heads, row * saved.stride, head).target_gradient
+                        saved_cells[row * saved.stride
+                            + stride
+                            + Figure::TargetGradient.column(heads, head)]
                     }
                     false => 0.0,
                 };

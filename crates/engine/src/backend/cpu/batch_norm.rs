@@ -90,6 +90,7 @@ pub fn batch_norm(cpu: &mut Cpu, op: BatchNorm<Cpu>) {
     }
 
     let scales = &*scales;
+    let rows_ahead = 2 * output.layout().rows_ahead();
     let bias = vector(op.affine.bias);
     cpu.workers.run(
         nodes.len(),
@@ -101,7 +102,7 @@ pub fn batch_norm(cpu: &mut Cpu, op: BatchNorm<Cpu>) {
             for row in rows {
                 // SAFETY: each row belongs to one task.
                 let values = unsafe { output.begin(row, 0, scratch) };
-                output.prefetch(row + 4);
+                output.prefetch(row + rows_ahead);
                 combine(
                     [values],
                     [input.row(row, widened), means, scales, bias],
@@ -135,6 +136,7 @@ fn unwind(cpu: &mut Cpu, op: BatchNormBackward<Cpu>, gated: impl Fn(f32, f32) ->
     let bias = &op.weights.master[op.affine.bias..][..stride];
 
     let outer = View::new(op.gradient);
+    let rows_ahead = 2 * input.layout().rows_ahead();
     let totals = column_sums(
         cpu,
         rows,
@@ -144,7 +146,8 @@ fn unwind(cpu: &mut Cpu, op: BatchNormBackward<Cpu>, gated: impl Fn(f32, f32) ->
         |row, sums, scratch| {
             let (weight_sums, bias_sums) = sums.split_at_mut(stride);
             let (inputs, gradients) = scratch.split_at_mut(stride);
-            input.prefetch(row + 4, 0);
+            input.prefetch(row + rows_ahead, 0);
+            outer.prefetch(row + rows_ahead, 0);
             combine(
                 [weight_sums, bias_sums],
                 [

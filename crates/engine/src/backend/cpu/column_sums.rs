@@ -17,6 +17,26 @@ pub fn column_sums(
     scratch_len: usize,
     add_row: impl Fn(usize, &mut [f32], &mut [f32]) + Sync,
 ) -> &[f32] {
+    column_sums_with(
+        cpu,
+        rows,
+        len,
+        scratch_len,
+        || (),
+        #[inline(always)]
+        |(), row, sums, scratch| add_row(row, sums, scratch),
+    )
+}
+
+/// As [`column_sums`], with a state that goes from each row of a part to the next.
+pub fn column_sums_with<State>(
+    cpu: &mut Cpu,
+    rows: usize,
+    len: usize,
+    scratch_len: usize,
+    new_state: impl Fn() -> State + Sync,
+    add_row: impl Fn(&mut State, usize, &mut [f32], &mut [f32]) + Sync,
+) -> &[f32] {
     let task_rows = rows.div_ceil(MOST_PARTS).next_multiple_of(PART_ROWS);
     let parts = cpu.scratch.take(rows.div_ceil(task_rows) * len);
     let shared = Disjoint::new(parts);
@@ -30,11 +50,12 @@ pub fn column_sums(
             let part = unsafe { shared.part(rows.start / task_rows * len, len) };
             let (sums, scratch) = scratch.split_at_mut(len);
             part.fill(0.0);
+            let mut state = new_state();
             // Short runs keep the rounding error of a long part near that of a short one.
             for first in rows.clone().step_by(PART_ROWS) {
                 sums.fill(0.0);
                 for row in first..rows.end.min(first + PART_ROWS) {
-                    add_row(row, sums, scratch);
+                    add_row(&mut state, row, sums, scratch);
                 }
                 update(part, sums, |part, sum| part + sum);
             }

@@ -22,7 +22,9 @@ pub struct Tile<'a> {
     pub output: *mut f32,
     pub output_stride: usize,
     pub accumulate: bool,
-    /// Memory to ask for meanwhile, a line for every two steps of the depth, as far as they go.
+    /// Memory to ask for first, a line for every step of the depth, as far as they go.
+    pub urgent: &'a [Lines],
+    /// Memory to ask for after that, a line for every two steps.
     pub ahead: &'a [Lines],
 }
 
@@ -75,6 +77,15 @@ pub unsafe fn multiply_tile<V: Vector, const VECTORS: usize, const PANEL_WIDTH: 
             }
         }
         let (mut panel, mut offset, mut steps) = (panel, 0usize, tile.depth);
+        for lines in tile.urgent {
+            let count = lines.count.min(steps);
+            for line in 0..count {
+                prefetch_far(lines.first.wrapping_add(CACHE_LINE * line));
+                add_products(&mut sums, &left, offset, panel);
+                (panel, offset) = (panel.add(PANEL_WIDTH), offset.wrapping_add(depth_step));
+            }
+            steps -= count;
+        }
         for lines in tile.ahead {
             let count = lines.count.min(steps / 2);
             for line in 0..count {

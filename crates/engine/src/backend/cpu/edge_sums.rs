@@ -52,6 +52,14 @@ impl<'a> Gather<'a> {
         self.source_rows.map_or(column, |rows| rows[column as usize]) as usize
     }
 
+    /// Whether the source is too large for the caches.
+    pub fn is_far(&self) -> bool {
+        match self.source.cells {
+            Cells::F32(cells) => size_of_val(cells) > CACHED_BYTES,
+            Cells::Bf16(cells) => size_of_val(cells) > CACHED_BYTES,
+        }
+    }
+
     /// Sets `sum` to the weighted sum over `columns`. `next` are the columns summed after them.
     // One copy serves every operation, which keeps the build short.
     #[inline(never)]

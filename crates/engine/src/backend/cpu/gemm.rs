@@ -3,16 +3,19 @@
 //! The weight is packed into panels; the rows are read in place where they can be. Every sum runs
 //! over fixed blocks of the depth, in order, so neither the threads nor skipping zeros changes a bit.
 
+use std::ops::Range;
+
 use super::Cpu;
 use super::dense_tile::{TILE_ROWS, Tile};
 use super::dropout::StepMask;
 use super::elementwise::{RowGate, activate, update};
-use super::lookahead::Layout;
+use super::lookahead::{Layout, Lines};
 use super::micro_kernel::MicroKernel;
+use super::packing::DENSITY_SAMPLES;
 use super::sparse_tile::{Earlier, MARKED_DEPTH, SparseTile, mark_along};
 use super::view::{Cells, View, ViewMut};
 use super::workers::{Disjoint, Workers};
-use crate::backend::{Activation, Gemm, GemmInputGradient, Precision, Weights};
+use crate::backend::{self, Activation, Gemm, GemmInputGradient, Precision, Weights};
 
 /// Two tasks' rows and two panels, each `BLOCK_DEPTH` cells deep, fit a 512 KiB second-level cache.
 pub const BLOCK_ROWS: usize = 8 * TILE_ROWS;
@@ -21,6 +24,14 @@ const BLOCK_DEPTH: usize = 512;
 impl Cpu {
     pub(super) fn micro_kernel(&self) -> MicroKernel {
         MicroKernel::new(self.workers.instructions(), self.precision == Precision::Bf16)
+    }
+
+    pub(super) fn uses_tile_unit(&self) -> bool {
+        #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+        if self.workers.instructions() == super::Instructions::Amx {
+            return self.precision == Precision::Bf16;
+        }
+        false
     }
 
     pub(super) fn weight_matrix<'a>(
@@ -45,7 +56,12 @@ pub struct Epilogue<'a> {
     pub gate: Option<RowGate<'a>>,
 }
 
-impl Epilogue<'_> {
+impl<'a> Epilogue<'a> {
+    pub fn forward(of: backend::Epilogue<'a, Cpu>, stride: usize) -> Self {
+        let bias = Some(&of.weights.master[of.bias..][..stride]);
+        Epilogue { bias, activation: of.activation, mask: of.mask.map(StepMask::new), gate: None }
+    }
+
     pub fn masking(mask: Option<StepMask>) -> Self {
         Epilogue { bias: None, activation: None, mask, gate: None }
     }
@@ -104,6 +120,13 @@ fn pack_weights(
     );
 }
 
+/// Work that goes on between a block's tiles.
+pub trait BetweenTiles {
+    /// Does some of it, and gives memory for the next tile to ask for. That tile has this many
+    /// steps, and is one of this many in the block.
+    fn turn(&mut self, steps: usize, tiles: usize) -> &[Lines];
+}
+
 /// One task's product.
 struct Block<'a> {
     /// The workers', so the processor has its instructions.
@@ -114,7 +137,7 @@ struct Block<'a> {
     left: &'a [f32],
     panels: &'a [f32],
     /// The operand and the output, and the rows of them that the next task will want.
-    next: ([Layout; 2], std::ops::Range<usize>),
+    next: ([Layout; 2], Range<usize>),
 }
 
 impl Block<'_> {
@@ -124,7 +147,7 @@ impl Block<'_> {
     }
 
     #[inline(always)]
-    fn multiply(&self, sums: &mut [f32]) {
+    fn multiply(&self, sums: &mut [f32], mut between: Option<&mut dyn BetweenTiles>) {
         let &Block { kernel, rows, columns, depth, left, panels, .. } = self;
         let sums = &mut sums[..rows * columns];
         let width = kernel.panel_width;
@@ -153,6 +176,7 @@ impl Block<'_> {
                         output: sums[first_row * columns + first_column..].as_mut_ptr(),
                         output_stride: columns,
                         accumulate: first_cell > 0,
+                        urgent: between.as_mut().map_or(&[], |work| work.turn(cells, tiles)),
                         ahead: &[next_left.deal(), next_output.deal(), next_panel.deal()],
                     };
                     // SAFETY: the kernel is the workers', and the tile lies within `sums`.
@@ -208,6 +232,92 @@ impl Block<'_> {
     }
 }
 
+/// A packed weight, and where its products go.
+pub struct Product<'a> {
+    kernel: MicroKernel,
+    depth: usize,
+    panels: &'a [f32],
+    /// The scratch for a block's rows, if they need widening.
+    widened_len: usize,
+    nodes: &'a [u32],
+    epilogue: Epilogue<'a>,
+    output: ViewMut<'a>,
+}
+
+impl<'a> Product<'a> {
+    /// For rows that lie as `left` does. It takes the back end's scratch, and gives back its workers.
+    pub fn new(
+        cpu: &'a mut Cpu,
+        nodes: &'a [u32],
+        left: View,
+        weights: (View, bool),
+        epilogue: Epilogue<'a>,
+        output: ViewMut<'a>,
+    ) -> (Self, &'a mut Workers) {
+        let kernel = cpu.micro_kernel();
+        let depth = kernel.cells(left.stride);
+        let panels = cpu.scratch.take(output.stride.next_multiple_of(kernel.panel_width) * depth);
+        pack_weights(&mut cpu.workers, kernel, weights, [left.stride, output.stride], panels);
+        let widened_len = kernel.scratch_for_rows(left, BLOCK_ROWS);
+        (Product { kernel, depth, panels, widened_len, nodes, epilogue, output }, &mut cpu.workers)
+    }
+
+    pub fn scratch_len(&self) -> usize {
+        self.widened_len + (2 * BLOCK_ROWS + 1) * self.output.stride
+    }
+
+    /// Whether it pays to skip the zeros of rows like the first ones of `left`.
+    #[inline(always)]
+    pub fn skips_zeros(&self, left: View, rows: usize, samples: usize) -> bool {
+        self.kernel.sparse_cost(self.kernel.density(left, rows, samples), self.output.stride) < 1.0
+    }
+
+    /// # Safety
+    /// No other task may use these rows of the output.
+    #[inline(always)]
+    pub unsafe fn multiply(&self, rows: BlockRows, scratch: &mut [f32]) {
+        let BlockRows { rows, left, skips_zeros, next, between } = rows;
+        let Product { kernel, depth, panels, ref output, .. } = *self;
+        let columns = output.stride;
+        let (widened, scratch) = scratch.split_at_mut(self.widened_len);
+        let (sums, scratch) = scratch.split_at_mut(BLOCK_ROWS * columns);
+        let (partial, gate_row) = scratch.split_at_mut(BLOCK_ROWS * columns);
+        let block = Block {
+            kernel,
+            rows: rows.len(),
+            columns,
+            depth,
+            left: kernel.cell_rows(left, 0..rows.len(), widened),
+            panels,
+            next: ([next.0, output.layout()], next.1),
+        };
+        // SAFETY: the caller owns the rows.
+        let sums = unsafe { output.begin(rows.start, 0, &mut sums[..rows.len() * columns]) };
+        if skips_zeros {
+            block.multiply_sparse(sums, partial);
+        } else {
+            block.multiply(sums, between);
+        }
+        for (row, values) in rows.zip(sums.chunks_exact_mut(columns)) {
+            self.epilogue.apply(row, self.nodes[row], values, gate_row);
+            // SAFETY: as above.
+            unsafe { output.finish(row, 0, values) };
+        }
+    }
+}
+
+/// Up to [`BLOCK_ROWS`] rows of a product.
+pub struct BlockRows<'a> {
+    pub rows: Range<usize>,
+    /// It starts with the first of them.
+    pub left: View<'a>,
+    pub skips_zeros: bool,
+    /// The whole left operand, and the rows that this thread will want next.
+    pub next: (Layout, Range<usize>),
+    /// It gets no turn if zeros are skipped.
+    pub between: Option<&'a mut dyn BetweenTiles>,
+}
+
 /// Multiplies the live rows of `left` by the weights, or by their transpose.
 pub fn multiply(
     cpu: &mut Cpu,
@@ -218,65 +328,36 @@ pub fn multiply(
     output: ViewMut,
 ) {
     #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
-    if cpu.workers.instructions() == super::Instructions::Amx && cpu.precision == Precision::Bf16 {
+    if cpu.uses_tile_unit() {
         return super::amx::multiply(cpu, nodes, left, weights, epilogue, output);
     }
-    let kernel = cpu.micro_kernel();
-    let depth = kernel.cells(left.stride);
-    let columns = output.stride;
-    let panels = cpu.scratch.take(columns.next_multiple_of(kernel.panel_width) * depth);
-    pack_weights(&mut cpu.workers, kernel, weights, [left.stride, columns], panels);
-    let panels = &*panels;
-    let is_sparse = kernel.sparse_cost(kernel.density(left, nodes.len()), columns) < 1.0;
-    let left_scratch = kernel.scratch_for_rows(left, BLOCK_ROWS);
-    cpu.workers.run(
+    let (product, workers) = Product::new(cpu, nodes, left, weights, epilogue, output);
+    let skips_zeros = product.skips_zeros(left, nodes.len(), DENSITY_SAMPLES);
+    workers.run(
         nodes.len(),
         BLOCK_ROWS,
-        left_scratch + (2 * BLOCK_ROWS + 1) * columns,
+        product.scratch_len(),
         #[inline(always)]
         |rows, scratch| {
-            let (widened, scratch) = scratch.split_at_mut(left_scratch);
-            let (sums, scratch) = scratch.split_at_mut(BLOCK_ROWS * columns);
-            let (partial, gate_row) = scratch.split_at_mut(BLOCK_ROWS * columns);
-            let block = Block {
-                kernel,
-                rows: rows.len(),
-                columns,
-                depth,
-                left: kernel.cell_rows(left, rows.clone(), widened),
-                panels,
-                next: (
-                    [left.layout(), output.layout()],
-                    rows.end..nodes.len().min(rows.end + BLOCK_ROWS),
-                ),
-            };
+            let next = (left.layout(), rows.end..nodes.len().min(rows.end + BLOCK_ROWS));
+            let left = left.after(rows.start);
+            let block = BlockRows { rows, left, skips_zeros, next, between: None };
             // SAFETY: each row belongs to one task.
-            let sums = unsafe { output.begin(rows.start, 0, &mut sums[..rows.len() * columns]) };
-            if is_sparse {
-                block.multiply_sparse(sums, partial);
-            } else {
-                block.multiply(sums);
-            }
-            for (row, values) in rows.zip(sums.chunks_exact_mut(columns)) {
-                epilogue.apply(row, nodes[row], values, gate_row);
-                // SAFETY: each row belongs to one task.
-                unsafe { output.finish(row, 0, values) };
-            }
+            unsafe { product.multiply(block, scratch) };
         },
     );
 }
 
 pub fn gemm(cpu: &mut Cpu, op: Gemm<Cpu>) {
-    let weights = cpu.weight_matrix(op.weights, op.linear.weight, op.input.stride());
-    let bias = Some(&op.weights.master[op.linear.bias..][..op.output.stride()]);
-    let epilogue =
-        Epilogue { bias, activation: op.activation, mask: op.mask.map(StepMask::new), gate: None };
+    let Gemm { weights, linear, activation, mask, .. } = op;
+    let weight = cpu.weight_matrix(weights, linear.weight, op.input.stride());
+    let epilogue = backend::Epilogue { weights, bias: linear.bias, activation, mask };
     multiply(
         cpu,
         op.rows.live(),
         View::new(op.input),
-        (weights, true),
-        epilogue,
+        (weight, true),
+        Epilogue::forward(epilogue, op.output.stride()),
         ViewMut::new(op.output),
     );
 }

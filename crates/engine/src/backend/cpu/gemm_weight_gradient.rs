@@ -10,6 +10,7 @@ use super::dense_tile::{TILE_ROWS, Tile};
 use super::elementwise::update;
 use super::lookahead::Lookahead;
 use super::micro_kernel::MicroKernel;
+use super::packing::DENSITY_SAMPLES;
 use super::scratch::SHARED_FLOATS;
 use super::sparse_tile::{Earlier, MARKED_DEPTH, SparseTile, mark_down};
 use super::view::View;
@@ -62,6 +63,7 @@ impl Block<'_> {
                     output: self.sums.wrapping_add(first_row * self.sums_stride + first_column),
                     output_stride: self.sums_stride,
                     accumulate: self.accumulate,
+                    urgent: &[],
                     ahead: &[next_left.deal(), next_right.deal()],
                 };
                 // SAFETY: the kernel is the workers', and the caller vouches for the sums.
@@ -143,8 +145,9 @@ fn sum_slabs(
         return false;
     }
     // Only the left operand's zeros are skipped, so the one that saves more stands there.
-    let cost =
-        |left, right: View| kernel.sparse_cost(kernel.density(left, live_rows), right.stride);
+    let cost = |left, right: View| {
+        kernel.sparse_cost(kernel.density(left, live_rows, DENSITY_SAMPLES), right.stride)
+    };
     let costs = [cost(gradient, input), cost(input, gradient)];
     let is_sparse = costs[0].min(costs[1]) < 1.0;
     let is_transposed = is_sparse && costs[1] < costs[0];

@@ -60,6 +60,15 @@ impl Instructions {
         Self::without_amx().pop().unwrap_or(Self::Baseline)
     }
 
+    /// Whether a vector has 16 lanes, and there are 32 of them.
+    #[inline(always)]
+    pub(super) fn are_wide(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return !matches!(self, Self::Baseline | Self::Avx2);
+        #[cfg(not(target_arch = "x86_64"))]
+        false
+    }
+
     /// What to tell the user, if this processor has AMX and it failed its trial.
     pub fn warning() -> Option<String> {
         #[cfg(all(target_arch = "x86_64", target_os = "linux"))]

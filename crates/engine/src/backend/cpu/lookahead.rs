@@ -28,7 +28,7 @@ impl Layout {
     }
 
     #[inline(always)]
-    fn lines(self, row: usize, first_column: usize, len: usize) -> Lines {
+    pub fn lines(self, row: usize, first_column: usize, len: usize) -> Lines {
         let first = self.start.wrapping_add((row * self.stride + first_column) * self.value_bytes);
         let bytes = first.addr() % CACHE_LINE + len * self.value_bytes;
         Lines { first, count: bytes.div_ceil(CACHE_LINE) }
@@ -71,6 +71,8 @@ impl Layout {
 }
 
 impl Lines {
+    pub const NONE: Lines = Lines { first: std::ptr::null(), count: 0 };
+
     #[inline(always)]
     pub fn prefetch(self) {
         (0..self.count).for_each(|line| prefetch(self.first.wrapping_add(CACHE_LINE * line)));

@@ -3,6 +3,7 @@
 
 mod adam;
 mod aggregate;
+mod aggregate_gemm;
 mod aggregate_products;
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 mod amx;
@@ -264,6 +265,14 @@ impl Device for Cpu {
 impl Backend for Cpu {
     fn advance_clock(&mut self, clock: &mut Clock<Self>) {
         clock.step[0] += 1;
+    }
+
+    fn aggregate_gemm(&mut self, op: AggregateGemm<Self>) {
+        // A profile times each operation alone, and the tile unit has loops of its own.
+        match self.timings.is_some() || self.uses_tile_unit() {
+            true => op.run_apart(self),
+            false => aggregate_gemm::aggregate_gemm(self, op),
+        }
     }
 
     operations! {

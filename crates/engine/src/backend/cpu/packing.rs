@@ -5,6 +5,9 @@ use std::ops::Range;
 use super::micro_kernel::MicroKernel;
 use super::view::{Cells, View, convert};
 
+/// The rows by which a whole operand's density is judged.
+pub const DENSITY_SAMPLES: usize = 16;
+
 impl MicroKernel {
     /// The cells that hold this many values of depth.
     pub fn cells(self, values: usize) -> usize {
@@ -83,18 +86,18 @@ impl MicroKernel {
     }
 
     /// The share of cells that are not zero, to judge by a few of the live rows.
-    pub fn density(self, matrix: View, live_rows: usize) -> f32 {
-        const SAMPLES: usize = 16;
-        let nonzeros = |sample: usize| {
-            let start = sample * live_rows / SAMPLES * matrix.stride;
+    #[inline(always)]
+    pub fn density(self, matrix: View, live_rows: usize, samples: usize) -> f32 {
+        let mut nonzeros = 0;
+        for sample in 0..samples {
+            let start = sample * live_rows / samples * matrix.stride;
             let row = start..start + matrix.stride;
-            match matrix.cells {
+            nonzeros += match matrix.cells {
                 Cells::F32(cells) => cells[row].iter().filter(|cell| cell.to_bits() != 0).count(),
                 Cells::Bf16(cells) => cells[row].iter().filter(|cell| cell.to_bits() != 0).count(),
-            }
-        };
-        let share =
-            (0..SAMPLES).map(nonzeros).sum::<usize>() as f32 / (SAMPLES * matrix.stride) as f32;
+            };
+        }
+        let share = nonzeros as f32 / (samples * matrix.stride) as f32;
         if self.paired { share * (2.0 - share) } else { share }
     }
 }

@@ -15,6 +15,6 @@ pub fn scratch_bytes(width: usize, parameters: usize) -> usize {
         usize::MAX
     };
     let shared = wanted.min(SHARED_FLOATS).saturating_add(parameters) + 64 * width;
-    let of_thread = (3 * BLOCK_ROWS + 2) * width + 2 * DENSE_DEPTH * GROUP_COLUMNS;
+    let of_thread = (3 * BLOCK_ROWS + 6) * width + 2 * DENSE_DEPTH * GROUP_COLUMNS;
     shared.saturating_add(rayon::current_num_threads() * of_thread).saturating_mul(4)
 }

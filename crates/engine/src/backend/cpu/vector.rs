@@ -137,12 +137,13 @@ mod x86 {
         unsafe fn store(self, output: *mut f32, lanes: usize, accumulate: bool) {
             // SAFETY: the trait's contract.
             unsafe {
-                if lanes < 16 {
-                    return _mm512_castps512_ps256(self.0).store(output, lanes, accumulate);
-                }
-                _mm512_storeu_ps(
+                let stored = if lanes < 16 { 0xFF } else { 0xFFFF };
+                let added = if accumulate { stored } else { 0 };
+                let earlier = _mm512_maskz_loadu_ps(added, output);
+                _mm512_mask_storeu_ps(
                     output,
-                    if accumulate { _mm512_add_ps(Self::load(output).0, self.0) } else { self.0 },
+                    stored,
+                    _mm512_mask_add_ps(self.0, added, earlier, self.0),
                 );
             }
         }

@@ -1,6 +1,8 @@
 //! Matrices as rows of float32, whatever they are stored in. Choosing the type for each row, and
 //! not for each operation, keeps one copy of every operation's code.
 
+use std::ops::Range;
+
 use half::bf16;
 
 use super::Cpu;
@@ -169,6 +171,24 @@ impl<'a> ViewMut<'a> {
             Values::Bf16(values) => CellsMut::Bf16(Disjoint::new(&mut values[rows * stride..])),
         };
         ViewMut { cells, stride }
+    }
+
+    /// These rows, the first of them as row 0.
+    ///
+    /// # Safety
+    /// Nobody may write them while the view is in use.
+    #[inline(always)]
+    pub unsafe fn view(&self, rows: Range<usize>) -> View<'_> {
+        let start = rows.start * self.stride;
+        let len = rows.len() * self.stride;
+        // SAFETY: the caller keeps writers away.
+        let cells = unsafe {
+            match &self.cells {
+                CellsMut::F32(cells) => Cells::F32(cells.part(start, len)),
+                CellsMut::Bf16(cells) => Cells::Bf16(cells.part(start, len)),
+            }
+        };
+        View { cells, stride: self.stride }
     }
 
     /// Asks for a row, so that storing it later does not wait for memory.

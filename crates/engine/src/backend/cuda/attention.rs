@@ -7,8 +7,8 @@ use super::gather_rows::{Neighborhood, RowLists, hub_bytes};
 use super::kernels::{
     self, ATTENTION, ATTENTION_BACKWARD, ATTENTION_BACKWARD_FINISH, ATTENTION_BACKWARD_PREPARE,
     ATTENTION_JOIN, ATTENTION_SCORES, AttentionArgs, AttentionBackwardArgs, AttentionFinishArgs,
-    AttentionJoinArgs, AttentionPrepareArgs, AttentionScoresArgs, AttentionSide, Epilogue, Strips,
-    Table,
+    AttentionJoinArgs, AttentionPrepareArgs, AttentionScoresArgs, AttentionSide, AttentionTold,
+    Epilogue, MatrixIn, MatrixOut, Strips, Table,
 };
 use super::launch::Work;
 use super::strips::strip_splits;
@@ -34,13 +34,24 @@ impl From<Heads> for kernels::Heads {
     }
 }
 
-/// For `attention_backward`, over the sources of each of its sides. The forward pass takes what an
-/// aggregation does.
-pub fn backward_scratch_bytes(sides: [usize; 2], heads: Heads) -> usize {
+/// The figures that a destination tells its sources, for each head.
+const FIGURES: usize = 4;
+
+/// Of the group that owns one head of a row.
+fn lanes(heads: Heads) -> usize {
+    (heads.head_stride() / 8).next_power_of_two().min(32)
+}
+
+/// For `attention_backward`, over its destinations and the sources of each of its sides. The forward
+/// pass takes what an aggregation does.
+pub fn backward_scratch_bytes(destinations: usize, sides: [usize; 2], heads: Heads) -> usize {
     let stride = heads.values_stride();
     let most = sides[0].max(sides[1]);
     let by_source = (sides[0] + sides[1]).saturating_mul((stride + stride / 8) * size_of::<f32>());
+    let told =
+        destinations.saturating_mul((stride + (FIGURES + 1) * heads.count) * size_of::<f32>());
     by_source
+        .saturating_add(told)
         .saturating_add(hub_bytes(most) + Partials::bytes([stride; 2], strip_splits(most, stride)))
 }
 
@@ -51,7 +62,7 @@ pub fn attention_scores(cuda: &mut Cuda, op: AttentionScores<Cuda>) {
         [op.products.width, op.output.width],
         [heads.products_width(), heads.scored_width()]
     );
-    let lanes = (heads.head_stride() / 8).next_power_of_two().min(32);
+    let lanes = lanes(heads);
     let mut arguments = AttentionScoresArgs {
         rows: op.rows.into(),
         heads: heads.into(),
@@ -107,17 +118,31 @@ pub fn attention_backward(cuda: &mut Cuda, op: AttentionBackward<Cuda>) {
     let rows = op.destinations.capacity;
     assert_eq!([op.saved.width, op.gradient.width], [heads.saved_width(), heads.outputs()]);
     let gradient = op.gradient.input(cuda.precision, rows);
+    let value_bytes = if cuda.precision == Precision::F32 { 4 } else { 2 };
+    let told = AttentionTold {
+        gradient: MatrixOut {
+            values: cuda.scratch::<u8>("told gradients", rows * stride * value_bytes).cast(),
+            stride: stride as u32,
+            width: stride as u32,
+        },
+        figures: cuda.scratch("told figures", rows * heads.count * FIGURES),
+        target_gradients: cuda.scratch("target gradients", rows * heads.count),
+    };
     let arguments = AttentionPrepareArgs {
         destinations: op.destinations.into(),
         heads: heads.into(),
+        lanes: lanes(heads) as u32,
         graph_row_scales: op.graph.input().1.row,
         scored: op.main.scored.input(cuda.precision, rows),
         gradient,
-        saved: op.saved.output(Precision::F32, rows),
+        saved: op.saved.input(Precision::F32, rows),
+        told,
     };
-    cuda.launch(ATTENTION_BACKWARD_PREPARE, Work::Threads(rows * stride / 8), arguments);
+    let each_head = Work::Threads(rows * heads.count * lanes(heads));
+    cuda.launch(ATTENTION_BACKWARD_PREPARE, each_head, arguments);
 
-    let saved = op.saved.input(Precision::F32, rows);
+    let MatrixOut { values, width, .. } = told.gradient;
+    let told_gradient = MatrixIn { values: values.into(), stride: width, width };
     let sum_side = |cuda: &mut Cuda, side: AttendedBackward<Cuda>, is_correction: bool| {
         assert_eq!(
             [side.scored.width, side.output.width],
@@ -145,7 +170,8 @@ pub fn attention_backward(cuda: &mut Cuda, op: AttentionBackward<Cuda>) {
         };
         let arguments = AttentionBackwardArgs {
             gather: lists.gather,
-            saved: Table { matrix: saved, ..Default::default() },
+            gradient: Table { matrix: told_gradient, ..Default::default() },
+            figures: told.figures.into(),
             destinations: op.destinations.into(),
             heads: heads.into(),
             side,
@@ -169,7 +195,7 @@ pub fn attention_backward(cuda: &mut Cuda, op: AttentionBackward<Cuda>) {
         correction,
         correction_position,
         gradient,
-        saved,
+        target_gradients: told.target_gradients.into(),
         source_vector: op.weights.vector(op.vectors.source, stride),
         target_vector: op.weights.vector(op.vectors.target, stride),
         partials: partials.values,

@@ -10,7 +10,7 @@ use cust::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_B
 use super::Cuda;
 use super::device::Connection;
 use super::driver::Checked;
-use super::kernels::ENTRIES;
+use super::kernels::{ENTRIES, SMALL_TILE_BYTES, TURING_TILE_BYTES};
 use crate::backend::Precision;
 
 /// An entry point of the image.
@@ -47,6 +47,7 @@ pub enum Work {
 #[derive(Clone, Copy)]
 pub struct Function {
     handle: sys::CUfunction,
+    shared_bytes: u32,
     blocks_per_multiprocessor: usize,
     resident_blocks: usize,
 }
@@ -74,7 +75,13 @@ impl Function {
 
     fn load(connection: &Connection, entry: &Entry, most_blocks: usize) -> Result<Self> {
         let handle = connection.module.get_function(entry.name).checked()?.to_raw();
-        let (threads, shared) = (entry.threads as i32, entry.shared_bytes);
+        let threads = entry.threads as i32;
+        // Only the products' tiles ask for shared memory, and Turing's have one stage.
+        let is_turing = connection.device.compute_capability < [8, 0];
+        let shared = match entry.shared_bytes {
+            SMALL_TILE_BYTES if is_turing => TURING_TILE_BYTES,
+            bytes => bytes,
+        };
         let mut blocks = 0;
         // SAFETY: the handle is of a loaded module, and `blocks` is a place for the answer.
         unsafe {
@@ -92,6 +99,7 @@ impl Function {
         let resident_blocks = blocks as usize * connection.device.multiprocessors as usize;
         Ok(Function {
             handle,
+            shared_bytes: shared,
             blocks_per_multiprocessor: blocks as usize,
             resident_blocks: resident_blocks.min(most_blocks),
         })
@@ -116,8 +124,9 @@ impl Cuda {
     /// has checked that the buffers are as large as the kernel takes them to be.
     pub(super) fn launch<A>(&mut self, kernel: Kernel<A>, work: Work, mut arguments: A) {
         let index = self.index_of(&kernel);
-        let Entry { name, threads, shared_bytes } = ENTRIES[index];
-        let Some(Function { handle, resident_blocks, .. }) = self.functions[index] else {
+        let Entry { name, threads, .. } = ENTRIES[index];
+        let Some(Function { handle, shared_bytes, resident_blocks, .. }) = self.functions[index]
+        else {
             return self.fail(anyhow!("{} has too little shared memory for {name}", self.name()));
         };
         let blocks = match work {

@@ -42,6 +42,7 @@ mod scatter;
 mod select_batch;
 mod sort_entries;
 mod sparse_product;
+mod sparse_weight_gradient;
 mod strips;
 mod sum_partials;
 mod thin_edges;
@@ -271,7 +272,7 @@ impl Backend for Cuda {
         rearrange::rearrange(Rearrange<Self>);
         collect_sparse::collect_sparse(CollectSparse<Self>);
         sparse_product::sparse_product(SparseProduct<Self>);
-        sparse_product::sparse_weight_gradient(SparseWeightGradient<Self>);
+        sparse_weight_gradient::sparse_weight_gradient(SparseWeightGradient<Self>);
         batch_norm::batch_norm(BatchNorm<Self>);
         batch_norm::batch_norm_backward(BatchNormBackward<Self>);
         layer_norm::layer_norm(LayerNorm<Self>);

@@ -41,7 +41,8 @@ scratch! {
     Attention: |op| cuda::aggregate::scratch_bytes(op.rows.capacity);
     AttentionBackward: |op| {
         let corrected = op.correction.as_ref().map_or(0, |(side, _)| side.sources.capacity);
-        cuda::attention::backward_scratch_bytes([op.main.sources.capacity, corrected], op.heads)
+        let sides = [op.main.sources.capacity, corrected];
+        cuda::attention::backward_scratch_bytes(op.destinations.capacity, sides, op.heads)
     };
     GemmWeightGradient: |op| {
         cuda::gemm::weight_gradient_scratch_bytes(op.rows.capacity, op.input.width, op.gradient.width)
@@ -60,9 +61,7 @@ scratch! {
         cuda::collect_sparse::scratch_bytes(rows, edges.map_or(0, most))
     };
     SparseProduct: |op| cuda::sparse_product::scratch_bytes(op.rows.capacity);
-    SparseWeightGradient: |op| {
-        cuda::sparse_product::weight_gradient_scratch_bytes(op.input.bounds.entries, op.input.width, op.listed.is_some())
-    };
+    SparseWeightGradient: |op| cuda::sparse_weight_gradient::scratch_bytes(op);
     BatchNormBackward: |op| cuda::batch_norm::scratch_bytes(op.rows.capacity, op.input.width);
     LayerNormBackward: |op| cuda::layer_norm::backward_scratch_bytes(op.rows.capacity, op.input.width);
     ThinEdges: |op| cuda::thin_edges::scratch_bytes(op.rows.capacity);

@@ -14,8 +14,8 @@ const MOST_SPLITS: usize = 264;
 
 /// The passes write to these in turn.
 const SCRATCH_NAMES: [[&str; 3]; 2] = [
-    ["even pass columns", "even pass rows", "even pass values"],
-    ["odd pass columns", "odd pass rows", "odd pass values"],
+    ["even pass columns", "even pass rows", "even pass origins"],
+    ["odd pass columns", "odd pass rows", "odd pass origins"],
 ];
 
 fn splits(entries: usize) -> usize {
@@ -33,19 +33,24 @@ pub fn sort_bytes(entries: usize, width: usize) -> usize {
 }
 
 /// The live rows' entries by column, and within a column in the matrix's order. They are scratch.
-pub fn sort_entries(cuda: &mut Cuda, rows: Rows<Cuda>, matrix: &SparseMatrix<Cuda>) -> EntriesIn {
+/// If they are `sorted_before`, that scratch still has them, and nothing is launched.
+pub fn sort_entries(
+    cuda: &mut Cuda,
+    rows: Rows<Cuda>,
+    matrix: &SparseMatrix<Cuda>,
+    sorted_before: bool,
+) -> EntriesIn {
     let entries = matrix.bounds.entries;
     assert!(entries < (u32::MAX - TILE * MOST_SPLITS as u32) as usize);
     let splits = splits(entries);
     let input = matrix.input(rows.capacity);
-    let mut sorted =
-        EntriesIn { columns: input.entries.columns, values: input.values, ..Default::default() };
+    let mut sorted = EntriesIn { columns: input.entries.columns, ..Default::default() };
     for pass in 0..passes(matrix.width) {
         let names = SCRATCH_NAMES[pass % SCRATCH_NAMES.len()];
         let to = EntriesOut {
             columns: cuda.scratch(names[0], entries),
             rows: cuda.scratch(names[1], entries),
-            values: cuda.scratch(names[2], entries),
+            origins: cuda.scratch(names[2], entries),
         };
         let arguments = SortEntriesArgs {
             rows: rows.into(),
@@ -58,12 +63,14 @@ pub fn sort_entries(cuda: &mut Cuda, rows: Rows<Cuda>, matrix: &SparseMatrix<Cud
             digit_starts: cuda.scratch("digit starts", DIGITS as usize),
             arrivals: arrivals(cuda),
         };
-        cuda.launch(SORT_ENTRIES_COUNT, Work::Blocks(splits), arguments);
-        cuda.launch(SORT_ENTRIES_MOVE, Work::Blocks(splits), arguments);
+        if !sorted_before {
+            cuda.launch(SORT_ENTRIES_COUNT, Work::Blocks(splits), arguments);
+            cuda.launch(SORT_ENTRIES_MOVE, Work::Blocks(splits), arguments);
+        }
         sorted = EntriesIn {
             columns: to.columns.into(),
             rows: to.rows.into(),
-            values: to.values.into(),
+            origins: to.origins.into(),
         };
     }
     sorted

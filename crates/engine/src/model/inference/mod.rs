@@ -313,7 +313,14 @@ impl<B: Backend> Inference<B> {
             let input = given_rows(before, layer.plan(), inputs, staged_features);
             layer.prepare(
                 backend,
-                Sources { rows: chunk.rows(), input, weights, clock: None, recall: None },
+                Sources {
+                    rows: chunk.rows(),
+                    input,
+                    weights,
+                    clock: None,
+                    recall: None,
+                    are_unchanged: false,
+                },
                 products,
             );
         }

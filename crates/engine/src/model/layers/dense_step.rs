@@ -302,5 +302,7 @@ pub struct BackwardPass<'a, M: Memory> {
     pub gradients: &'a mut M::Buffer<f32>,
     /// If there is one, a sparse first layer gives only the gradient's rows that it lists here.
     pub touched: Option<&'a mut ColumnList<M>>,
+    /// Whether the blocks are those of the pass before.
+    pub repeats_blocks: bool,
     pub clock: &'a Clock<M>,
 }

@@ -110,8 +110,8 @@ impl<B: Backend> Layer<B> {
 
     /// The first half. Without a clock there is no dropout.
     pub fn prepare(&mut self, backend: &mut B, sources: Sources<B>, products: &mut Products<B>) {
-        if let Some(output) = &mut self.features {
-            let mask = mask(self.plan.source_dropout(), sources.clock);
+        let mask = mask(self.plan.source_dropout(), sources.clock);
+        if let Some(output) = self.features.as_mut().filter(|_| sources.must_be_read(mask)) {
             backend.dropout(Dropout {
                 rows: sources.rows,
                 source: sources.input.dense(),
@@ -120,9 +120,13 @@ impl<B: Backend> Layer<B> {
                 output,
             });
         }
-        let Sources { rows, input, weights, clock, recall } = sources;
+        let Sources { rows, input, weights, clock, recall, are_unchanged } = sources;
         let input = self.features.as_ref().map_or(input, Input::by_row);
-        self.mixer.prepare(backend, Sources { rows, input, weights, clock, recall }, products);
+        self.mixer.prepare(
+            backend,
+            Sources { rows, input, weights, clock, recall, are_unchanged },
+            products,
+        );
     }
 
     /// What the second half sums, after [`Layer::prepare`] on this input.

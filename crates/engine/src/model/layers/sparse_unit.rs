@@ -72,6 +72,7 @@ impl<B: Backend> SparseUnit<B> {
         backend.sparse_weight_gradient(SparseWeightGradient {
             rows,
             input: &self.collected,
+            repeats_entries: pass.repeats_blocks,
             gradient,
             listed: pass.touched.as_deref_mut(),
             output: pass.gradients,

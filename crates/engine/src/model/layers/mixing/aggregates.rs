@@ -41,19 +41,35 @@ impl<B: Backend> Mixer<B> for Aggregates<B> {
         backend: &mut B,
         mut neighborhood: Neighborhood<B>,
         summands: Summands<B>,
-        first: Option<&mut DenseUnit<B>>,
+        mut first: Option<&mut DenseUnit<B>>,
         weights: &Weights<B>,
         clock: Option<&Clock<B>>,
     ) {
         let rows = neighborhood.rows;
         let mask = self.aggregates.mask(clock);
         let output = &mut self.aggregates.values;
-        match (summands.input(), self.own_row) {
-            (Input::Aggregates { own, aggregates }, _) => {
+        match (summands.input(), self.own_row, first.as_deref_mut()) {
+            (Input::Aggregates { own, aggregates }, ..) => {
                 copy_side_by_side(backend, rows, own.into_iter().chain([aggregates]), mask, output)
             }
-            (input, None) => copy_side_by_side(backend, rows, [input.dense()], mask, output),
-            (input, Some(own_row)) => {
+            (input, None, _) => copy_side_by_side(backend, rows, [input.dense()], mask, output),
+            (input, Some(own_row), Some(first)) if !neighborhood.has_state() => {
+                let weight = first.step.linear.weight;
+                let (epilogue, product) = first.product_target(weights, clock);
+                return backend.aggregate_gemm(AggregateGemm {
+                    graph: neighborhood.graph,
+                    rows,
+                    neighbors: neighborhood.neighbors,
+                    source: input.dense(),
+                    own_row,
+                    mask,
+                    aggregates: output,
+                    weight,
+                    epilogue,
+                    output: product,
+                });
+            }
+            (input, Some(own_row), _) => {
                 neighborhood.aggregate(backend, input.dense(), own_row, mask, output)
             }
         }

@@ -59,6 +59,15 @@ pub struct Sources<'a, M: Memory> {
     pub weights: &'a Weights<M>,
     pub clock: Option<&'a Clock<M>>,
     pub recall: Option<Recall<'a, M>>,
+    /// Whether the rows and their input are those of the pass before.
+    pub are_unchanged: bool,
+}
+
+impl<M: Memory> Sources<'_, M> {
+    /// False if a copy that the pass before made of them, through this mask, would be made again.
+    pub fn must_be_read(&self, mask: Option<Mask<M>>) -> bool {
+        !self.are_unchanged || mask.is_some()
+    }
 }
 
 /// What a layer sums over its edges.

@@ -93,7 +93,10 @@ impl<B: Backend> SourceProduct<B> {
         match &mut self.factor {
             Factor::Dense(weight) => weight.multiply(backend, rows, input.dense().matrix, output),
             Factor::Sparse(unit, dropout) => {
-                unit.collect(backend, rows, input.sparse(), None, mask(*dropout, clock));
+                let mask = mask(*dropout, clock);
+                if sources.must_be_read(mask) {
+                    unit.collect(backend, rows, input.sparse(), None, mask);
+                }
                 unit.multiply(backend, rows, weights, None, output);
             }
         }
