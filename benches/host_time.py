@@ -4,7 +4,6 @@ It prints a table with a column for each binary. docs/cuda.md gives the method.
 """
 
 import argparse
-import itertools
 import json
 import os
 import subprocess
@@ -12,23 +11,22 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 
 NULL_DRIVER = Path(__file__).resolve().parent.parent / "scripts/null-driver"
+# Each with its epochs, which are many where one is over before its line is read.
 JOBS = [
-    ("arxiv", "--preset tuned-gcn"),
-    ("arxiv", "--preset deep-gcn"),
-    ("products", "--preset ogb-sage"),
-    ("products", "--preset ogb-sage --eval-fanout 20"),
+    ("arxiv", "--preset tuned-gcn", 200),
+    ("arxiv", "--preset deep-gcn", 200),
+    ("products", "--preset ogb-sage", 13),
+    ("products", "--preset ogb-sage --eval-fanout 20", 13),
 ]
-SHORT_EPOCHS = 3
-LONG_EPOCHS = 13
+FEW_EPOCHS = 3
 
 
 @dataclass(frozen=True)
 class Run:
-    # From each epoch's line to the next, but for the last epoch, which scores all nodes.
-    epoch_seconds: list[float]
+    # The mean from one epoch's line to the next, but for the last epoch, which scores all nodes.
+    epoch_seconds: float
     last_evaluation_seconds: float
     waits: int
 
@@ -48,18 +46,18 @@ def run(binary: Path, store: Path, flags: str, epochs: int) -> Run:
         raise SystemExit(f"{binary} failed under `{train}`")
     arrivals = [arrival for arrival, _ in lines[: epochs - 1]]
     return Run(
-        epoch_seconds=[later - earlier for earlier, later in itertools.pairwise(arrivals)],
+        epoch_seconds=(arrivals[-1] - arrivals[0]) / (len(arrivals) - 1),
         last_evaluation_seconds=json.loads(lines[epochs - 1][1])["eval_seconds"],
         waits=json.loads(counts.read_text())["waits"],
     )
 
 
-def figures(binary: Path, store: Path, flags: str) -> dict[str, float]:
-    short = run(binary, store, flags, SHORT_EPOCHS)
-    long = run(binary, store, flags, LONG_EPOCHS)
+def figures(binary: Path, store: Path, flags: str, epochs: int) -> dict[str, float]:
+    short = run(binary, store, flags, FEW_EPOCHS)
+    long = run(binary, store, flags, epochs)
     return {
-        "waits an epoch": (long.waits - short.waits) / (LONG_EPOCHS - SHORT_EPOCHS),
-        "an epoch, ms": 1e3 * median(long.epoch_seconds),
+        "waits an epoch": (long.waits - short.waits) / (epochs - FEW_EPOCHS),
+        "an epoch, ms": 1e3 * long.epoch_seconds,
         "the last evaluation, ms": 1e3 * long.last_evaluation_seconds,
     }
 
@@ -72,12 +70,12 @@ def main() -> None:
     print("| Job | Figure |", " | ".join(map(str, options.binaries)), "|")
     print("|---|---|" + "--:|" * len(options.binaries))
     with tempfile.TemporaryDirectory() as folder:
-        for graph, flags in JOBS:
+        for graph, flags, epochs in JOBS:
             store = Path(folder, graph)
             if not store.exists():
                 generate = ["generate", graph, "--scale", options.scale, "--out", str(store)]
                 subprocess.run([options.binaries[0], *generate], check=True, capture_output=True)
-            columns = [figures(binary, store, flags) for binary in options.binaries]
+            columns = [figures(binary, store, flags, epochs) for binary in options.binaries]
             for name in columns[0]:
                 cells = " | ".join(f"{column[name]:.2f}" for column in columns)
                 print(f"| `{graph} {flags}` | {name} | {cells} |", flush=True)
