@@ -108,7 +108,7 @@ fn run(
 ) -> Result<Trained, Error> {
     let training = job::Training::new(World::ALONE, &settings.0, keeping).map_err(failure)?;
     on_threads(training.config.threads, || {
-        let job::Trained { task, outcome, source, .. } =
+        let job::Trained { task, outcome, source, journal, .. } =
             training.run(dataset.map(Dataset::for_job), &mut Relay::new(observer))?;
         if let Some(error) = &outcome.unsaved {
             observer.remark(&format!(
@@ -116,7 +116,7 @@ fn run(
             ));
         }
         Ok(Trained {
-            report: report::run::page(&task, &outcome, None, &source)?,
+            report: report::run::page(&task, &outcome, (journal.as_ref(), None), &source)?,
             model: Model(outcome.model),
             val: outcome.summary.val,
             test: outcome.summary.test,

@@ -8,10 +8,10 @@ use super::progress::Bar;
 use super::signals;
 use crate::backend::Timings;
 use crate::data::ImportObserver;
-use crate::job::{Epoch, Event, Front, RunObserver, Task};
+use crate::job::{Candidate, Epoch, Event, Front, RunObserver, Task};
 use crate::machine::Machine;
 use crate::report::compare::trial_line;
-use crate::report::{Profile, figure};
+use crate::report::{Profile, figure, search};
 use crate::study::compare::Trial;
 use crate::study::{StudyFront, Variant};
 
@@ -107,6 +107,29 @@ impl Front for Terminal {
 
     fn import_observer(&self) -> Box<dyn ImportObserver> {
         Box::new(ImportBar::default())
+    }
+
+    fn search_starts(&mut self, is_kept: bool) {
+        self.remark("trying several models; --search=false trains one");
+        if is_kept {
+            signals::listen();
+        }
+    }
+
+    fn trial_starts(&mut self, candidate: usize, name: &str) {
+        self.clear_bar();
+        self.show_stage(format!("(candidate {candidate}, {name})"));
+    }
+
+    fn candidate(&mut self, candidate: &Candidate) {
+        self.clear_bar();
+        let printed =
+            self.output.progress(&search::Event::Candidate(candidate), search::line(candidate));
+        self.failure = self.failure.take().or(printed.err());
+    }
+
+    fn is_profiled(&self) -> bool {
+        self.wants_profile
     }
 
     fn training_starts(&mut self, task: &Task, machine: &Machine, is_kept: bool) {

@@ -13,11 +13,24 @@ use crate::config::{Bytes, spelling};
 use crate::job::{Event, Keeping, Settings, Trained, Training};
 use crate::report::{Profile, caveat, figure};
 
-/// Train a model, evaluate it, and keep the run in a folder
+/// What `-h` shows in place of all the flags, so that it fits one screen.
+const SHORT_HELP: &str = "Most used:
+  <DATA>            A store, a folder of tables, a file of arrays, or a name
+  --label <COLUMN>  The column of the node table to predict
+  --out <RUN>       Keep the model, a report and checkpoints in this folder
+  --resume <RUN>    Go on with the run in this folder
+  --effort <N>      Multiply the work of the search for the best model
+  --metric <NAME>   The score to go by, such as accuracy or roc-auc
+  --preset <NAME>   Train one model, as do --model, --epochs and the like
+
+Example: vrgnn train tables --label churned --out run";
+
+/// Find and train the best model, and keep the run in a folder
 #[derive(clap::Args)]
 #[command(override_usage = "vrgnn train [OPTIONS] <DATA>\n       vrgnn train --resume <RUN>")]
 #[command(mut_arg("data", |data| data.required(false).required_unless_present("resume")))]
-#[command(after_help = "Examples:
+#[command(mut_args = |argument| argument.hide_short_help(true), after_help = SHORT_HELP)]
+#[command(after_long_help = "Examples:
   vrgnn train demo
   vrgnn train cora --preset vrgcn-citation --out run
   vrgnn train graph.store --sampler ladies --estimator spsc --layers 3 --out run

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{RunObserver, Task};
+use super::{Candidate, RunObserver, Task};
 use crate::cluster::World;
 use crate::config::Config;
 use crate::data::ImportObserver;
@@ -20,6 +20,20 @@ pub trait Front: RunObserver {
     }
 
     fn machine_is_chosen(&mut self, _config: &Config, _machine: &Machine) {}
+
+    /// The first trial comes next. A search that `is_kept` saves its best so far if it is interrupted.
+    fn search_starts(&mut self, _is_kept: bool) {}
+
+    fn trial_starts(&mut self, _candidate: usize, _name: &str) {}
+
+    fn candidate(&mut self, candidate: &Candidate) {
+        self.remark(&crate::report::search::line(candidate));
+    }
+
+    /// Whether it will ask for the steps' times.
+    fn is_profiled(&self) -> bool {
+        false
+    }
 
     /// The first step comes next. A run that `is_kept` writes a checkpoint if it is interrupted.
     fn training_starts(&mut self, _task: &Task, _machine: &Machine, _is_kept: bool) {}

@@ -7,12 +7,14 @@
 mod data;
 mod front;
 mod inference;
+mod search;
 mod settings;
 mod training;
 
 pub use data::{Data, Prepared};
 pub use front::{Front, choose_machine};
 pub use inference::{Applied, Purpose};
+pub use search::{Candidate, Journal, Status as CandidateStatus, Trial};
 pub use settings::Settings;
 pub use training::{
     Keeping, Trained, Training, memory_plan, new_task, train_in_memory, training_source,

@@ -6,14 +6,16 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::front::announce_placement;
-use super::{Data, Front, Outcome, Prepared, RunObserver, Settings, Task, choose_machine};
+use super::search::{Journal, Request, Search, Winner, WithoutEpochs};
+use super::{Data, Epoch, Front, Outcome, Prepared, RunObserver, Settings, Task, choose_machine};
 use crate::cluster::World;
 use crate::config::{Config, DeviceChoice};
 use crate::data::{Check, Dataset, Resources, Source, transient};
 use crate::machine::{Machine, Plan};
 use crate::report;
 use crate::train::{
-    Checkpoint, Origin, Run, RunFolder, Saved, changed, initial_model, plan, remarks, settled,
+    Checkpoint, Origin, Progress, Run, RunFolder, Saved, changed, initial_model, plan, remarks,
+    settled,
 };
 
 /// Where a run is kept.
@@ -35,6 +37,10 @@ pub struct Training<'a> {
     world: World,
     keeping: Keeping<'a>,
     saved: Option<Saved>,
+    /// `Some` if a search comes first.
+    request: Option<Request>,
+    /// That of the search which found the settings, or is still to find them.
+    journal: Option<Journal>,
     /// A resumed run claims its folder at once. Only the first rank has one.
     folder: Option<RunFolder>,
 }
@@ -44,49 +50,93 @@ pub struct Trained {
     /// Its `unsaved` covers the report too.
     pub outcome: Outcome,
     pub source: Source,
+    pub journal: Option<Journal>,
     /// Only the first rank has it.
     pub folder: Option<PathBuf>,
 }
 
 impl<'a> Training<'a> {
     pub fn new(world: World, settings: &Settings, keeping: Keeping<'a>) -> Result<Self> {
-        let mut saved = None;
-        let mut folder = None;
-        let config = match keeping {
-            Keeping::Resumed(path) => {
-                let saved = saved.insert(Saved::read(path)?);
-                folder = world
-                    .is_first()
-                    .then(|| RunFolder::reopen(path, saved.origin.clone()))
-                    .transpose()?;
-                changed(&saved.config, &settings.flags, settings.file.as_deref())?
+        let mut training = match keeping {
+            Keeping::Resumed(path) => Self::resumed(world, settings, path)?,
+            _ => {
+                let config = settings.resolve()?;
+                let request = Request::of(settings, &config)?;
+                Training {
+                    config,
+                    world,
+                    keeping,
+                    saved: None,
+                    request,
+                    journal: None,
+                    folder: None,
+                }
             }
-            _ => settings.resolve()?,
         };
         if let (Keeping::New { folder, force }, true) = (keeping, world.is_first()) {
             RunFolder::check_way(folder, force)?;
         }
-        Ok(Training { config, world, keeping, saved, folder })
+        training.config.search = None;
+        Ok(training)
+    }
+
+    fn resumed(world: World, settings: &Settings, path: &'a Path) -> Result<Self> {
+        let saved = Saved::read(path)?;
+        let folder = world.is_first().then(|| RunFolder::reopen(path, saved.origin.clone()));
+        let folder = folder.transpose()?;
+        let mut request = None;
+        let journal = Journal::read(path);
+        // Until the winner has written a checkpoint, the folder's settings ask for a search.
+        let (config, journal) = if saved.config.search == Some(true) {
+            let journal = journal?;
+            let request = request.insert(journal.request()?);
+            request.change_machine(settings)?;
+            (request.config.clone(), Some(journal))
+        } else {
+            (changed(&saved.config, &settings.flags, settings.file.as_deref())?, journal.ok())
+        };
+        let keeping = Keeping::Resumed(path);
+        Ok(Training { config, world, keeping, saved: Some(saved), request, journal, folder })
     }
 
     /// A resumed run needs `data` only if its own has moved, or was made from memory.
     pub fn run(mut self, data: Option<Data>, front: &mut dyn Front) -> Result<Trained> {
         let machine = choose_machine(self.world, &self.config, front)?;
         let Prepared { dataset, source } = self.prepare(data, front)?;
-        let expected = self.saved.as_ref().map(|saved| saved.origin.clone());
+        let mut expected = self.saved.as_ref().map(|saved| saved.origin.clone());
         let origin = Origin::of(source.clone(), &dataset, expected.as_ref())?;
-        let checkpoint = self.saved.take().and_then(|saved| saved.checkpoint);
+        let mut checkpoint = self.saved.take().and_then(|saved| saved.checkpoint);
+        let mut config = settled(&self.config, &machine)?;
+        let request = self.take_request(&dataset, &config, front)?;
+        config.effort = None;
+
+        let has_searched = request.is_some();
+        let mut has_had_enough = false;
+        if let Some(request) = request {
+            let winner = self.search(&request, (&dataset, &origin), checkpoint, &machine, front)?;
+            (config, checkpoint, expected) = (winner.config, winner.checkpoint, None);
+            self.journal = Some(winner.journal);
+            let trial = checkpoint.as_ref().map(|checkpoint| &checkpoint.snapshot.progress.epochs);
+            if let Some(last) = report_epochs(trial.map_or(&[], Vec::as_slice), front)? {
+                // The trial has gone past that epoch, so the run starts again and ends there.
+                (config.epochs, checkpoint, has_had_enough) = (last, None, true);
+            }
+        }
 
         let task = task_among(
             self.world,
             &dataset,
-            &settled(&self.config, &machine)?,
-            checkpoint.as_ref(),
+            &config,
+            checkpoint.as_ref().filter(|_| !has_searched),
         )?;
         let origin = origin.with_wiring(&task.wiring, expected.as_ref())?;
         check_agreement(&task)?;
         let run = Run::new(&task, &machine, checkpoint)?;
-        self.begin_folder(origin, &task, &run, front)?;
+        self.begin_folder(origin, &task.config, run.progress())?;
+        if matches!(self.keeping, Keeping::Resumed(_)) && !has_searched {
+            let steps = run.progress().steps;
+            front.remark(&format!("resuming after step {steps} of {}", task.total_steps));
+        }
         if let Some(transport) = run.transport() {
             let ranks = self.world.size;
             front.remark(&format!(
@@ -96,16 +146,66 @@ impl<'a> Training<'a> {
         announce_placement(run.plan().placement, &machine, front);
         remarks::at_start(&task).iter().for_each(|text| front.remark(text));
 
-        front.training_starts(&task, &machine, !matches!(self.keeping, Keeping::Nowhere));
-        let mut outcome = run.finish(self.folder.as_mut(), front)?;
+        front.training_starts(&task, &machine, self.is_kept());
+        let mut outcome = match has_had_enough {
+            true => run.finish(self.folder.as_mut(), &mut WithoutEpochs(front))?,
+            false => run.finish(self.folder.as_mut(), front)?,
+        };
         remarks::at_end(&task, &outcome).iter().for_each(|text| front.remark(text));
         // The caller gets the model anyway, so a full disk must not cost it the run.
+        let journal = self.journal;
         if let Some(folder) = &self.folder {
-            let reported = report::run::write(&task, &outcome, front.profile(), folder);
+            let reported =
+                report::run::write(&task, &outcome, (journal.as_ref(), front.profile()), folder);
             outcome.unsaved = outcome.unsaved.or(reported.err());
         }
         let folder = self.folder.map(|folder| folder.path().to_owned());
-        Ok(Trained { task, outcome, source, folder })
+        Ok(Trained { task, outcome, source, journal, folder })
+    }
+
+    fn is_kept(&self) -> bool {
+        !matches!(self.keeping, Keeping::Nowhere)
+    }
+
+    /// The request, with these settled settings, if the data allows a search.
+    fn take_request(
+        &mut self,
+        dataset: &Dataset,
+        config: &Config,
+        front: &mut dyn Front,
+    ) -> Result<Option<Request>> {
+        let Some(request) = self.request.take() else {
+            if config.effort.is_some() {
+                front.remark("warning: --effort does nothing in one run; add --search");
+            }
+            return Ok(None);
+        };
+        let config = Config { search: Some(true), ..config.clone() };
+        let can_validate = !dataset.split(config.split)?.val.is_empty();
+        Ok(can_validate.then_some(Request { config, ..request }))
+    }
+
+    fn search(
+        &mut self,
+        request: &Request,
+        (dataset, origin): (&Dataset, &Origin),
+        checkpoint: Option<Checkpoint>,
+        machine: &Machine,
+        front: &mut dyn Front,
+    ) -> Result<Winner> {
+        let base = &task_among(self.world, dataset, &request.config, None)?;
+        base.check_labels()?;
+        check_agreement(base)?;
+        if self.folder.is_none() {
+            self.begin_folder(origin.clone(), &request.config, &Progress::new())?;
+        }
+        front.search_starts(self.is_kept());
+        let new = || Journal::new(request, base.blind_score());
+        let journal = self.journal.take().map_or_else(new, Ok)?;
+        let folder = self.folder.as_mut();
+        let search = Search { request, base, machine, origin, folder, journal, checkpoint };
+        search.write_journal(front);
+        search.run(front)
     }
 
     fn prepare(&self, data: Option<Data>, front: &dyn Front) -> Result<Prepared> {
@@ -120,29 +220,27 @@ impl<'a> Training<'a> {
         Prepared::open(saved.source(moved)?, Check::Always, &self.config, front)
     }
 
-    fn begin_folder(
-        &mut self,
-        origin: Origin,
-        task: &Task,
-        run: &Run,
-        front: &mut dyn Front,
-    ) -> Result<()> {
+    fn begin_folder(&mut self, origin: Origin, config: &Config, progress: &Progress) -> Result<()> {
         match (&mut self.folder, self.keeping) {
-            (Some(folder), _) => {
-                folder.resume(origin, &task.config, run.progress())?;
-                front.remark(&format!(
-                    "resuming after step {} of {}",
-                    run.progress().steps,
-                    task.total_steps
-                ));
-            }
+            (Some(folder), _) => folder.resume(origin, config, progress)?,
             (None, Keeping::New { folder, .. }) if self.world.is_first() => {
-                self.folder = Some(RunFolder::create(folder, &task.config, origin)?);
+                self.folder = Some(RunFolder::create(folder, config, origin)?);
             }
             _ => {}
         }
         Ok(())
     }
+}
+
+/// Reports the epochs of the winner's trial. Gives the one after which the front has had enough, if any.
+fn report_epochs(epochs: &[Epoch], front: &mut dyn Front) -> Result<Option<u32>> {
+    for epoch in epochs {
+        front.epoch(epoch)?;
+        if front.has_had_enough() {
+            return Ok(Some(epoch.epoch));
+        }
+    }
+    Ok(None)
 }
 
 /// A new run's task, on the features that its `--init` model expects.

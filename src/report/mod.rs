@@ -7,6 +7,7 @@ mod folder;
 mod page;
 mod profile;
 pub mod run;
+pub mod search;
 mod table;
 mod test_nodes;
 mod text;

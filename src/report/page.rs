@@ -4,7 +4,6 @@ use std::path::Path;
 
 use anyhow::Result;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use serde_json::Value;
 
 use super::chart::Figure;
 use crate::config::Config;
@@ -30,14 +29,23 @@ impl Subject<'_> {
         Path::new(&path).file_name().map_or(path.clone(), |name| name.display().to_string())
     }
 
+    /// For variants, any of which may give a setting an effect.
     pub(super) fn page(&self, kind: &str, body: Markup) -> Result<String> {
+        self.page_with(kind, body, &self.config.spelt())
+    }
+
+    /// With these settings at its end.
+    pub(super) fn page_with(
+        &self,
+        kind: &str,
+        body: Markup,
+        settings: &[(String, String)],
+    ) -> Result<String> {
         let Dataset { graph, features, class_names, .. } = self.dataset;
         let [train, val, test] = self.dataset.split(self.config.split)?.parts().map(<[_]>::len);
         let directed = self.dataset.is_directed();
         let sparse_values = features.sparse().map(|sparse| sparse.values.len());
         let title = format!("{kind} on {}", self.name());
-        let settings = serde_json::to_value(self.config)?;
-        let settings = settings.as_object().into_iter().flatten();
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -64,9 +72,7 @@ impl Subject<'_> {
                         (body)
                         h2 { "Settings" }
                         dl.settings {
-                            @for (key, value) in settings.filter(|(_, value)| !value.is_null()) {
-                                div { dt { (key) } dd { (flag_text(value)) } }
-                            }
+                            @for (key, value) in settings { div { dt { (key) } dd { (value) } } }
                         }
                     }
                     footer { "vrgnn " (env!("CARGO_PKG_VERSION")) }
@@ -77,8 +83,27 @@ impl Subject<'_> {
     }
 }
 
-fn flag_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string().replace(['[', ']'], ""), str::to_owned)
+/// Empty unless the data came from tables of which import left a column out.
+pub fn columns_left_out(dataset: &Dataset) -> Markup {
+    let schema = dataset.provenance.recipe.iter().map(|recipe| &recipe.schema);
+    let of_nodes =
+        schema.clone().flat_map(|schema| &schema.nodes).map(|it| (&it.kind, &it.columns));
+    let of_edges = schema.flat_map(|schema| &schema.edges).map(|it| (&it.kind, &it.columns));
+    let columns = of_nodes.chain(of_edges).flat_map(|(table, columns)| {
+        let left_out = columns.iter().filter(|(_, column)| column.roles.is_empty());
+        left_out.map(move |(name, column)| (table, name, column.why.as_deref()))
+    });
+    let columns = Vec::from_iter(columns);
+    html! {
+        @if !columns.is_empty() {
+            h2 { "Columns left out" }
+            table { tbody { @for (table, name, why) in columns { tr {
+                th scope="row" { (name) }
+                td { (table) }
+                td { (why.unwrap_or_default()) }
+            } } } }
+        }
+    }
 }
 
 pub fn plots(figures: &[Figure]) -> Markup {

@@ -6,11 +6,12 @@ use maud::html;
 use super::Profile;
 use super::chart::{Across, Curves};
 use super::folder::{LOSS_BY_EPOCH, VAL_BY_EPOCH};
-use super::page::{Subject, plots};
+use super::page::{Subject, columns_left_out, plots};
 use super::table::{ABSENT, duration, score};
 use crate::config::{Bytes, spelling};
 use crate::data::Source;
 use crate::files::replace;
+use crate::job::Journal;
 use crate::train::folder::{PROFILE, REPORT};
 use crate::train::{Epoch, Outcome, RunFolder, Task};
 
@@ -18,24 +19,26 @@ use crate::train::{Epoch, Outcome, RunFolder, Task};
 pub fn write(
     task: &Task,
     outcome: &Outcome,
-    profile: Option<&Profile>,
+    (journal, profile): (Option<&Journal>, Option<&Profile>),
     folder: &RunFolder,
 ) -> Result<()> {
     // The new run could not write its model, so the old one keeps its report.
     if folder.holds_old_run() {
         return Ok(());
     }
+    // It could not be written while the folder held an old run.
+    journal.map_or(Ok(()), |journal| journal.write(folder.path()))?;
     if let Some(profile) = profile {
         let lines = profile.records()?.into_iter().map(|record| format!("{record}\n"));
         replace(&folder.file(PROFILE), lines.collect::<String>())?;
     }
-    replace(&folder.file(REPORT), page(task, outcome, profile, &folder.origin.source)?)
+    replace(&folder.file(REPORT), page(task, outcome, (journal, profile), &folder.origin.source)?)
 }
 
 pub fn page(
     task: &Task,
     outcome: &Outcome,
-    profile: Option<&Profile>,
+    (journal, profile): (Option<&Journal>, Option<&Profile>),
     source: &Source,
 ) -> Result<String> {
     let Outcome { summary, epochs, .. } = outcome;
@@ -48,6 +51,7 @@ pub fn page(
     let figures = [
         curve((VAL_BY_EPOCH, &format!("Validation {metric}")), |epoch| epoch.val)?,
         curve((LOSS_BY_EPOCH, "Mean loss of the epoch's steps"), |epoch| Some(epoch.loss))?,
+        curve(("val-loss-by-epoch.svg", "Validation loss"), |epoch| epoch.val_loss)?,
     ];
     let figure = |value: Option<f64>| value.map_or(ABSENT.to_owned(), score);
     let mut cards = vec![
@@ -73,12 +77,15 @@ pub fn page(
             }
             "; a step's loss comes with sampling and dropout."
         }
+        @if let Some(journal) = journal { (super::search::section(journal, summary.metric, summary.val)?) }
         (super::test_nodes::section(&task.description, &outcome.test_scores)?)
+        (columns_left_out(&task.dataset))
         @if let Some(profile) = profile {
             h2 { "Where a step's time goes" }
             p.note { (profile.setup().to_string()) }
             (profile.table())
         }
     };
-    Subject { source, dataset: &task.dataset, config: &task.config }.page("Training", body)
+    let subject = Subject { source, dataset: &task.dataset, config: &task.config };
+    subject.page_with("Training", body, &task.config.in_effect())
 }

@@ -6,7 +6,8 @@ use maud::{Markup, html};
 use super::Table;
 use super::chart::Plane;
 use super::page::plots;
-use crate::model::{Description, Ranking, Scores};
+use super::table::score;
+use crate::model::{ClassScore, Description, Ranking, Scores};
 
 /// Empty if there is nothing to show.
 pub fn section(model: &Description, scores: &Scores) -> Result<Markup> {
@@ -20,13 +21,15 @@ pub fn section(model: &Description, scores: &Scores) -> Result<Markup> {
             .draw(("predicted.svg", &format!("Predicted against true {}", names[0])))?,
     };
     let has_confusion = scores.confusion.iter().any(|&count| count > 0);
+    let has_classes = !has_confusion && model.units.is_empty() && scores.loss.is_some();
     Ok(html! {
-        @if figure.is_some() || has_confusion { h2 { "On the test nodes" } }
+        @if figure.is_some() || has_confusion || has_classes { h2 { "On the test nodes" } }
         @if let Some(figure) = figure { (plots(&[figure])) }
         @if has_confusion {
             p.note { "The confusion matrix has a row for each true class, and a column for each predicted one." }
             (confusion(names, &scores.confusion))
         }
+        @if has_classes { (by_class(names, &scores.classes)) }
     })
 }
 
@@ -66,4 +69,13 @@ fn confusion(names: &[String], counts: &[u64]) -> Table {
     };
     let headings = Vec::from_iter(names.iter().map(String::as_str));
     Table::of_rows("class", &headings, names.iter().zip(counts.chunks(names.len())).map(row))
+}
+
+fn by_class(names: &[String], classes: &[ClassScore]) -> Table {
+    let row = |(name, class): (&String, &ClassScore)| {
+        let scores = [class.precision, class.recall, class.f1].map(|figure| figure.map(score));
+        (name.clone(), [Some(class.support.to_string())].into_iter().chain(scores).collect())
+    };
+    let headings = ["nodes", "precision", "recall", "f1"];
+    Table::of_rows("class", &headings, names.iter().zip(classes).map(row))
 }

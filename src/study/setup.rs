@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::compare::Trial;
 use super::{Label, Proposal, Variant};
 use crate::cluster::World;
-use crate::config::Config;
+use crate::config::{Config, Usage};
 use crate::data::label_warning;
 use crate::job::{Data, Front, Prepared, Settings, choose_machine};
 use crate::machine::Machine;
@@ -49,6 +49,13 @@ impl Setup {
     ) -> Result<Self> {
         let Request { settings, proposals, out, check } = request;
         let config = settings.resolve()?;
+        ensure!(
+            config.search != Some(true) && config.effort.is_none(),
+            Usage(
+                "--search and --effort are for train; here --grid and --variant say what to try"
+                    .to_owned()
+            )
+        );
         let mut variants =
             Variant::runnable(proposals, &settings.flags, settings.file.as_deref(), |text| {
                 front.remark(&text)

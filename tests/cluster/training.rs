@@ -101,3 +101,13 @@ fn the_model_gets_the_mean_of_the_ranks_running_figures() {
         "{alone:?} {together:?}"
     );
 }
+
+#[test]
+fn ranks_search_together_and_the_winners_settings_give_it_again() {
+    let sandbox = Sandbox::new();
+    let lines = sandbox.json_on(2, "train demo --effort 0.1 --out found");
+    assert!(lines.iter().filter(|line| line["event"] == "candidate").count() > 1);
+    sandbox.json_on(2, "train demo --config found/config.toml --out again");
+    let model = |run: &str| std::fs::read(sandbox.path(run).join("model.safetensors")).unwrap();
+    assert!(model("found") == model("again"));
+}

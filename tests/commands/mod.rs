@@ -18,6 +18,7 @@ mod ranked_lists;
 mod relations;
 mod resume;
 mod scores;
+mod search;
 mod settings;
 mod train;
 mod warnings;

@@ -65,3 +65,15 @@ macro_rules! test_estimators {
 }
 
 test_estimators!(plain: 0, cv: 8, cvd: 16, sco: 24, spsc: 32, scsc: 40);
+
+#[test]
+fn a_search_on_a_gpu_finds_what_its_settings_give_again() {
+    let sandbox = with_graphs();
+    let search = "train sparse --search --hidden 8 --effort 0.03 --device cuda --json --out found";
+    let lines = crate::support::json_lines(&mut emulated(&sandbox, "", search));
+    assert!(lines.iter().filter(|line| line["event"] == "candidate").count() > 1);
+    let again = "train sparse --config found/config.toml --json --out again";
+    let done = crate::support::json_lines(&mut emulated(&sandbox, "", again)).pop().unwrap();
+    assert!(done["device"].as_str().unwrap().starts_with("cuda"));
+    assert!(sandbox.bytes("found/model.safetensors") == sandbox.bytes("again/model.safetensors"));
+}

@@ -21,7 +21,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 ROOT = Path(__file__).resolve().parents[2]
-TRAINING = "--hidden 32 --epochs 15"
 
 
 def vrgnn(arguments: str, status: int = 0) -> dict:
@@ -68,7 +67,7 @@ def check_guide() -> None:
             nodes = nodes.assign(label=accounts.fraud, split=split)
         nodes.to_csv("nodes.csv")
         vrgnn(f"import --edges bank/{week}/payments.csv --nodes nodes.csv --out {week}")
-    vrgnn(f"train this-week {TRAINING} --out pandas-run")
+    vrgnn("train this-week --out pandas-run")
     vrgnn("predict pandas-run next-week --probabilities --out pandas.csv")
     expected = pd.read_csv("pandas.csv", index_col="node").p_1
     truth = pd.read_csv("bank/truth.csv", index_col="account").fraud

@@ -19,7 +19,7 @@ fn a_run_has_a_page_with_its_scores() {
     let sandbox = Sandbox::new();
     sandbox.remarks("import demo --out <img>&");
     let lines = sandbox.json(&format!("train <img>& {SMALL} --out run"));
-    let page = page(&sandbox, "run", 2);
+    let page = page(&sandbox, "run", 3);
     assert!(page.contains("Training on &lt;img&gt;&amp;"));
     for key in ["test", "val", "train_loss"] {
         assert!(page.contains(&format!("<dd>{:.4}</dd>", number(lines.last().unwrap(), key))));

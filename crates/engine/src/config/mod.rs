@@ -52,6 +52,13 @@ macro_rules! settings {
         }
 
         impl Overlay {
+            /// The heading and the key of each setting that it names, apart from the preset.
+            pub fn named(&self) -> Vec<(&'static str, String)> {
+                let all = [$($(($heading, stringify!($name), self.$name.is_some()),)*)*];
+                let named = all.into_iter().filter(|&(.., is_named)| is_named);
+                named.map(|(heading, name, _)| (heading, name.replace('_', "-"))).collect()
+            }
+
             fn apply_settings(&self, config: &mut Config) {
                 $($(if let Some(value) = self.$name.clone() {
                     config.$name = value.into();
@@ -63,6 +70,14 @@ macro_rules! settings {
 
 // docs/choosing.md has the measurements behind the defaults.
 settings! {
+    "Search" {
+        /// Try several models and keep the best, with the named settings fixed [default: unless you name a preset, --init, or how to train]
+        #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        search: bool => Option<bool> = None;
+        /// Multiplies the work that the search may do [default: 1]
+        #[arg(value_name = "N", value_parser = effort, allow_negative_numbers = true)]
+        effort: f64 => Option<f64> = None;
+    }
     "Model" {
         /// How a layer combines a node with its neighbours
         model: ModelKind => ModelKind = ModelKind::Sage;
@@ -241,6 +256,28 @@ impl Config {
     /// Whether a mask falls on the features before they are aggregated.
     pub fn drops_features(&self) -> bool {
         self.drops_first() && self.first_dropout() > 0.0
+    }
+
+    /// False for a setting that the others leave without any effect.
+    pub fn has_effect(&self, key: &str) -> bool {
+        let has_edges = self.model.reads_edges();
+        let has_average = has_edges && self.estimator.has_moving_average();
+        match key {
+            "heads" => self.model == ModelKind::Gat,
+            "relations" => self.model.takes_relations(),
+            "residual" => {
+                matches!(self.model, ModelKind::Gcn | ModelKind::Gat) && self.relations.is_none()
+            }
+            "dropout-first" => has_edges && self.model != ModelKind::Gat,
+            "sampler" | "estimator" | "preaggregate" | "eval-fanout" => has_edges,
+            "fanout" => has_edges && self.sampler.has_fanout(),
+            "layer-size" => {
+                has_edges && matches!(self.sampler, SamplerKind::Ladies | SamplerKind::Fastgcn)
+            }
+            "beta" | "beta-schedule" | "debias" => has_average,
+            "chunks" => has_average && self.estimator != EstimatorKind::Sco,
+            _ => true,
+        }
     }
 
     pub fn has_defined_estimator(&self) -> bool {

@@ -156,4 +156,23 @@ impl Config {
     pub fn to_toml(&self) -> Result<String> {
         toml::to_string(self).context("cannot write the settings as TOML")
     }
+
+    /// Each setting that is set, with its value as a flag would spell it.
+    pub fn spelt(&self) -> Vec<(String, String)> {
+        let table = toml::Table::try_from(self).unwrap_or_default();
+        table.into_iter().map(|(key, value)| (key, flag_text(&value))).collect()
+    }
+
+    /// Those of them that have an effect.
+    pub fn in_effect(&self) -> Vec<(String, String)> {
+        self.spelt().into_iter().filter(|(key, _)| self.has_effect(key)).collect()
+    }
+
+    /// These settings, with the values that `other` has under these keys.
+    pub fn with_some_of(&self, other: &Config, keys: &[String]) -> Result<Self> {
+        let mut table = toml::Table::try_from(self)?;
+        let others = toml::Table::try_from(other)?;
+        table.extend(others.into_iter().filter(|(key, _)| keys.contains(key)));
+        Self::from_toml(&toml::to_string(&table)?)
+    }
 }

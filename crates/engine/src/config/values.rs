@@ -336,3 +336,8 @@ impl SamplerKind {
         matches!(self, SamplerKind::Neighbor | SamplerKind::Labor)
     }
 }
+
+pub(super) fn effort(text: &str) -> Result<f64, String> {
+    let effort = text.parse().ok().filter(|effort| (0.01..=1000.0).contains(effort));
+    effort.ok_or_else(|| "give a number from 0.01 to 1000".to_owned())
+}

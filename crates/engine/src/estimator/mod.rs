@@ -71,6 +71,10 @@ impl EstimatorKind {
         matches!(self, Self::Cvd | Self::Scsc)
     }
 
+    pub fn has_moving_average(self) -> bool {
+        matches!(self, Self::Sco | Self::Spsc | Self::Scsc)
+    }
+
     pub fn is_control_variate(self) -> bool {
         matches!(self, Self::Cv | Self::Cvd)
     }

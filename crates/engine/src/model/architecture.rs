@@ -53,6 +53,21 @@ impl Architecture {
     pub const FLAGS: &str = "--model, --layers, --dense-layers, --hidden, --heads, --norm, \
         --residual, --relations, --project and --head";
 
+    /// The settings that [`Architecture::in_settings`] sets.
+    pub const KEYS: [&str; 11] = [
+        "model",
+        "layers",
+        "dense-layers",
+        "hidden",
+        "norm",
+        "activation",
+        "head",
+        "residual",
+        "heads",
+        "relations",
+        "project",
+    ];
+
     /// With what follows from the data. An `initial` model brings its kinds of edge.
     pub fn for_data(config: &Config, dataset: &Dataset, initial: Option<&Self>) -> Self {
         /// With more sparse features for each hidden column, a weight for each relation is mostly idle.

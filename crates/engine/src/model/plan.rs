@@ -240,7 +240,7 @@ impl LayerPlan {
     }
 
     /// The values in a mean row of its input.
-    pub(super) fn row_values(&self) -> f64 {
+    pub fn row_values(&self) -> f64 {
         match self.input {
             InputKind::Dense => self.source_width() as f64,
             InputKind::Sparse { row_values } => row_values,
@@ -248,7 +248,7 @@ impl LayerPlan {
     }
 
     /// In dense multiply-adds.
-    fn cost(&self, size: LayerSize) -> f64 {
+    pub fn cost(&self, size: LayerSize) -> f64 {
         /// A multiply-add on a row that is fetched for it takes about as long as this many in a
         /// dense product, on a CPU.
         const SCATTERED: f64 = 5.0;

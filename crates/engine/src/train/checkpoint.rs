@@ -140,7 +140,10 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = TensorFile::map(path)?;
+        Self::of(TensorFile::map(path)?)
+    }
+
+    pub(super) fn of(file: TensorFile) -> Result<Self> {
         let envelope = file.envelope(FORMAT, VERSION)?;
         let checkpoint =
             Checkpoint { version: envelope.version, snapshot: file.parse(envelope)?, file };
@@ -182,7 +185,7 @@ impl Checkpoint {
         population: Population,
     ) -> Result<Description> {
         let population = Population { sight: Sight::AsBeforeCheckpoint3, ..population };
-        let mut description = describe(dataset, config, population, None)?;
+        let mut description = describe(dataset, config, population, None, None)?;
         description.metric = description.metric.as_release_2_meant_it(description.multi_label);
         if let Some(kept) = &self.snapshot.kept_scaling {
             description.scaling = kept.clone();

@@ -14,19 +14,25 @@ use crate::model::{
 /// A quantity is no longer the `--init` model's if its mean or its deviation has moved this many deviations.
 const MOST_DRIFT: f64 = 10.0;
 
-/// `dataset` has the features of the `initial` model, if there is one.
+/// `dataset` has the features of the `initial` model, if there is one. `fitted` is a scaling that
+/// another run has fitted to this population.
 pub fn describe(
     dataset: &Dataset,
     config: &Config,
     population: Population,
     initial: Option<&InitialWeights>,
+    fitted: Option<&Scaling>,
 ) -> Result<Description> {
     let train = population.train;
     let metric = config.metric.unwrap_or_else(|| dataset.default_metric());
     check_metric(metric, dataset.labels.are_quantities())?;
     let initial = initial.and_then(|initial| initial.description.as_ref());
     let kept = initial.filter(|initial| keeps_scaling(config, initial));
-    let fit = || Scaling::fit(config.normalize.unwrap_or(Normalize::ByColumn), dataset, population);
+    let kind = config.normalize.unwrap_or(Normalize::ByColumn);
+    let fit = || match fitted.filter(|fitted| fitted.kind() == kind) {
+        Some(fitted) => fitted.clone(),
+        None => Scaling::fit(kind, dataset, population),
+    };
     let inherited = initial
         .map(|initial| initial.training_nodes.clone().unwrap_or_else(TrainingNodes::unrecorded));
 

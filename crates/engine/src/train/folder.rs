@@ -20,6 +20,7 @@ pub const MODEL: &str = "model.safetensors";
 pub const METRICS: &str = "metrics.jsonl";
 pub const CHECKPOINT: &str = "checkpoint.safetensors";
 pub const REPORT: &str = "report.html";
+pub const SEARCH: &str = "search.json";
 pub const PROFILE: &str = "profile.jsonl";
 
 /// The data that a run trains on.
@@ -33,6 +34,9 @@ pub struct Origin {
     /// As [`Wiring::fingerprint`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wiring: Option<String>,
+    /// While a search lasts: the flags of the candidate that the folder holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<String>,
 }
 
 impl Origin {
@@ -43,7 +47,13 @@ impl Origin {
             "{source} is not the data that this run was trained on: it has changed; give the original as DATA, or start a new run"
         );
         let follows_model = source.has_expectation();
-        Ok(Origin { source, fingerprint: dataset.fingerprint.clone(), follows_model, wiring: None })
+        Ok(Origin {
+            source,
+            fingerprint: dataset.fingerprint.clone(),
+            follows_model,
+            wiring: None,
+            candidate: None,
+        })
     }
 
     /// The same for the lists that the model sums, which are known only once it is.
@@ -55,6 +65,10 @@ impl Origin {
             self.source
         );
         Ok(Origin { wiring, ..self })
+    }
+
+    pub fn of_candidate(self, flags: String) -> Self {
+        Origin { candidate: Some(flags), ..self }
     }
 
     /// From a run's folder.
@@ -147,8 +161,9 @@ impl RunFolder {
         let is_run = has_origin || is_ours(MODEL) || is_ours(CHECKPOINT);
         let is_there = |name: &&str| fs::metadata(path.join(name)).is_ok_and(|file| file.len() > 0);
         // A run killed before it wrote its settings has left nothing worth keeping.
-        let in_the_way =
-            [CONFIG, MODEL, CHECKPOINT, REPORT, METRICS, PROFILE].into_iter().find(is_there);
+        let in_the_way = [CONFIG, MODEL, CHECKPOINT, REPORT, METRICS, PROFILE, SEARCH]
+            .into_iter()
+            .find(is_there);
         let foreign_origin = Some(DATA).filter(|name| !has_origin && is_there(name));
         if let Some(name) = foreign_origin.or(in_the_way.filter(|_| !is_run)) {
             bail!(
@@ -189,7 +204,7 @@ impl RunFolder {
 
     /// The model is left for the new one to replace, so that there is one at every moment.
     pub fn remove_old_run(&mut self) -> Result<()> {
-        for path in [CONFIG, CHECKPOINT, REPORT, PROFILE].map(|name| self.file(name)) {
+        for path in [CONFIG, CHECKPOINT, REPORT, PROFILE, SEARCH].map(|name| self.file(name)) {
             match fs::remove_file(&path) {
                 Err(error) if error.kind() != ErrorKind::NotFound => {
                     return Err(error).with_context(|| format!("cannot remove {}", path.display()));
@@ -204,7 +219,7 @@ impl RunFolder {
     /// Cuts the metrics back to the checkpoint's.
     pub fn resume(&mut self, origin: Origin, config: &Config, progress: &Progress) -> Result<()> {
         self.origin = origin;
-        self.begin(config, progress)
+        if self.holds_old_run { Ok(()) } else { self.begin(config, progress) }
     }
 
     /// Records the settings, and makes these epochs the only lines of the metrics.

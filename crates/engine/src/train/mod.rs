@@ -17,6 +17,7 @@ mod share;
 mod sources;
 mod step;
 mod task;
+mod work;
 
 pub use checkpoint::Checkpoint;
 pub use engine::{Engine, start, start_as_planned};
@@ -29,3 +30,4 @@ pub use run::{Diverged, Interrupted, Outcome, Run, RunObserver};
 pub use shape::{FirstLayer, StepShape};
 pub use step::{Step, Turn};
 pub use task::{Task, check_metric};
+pub use work::Work;

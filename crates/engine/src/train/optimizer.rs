@@ -4,8 +4,7 @@ use anyhow::Result;
 
 use super::Task;
 use crate::backend::*;
-use crate::model::{Mixing, Thinning};
-use crate::sampler::Rule;
+use crate::model::Mixing;
 
 /// Where a step uses more of the features, the lazy update saves little.
 const MOST_LAZY_SHARE: f64 = 0.5;
@@ -18,26 +17,15 @@ impl Task {
             && self.share_of_features_in_a_step() <= MOST_LAZY_SHARE
     }
 
-    /// In a made-up step, which neither the seed nor the number of ranks changes.
     fn share_of_features_in_a_step(&self) -> f64 {
         let Some(features) = self.dataset.features.sparse() else { return 1.0 };
-        let wiring = self.training_wiring();
-        let train = self.split().train.iter().copied();
-        let mut nodes = Vec::from_iter(train.step_by(self.steps_per_epoch as usize));
-        let mut is_reached = vec![false; wiring.nodes()];
-        nodes.iter().for_each(|&node| is_reached[node as usize] = true);
+        let mut walk = self.made_up_step();
         let hops = self.shape.model.layers.iter().rev().enumerate();
         for (hop, _) in hops.filter(|(_, layer)| layer.mixing != Mixing::None) {
-            let rule = self.shape.hops.get(hop).map_or(Rule::EVERY_EDGE, |hop| hop.rule);
-            let thinning = Thinning::new(rule.fanout(), 0);
-            let most = if let Rule::Layer { size } = rule { size } else { usize::MAX };
-            let kept = nodes.iter().flat_map(|&node| wiring.kept(thinning, node));
-            let new = kept.filter(|&node| !std::mem::replace(&mut is_reached[node as usize], true));
-            let new = Vec::from_iter(new.take(most));
-            nodes.extend(new);
+            walk.hop(self.rule_of_hop(hop));
         }
         let mut is_used = vec![false; self.dataset.features.width];
-        let columns = nodes.iter().flat_map(|&node| features.row(node).0);
+        let columns = walk.nodes.iter().flat_map(|&node| features.row(node).0);
         columns.for_each(|&column| is_used[column as usize] = true);
         is_used.iter().filter(|&&is_used| is_used).count() as f64 / is_used.len() as f64
     }

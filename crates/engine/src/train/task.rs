@@ -15,8 +15,9 @@ use crate::cluster::World;
 use crate::config::{BetaSchedule, ClassWeights, Config, InputDropout, Usage, spelling};
 use crate::machine::Placement;
 use crate::model::{
-    Architecture, DenseAggregates, Description, InitialWeights, LayerPlan, ModelPlan, Objective,
-    Population, Sight, Subject, Survey, Thinning, Unseen, Wiring, inference_plan,
+    Architecture, DenseAggregates, Description, Detail, InitialWeights, LayerPlan, ModelPlan,
+    Objective, Outputs, Population, Scaling, Scorer, Sight, Subject, Survey, Thinning, Unseen,
+    Wiring, inference_plan,
 };
 use crate::sampler::{Degrees, HopPlan};
 
@@ -62,6 +63,21 @@ impl Task {
         config: &Config,
         resumed: Option<&Checkpoint>,
     ) -> Result<Self> {
+        Self::prepare(world, dataset, config, resumed, None)
+    }
+
+    /// A new run on the same data and split, which fits no scaling that this one has fitted.
+    pub fn varied(&self, world: World, config: &Config) -> Result<Self> {
+        Self::prepare(world, &self.dataset, config, None, Some(&self.description.scaling))
+    }
+
+    fn prepare(
+        world: World,
+        dataset: &Dataset,
+        config: &Config,
+        resumed: Option<&Checkpoint>,
+        fitted: Option<&Scaling>,
+    ) -> Result<Self> {
         config.check()?;
         let train = &dataset.split(config.split)?.train;
         ensure!(
@@ -86,7 +102,7 @@ impl Task {
         let population = Population::new(dataset, train, sight);
         let description = match resumed {
             Some(checkpoint) => checkpoint.description(dataset, config, population)?,
-            None => describe(dataset, config, population, initial.as_ref())?,
+            None => describe(dataset, config, population, initial.as_ref(), fitted)?,
         };
         let split = dataset.split(config.split)?;
         let unseen = match &description.training_nodes {
@@ -193,6 +209,30 @@ impl Task {
             "{sameness}, so there is nothing to learn; check --label and the split, and if another \
              class was read as no label, import with --missing-label ''"
         )
+    }
+
+    /// Whether each node has many words, and no feature that matters on its own.
+    pub fn has_only_words(&self) -> bool {
+        let sight = if self.config.inductive { Sight::TrainingNodes } else { Sight::AllNodes };
+        Survey::of(Population::new(&self.dataset, &self.split().train, sight)).is_redundant()
+    }
+
+    /// The validation score of a model that knows only how common each class is, or each quantity's mean.
+    pub fn blind_score(&self) -> Option<f64> {
+        let Split { train, val, .. } = self.split();
+        let sizes = self.dataset.class_sizes(train.iter().copied());
+        let logit = |column: usize| match self.dataset.labels {
+            Labels::Quantities(_) => 0.0,
+            // Under a half, a label's answer is no.
+            _ => sizes[column] as f32 / train.len() as f32 - 0.5,
+        };
+        let logits = Vec::from_iter((0..self.description.architecture.classes).map(logit));
+        let mut scorer =
+            Scorer::new(&self.objective, self.description.metric, Detail::Scores, &[val]);
+        for node in val.chunks(1) {
+            scorer.add(&Outputs { nodes: node, logits: &logits, embeddings: &[] });
+        }
+        scorer.finish()[0].score
     }
 
     /// The first layer of training, and that of evaluation.

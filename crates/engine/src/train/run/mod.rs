@@ -2,6 +2,7 @@
 
 mod saving;
 mod scoring;
+mod trial;
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -96,6 +97,13 @@ impl Display for Interrupted {
             ),
             None => formatter.write_str("interrupted"),
         }
+    }
+}
+
+impl Interrupted {
+    /// After which `--resume` goes on in this folder.
+    pub fn with_checkpoint(step: u32, folder: String) -> Self {
+        Interrupted { kept: Some((step, folder)) }
     }
 }
 
@@ -241,7 +249,7 @@ impl<'a> Run<'a> {
             }
             let folder =
                 self.folder.map(|folder| folder.path().display().to_string()).unwrap_or_default();
-            bail!(Interrupted { kept: Some((self.progress.steps, folder)) });
+            bail!(Interrupted::with_checkpoint(self.progress.steps, folder));
         }
         Err(error)
     }
@@ -267,36 +275,7 @@ impl<'a> Run<'a> {
             self.checkpoint(observer)?;
         }
         while !self.is_over() && !observer.has_had_enough() {
-            let (steps, loss) = self.train_epoch(observer)?;
-            let epoch = self.progress.epochs.len() as u32 + 1;
-            let figures = |scores: &Scores| (scores.score, scores.loss);
-            let (val, val_loss) = if self.progress.steps == task.total_steps {
-                self.checkpoint(observer)?;
-                self.sealed = true;
-                figures(
-                    &final_scores.insert(self.evaluate(None, &parts, Occasion::End, observer)?)[1],
-                )
-            } else if task.config.eval_every > 0 && epoch.is_multiple_of(task.config.eval_every) {
-                figures(&self.evaluate(None, &parts[1..2], Occasion::Validation, observer)?[0])
-            } else {
-                (None, None)
-            };
-            let record = Epoch {
-                epoch,
-                steps,
-                loss,
-                val,
-                val_loss,
-                train_seconds: std::mem::take(&mut self.progress.seconds),
-                eval_seconds: std::mem::take(&mut self.eval_seconds),
-            };
-            self.progress.epochs.push(record);
-            if self.progress.is_better(&record, self.best.as_ref(), task.description.metric) {
-                self.best = Some(record);
-                self.engine.keep_as_best();
-            }
-            self.log(Event::Epoch(record), observer);
-            observer.epoch(&record)?;
+            final_scores = self.take_epoch(observer)?;
         }
         self.checkpoint(observer)?;
 
@@ -340,6 +319,42 @@ impl<'a> Run<'a> {
         let unsaved =
             [MODEL, METRICS, CHECKPOINT].iter().find_map(|name| self.unsaved.remove(name));
         Ok(Outcome { summary, epochs, model, test_scores, unsaved })
+    }
+
+    /// Trains, validates and reports an epoch. The last that is planned gives the scores of every part.
+    fn take_epoch(&mut self, observer: &mut dyn RunObserver) -> Result<Option<Vec<Scores>>> {
+        let task = self.task;
+        let parts = task.split().parts();
+        let (steps, loss) = self.train_epoch(observer)?;
+        let epoch = self.progress.epochs.len() as u32 + 1;
+        let figures = |scores: &Scores| (scores.score, scores.loss);
+        let mut final_scores = None;
+        let (val, val_loss) = if self.progress.steps == task.total_steps {
+            self.checkpoint(observer)?;
+            self.sealed = true;
+            figures(&final_scores.insert(self.evaluate(None, &parts, Occasion::End, observer)?)[1])
+        } else if task.config.eval_every > 0 && epoch.is_multiple_of(task.config.eval_every) {
+            figures(&self.evaluate(None, &parts[1..2], Occasion::Validation, observer)?[0])
+        } else {
+            (None, None)
+        };
+        let record = Epoch {
+            epoch,
+            steps,
+            loss,
+            val,
+            val_loss,
+            train_seconds: std::mem::take(&mut self.progress.seconds),
+            eval_seconds: std::mem::take(&mut self.eval_seconds),
+        };
+        self.progress.epochs.push(record);
+        if self.progress.is_better(&record, self.best.as_ref(), task.description.metric) {
+            self.best = Some(record);
+            self.engine.keep_as_best();
+        }
+        self.log(Event::Epoch(record), observer);
+        observer.epoch(&record)?;
+        Ok(final_scores)
     }
 
     /// Takes the epoch's remaining steps, and gives their number and mean loss, earlier ones included.

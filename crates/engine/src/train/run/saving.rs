@@ -7,14 +7,14 @@ use vrgnn_store::files::{Patient, Replacement};
 
 use super::{Run, RunObserver};
 use crate::model::Model;
-use crate::train::Event;
 use crate::train::checkpoint::Snapshot;
 use crate::train::folder::{CHECKPOINT, METRICS, MODEL};
+use crate::train::{Event, Origin};
 
 impl Run<'_> {
     /// Remembers how writing a file went. A failure ends no run: the disk may have room for the
     /// other files, or for this one later.
-    fn note_saving(
+    pub(super) fn note_saving(
         &mut self,
         name: &'static str,
         result: Result<()>,
@@ -90,6 +90,17 @@ impl Run<'_> {
         Ok(())
     }
 
+    pub(super) fn snapshot(&self, origin: &Origin) -> Result<Snapshot> {
+        Ok(Snapshot {
+            data: origin.clone(),
+            config: self.task.config.to_toml()?,
+            ranks: self.task.world.size,
+            progress: self.progress.clone(),
+            model: Some(self.task.description.clone()),
+            kept_scaling: None,
+        })
+    }
+
     fn write_checkpoint(
         &mut self,
         weights: Vec<f32>,
@@ -97,14 +108,7 @@ impl Run<'_> {
     ) -> Result<()> {
         let task = self.task;
         let Some(folder) = &self.folder else { return Ok(()) };
-        let snapshot = Snapshot {
-            data: folder.origin.clone(),
-            config: task.config.to_toml()?,
-            ranks: task.world.size,
-            progress: self.progress.clone(),
-            model: Some(task.description.clone()),
-            kept_scaling: None,
-        };
+        let snapshot = self.snapshot(&folder.origin)?;
         let (bytes, best_weights) = match self.best {
             None => (task.description.model_bytes(&weights)?, Vec::new()),
             Some(_) => {
