@@ -112,14 +112,20 @@ impl<'a> Training<'a> {
 
         let has_searched = request.is_some();
         let mut has_had_enough = false;
-        if let Some(request) = request {
-            let winner = self.search(&request, (&dataset, &origin), checkpoint, &machine, front)?;
-            (config, checkpoint, expected) = (winner.config, winner.checkpoint, None);
+        let mut saved_steps = 0;
+        if let Some((request, base)) = request {
+            let winner = self.search(&request, (&base, &origin), checkpoint, &machine, front)?;
+            config = winner.config;
+            checkpoint = winner.checkpoint;
+            saved_steps = winner.steps;
+            expected = None;
             self.journal = Some(winner.journal);
             let trial = checkpoint.as_ref().map(|checkpoint| &checkpoint.snapshot.progress.epochs);
             if let Some(last) = report_epochs(trial.map_or(&[], Vec::as_slice), front)? {
                 // The trial has gone past that epoch, so the run starts again and ends there.
-                (config.epochs, checkpoint, has_had_enough) = (last, None, true);
+                config.epochs = last;
+                checkpoint = None;
+                has_had_enough = true;
             }
         }
 
@@ -131,7 +137,8 @@ impl<'a> Training<'a> {
         )?;
         let origin = origin.with_wiring(&task.wiring, expected.as_ref())?;
         check_agreement(&task)?;
-        let run = Run::new(&task, &machine, checkpoint)?;
+        let mut run = Run::new(&task, &machine, checkpoint)?;
+        run.catch_up_to(saved_steps);
         self.begin_folder(origin, &task.config, run.progress())?;
         if matches!(self.keeping, Keeping::Resumed(_)) && !has_searched {
             let steps = run.progress().steps;
@@ -167,13 +174,13 @@ impl<'a> Training<'a> {
         !matches!(self.keeping, Keeping::Nowhere)
     }
 
-    /// The request, with these settled settings, if the data allows a search.
+    /// The request with these settled settings, and as one run, if the data allows a search.
     fn take_request(
         &mut self,
         dataset: &Dataset,
         config: &Config,
         front: &mut dyn Front,
-    ) -> Result<Option<Request>> {
+    ) -> Result<Option<(Request, Task)>> {
         let Some(request) = self.request.take() else {
             if config.effort.is_some() {
                 front.remark("warning: --effort does nothing in one run; add --search");
@@ -181,19 +188,22 @@ impl<'a> Training<'a> {
             return Ok(None);
         };
         let config = Config { search: Some(true), ..config.clone() };
-        let can_validate = !dataset.split(config.split)?.val.is_empty();
-        Ok(can_validate.then_some(Request { config, ..request }))
+        let base = task_among(self.world, dataset, &config, None)?;
+        if base.blind_score().is_none() {
+            front.remark("the validation nodes give no score, so there is one run and no search");
+            return Ok(None);
+        }
+        Ok(Some((Request { config, ..request }, base)))
     }
 
     fn search(
         &mut self,
         request: &Request,
-        (dataset, origin): (&Dataset, &Origin),
+        (base, origin): (&Task, &Origin),
         checkpoint: Option<Checkpoint>,
         machine: &Machine,
         front: &mut dyn Front,
     ) -> Result<Winner> {
-        let base = &task_among(self.world, dataset, &request.config, None)?;
         base.check_labels()?;
         check_agreement(base)?;
         if self.folder.is_none() {
@@ -203,7 +213,7 @@ impl<'a> Training<'a> {
         let new = || Journal::new(request, base.blind_score());
         let journal = self.journal.take().map_or_else(new, Ok)?;
         let folder = self.folder.as_mut();
-        let search = Search { request, base, machine, origin, folder, journal, checkpoint };
+        let mut search = Search { request, base, machine, origin, folder, journal, checkpoint };
         search.write_journal(front);
         search.run(front)
     }

@@ -26,8 +26,6 @@ pub fn write(
     if folder.holds_old_run() {
         return Ok(());
     }
-    // It could not be written while the folder held an old run.
-    journal.map_or(Ok(()), |journal| journal.write(folder.path()))?;
     if let Some(profile) = profile {
         let lines = profile.records()?.into_iter().map(|record| format!("{record}\n"));
         replace(&folder.file(PROFILE), lines.collect::<String>())?;

@@ -54,6 +54,9 @@ fn it_runs_unless_the_settings_say_how_to_train() {
     let split = Split::from([0..140, 0..0, 190..NODES].map(Vec::from_iter));
     sandbox.store("unchecked", Dataset { splits: vec![split], ..planted() });
     assert!(candidates(&sandbox.json("train unchecked")).is_empty());
+    let split = Split::from([0..140, 140..141, 190..NODES].map(Vec::from_iter));
+    sandbox.store("one-class", Dataset { splits: vec![split], ..planted() });
+    assert!(candidates(&sandbox.json("train one-class --metric roc-auc")).is_empty());
 
     assert!(sandbox.remarks("train graph --epochs 1 --effort 2").contains("--effort does nothing"));
     sandbox.fails("train graph --effort 0", 2, &["--effort", "0.01"]);
@@ -69,6 +72,8 @@ fn named_settings_stay_fixed_and_effort_buys_work() {
     for flag in ["--model=gat", "--hidden=16"] {
         assert!(around.iter().all(|candidate| settings(candidate).contains(flag)), "{around:?}");
     }
+    let sampled = candidates(&sandbox.json("train graph --search --estimator cv --effort 0.1"));
+    assert!(!settings(&sampled[0]).contains("--sampler=full"), "{sampled:?}");
     let work = |effort: f64| -> f64 {
         let lines = sandbox.json(&format!("train graph --effort {effort}"));
         candidates(&lines).iter().map(|candidate| candidate["work"].as_f64().unwrap()).sum()
@@ -94,6 +99,11 @@ fn the_winner_is_the_best_candidate_and_its_settings_give_it_again() {
         assert!(
             tried.iter().all(|it| it["val"].as_f64().unwrap() <= done["val"].as_f64().unwrap())
         );
+        // The winner goes on from its trial, and so has that trial's times.
+        let journal: Value = serde_json::from_str(&sandbox.text("found/search.json")).unwrap();
+        let has_its_time =
+            |trial: &Value| trial["epochs"][0]["train_seconds"] == epochs[0]["train_seconds"];
+        assert!(journal["trials"].as_array().unwrap().iter().any(has_its_time));
         let is_sampled = !settings(&tried[0]).contains("--sampler=full");
         assert_eq!(is_sampled, data.starts_with("large"));
 
@@ -165,6 +175,35 @@ fn an_interrupted_search_keeps_its_best_so_far_and_resumes_to_the_same_bytes() {
         );
         assert!(sandbox.text("broken/report.html").contains("The search"));
     }
+}
+
+#[test]
+fn a_winner_that_starts_again_leaves_its_trials_model_until_it_has_caught_up() {
+    /// Asks for a stop once the winner has taken an epoch.
+    struct AfterAnEpoch(bool);
+    impl Observer for AfterAnEpoch {
+        fn epoch(&mut self, _: &Epoch) -> ControlFlow<()> {
+            self.0 = true;
+            ControlFlow::Continue(())
+        }
+
+        fn is_interrupted(&self) -> bool {
+            self.0
+        }
+    }
+    let sandbox = Sandbox::with_graph();
+    let dataset = vrgnn::Dataset::open(sandbox.path("graph")).unwrap();
+    // The winner's epochs move the steps at which β halves, so it cannot go on from its trial.
+    let pairs = [("device", "cpu"), ("search", "true"), ("estimator", "spsc"), ("effort", "0.3")];
+    let settings =
+        pairs.iter().fold(Settings::default(), |all, (key, value)| all.with(key, value).unwrap());
+    let folder = sandbox.path("run");
+    let observer = &mut AfterAnEpoch(false);
+    let training = Training::from(&settings).folder(Folder::New(&folder)).observer(observer);
+    assert_eq!(vrgnn::train(&dataset, training).err().unwrap().kind(), ErrorKind::Interrupted);
+    let kept = sandbox.done("evaluate run graph")["val"].as_f64().unwrap();
+    let tried = candidates(&sandbox.json("train --resume run"));
+    assert_eq!(tried.iter().map(|it| it["val"].as_f64().unwrap()).reduce(f64::max), Some(kept));
 }
 
 #[test]

@@ -22,7 +22,7 @@ const TRIAL_STEPS: f64 = 300.0;
 const LEAST_TRIAL_SHARE: f64 = 0.5;
 const LEAST_TRIAL_EPOCHS: u32 = 2;
 /// The winner stops when its best score is this many steps old, and three epochs and two validations.
-const PATIENCE_STEPS: u32 = 50;
+const PATIENCE_STEPS: u32 = 100;
 const MOST_EPOCHS: f64 = 1000.0;
 /// Training takes at least this many times the work of validation.
 const TRAINING_A_VALIDATION: f64 = 3.0;

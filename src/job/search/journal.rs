@@ -8,9 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::Request;
 use crate::config::{Config, spelling};
 use crate::data::Metric;
-use crate::files::replace;
 use crate::train::folder::SEARCH;
-use crate::train::{Epoch, Progress};
+use crate::train::{Epoch, Progress, RunFolder};
 
 const VERSION: u32 = 1;
 
@@ -163,8 +162,8 @@ impl Journal {
         })
     }
 
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        replace(&folder.join(SEARCH), serde_json::to_string(self)? + "\n")
+    pub fn write(&self, folder: &mut RunFolder) -> Result<()> {
+        folder.set_journal(serde_json::to_string(self)? + "\n")
     }
 
     /// The trial that validated best, the earliest on a tie. `None` if all have failed.

@@ -1,7 +1,7 @@
 //! Finds the settings that validate best, within a budget of work.
 //!
 //! The candidates take one short trial each, one after another. The leader is then tried deeper,
-//! by direction and with more dropout, and the winner goes on from its trial. Every choice follows from counts
+//! by direction and with other dropout, and the winner goes on from its trial. Every choice follows from counts
 //! and validation scores, so a resumed search makes them again from its journal.
 
 mod budget;
@@ -46,6 +46,8 @@ pub struct Winner {
     pub config: Config,
     /// Without one it starts again, to the same bits.
     pub checkpoint: Option<Checkpoint>,
+    /// Those of its trial, after which the folder holds it.
+    pub steps: u32,
     pub journal: Journal,
 }
 
@@ -145,8 +147,10 @@ impl Search<'_> {
         let winner = self.costed(config)?;
         let epochs = budget.winning_epochs(&winner, self.spent());
         let Candidate { candidate, name, .. } = &trial.candidate;
-        front
-            .remark(&format!("candidate {candidate}, {name}, goes on for at most {epochs} epochs"));
+        if !trial.has_failed() {
+            front.remark(&format!("the winner is candidate {candidate}, {name}"));
+        }
+        let steps = trial.epochs.iter().map(|epoch| epoch.steps).sum();
         // The steps at which β halves follow from the epochs.
         let keeps_its_past = winner.config.beta_schedule == BetaSchedule::Constant
             || !winner.config.estimator.has_moving_average()
@@ -157,6 +161,6 @@ impl Search<'_> {
                 && trial::is_of(checkpoint, &trial.candidate.settings)
         });
         let config = Config { search: None, effort: None, epochs, ..winner.config };
-        Ok(Winner { config, checkpoint, journal: self.journal })
+        Ok(Winner { config, checkpoint, steps, journal: self.journal })
     }
 }

@@ -6,7 +6,7 @@ use super::Request;
 use super::budget::Budget;
 use crate::backend::Home;
 use crate::cluster::World;
-use crate::config::{Config, ModelKind, Norm, Relations};
+use crate::config::{Config, EstimatorKind, ModelKind, Norm, Relations};
 use crate::machine::{Machine, Plan};
 use crate::train::{Task, plan};
 
@@ -76,6 +76,12 @@ impl Portfolio<'_> {
     }
 
     fn trains_full_batches(&self, budget: &Budget) -> Result<bool> {
+        let asks_for_samples = self.request.fixes("fanout")
+            || (self.request.fixes("estimator")
+                && self.request.config.estimator != EstimatorKind::Plain);
+        if asks_for_samples {
+            return Ok(false);
+        }
         let recipe = format!("{FULL_BATCH} {RESIDUAL_GCN}");
         let Some(task) = self.task_of(World::ALONE, &recipe)? else { return Ok(false) };
         Ok(task.has_fixed_blocks()
@@ -106,8 +112,8 @@ impl Portfolio<'_> {
         let has_one_way_edges =
             dataset.listing.counts.is_some() && has_edge(true) && has_edge(false);
         match dataset.is_directed() || has_one_way_edges {
-            true => vec![by_direction, with_more_dropout],
-            false => vec![with_more_dropout],
+            true => vec![by_direction, with_more_dropout, without_dropout],
+            false => vec![with_more_dropout, without_dropout],
         }
     }
 
@@ -121,7 +127,8 @@ impl Portfolio<'_> {
             (true, true) => models.push(SMOOTHING_GCN.to_owned()),
             (true, false) => {}
         }
-        models.push("--model mlp".to_owned());
+        // Batch norm's running figures lag behind a model that learns fast, and only depth needs it.
+        models.push("--model mlp --norm layer".to_owned());
         models.iter().map(|model| format!("{FULL_BATCH} {model}")).collect()
     }
 
@@ -159,4 +166,9 @@ fn by_direction(config: &Config) -> Option<Config> {
 
 fn with_more_dropout(config: &Config) -> Option<Config> {
     (config.dropout < MOST_DROPOUT).then(|| Config { dropout: MOST_DROPOUT, ..config.clone() })
+}
+
+/// Only where more has not helped.
+fn without_dropout(config: &Config) -> Option<Config> {
+    (config.dropout < MOST_DROPOUT).then(|| Config { dropout: 0.0, ..config.clone() })
 }

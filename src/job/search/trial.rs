@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 
 use super::budget::Costed;
 use super::journal::{Status, Trial, beats, best_of, flags, name};
@@ -11,7 +11,7 @@ use super::{Search, shortfall};
 use crate::config::Config;
 use crate::job::Front;
 use crate::model::NotFinite;
-use crate::train::{Checkpoint, Epoch, Interrupted, Run, RunObserver};
+use crate::train::{Checkpoint, Epoch, Interrupted, Run, RunFolder, RunObserver};
 
 /// From half of its trial on, a candidate is dropped if it lacks this many times what the leader did by then.
 const FAR_BEHIND: f64 = 1.25;
@@ -59,7 +59,11 @@ impl Search<'_> {
                 earlier.clear();
                 front.trial_starts(number, &name(&candidate.config));
                 let start = Instant::now();
-                let mut trial = self.take_trial(&candidate.config, epochs, front)?;
+                let mut folder = self.folder.take();
+                let trial =
+                    self.take_trial(&candidate.config, epochs, folder.as_deref_mut(), front);
+                self.folder = folder;
+                let mut trial = trial?;
                 trial.candidate.candidate = number;
                 trial.candidate.work = candidate.work_of(trial.epochs.len() as u32);
                 trial.candidate.seconds = start.elapsed().as_secs_f64();
@@ -75,9 +79,8 @@ impl Search<'_> {
     }
 
     /// A failure loses no model, and so ends no search.
-    pub fn write_journal(&self, front: &mut dyn Front) {
-        let folder = self.folder.as_ref().filter(|folder| !folder.holds_old_run());
-        if let Some(Err(error)) = folder.map(|folder| self.journal.write(folder.path())) {
+    pub fn write_journal(&mut self, front: &mut dyn Front) {
+        if let Some(Err(error)) = self.folder.as_mut().map(|folder| self.journal.write(folder)) {
             front.could_not_save(&error);
         }
     }
@@ -90,7 +93,13 @@ impl Search<'_> {
         lacks(epochs).zip(lacks(by_then)).is_some_and(|(own, leader)| own > FAR_BEHIND * leader)
     }
 
-    fn take_trial(&mut self, config: &Config, epochs: u32, front: &mut dyn Front) -> Result<Trial> {
+    fn take_trial(
+        &mut self,
+        config: &Config,
+        epochs: u32,
+        mut folder: Option<&mut RunFolder>,
+        front: &mut dyn Front,
+    ) -> Result<Trial> {
         let Search { request, base, machine, .. } = *self;
         let metric = self.metric();
         let settings = flags(config);
@@ -101,21 +110,30 @@ impl Search<'_> {
             return Trial::new(config, Status::DoesNotFit, Vec::new(), metric);
         }
         let resumed = self.checkpoint.take_if(|checkpoint| is_of(checkpoint, &settings));
+        let origin = self.origin.clone().with_wiring(&task.wiring, None)?.of_candidate(settings);
+        let path = folder.as_ref().map(|folder| folder.path().display().to_string());
         let mut run = Run::new(&task, machine, resumed)?;
         let observer = &mut WithoutEpochs(front);
+
         // The report sets the winner against the MLP, which is therefore never cut short.
         let is_dropped = |done: &[Epoch]| {
             let has_news = done.last().is_some_and(|last| last.val.is_some());
-            config.model.reads_edges()
-                && has_news
-                && done.len() > 1
-                && 2 * done.len() >= epochs as usize
-                && self.is_far_behind(done)
+            let has_had_a_chance = done.len() > 1 && 2 * done.len() >= epochs as usize;
+            config.model.reads_edges() && has_news && has_had_a_chance && self.is_far_behind(done)
         };
         let goes_on = |done: &[Epoch]| done.len() < epochs as usize && !is_dropped(done);
-        let ending = run.train_while(observer, goes_on);
+        let leader = self.journal.leader(metric);
+        let leads = |done: &[Epoch]| leader.is_none_or(|leader| beats(done, leader, metric));
+        let mut ending = run.train_while(observer, |done| goes_on(done) && !leads(done));
+        let is_leader = leads(&run.progress().epochs);
+        if is_leader {
+            folder.iter_mut().for_each(|folder| folder.origin = origin.clone());
+            run.take_over(folder, observer);
+            ending = ending.and_then(|()| run.train_while(observer, goes_on));
+        }
 
         let done = run.progress().epochs.clone();
+        let was_dropped = done.len() < epochs as usize && is_dropped(&done);
         let is_interrupted = match ending {
             Ok(()) => false,
             Err(error) if error.is::<Interrupted>() => true,
@@ -124,25 +142,19 @@ impl Search<'_> {
             }
             Err(error) => return Err(error),
         };
-        let was_dropped = done.len() < epochs as usize && is_dropped(&done);
-        let steps = run.progress().steps;
-        if self.journal.leader(metric).is_none_or(|leader| beats(&done, leader, metric)) {
-            let origin =
-                self.origin.clone().with_wiring(&task.wiring, None)?.of_candidate(settings);
-            let can_go_on = base.world.size == 1 && !is_interrupted;
-            self.checkpoint = can_go_on.then(|| run.set_aside(&origin).ok()).flatten();
-            if let Some(folder) = &mut self.folder {
-                folder.origin = origin;
-            }
-            run.keep_in(self.folder.as_deref_mut(), observer)?;
-        }
+        let unsaved = if is_leader { run.save(observer)? } else { None };
         if is_interrupted {
-            self.write_journal(front);
-            let folder = self.folder.as_ref().filter(|folder| !folder.holds_old_run());
-            let kept = folder.map(|folder| {
-                Interrupted::with_checkpoint(steps, folder.path().display().to_string())
+            let steps = run.progress().steps;
+            let kept = path.map(|path| Interrupted::with_checkpoint(steps, path));
+            let failure = unsaved.map(|error| error.context("interrupted, with no new checkpoint"));
+            return Err(failure.unwrap_or_else(|| anyhow!(kept.unwrap_or_default())));
+        }
+        if is_leader {
+            let set_aside = (base.world.size == 1).then(|| run.set_aside(&origin)).transpose();
+            self.checkpoint = set_aside.unwrap_or_else(|error| {
+                front.remark(&format!("warning: {error:#}; the winner may have to train again"));
+                None
             });
-            bail!(kept.unwrap_or_default());
         }
         Trial::new(config, if was_dropped { Status::Dropped } else { Status::Ok }, done, metric)
     }

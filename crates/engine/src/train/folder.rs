@@ -149,6 +149,8 @@ pub struct RunFolder {
     metrics: File,
     pub origin: Origin,
     holds_old_run: bool,
+    /// The text of [`SEARCH`], which waits here while the folder holds an old run.
+    journal: Option<String>,
 }
 
 impl RunFolder {
@@ -194,7 +196,13 @@ impl RunFolder {
 
     /// Takes hold of a folder whose run is to be resumed.
     pub fn reopen(path: &Path, origin: Origin) -> Result<Self> {
-        Ok(RunFolder { path: path.to_owned(), metrics: lock(path)?, origin, holds_old_run: false })
+        Ok(RunFolder {
+            path: path.to_owned(),
+            metrics: lock(path)?,
+            origin,
+            holds_old_run: false,
+            journal: None,
+        })
     }
 
     /// Whether its files are still those of the run that `--force` is to replace.
@@ -224,9 +232,21 @@ impl RunFolder {
 
     /// Records the settings, and makes these epochs the only lines of the metrics.
     pub fn begin(&mut self, config: &Config, progress: &Progress) -> Result<()> {
+        self.write_journal()?;
         replace(&self.file(DATA), serde_json::to_string_pretty(&self.origin)? + "\n")?;
         replace(&self.file(CONFIG), config.to_toml()?)?;
         self.set_metrics(progress.epochs.iter().copied().map(Event::Epoch))
+    }
+
+    /// Takes what a search has tried so far.
+    pub fn set_journal(&mut self, text: String) -> Result<()> {
+        self.journal = Some(text);
+        self.write_journal()
+    }
+
+    fn write_journal(&self) -> Result<()> {
+        let text = self.journal.as_ref().filter(|_| !self.holds_old_run);
+        text.map_or(Ok(()), |text| replace(&self.file(SEARCH), text))
     }
 
     pub fn set_metrics(&mut self, mut events: impl Iterator<Item = Event>) -> Result<()> {

@@ -130,6 +130,8 @@ pub struct Run<'a> {
     /// Whether the final checkpoint is written. It precedes the last epoch's evaluation, so a run
     /// that is resumed with higher limits goes on as if it had never had the lower ones.
     sealed: bool,
+    /// It writes no checkpoint before this step, since the folder has a later one.
+    saved_steps: u32,
 }
 
 impl<'a> Run<'a> {
@@ -199,6 +201,7 @@ impl<'a> Run<'a> {
             next_order: None,
             last_checkpoint,
             sealed: false,
+            saved_steps: 0,
         })
     }
 

@@ -77,7 +77,7 @@ impl Run<'_> {
 
     /// Writes the checkpoint, and the best model so far.
     pub(super) fn checkpoint(&mut self, observer: &mut dyn RunObserver) -> Result<()> {
-        if self.is_kept && !self.sealed {
+        if self.is_kept && !self.sealed && self.progress.steps >= self.saved_steps {
             let weights = self.finite_weights()?;
             match &self.folder {
                 Some(_) => self.write_checkpoint(weights, observer)?,

@@ -1,4 +1,5 @@
-//! A run as one of a search's candidates: it trains for a while with no folder, and may go on later.
+//! A run as one of a search's candidates: it trains for a while, has the folder only if it leads,
+//! and may go on later.
 
 use std::io::{BufWriter, Write};
 
@@ -9,7 +10,7 @@ use vrgnn_store::Array;
 use super::{Run, RunObserver};
 use crate::backend::cpu::spill_folder;
 use crate::model::TensorFile;
-use crate::train::folder::METRICS;
+use crate::train::folder::{CHECKPOINT, METRICS};
 use crate::train::{Checkpoint, Epoch, Origin, RunFolder};
 
 impl<'a> Run<'a> {
@@ -42,22 +43,32 @@ impl<'a> Run<'a> {
         // SAFETY: no other process can open the file, and this one has finished writing.
         let bytes =
             Array::mapped(unsafe { Mmap::map(&file) }?, 0).expect("bytes need no alignment");
-        Checkpoint::of(TensorFile::new(&folder, Ok(bytes))?)
+        Checkpoint::of(TensorFile::new(&folder.join(CHECKPOINT), Ok(bytes))?)
     }
 
-    /// Makes it the folder's run, with its checkpoint and its best model. Every rank calls this.
-    pub fn keep_in(
-        mut self,
+    /// Makes it the folder's run from now on. Every rank calls this.
+    pub fn take_over(
+        &mut self,
         mut folder: Option<&'a mut RunFolder>,
         observer: &mut dyn RunObserver,
-    ) -> Result<()> {
+    ) {
         [self.is_kept] = self.task.world.any([folder.is_some()]);
         if let Some(folder) = folder.as_mut().filter(|folder| !folder.holds_old_run()) {
             let begun = folder.begin(&self.task.config, &self.progress);
             self.note_saving(METRICS, begun, observer);
         }
         self.folder = folder;
+    }
+
+    /// Writes its checkpoint and its best model. Gives why the checkpoint is missing, if it is.
+    pub fn save(&mut self, observer: &mut dyn RunObserver) -> Result<Option<anyhow::Error>> {
         self.sealed = false;
-        self.checkpoint(observer)
+        self.checkpoint(observer)?;
+        Ok(self.unsaved.remove(CHECKPOINT))
+    }
+
+    /// The folder holds this run as it was after so many steps, and keeps that until the run is there again.
+    pub fn catch_up_to(&mut self, steps: u32) {
+        self.saved_steps = steps.min(self.task.total_steps);
     }
 }
