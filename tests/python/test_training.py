@@ -197,3 +197,12 @@ def test_init_reads_a_folder_of_tables_as_its_model_did(tmp_path):
     for init in (first.model, "run"):
         further = vrgnn.train("g", init=init, epochs=1).model
         assert further.description["recipe"] == first.model.description["recipe"]
+
+
+def test_it_searches_unless_told_how_to_train(data):
+    seen = []
+    found = vrgnn.train(data, effort=0.2, on_epoch=seen.append)
+    assert "The search" in found.report and seen == found.history
+    assert "The search" not in vrgnn.train(data, search=False).report
+    assert "The search" not in vrgnn.train(data, epochs=2).report
+    assert "The search" in vrgnn.train(data, epochs=2, search=True).report

@@ -13,7 +13,10 @@ import tempfile
 from pathlib import Path
 
 SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
-STAGES = "kernels losses time job overlap memcheck bench same-bits overflow staged nccl initcheck racecheck"
+STAGES = (
+    "kernels losses time job overlap memcheck bench same-bits overflow staged nccl"
+    " initcheck racecheck"
+)
 
 # It notes the tool, the cap on multiprocessors and vrgnn's command, and then runs that.
 WORKING = 'echo "$2 $6 $VRGNN_CUDA_MULTIPROCESSORS" >> "$0.log"; shift 4; exec "$@"'
