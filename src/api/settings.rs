@@ -57,7 +57,7 @@ impl Settings {
 
     /// As `--config`: the other settings win over the file's.
     pub fn with_file(self, path: impl AsRef<Path>) -> Self {
-        Settings(job::Settings { file: Some(path.as_ref().to_owned()), ..self.0 })
+        Settings(job::Settings { file: Some(path.as_ref().as_os_str().into()), ..self.0 })
     }
 
     pub(super) fn resolve(&self) -> Result<Config, Error> {

@@ -12,6 +12,7 @@ use crate::cluster::World;
 use crate::config::{Config, DeviceChoice};
 use crate::data::{Check, Dataset, Resources, Source, transient};
 use crate::machine::{Machine, Plan};
+use crate::model::Shelf;
 use crate::report;
 use crate::train::{
     Checkpoint, Origin, Progress, Run, RunFolder, Saved, changed, initial_model, plan, remarks,
@@ -93,7 +94,7 @@ impl<'a> Training<'a> {
             request.change_machine(settings)?;
             (request.config.clone(), Some(journal))
         } else {
-            (changed(&saved.config, &settings.flags, settings.file.as_deref())?, journal.ok())
+            (changed(&saved.config, &settings.flags, settings.file.as_ref())?, journal.ok())
         };
         let keeping = Keeping::Resumed(path);
         Ok(Training { config, world, keeping, saved: Some(saved), request, journal, folder })
@@ -113,7 +114,7 @@ impl<'a> Training<'a> {
         let has_searched = request.is_some();
         let mut has_had_enough = false;
         let mut saved_steps = 0;
-        if let Some((request, base)) = request {
+        let task = if let Some((request, base)) = request {
             let winner = self.search(&request, (&base, &origin), checkpoint, &machine, front)?;
             config = winner.config;
             checkpoint = winner.checkpoint;
@@ -127,17 +128,16 @@ impl<'a> Training<'a> {
                 checkpoint = None;
                 has_had_enough = true;
             }
-        }
+            base.varied(self.world, &config)?
+        } else {
+            task_among(self.world, &dataset, &config, checkpoint.as_ref(), Shelf::NONE)?
+        };
 
-        let task = task_among(
-            self.world,
-            &dataset,
-            &config,
-            checkpoint.as_ref().filter(|_| !has_searched),
-        )?;
         let origin = origin.with_wiring(&task.wiring, expected.as_ref())?;
         check_agreement(&task)?;
         let mut run = Run::new(&task, &machine, checkpoint)?;
+        // The run holds what it needs, and no other follows.
+        task.shelf.clear();
         run.catch_up_to(saved_steps);
         self.begin_folder(origin, &task.config, run.progress())?;
         if matches!(self.keeping, Keeping::Resumed(_)) && !has_searched {
@@ -188,7 +188,7 @@ impl<'a> Training<'a> {
             return Ok(None);
         };
         let config = Config { search: Some(true), ..config.clone() };
-        let base = task_among(self.world, dataset, &config, None)?;
+        let base = task_among(self.world, dataset, &config, None, &Shelf::empty())?;
         if base.blind_score().is_none() {
             front.remark("the validation nodes give no score, so there is one run and no search");
             return Ok(None);
@@ -255,7 +255,7 @@ fn report_epochs(epochs: &[Epoch], front: &mut dyn Front) -> Result<Option<u32>>
 
 /// A new run's task, on the features that its `--init` model expects.
 pub fn new_task(dataset: &Dataset, config: &Config) -> Result<Task> {
-    task_among(World::ALONE, dataset, config, None)
+    task_among(World::ALONE, dataset, config, None, Shelf::NONE)
 }
 
 fn task_among(
@@ -263,6 +263,7 @@ fn task_among(
     dataset: &Dataset,
     config: &Config,
     resumed: Option<&Checkpoint>,
+    shelf: &Shelf,
 ) -> Result<Task> {
     let model = resumed
         .map_or_else(|| initial_model(config), |resumed| Ok(resumed.snapshot.model.clone()))?;
@@ -273,9 +274,9 @@ fn task_among(
                 model.expectation(true),
                 Resources::within(config.memory_limit),
             )?;
-            Task::among(world, &recoded, config, resumed)
+            Task::among(world, &recoded, config, resumed, shelf)
         }
-        _ => Task::among(world, dataset, config, resumed),
+        _ => Task::among(world, dataset, config, resumed, shelf),
     }
 }
 

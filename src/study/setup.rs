@@ -57,7 +57,7 @@ impl Setup {
             )
         );
         let mut variants =
-            Variant::runnable(proposals, &settings.flags, settings.file.as_deref(), |text| {
+            Variant::runnable(proposals, &settings.flags, settings.file.as_ref(), |text| {
                 front.remark(&text)
             })?;
         variants.iter().try_for_each(|variant| check(&config, variant))?;

@@ -1,12 +1,11 @@
 //! A variant: a name, and the settings in which it differs from the rest.
 
 use std::fmt::{self, Display};
-use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::config::{Config, Overlay, Usage};
+use crate::config::{Config, Overlay, SettingsFile, Usage};
 use crate::data::wording::{listed, quoted};
 use crate::train::over_initial_architecture;
 
@@ -167,7 +166,7 @@ impl Variant {
     pub fn runnable(
         proposals: &[Proposal],
         flags: &Overlay,
-        file: Option<&Path>,
+        file: Option<&SettingsFile>,
         mut remark: impl FnMut(String),
     ) -> Result<Vec<Self>> {
         let mut variants = Variant::resolve(proposals, flags, file)?;
@@ -190,7 +189,7 @@ impl Variant {
     pub fn resolve(
         proposals: &[Proposal],
         flags: &Overlay,
-        file: Option<&Path>,
+        file: Option<&SettingsFile>,
     ) -> Result<Vec<Self>> {
         let proposals = match proposals {
             [] => LINE_UP.iter().map(|(name, _)| name.parse()).collect::<Result<_, _>>()?,

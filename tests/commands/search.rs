@@ -1,14 +1,24 @@
 //! The search that `train` makes by default.
 
+use std::io::Write;
 use std::ops::ControlFlow;
+use std::process::Stdio;
+use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use serde_json::Value;
+use vrgnn::backend::Precision;
+use vrgnn::backend::cpu::Cpu;
+use vrgnn::cluster::World;
+use vrgnn::config::Config;
 use vrgnn::data::{Dataset, Labels, Split};
+use vrgnn::machine::Machine;
+use vrgnn::model::{Inputs, Shelf};
+use vrgnn::train::{Step, Task, plan};
 use vrgnn::{Epoch, ErrorKind, Folder, Observer, Settings, Training};
 
 use super::graphs::{NODES, multi_label, planted};
-use crate::support::Sandbox;
+use crate::support::{Sandbox, real_data};
 
 fn events<'a>(lines: &'a [Value], event: &str) -> Vec<&'a Value> {
     lines.iter().filter(|line| line["event"] == event).collect()
@@ -251,6 +261,79 @@ fn what_does_not_fit_or_diverges_is_skipped() {
     );
     sandbox.fails("train graph --search --lr 1e38", 1, &["diverged"]);
     sandbox.fails("train graph --memory-limit 64KiB", 1, &["memory"]);
+}
+
+#[test]
+fn little_effort_takes_full_batches_where_only_they_fit() {
+    let Some(cora) = real_data("cora") else { return };
+    let sandbox = Sandbox::new();
+    sandbox.json(&format!("import {} --out cora", cora.display()));
+    let sampled = sandbox.done("info cora --threads 1 --model gcn")["memory"]["host_bytes"].clone();
+    let train = "train cora --threads 1 --effort 0.01";
+    let is_full = |lines: &[Value]| settings(&candidates(lines)[0]).contains("--sampler=full");
+    assert!(!is_full(&sandbox.json(train)));
+    let limit = sampled.as_u64().unwrap() * 2 / 3;
+    assert!(is_full(&sandbox.json(&format!("{train} --memory-limit {limit}"))));
+}
+
+#[test]
+fn validation_takes_at_most_a_quarter_of_the_work_however_few_nodes_are_trained_on() {
+    let sandbox = Sandbox::new();
+    sandbox.json("generate arxiv --scale 0.02 --out many");
+    let many = vrgnn::data::open(sandbox.path("many")).unwrap();
+    let split = Split::from([0..4, 100..3000, 3000..3100].map(Vec::from_iter));
+    let few = Dataset { splits: vec![split], ..many };
+    sandbox.store("few", few.clone());
+    let mut longest_wait = 0;
+    for candidate in candidates(&sandbox.json("train few --search --fanout 2 --effort 0.05")) {
+        let config = Config::from_flags(settings(&candidate)).unwrap();
+        let work = Task::new(&few, &config).unwrap().work();
+        assert!(3.0 * work.validation <= f64::from(config.eval_every) * work.epoch, "{candidate}");
+        longest_wait = longest_wait.max(config.eval_every);
+    }
+    assert!(longest_wait > 25);
+}
+
+#[test]
+fn candidates_share_what_they_prepare_alike() {
+    let config = |flags: &str| Config::from_flags(flags).unwrap();
+    let shelf = Shelf::empty();
+    let base = Task::among(World::ALONE, &planted(), &config(""), None, &shelf).unwrap();
+    let load = |flags: &str| {
+        let task = base.varied(World::ALONE, &config(flags)).unwrap();
+        let cpu = &mut Cpu::new(Precision::F32);
+        let mut inputs = Inputs::new(cpu, task.subject(), &task.feature_readers()).unwrap();
+        inputs.load(cpu, task.subject()).unwrap();
+        let mut step = Step::new(cpu, &task).unwrap();
+        step.load(cpu, &task, &inputs).unwrap();
+        let sums = step.trained(&task).preaggregated.map(|sums| ptr::from_ref(sums.matrix));
+        (ptr::from_ref(&*inputs.features), ptr::from_ref(&*inputs.graph), sums)
+    };
+    let (features, graph, sums) = load("--preaggregate");
+    assert!(sums.is_some());
+    assert_eq!(load("--preaggregate --layers 3 --estimator cv"), (features, graph, sums));
+    let gcn = load("--preaggregate --model gcn");
+    assert!(gcn.0 == features && gcn.1 != graph && gcn.2 != sums);
+    let by_row = load("--preaggregate --normalize row");
+    assert!(by_row.0 != features && by_row.1 == graph && by_row.2 != sums);
+    assert_eq!(load("--relations direction").1, load("--relations direction --hidden 8").1);
+
+    // The shelf gives way to a run that needs its memory.
+    let machine = |flags: &str| Machine::choose(&config(&format!("--device cpu {flags}"))).unwrap();
+    plan(&base, &machine("")).unwrap();
+    assert_eq!(load("--preaggregate").2, sums);
+    plan(&base, &machine("--memory-limit 1KiB")).unwrap();
+    assert!(!shelf.clear());
+}
+
+#[test]
+fn settings_may_come_through_a_pipe() {
+    let sandbox = Sandbox::with_graph();
+    let mut command = sandbox.command("train graph --config /dev/stdin --json");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(b"epochs = 3\n").unwrap();
+    let printed = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+    assert_eq!(printed.lines().count(), 4, "{printed}");
 }
 
 #[test]

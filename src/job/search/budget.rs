@@ -51,7 +51,7 @@ impl Costed {
         let steps_per_epoch = task.steps_per_epoch;
         if !request.fixes("eval-every") {
             let epochs = (TRAINING_A_VALIDATION * work.validation / work.epoch).ceil();
-            config.eval_every = epochs.clamp(1.0, TRIAL_BATCHES / 4.0) as u32;
+            config.eval_every = epochs.max(1.0) as u32;
         }
         if !request.fixes("patience") {
             let epochs = PATIENCE_STEPS.div_ceil(steps_per_epoch);

@@ -51,7 +51,7 @@ pub struct Trial {
 
 /// The best of some epochs.
 pub fn best_of(epochs: &[Epoch], metric: Metric) -> Option<Epoch> {
-    Progress { epochs: epochs.to_vec(), ..Progress::new() }.best(metric)
+    Progress::new().best_among(epochs, metric)
 }
 
 impl Trial {

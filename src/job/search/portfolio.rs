@@ -14,7 +14,7 @@ const FULL_BATCH: &str = "--sampler full --batch-size all --dropout-first --hidd
 const RESIDUAL_GCN: &str = "--model gcn --residual";
 /// It smooths over the neighbours and holds its weights small, which suits few labels and many words.
 const SMOOTHING_GCN: &str =
-    "--model gcn --norm none --head=false --dropout 0.7 --weight-decay 5e-4";
+    "--model gcn --norm none --head=false --hidden 128 --dropout 0.8 --weight-decay 5e-4";
 
 const PLAIN: &str = "--fanout 10";
 const PREAGGREGATED: &str = "--preaggregate --fanout 10";
@@ -43,7 +43,7 @@ impl Portfolio<'_> {
     /// The first candidates, the most promising first. The last is the MLP.
     pub fn openers(&self, budget: &Budget) -> Result<Vec<Config>> {
         let recipes = match self.trains_full_batches(budget)? {
-            true => self.full_batch_recipes(),
+            true => self.full_batch_recipes()?,
             false => self.sampled_recipes()?,
         };
         let mut configs =
@@ -84,8 +84,10 @@ impl Portfolio<'_> {
         }
         let recipe = format!("{FULL_BATCH} {RESIDUAL_GCN}");
         let Some(task) = self.task_of(World::ALONE, &recipe)? else { return Ok(false) };
+        // On a small graph, the narrow model's full batch can take less memory than a sampled step.
         Ok(task.has_fixed_blocks()
-            && budget.affords_full_batches(task.work())
+            && (budget.affords_full_batches(task.work())
+                || !self.fits_on_device(&format!("--model gcn {PLAIN}"))?)
             && self.fits_on_device(&recipe)?)
     }
 
@@ -117,8 +119,8 @@ impl Portfolio<'_> {
         }
     }
 
-    fn full_batch_recipes(&self) -> Vec<String> {
-        let has_words = self.base.has_only_words();
+    fn full_batch_recipes(&self) -> Result<Vec<String>> {
+        let has_words = self.base.has_only_words()?;
         let usual = [RESIDUAL_GCN.to_owned(), "--model sage".to_owned()];
         let mut models = Vec::from_iter(self.by_kind().into_iter().chain(usual));
         match (self.has_labels_on(FEW_LABELS), has_words) {
@@ -129,7 +131,7 @@ impl Portfolio<'_> {
         }
         // Batch norm's running figures lag behind a model that learns fast, and only depth needs it.
         models.push("--model mlp --norm layer".to_owned());
-        models.iter().map(|model| format!("{FULL_BATCH} {model}")).collect()
+        Ok(models.iter().map(|model| format!("{FULL_BATCH} {model}")).collect())
     }
 
     fn sampled_recipes(&self) -> Result<Vec<String>> {

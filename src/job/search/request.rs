@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::config::{Config, InputDropout, Overlay, Usage};
+use crate::config::{Config, InputDropout, SettingsFile, Usage};
 use crate::job::Settings;
 use crate::model::Architecture;
 use crate::train::changed;
@@ -37,8 +37,7 @@ pub struct Request {
 impl Request {
     /// `None` if the settings ask for one run. `config` is what they resolve to.
     pub fn of(settings: &Settings, config: &Config) -> Result<Option<Self>> {
-        let file =
-            settings.file.as_deref().map(Overlay::from_file).transpose()?.unwrap_or_default();
+        let file = SettingsFile::overlay_of(settings.file.as_ref())?;
         let named = [settings.flags.named(), file.named()].concat();
         let has_preset = settings.flags.preset.or(file.preset).is_some();
         let says_how = |(heading, key): &(&str, String)| {
@@ -70,7 +69,7 @@ impl Request {
     pub fn change_machine(&mut self, settings: &Settings) -> Result<()> {
         let input_dropout = InputDropout::Rate(self.config.first_dropout());
         let settled = Config { input_dropout, ..self.config.clone() };
-        let changed = changed(&settled, &settings.flags, settings.file.as_deref())?;
+        let changed = changed(&settled, &settings.flags, settings.file.as_ref())?;
         let limits = |config: &Config| (config.epochs, config.max_steps, config.patience);
         ensure!(
             limits(&changed) == limits(&self.config),

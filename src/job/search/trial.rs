@@ -103,7 +103,7 @@ impl Search<'_> {
         let Search { request, base, machine, .. } = *self;
         let metric = self.metric();
         let settings = flags(config);
-        // A run scores the test nodes in its last epoch, which a trial stops short of.
+        // A run scores the test nodes in its last epoch, which a trial is spared unless --epochs is fixed.
         let planned = if request.fixes("epochs") { config.epochs } else { epochs + 1 };
         let task = base.varied(base.world, &Config { epochs: planned, ..config.clone() })?;
         if (Portfolio { request, base, machine }).fitting_plan(&task)?.is_none() {

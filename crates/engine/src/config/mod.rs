@@ -1,6 +1,7 @@
 //! The settings of a run. Each is declared once, and from that come its flag, its key in a
 //! configuration file, its default and its checks.
 
+mod file;
 mod overlay;
 mod preset;
 mod values;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+pub use file::SettingsFile;
 pub use overlay::{Usage, parse_flags, parser_of};
 pub use preset::Preset;
 pub use values::*;
@@ -258,6 +260,11 @@ impl Config {
         self.drops_first() && self.first_dropout() > 0.0
     }
 
+    /// Whether a layer has no product of a node's own row, unless `residual` adds one.
+    pub fn lacks_own_product(&self) -> bool {
+        matches!(self.model, ModelKind::Gcn | ModelKind::Gat) && self.relations.is_none()
+    }
+
     /// False for a setting that the others leave without any effect.
     pub fn has_effect(&self, key: &str) -> bool {
         let has_edges = self.model.reads_edges();
@@ -265,9 +272,7 @@ impl Config {
         match key {
             "heads" => self.model == ModelKind::Gat,
             "relations" => self.model.takes_relations(),
-            "residual" => {
-                matches!(self.model, ModelKind::Gcn | ModelKind::Gat) && self.relations.is_none()
-            }
+            "residual" => self.lacks_own_product(),
             "dropout-first" => has_edges && self.model != ModelKind::Gat,
             "sampler" | "estimator" | "preaggregate" | "eval-fanout" => has_edges,
             "fanout" => has_edges && self.sampler.has_fanout(),

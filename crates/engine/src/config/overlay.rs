@@ -2,13 +2,12 @@
 //! has the same spelling and the same checks.
 
 use std::error::Error;
-use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::error::ContextKind;
 use clap::{ArgMatches, Args, FromArgMatches};
 
-use super::{Config, Overlay};
+use super::{Config, Overlay, SettingsFile};
 
 /// A mistake in what the user asked for, as opposed to a failure in doing it.
 #[derive(Debug)]
@@ -114,13 +113,6 @@ impl Overlay {
         Ok(overlay)
     }
 
-    pub fn from_file(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path).with_context(|| {
-            format!("cannot read {} as a UTF-8 file of settings", path.display())
-        })?;
-        Self::from_toml(&text).with_context(|| path.display().to_string())
-    }
-
     /// Applies the preset, and then the settings.
     pub fn apply(&self, config: &mut Config) {
         if let Some(preset) = self.preset {
@@ -131,12 +123,12 @@ impl Overlay {
     }
 
     /// Later wins: defaults, the preset, the file, these flags.
-    pub fn resolve(&self, file: Option<&Path>) -> Result<Config> {
+    pub fn resolve(&self, file: Option<&SettingsFile>) -> Result<Config> {
         self.resolve_over(Config::default(), file)
     }
 
-    pub fn resolve_over(&self, mut config: Config, file: Option<&Path>) -> Result<Config> {
-        let file = file.map(Self::from_file).transpose()?.unwrap_or_default();
+    pub fn resolve_over(&self, mut config: Config, file: Option<&SettingsFile>) -> Result<Config> {
+        let file = SettingsFile::overlay_of(file)?;
         Overlay { preset: self.preset.or(file.preset), ..file }.apply(&mut config);
         self.apply_settings(&mut config);
         Ok(config)

@@ -29,12 +29,14 @@ impl Place {
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub placement: Placement,
+    /// Whether it fits, and more memory would not change it.
+    pub is_fastest: bool,
     bytes: BTreeMap<(Place, Part), u64>,
 }
 
 impl Plan {
     pub(crate) fn new(placement: Placement) -> Self {
-        Plan { placement, bytes: BTreeMap::new() }
+        Plan { placement, is_fastest: false, bytes: BTreeMap::new() }
     }
 
     /// The first placement that fits, or else the nearest miss. `build` makes the job's buffers.
@@ -54,7 +56,7 @@ impl Plan {
             let excess = limits.excess(&plan).into_iter().fold(0, u64::saturating_add);
             match needs.cached_row_bytes.filter(|_| placement.cached_rows.is_some()) {
                 _ if excess > 0 => misses.push((excess, placement)),
-                None => return Ok(plan),
+                None => return Ok(Plan { is_fastest: misses.is_empty(), ..plan }),
                 Some(row_bytes) => {
                     // The rest is a margin for whatever else uses the GPU.
                     let room = (limits.gpu.bytes - plan.needs(Place::Gpu)) / 4 * 3;

@@ -89,9 +89,7 @@ impl Architecture {
     pub fn new(config: &Config, features: usize, classes: usize) -> Self {
         let Config { model, layers, dense_layers, hidden, norm, activation, head, .. } = *config;
         let relations = config.relations;
-        let lacks_own_product =
-            matches!(model, ModelKind::Gcn | ModelKind::Gat) && relations.is_none();
-        let residual = config.residual && lacks_own_product;
+        let residual = config.residual && config.lacks_own_product();
         let heads = if model == ModelKind::Gat { config.heads } else { 1 };
         Architecture {
             model,
@@ -278,6 +276,11 @@ impl Architecture {
     /// Whether a node has several lists of neighbours.
     pub fn has_pairs(&self) -> bool {
         !self.relations.is_none()
+    }
+
+    /// All of it that [`Architecture::wiring`] goes by.
+    pub fn wiring_settings(&self) -> (bool, Relations, Vec<Vec<String>>) {
+        (self.model == ModelKind::Gcn, self.relations, self.edge_kinds.clone())
     }
 
     /// What the model sums in a data set, or among those of its nodes that are `kept`.

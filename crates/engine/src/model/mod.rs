@@ -26,6 +26,7 @@ pub use inference::reach::Reach;
 pub use inference::{
     DenseAggregates, Inference, NotFinite, Outputs, Progress, Query, inference_plan,
 };
+pub use inputs::shelf::{Shelf, Shelved};
 pub use inputs::sparse_table::{SparseTable, loading_bytes, term_counts};
 pub use inputs::table::{Table, staging};
 pub use inputs::wiring::{PairTable, Weighing, Wiring};
@@ -43,8 +44,8 @@ pub use objective::quantities::Unit;
 pub use objective::ranking::{Cut, Ranking};
 pub use objective::score::{ClassScore, Detail, Scorer, Scores};
 pub use plan::{
-    Arithmetic, AttentionPlan, DenseStep, DropoutPlan, InputKind, LayerPlan, LayerSize, Mixing,
-    ModelPlan, Order, StepNorm,
+    Arithmetic, AttentionPlan, DenseStep, DropoutPlan, FETCHED_VALUE, InputKind, LayerPlan,
+    LayerSize, Mixing, ModelPlan, Order, StepNorm,
 };
 pub use scaling::{Population, ScaledFeatures, Scaling, Sight, Survey};
 

@@ -5,6 +5,10 @@ use vrgnn_store::random::Key;
 
 use crate::backend::{Activation, Affine, AttentionVectors, Heads, Linear, OwnRow};
 
+/// A multiply-add on a row that is fetched for it takes about as long as this many in a dense
+/// product, on a CPU.
+pub const FETCHED_VALUE: f64 = 5.0;
+
 #[derive(Clone, Debug)]
 pub struct ModelPlan {
     /// From the features to the logits.
@@ -249,9 +253,6 @@ impl LayerPlan {
 
     /// In dense multiply-adds.
     pub fn cost(&self, size: LayerSize) -> f64 {
-        /// A multiply-add on a row that is fetched for it takes about as long as this many in a
-        /// dense product, on a CPU.
-        const SCATTERED: f64 = 5.0;
         /// A product that skips ReLU's zeros takes this share of the time.
         const HALF_ZEROS: f64 = 0.6;
         /// Products that outgrow the caches cost memory, which that gain is not worth.
@@ -261,11 +262,11 @@ impl LayerPlan {
             && self.order == Order::ProductFirst
             && size.sources.saturating_mul(self.mixed_width()) <= CACHED_PRODUCTS;
         let product_cost = match (self.is_sparse(), skips_zeros) {
-            (true, _) => SCATTERED,
+            (true, _) => FETCHED_VALUE,
             (_, true) => HALF_ZEROS,
             _ => 1.0,
         };
-        SCATTERED * aggregation + product_cost * product
+        FETCHED_VALUE * aggregation + product_cost * product
     }
 
     /// Takes the cheapest of these ways, if it clearly beats dense rows that are aggregated first.

@@ -18,7 +18,8 @@ use crate::backend::{AnyBuffer, Element, Memory, NONE, Named};
 use crate::cluster::World;
 use crate::config::Config;
 use crate::model::{
-    Architecture, Description, Envelope, Layout, Population, Scaling, Sight, Tensor, TensorFile,
+    Architecture, Description, Envelope, Layout, Population, Scaling, Shelf, Sight, Tensor,
+    TensorFile,
 };
 
 const FORMAT: &str = "checkpoint";
@@ -185,7 +186,7 @@ impl Checkpoint {
         population: Population,
     ) -> Result<Description> {
         let population = Population { sight: Sight::AsBeforeCheckpoint3, ..population };
-        let mut description = describe(dataset, config, population, None, None)?;
+        let mut description = describe(dataset, config, population, None, Shelf::NONE)?;
         description.metric = description.metric.as_release_2_meant_it(description.multi_label);
         if let Some(kept) = &self.snapshot.kept_scaling {
             description.scaling = kept.clone();

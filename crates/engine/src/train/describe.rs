@@ -7,21 +7,20 @@ use vrgnn_store::{ClassNames, Dataset, Recipe};
 use super::check_metric;
 use crate::config::{Config, Normalize, Usage};
 use crate::model::{
-    Architecture, Description, InitialWeights, Population, Scaling, TrainingNodes, Unit,
+    Architecture, Description, InitialWeights, Population, Scaling, Shelf, TrainingNodes, Unit,
     rarer_class,
 };
 
 /// A quantity is no longer the `--init` model's if its mean or its deviation has moved this many deviations.
 const MOST_DRIFT: f64 = 10.0;
 
-/// `dataset` has the features of the `initial` model, if there is one. `fitted` is a scaling that
-/// another run has fitted to this population.
+/// `dataset` has the features of the `initial` model, if there is one.
 pub fn describe(
     dataset: &Dataset,
     config: &Config,
     population: Population,
     initial: Option<&InitialWeights>,
-    fitted: Option<&Scaling>,
+    shelf: &Shelf,
 ) -> Result<Description> {
     let train = population.train;
     let metric = config.metric.unwrap_or_else(|| dataset.default_metric());
@@ -29,10 +28,7 @@ pub fn describe(
     let initial = initial.and_then(|initial| initial.description.as_ref());
     let kept = initial.filter(|initial| keeps_scaling(config, initial));
     let kind = config.normalize.unwrap_or(Normalize::ByColumn);
-    let fit = || match fitted.filter(|fitted| fitted.kind() == kind) {
-        Some(fitted) => fitted.clone(),
-        None => Scaling::fit(kind, dataset, population),
-    };
+    let fit = || shelf.take_or_make(kind, || Ok(Scaling::fit(kind, dataset, population)));
     let inherited = initial
         .map(|initial| initial.training_nodes.clone().unwrap_or_else(TrainingNodes::unrecorded));
 
@@ -45,7 +41,7 @@ pub fn describe(
     };
     Ok(Description {
         architecture: Architecture::for_data(config, dataset, initial.map(|it| &it.architecture)),
-        scaling: kept.map_or_else(fit, |kept| kept.scaling.clone()),
+        scaling: kept.map_or_else(fit, |kept| Ok(kept.scaling.clone()))?,
         feature_names: dataset.feature_names.clone(),
         class_names: dataset.class_names.clone(),
         class_numbers: dataset.provenance.class_numbers.clone(),

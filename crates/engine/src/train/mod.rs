@@ -17,6 +17,7 @@ mod share;
 mod sources;
 mod step;
 mod task;
+mod wired;
 mod work;
 
 pub use checkpoint::Checkpoint;

@@ -11,6 +11,15 @@ use crate::model::{loading_bytes, working_bytes};
 
 /// Under the fastest placement that fits, or else the nearest miss.
 pub fn plan(task: &Task, machine: &Machine) -> Result<Plan> {
+    let plan = plan_beside_shelf(task, machine)?;
+    // What is on the shelf counts as taken, and must not cost the run its fastest placement.
+    match !plan.is_fastest && task.shelf.clear() {
+        true => plan_beside_shelf(task, machine),
+        false => Ok(plan),
+    }
+}
+
+fn plan_beside_shelf(task: &Task, machine: &Machine) -> Result<Plan> {
     let (architecture, nodes) = (task.architecture(), task.dataset.graph.nodes());
     let scored = task.split().parts().iter().map(|part| part.len()).sum();
     let row_bytes = padded(architecture.features) * machine.precision.bytes();

@@ -87,7 +87,11 @@ impl Progress {
 
     /// It takes a pass over the epochs.
     pub fn best(&self, metric: Metric) -> Option<Epoch> {
-        self.epochs.iter().fold(None, |best, epoch| {
+        self.best_among(&self.epochs, metric)
+    }
+
+    pub fn best_among(&self, epochs: &[Epoch], metric: Metric) -> Option<Epoch> {
+        epochs.iter().fold(None, |best, epoch| {
             if self.is_better(epoch, best.as_ref(), metric) { Some(*epoch) } else { best }
         })
     }

@@ -1,10 +1,8 @@
 //! The settings of a run that is kept, and may be resumed from another place.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, bail};
 
-use crate::config::{Config, InputDropout, Overlay, Usage};
+use crate::config::{Config, InputDropout, Overlay, SettingsFile, Usage};
 use crate::machine::Machine;
 
 /// The settings that a resumed run may change, because they leave its past as it was.
@@ -27,7 +25,7 @@ pub fn settled(config: &Config, machine: &Machine) -> Result<Config> {
 }
 
 /// A resumed run's settings under the flags.
-pub fn changed(config: &Config, flags: &Overlay, file: Option<&Path>) -> Result<Config> {
+pub fn changed(config: &Config, flags: &Overlay, file: Option<&SettingsFile>) -> Result<Config> {
     let mut changed = flags.resolve_over(config.clone(), file)?;
     changed.input_dropout = InputDropout::Rate(changed.first_dropout());
     changed.init = changed.init.map(std::path::absolute).transpose()?;

@@ -5,7 +5,8 @@ use anyhow::Result;
 use super::Task;
 use crate::backend::*;
 use crate::model::{
-    Chunk, Input, Inputs, LayerPlan, Mixing, ScaledFeatures, SparseTable, Table, fill_with, staging,
+    Chunk, Input, Inputs, LayerPlan, Mixing, ScaledFeatures, Shelved, SparseTable, Table,
+    fill_with, staging,
 };
 use crate::sampler::Draw;
 
@@ -17,19 +18,19 @@ pub struct Sources<M: Memory> {
     cache: Option<Cache<M>>,
     preaggregated: Option<Preaggregated<M>>,
     /// All that a sparse first layer's first step reads, if it is preaggregated.
-    sparse_aggregates: Option<SparseTable<M>>,
+    sparse_aggregates: Option<Shelved<SparseTable<M>>>,
 }
 
 /// The first layer's aggregate, without the own row that may stand beside it.
 struct Preaggregated<M: Memory> {
-    table: Table<M>,
+    table: Shelved<Table<M>>,
     /// Those of the frontier's last level, if the table must be staged.
     rows: Option<Matrix<M>>,
     /// What filling the table takes, until it is filled.
     workspace: Option<(Chunk<M>, Matrix<M>)>,
 }
 
-impl<M: Memory> Sources<M> {
+impl<M: Memory + 'static> Sources<M> {
     /// The frontier's last level has at most `rows` rows.
     pub fn new(memory: &mut M, task: &Task, rows: usize) -> Result<Self> {
         let placement = task.placement;
@@ -51,8 +52,13 @@ impl<M: Memory> Sources<M> {
             None => (staged && reads_features).then(|| staging(memory, rows, width)).transpose()?,
         };
         memory.account_to(Part::Preaggregated);
+        let home = placement.preaggregated;
+        // The weighing says whether a node's own row is in the sum, and a dense table has no row beside it.
+        let sums = (task.training_wiring().clone(), task.description.scaling.clone(), home);
         let preaggregated = is_preaggregated.then(|| {
-            let table = Table::new(memory, placement.preaggregated, nodes, width)?;
+            let table = task
+                .shelf
+                .take_or_begin(sums.clone(), || Table::new(memory, home, nodes, width))?;
             let rows =
                 table.source().is_none().then(|| staging(memory, rows, width)).transpose()?;
             let chunk = Chunk::new(
@@ -66,13 +72,10 @@ impl<M: Memory> Sources<M> {
         });
         let preaggregated = preaggregated.transpose()?;
         let sparse_aggregates = task.shape.preaggregated_bounds.map(|bounds| {
-            SparseTable::new(
-                memory,
-                placement.preaggregated,
-                nodes,
-                layer.steps[0].input_width(),
-                bounds,
-            )
+            let width = layer.steps[0].input_width();
+            task.shelf.take_or_begin((sums, layer.mixing), || {
+                SparseTable::new(memory, home, nodes, width, bounds)
+            })
         });
         Ok(Sources {
             first_layer: layer.clone(),
@@ -149,7 +152,9 @@ impl<B: Backend> Sources<B> {
         }
         let Mixing::Fixed(own_row) = self.first_layer.mixing else { return Ok(()) };
         if let Some(table) = &mut self.sparse_aggregates {
-            table.preaggregate(backend, task.subject(), task.training_wiring(), own_row)?;
+            table.finish(|table| {
+                table.preaggregate(backend, task.subject(), task.training_wiring(), own_row)
+            })?;
         }
         let Some(Preaggregated { table, workspace, .. }) = &mut self.preaggregated else {
             return Ok(());
@@ -157,13 +162,15 @@ impl<B: Backend> Sources<B> {
         let (mut chunk, mut output) = workspace.take().expect("a step is loaded once");
         let own_row = if own_row.is_added() { OwnRow::Added } else { OwnRow::Omitted };
         let mut nodes = (0..graph.nodes as u32).peekable();
-        while chunk.advance(backend, &mut nodes, Some(features))? {
-            let (neighbors, source) = chunk.edges(features);
-            let exact = Aggregate::exact(graph, chunk.rows(), source, own_row, &mut output);
-            backend.aggregate(Aggregate { neighbors, ..exact });
-            chunk.store(backend, &output, table)?;
-        }
-        backend.synchronize()
+        table.finish(|table| {
+            while chunk.advance(backend, &mut nodes, Some(features))? {
+                let (neighbors, source) = chunk.edges(features);
+                let exact = Aggregate::exact(graph, chunk.rows(), source, own_row, &mut output);
+                backend.aggregate(Aggregate { neighbors, ..exact });
+                chunk.store(backend, &output, table)?;
+            }
+            backend.synchronize()
+        })
     }
 
     /// The device's part in collecting a step's rows.

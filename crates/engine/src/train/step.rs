@@ -10,7 +10,7 @@ use super::sources::Sources;
 use crate::backend::*;
 use crate::cluster::World;
 use crate::config::{EstimatorKind, SamplerKind};
-use crate::model::{BackwardPass, Inputs, Layout, Trained, propagation};
+use crate::model::{BackwardPass, Inputs, Layout, Shelved, Trained, propagation};
 use crate::sampler::{Draw, Sampler, fixed_scores};
 
 /// A step's place in the pipeline. Each step samples the next one's blocks beside its own
@@ -41,7 +41,7 @@ pub struct Step<M: Backend> {
     steps_per_epoch: u32,
     pub clock: Clock<M>,
     /// The graph to sample, if it is not the whole one.
-    subgraph: Option<Propagation<M>>,
+    subgraph: Option<Shelved<Propagation<M>>>,
     targets: Targets<M>,
     class_weights: Option<M::Buffer<f32>>,
     /// As [`Loss::total_weights`], if there are several ranks.
@@ -195,6 +195,7 @@ impl<B: Backend> Step<B> {
             backend.write(&mut self.sampler.scores.of_node, 0, &scores)?;
         }
         self.network.load(backend, task)?;
+        self.subgraph.iter_mut().try_for_each(|subgraph| subgraph.finish(|_| Ok(())))?;
         let graph = self.subgraph.as_ref().unwrap_or(&inputs.graph);
         self.sources.load(backend, task, graph, &inputs.features)
     }

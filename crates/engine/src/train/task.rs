@@ -9,6 +9,7 @@ use vrgnn_store::wording::quoted;
 use vrgnn_store::{Dataset, Labels, Metric, Split};
 
 use super::describe::{describe, keeps_scaling};
+use super::wired::Wired;
 use super::{Checkpoint, StepShape, initial};
 use crate::backend::Beta;
 use crate::cluster::World;
@@ -16,7 +17,7 @@ use crate::config::{BetaSchedule, ClassWeights, Config, InputDropout, Usage, spe
 use crate::machine::Placement;
 use crate::model::{
     Architecture, DenseAggregates, Description, Detail, InitialWeights, LayerPlan, ModelPlan,
-    Objective, Outputs, Population, Scaling, Scorer, Sight, Subject, Survey, Thinning, Unseen,
+    Objective, Outputs, Population, Scorer, Shelf, Sight, Subject, Survey, Thinning, Unseen,
     Wiring, inference_plan,
 };
 use crate::sampler::{Degrees, HopPlan};
@@ -48,11 +49,19 @@ pub struct Task {
     pub shape: StepShape,
     /// How evaluation runs the model.
     pub inference: ModelPlan,
+    /// What it shares with the other tasks of a search.
+    pub shelf: Shelf,
 }
 
 impl Task {
     pub fn new(dataset: &Dataset, config: &Config) -> Result<Self> {
-        Self::among(World::ALONE, dataset, config, None)
+        Self::among(World::ALONE, dataset, config, None, Shelf::NONE)
+    }
+
+    /// A new run on the same data and split, which takes what this one has put on its shelf.
+    pub fn varied(&self, world: World, config: &Config) -> Result<Self> {
+        assert_eq!((config.split, config.inductive), (self.config.split, self.config.inductive));
+        Self::among(world, &self.dataset, config, None, &self.shelf)
     }
 
     /// This rank's part of a task that all of them share. The features must be those of any model
@@ -62,21 +71,7 @@ impl Task {
         dataset: &Dataset,
         config: &Config,
         resumed: Option<&Checkpoint>,
-    ) -> Result<Self> {
-        Self::prepare(world, dataset, config, resumed, None)
-    }
-
-    /// A new run on the same data and split, which fits no scaling that this one has fitted.
-    pub fn varied(&self, world: World, config: &Config) -> Result<Self> {
-        Self::prepare(world, &self.dataset, config, None, Some(&self.description.scaling))
-    }
-
-    fn prepare(
-        world: World,
-        dataset: &Dataset,
-        config: &Config,
-        resumed: Option<&Checkpoint>,
-        fitted: Option<&Scaling>,
+        shelf: &Shelf,
     ) -> Result<Self> {
         config.check()?;
         let train = &dataset.split(config.split)?.train;
@@ -98,11 +93,10 @@ impl Task {
             Usage("--keep-scaling needs --init with a model that vrgnn wrote".to_owned())
         );
 
-        let sight = if config.inductive { Sight::TrainingNodes } else { Sight::AllNodes };
-        let population = Population::new(dataset, train, sight);
+        let population = population(dataset, train, config);
         let description = match resumed {
             Some(checkpoint) => checkpoint.description(dataset, config, population)?,
-            None => describe(dataset, config, population, initial.as_ref(), fitted)?,
+            None => describe(dataset, config, population, initial.as_ref(), shelf)?,
         };
         let split = dataset.split(config.split)?;
         let unseen = match &description.training_nodes {
@@ -113,7 +107,7 @@ impl Task {
             metric: Some(description.metric),
             project: description.architecture.project.or(config.project),
             normalize: Some(description.scaling.kind()),
-            input_dropout: InputDropout::Rate(input_dropout(config, population)),
+            input_dropout: InputDropout::Rate(input_dropout(config, population, shelf)?),
             keep_scaling: initial_model
                 .map(|model| keeps_scaling(config, model))
                 .or(config.keep_scaling),
@@ -130,16 +124,10 @@ impl Task {
         );
 
         let architecture = &description.architecture;
-        let wiring = architecture.wiring(dataset, None)?;
-        let inductive_wiring = config.inductive.then(|| {
-            // The other kinds of node have no labels to hide, and may be all that links the training nodes.
-            let mut kept = vec![false; dataset.predicted_nodes()];
-            kept.resize(dataset.graph.nodes(), true);
-            train.iter().for_each(|&node| kept[node as usize] = true);
-            architecture.wiring(dataset, Some(&kept))
-        });
-        let inductive_wiring = inductive_wiring.transpose()?;
-        let trained_on = inductive_wiring.as_ref().unwrap_or(&wiring);
+        let Wired { wiring, inductive_wiring, degrees, batch_degrees } = shelf
+            .take_or_make(architecture.wiring_settings(), || {
+                Wired::new(architecture, dataset, train, config.inductive)
+            })?;
         let mut objective = Objective::matching(&description, dataset, &[])?;
         if config.class_weights == ClassWeights::Balanced {
             objective.balance(train);
@@ -151,8 +139,8 @@ impl Task {
             description,
             initial: initial.map(Arc::new),
             unseen,
-            degrees: Degrees::count(trained_on, 0..wiring.nodes() as u32),
-            batch_degrees: Degrees::count(trained_on, train.iter().copied()),
+            degrees,
+            batch_degrees,
             wiring,
             inductive_wiring,
             world,
@@ -163,6 +151,7 @@ impl Task {
             objective,
             shape: StepShape::bare(plain.clone()),
             inference: plain,
+            shelf: shelf.clone(),
         };
         let mut task = task.placed(task.config.clone(), task.placement)?;
         // A checkpoint that does not name the setting is older than it.
@@ -175,11 +164,10 @@ impl Task {
     pub fn placed(&self, config: Config, placement: Placement) -> Result<Self> {
         let mut task = Task { config, placement, ..self.clone() };
         task.shape = StepShape::of(&task)?;
-        let first = &task.shape.model.layers[0];
-        let has_aggregates =
-            first.is_preaggregated && !first.is_sparse() && task.shares_aggregates();
-        let wanted =
-            if has_aggregates { DenseAggregates::InFirstLayer } else { DenseAggregates::Nowhere };
+        let wanted = match task.evaluates_on_aggregates() {
+            true => DenseAggregates::InFirstLayer,
+            false => DenseAggregates::Nowhere,
+        };
         task.inference = inference_plan(task.architecture(), task.subject(), wanted);
         Ok(task)
     }
@@ -212,9 +200,8 @@ impl Task {
     }
 
     /// Whether each node has many words, and no feature that matters on its own.
-    pub fn has_only_words(&self) -> bool {
-        let sight = if self.config.inductive { Sight::TrainingNodes } else { Sight::AllNodes };
-        Survey::of(Population::new(&self.dataset, &self.split().train, sight)).is_redundant()
+    pub fn has_only_words(&self) -> Result<bool> {
+        has_only_words(population(&self.dataset, &self.split().train, &self.config), &self.shelf)
     }
 
     /// The validation score of a model that knows only how common each class is, or each quantity's mean.
@@ -261,6 +248,7 @@ impl Task {
             placement,
             excerpt: None,
             thinning: Thinning::NONE,
+            shelf: &self.shelf,
         }
     }
 
@@ -272,6 +260,12 @@ impl Task {
     /// Whether evaluation may take its first layer's aggregates from training.
     pub fn shares_aggregates(&self) -> bool {
         !self.config.inductive && self.config.eval_fanout.is_none()
+    }
+
+    /// Whether it does.
+    pub(super) fn evaluates_on_aggregates(&self) -> bool {
+        let first = &self.shape.model.layers[0];
+        first.is_preaggregated && !first.is_sparse() && self.shares_aggregates()
     }
 
     pub fn split(&self) -> &Split {
@@ -312,12 +306,21 @@ pub fn check_metric(metric: Metric, has_quantities: bool) -> Result<(), Usage> {
     Err(Usage(format!("--metric {} scores {remedy}", spelling(metric))))
 }
 
+fn population<'a>(dataset: &'a Dataset, train: &'a [u32], config: &Config) -> Population<'a> {
+    let sight = if config.inductive { Sight::TrainingNodes } else { Sight::AllNodes };
+    Population::new(dataset, train, sight)
+}
+
+fn has_only_words(population: Population, shelf: &Shelf) -> Result<bool> {
+    shelf.take_or_make("has only words", || Ok(Survey::of(population).is_redundant()))
+}
+
 /// Dropping a column that matters on its own would hide the answer from a share of the nodes.
-fn input_dropout(config: &Config, population: Population) -> f64 {
+fn input_dropout(config: &Config, population: Population, shelf: &Shelf) -> Result<f64> {
     // Features that are summed once cannot be dropped before that.
     let can_drop = !(config.preaggregate && config.drops_first());
-    match config.input_dropout {
-        InputDropout::Auto if !(can_drop && Survey::of(population).is_redundant()) => 0.0,
+    Ok(match config.input_dropout {
+        InputDropout::Auto if !(can_drop && has_only_words(population, shelf)?) => 0.0,
         _ => config.first_dropout(),
-    }
+    })
 }

@@ -2,12 +2,10 @@
 //!
 //! The unit is a multiply-add in a dense product. The other weights were fitted to times on a CPU.
 
-use super::{FirstLayer, Task};
-use crate::model::{LayerPlan, LayerSize, Mixing, ModelPlan, Thinning, Wiring};
+use super::Task;
+use crate::model::{FETCHED_VALUE, LayerPlan, LayerSize, Mixing, ModelPlan, Thinning, Wiring};
 use crate::sampler::Rule;
 
-/// Adding one value of a row that is fetched for it.
-const FETCHED_VALUE: f64 = 5.0;
 /// The norm, the activation and dropout of one value.
 const FINISHED_VALUE: f64 = 60.0;
 /// Sampling one edge, or collecting one sparse value.
@@ -72,14 +70,7 @@ impl<'a> Walk<'a> {
 
 /// `lists` are those of its rows.
 fn forward_work(layer: &LayerPlan, size: LayerSize, lists: usize) -> f64 {
-    let first = match layer.mixing {
-        Mixing::Relations => {
-            let of_column = FETCHED_VALUE * (size.edges + 2 * lists) as f64
-                + (lists * layer.steps[0].outputs) as f64;
-            of_column * layer.row_values()
-        }
-        _ => layer.cost(size),
-    };
+    let first = layer.cost_by_list(size, lists);
     let rows = size.rows as f64;
     let finished = layer.steps.iter().map(|step| FINISHED_VALUE * step.outputs as f64);
     let later = layer.steps[1..].iter().map(|step| (step.inputs() * step.outputs) as f64);
@@ -139,9 +130,7 @@ impl Task {
     fn validation_work(&self, model: &ModelPlan) -> f64 {
         let mut walk = Walk::new(&self.wiring, self.split().val.to_vec());
         let rule = Rule::Neighbor { fanout: self.config.eval_fanout.unwrap_or(u32::MAX) };
-        let has_aggregates = self.shape.first_layer == FirstLayer::Preaggregated
-            && !self.shape.model.layers[0].is_sparse()
-            && self.shares_aggregates();
+        let has_aggregates = self.evaluates_on_aggregates();
         let of_layer = |(index, layer): (usize, &LayerPlan)| {
             let reads_edges = layer.mixing != Mixing::None && !(index == 0 && has_aggregates);
             let lists = walk.lists();

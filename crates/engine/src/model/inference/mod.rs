@@ -371,7 +371,7 @@ fn summed_table<'a, B: Backend>(
     if ended > 0 || plan.order == Order::ProductFirst {
         return Some(&tables[ended % 2]);
     }
-    plan.own_row().map(|_| &inputs.features)
+    plan.own_row().map(|_| &*inputs.features)
 }
 
 /// The chunk's rows as a layer is given them, after the layers `before` it.
@@ -387,7 +387,7 @@ fn given_rows<'a, B: Backend>(
 }
 
 /// The features of the chunk's own nodes.
-fn own_features<'a, M: Memory>(
+fn own_features<'a, M: Backend>(
     inputs: &'a Inputs<M>,
     plan: &LayerPlan,
     staged: &'a Option<Matrix<M>>,

@@ -8,8 +8,8 @@ use crate::machine::{FeatureNeeds, Machine, Placement, Plan};
 use crate::model::scaling::LOAD_VALUES;
 use crate::model::{
     DenseAggregates, DenseStep, Description, Detail, Excerpt, Inference, Inputs, LayerPlan, Model,
-    ModelPlan, NotFinite, Objective, Outputs, Progress, Query, Reach, Scorer, Scores, Subject,
-    Thinning, TrainingNodes, Wiring, inference_plan, loading_bytes,
+    ModelPlan, NotFinite, Objective, Outputs, Progress, Query, Reach, Scorer, Scores, Shelf,
+    Subject, Thinning, TrainingNodes, Wiring, inference_plan, loading_bytes,
 };
 
 /// A bound on the host memory that inference and scoring take beside the back end's buffers.
@@ -222,6 +222,7 @@ impl Prediction<'_> {
             placement: self.plan.placement,
             excerpt: self.excerpt.as_ref(),
             thinning: self.thinning,
+            shelf: Shelf::NONE,
         }
     }
 

@@ -1,6 +1,7 @@
 //! A graph and its features, on a device.
 
 pub(super) mod relations;
+pub(super) mod shelf;
 pub(super) mod sparse_table;
 pub(super) mod subgraph;
 pub(super) mod table;
@@ -14,8 +15,8 @@ use crate::backend::*;
 use crate::machine::Placement;
 use crate::model::scaling::LOAD_VALUES;
 use crate::model::{
-    Excerpt, Input, LayerPlan, ScaledFeatures, Scaling, SparseTable, Table, Thinning, Weighing,
-    Wiring,
+    Excerpt, Input, LayerPlan, ScaledFeatures, Scaling, Shelf, Shelved, SparseTable, Table,
+    Thinning, Weighing, Wiring,
 };
 
 /// Sets the first `len` elements to a function of their index, in bounded host memory.
@@ -35,7 +36,16 @@ pub fn fill_with<M: Memory, T: Element>(
 }
 
 /// `wiring` is the subject's or a part of it.
-pub fn propagation<M: Memory>(
+pub fn propagation<M: Memory + 'static>(
+    memory: &mut M,
+    subject: Subject,
+    wiring: &Wiring,
+) -> Result<Shelved<Propagation<M>>> {
+    let label = (wiring.clone(), subject.placement.edges);
+    subject.shelf.take_or_begin(label, || new_propagation(memory, subject, wiring))
+}
+
+fn new_propagation<M: Memory>(
     memory: &mut M,
     subject: Subject,
     wiring: &Wiring,
@@ -96,6 +106,8 @@ pub struct Subject<'a> {
     pub excerpt: Option<&'a Excerpt>,
     /// What inference keeps of the edges. An excerpt has lost the others already.
     pub thinning: Thinning,
+    /// Only a subject with all the data set's nodes and columns may have one that keeps anything.
+    pub shelf: &'a Shelf,
 }
 
 impl<'a> Subject<'a> {
@@ -120,19 +132,19 @@ impl Subject<'_> {
 }
 
 pub struct Inputs<M: Memory> {
-    pub graph: Propagation<M>,
+    pub graph: Shelved<Propagation<M>>,
     /// Dense rows. They stay in the store if no layer reads any.
-    pub features: Table<M>,
-    sparse_features: Option<SparseTable<M>>,
-    /// Whether `features` still waits for [`Inputs::load`].
-    pending: bool,
+    pub features: Shelved<Table<M>>,
+    sparse_features: Option<Shelved<SparseTable<M>>>,
+    /// Whether the dense rows are a scaled copy, which [`Inputs::load`] makes.
+    copies_features: bool,
 }
 
-impl<M: Memory> Inputs<M> {
+impl<M: Memory + 'static> Inputs<M> {
     /// With the features in the form that each of these first layers reads.
     pub fn new(memory: &mut M, subject: Subject, readers: &[&LayerPlan]) -> Result<Self> {
         memory.account_to(Part::Data);
-        let stored = &subject.dataset.features;
+        let Subject { shelf, scaling, .. } = subject;
         let home = subject.placement.features;
         let scaled = ScaledFeatures::of(subject);
         let rows = subject.nodes();
@@ -140,44 +152,55 @@ impl<M: Memory> Inputs<M> {
 
         let reads_sparse = readers.iter().any(|layer| layer.is_sparse() && !layer.is_preaggregated);
         let bounds = reads_sparse.then(|| subject.sparse_bounds()).flatten();
-        let sparse_features =
-            bounds.map(|bounds| SparseTable::new(memory, home, rows, width, bounds));
+        let sparse_features = bounds.map(|bounds| {
+            let label = (scaling.clone(), home);
+            shelf.take_or_begin(label, || SparseTable::new(memory, home, rows, width, bounds))
+        });
 
-        let is_as_stored = *subject.scaling == Scaling::None
+        let reads_dense = readers.iter().any(|layer| !layer.is_sparse());
+        let dense_home = if reads_dense { home } else { Home::Staged };
+        let is_as_stored = *scaling == Scaling::None
             && subject.columns.is_none()
             && subject.excerpt.is_none()
             && memory.precision() == Precision::F32
-            && home == Home::Device;
-        let (features, pending) = match &stored.values {
-            _ if home == Home::Staged || readers.iter().all(|layer| layer.is_sparse()) => {
-                (Table::Stored(scaled), false)
-            }
-            FeatureValues::F32(values) if is_as_stored => {
-                let values = Values::F32(memory.share(values)?);
-                (Table::Addressable(Matrix { values, rows, width }), false)
-            }
-            _ => (Table::new(memory, home, rows, width)?, true),
+            && dense_home == Home::Device;
+        let as_stored = match &subject.dataset.features.values {
+            FeatureValues::F32(values) if is_as_stored => Some(values),
+            _ => None,
         };
+        let features = shelf.take_or_begin((scaling.clone(), dense_home), || match as_stored {
+            Some(values) => {
+                let values = Values::F32(memory.share(values)?);
+                Ok(Table::Addressable(Matrix { values, rows, width }))
+            }
+            None if dense_home == Home::Staged => Ok(Table::Stored(scaled)),
+            None => Table::new(memory, home, rows, width),
+        })?;
         Ok(Inputs {
             sparse_features: sparse_features.transpose()?,
             graph: propagation(memory, subject, subject.wiring)?,
             features,
-            pending,
+            copies_features: as_stored.is_none(),
         })
     }
 
     /// The slow part, which sizing a run leaves out.
     pub fn load(&mut self, memory: &mut M, subject: Subject) -> Result<()> {
         let scaled = ScaledFeatures::of(subject);
+        self.graph.finish(|_| Ok(()))?;
         if let Some((table, row_lens)) =
             self.sparse_features.as_mut().zip(subject.sparse_row_lens())
         {
-            table.fill(memory, row_lens, |node, entries| scaled.append_sparse(node, entries))?;
+            table.finish(|table| {
+                table.fill(memory, row_lens, |node, entries| scaled.append_sparse(node, entries))
+            })?;
         }
-        match (&mut self.features, std::mem::take(&mut self.pending)) {
-            (Table::Addressable(matrix), true) => scaled.load(memory, matrix, |row| row as u32),
+        self.features.finish(|features| match features {
+            Table::Addressable(matrix) if self.copies_features => {
+                scaled.load(memory, matrix, |row| row as u32)
+            }
             _ => Ok(()),
-        }
+        })
     }
 
     /// The features as this layer reads them, unless they must be staged.

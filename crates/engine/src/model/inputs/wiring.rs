@@ -56,6 +56,13 @@ impl Weighing {
     }
 }
 
+/// Wirings are equal only if they share their lists, so that a comparison reads no edge.
+impl PartialEq for Wiring {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(&*self.lists.offsets, &*other.lists.offsets) && self.weighing == other.weighing
+    }
+}
+
 impl Wiring {
     /// With each node's neighbours as its one list.
     pub fn plain(graph: Graph, model: ModelKind) -> Self {

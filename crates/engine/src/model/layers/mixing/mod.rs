@@ -146,6 +146,14 @@ impl LayerPlan {
             Way::Attention(heads) => attention::arithmetic(self, heads, size),
         }
     }
+
+    /// As [`LayerPlan::cost`], where the rows are known to have this many lists.
+    pub fn cost_by_list(&self, size: LayerSize, lists: usize) -> f64 {
+        match self.way() {
+            Way::Relations => relations::cost(self, size, lists),
+            _ => self.cost(size),
+        }
+    }
 }
 
 pub fn mixer<B: Backend>(

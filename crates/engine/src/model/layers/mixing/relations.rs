@@ -10,7 +10,8 @@ use crate::backend::*;
 use crate::model::layers::arranged::ArrangedWeight;
 use crate::model::layers::dense_step::{Activations, DenseUnit};
 use crate::model::{
-    Arithmetic, BackwardPass, LayerCapacity, LayerPlan, LayerSize, Neighborhood, Pass,
+    Arithmetic, BackwardPass, FETCHED_VALUE, LayerCapacity, LayerPlan, LayerSize, Neighborhood,
+    Pass,
 };
 
 pub struct ByRelation<M: Memory> {
@@ -25,6 +26,12 @@ pub struct ByRelation<M: Memory> {
 pub fn arithmetic(plan: &LayerPlan, size: LayerSize) -> Arithmetic {
     let values = (size.edges + size.rows) as f64 * plan.row_values();
     Arithmetic { aggregation: values, product: values * plan.steps[0].outputs as f64 }
+}
+
+/// In dense multiply-adds. Each pair's sum is written, read again, and multiplied.
+pub fn cost(plan: &LayerPlan, size: LayerSize, pairs: usize) -> f64 {
+    let fetched = FETCHED_VALUE * (size.edges + 2 * pairs) as f64;
+    (fetched + (pairs * plan.steps[0].outputs) as f64) * plan.row_values()
 }
 
 impl<M: Memory> ByRelation<M> {
