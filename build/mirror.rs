@@ -66,7 +66,7 @@ impl Mirror {
                 rest = self.read_declaration(rest)?.trim();
             }
         }
-        for kind in ["KERNEL", "TYPED_KERNEL", "TYPED_KERNEL_WITH_SHARED"] {
+        for kind in ["KERNEL", "KERNEL_WITH_SHARED", "TYPED_KERNEL", "TYPED_KERNEL_WITH_SHARED"] {
             for usage in text.split(&format!("\n{kind}(")).skip(1) {
                 self.read_kernel(kind, &usage.splitn(6, ',').map(str::trim).collect::<Vec<_>>())?;
             }
@@ -100,8 +100,8 @@ impl Mirror {
 
     fn read_kernel(&mut self, kind: &str, parts: &[&str]) -> Option<()> {
         let &[name, arguments, threads, _, fifth, ..] = parts else { return None };
-        let shared_bytes = if kind == "TYPED_KERNEL_WITH_SHARED" { fifth } else { "0" };
-        let suffixes: &[&str] = if kind == "KERNEL" { &[""] } else { &["_f32", "_bf16"] };
+        let shared_bytes = if kind.ends_with("WITH_SHARED") { fifth } else { "0" };
+        let suffixes: &[&str] = if kind.starts_with("TYPED") { &["_f32", "_bf16"] } else { &[""] };
         let first = self.entries.len();
         self.entries.extend(suffixes.iter().map(|suffix| {
             format!("Entry {{ name: \"{name}{suffix}\", threads: {threads}, shared_bytes: {shared_bytes} }}")

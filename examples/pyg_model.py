@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GCNConv, RGCNConv, SAGEConv
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import (
     coalesce,
     degree,
@@ -73,6 +74,21 @@ class RelationConv(RGCNConv):  # type: ignore[misc]
             terms = x[source[of_it]] * share[of_it, None]
             total = total + scatter(terms, target[of_it], dim_size=len(x)) @ matrix
         return total
+
+
+class MeanOfPowers(nn.Module):
+    """The light model's layers: the mean of its rows after 0 to `layers` of GCN's sums."""
+
+    def __init__(self, layers: int) -> None:
+        super().__init__()
+        self.layers = layers
+
+    def forward(self, x: Tensor, edge_index: Tensor, weight: Tensor | None = None) -> Tensor:
+        (source, target), weight = gcn_norm(edge_index, weight, len(x), dtype=x.dtype)
+        total = x
+        for _ in range(self.layers):
+            total = x + scatter(total[source] * weight[:, None], target, dim_size=len(x))
+        return total / (self.layers + 1)
 
 
 class Step(nn.Module):
@@ -169,6 +185,9 @@ class Network(nn.Module):
         rows = scale(features, self.scaling).to(dtype)
         for step in self.steps:
             rows = step(rows, edge_index, weight)
+        if links := self.description.get("links"):
+            power = {"cosine": 1.0, "between": 0.5, "dot": 0.0}[links["score"]]
+            return rows / rows.norm(dim=1, keepdim=True).clamp(min=1e-12).pow(power)
         if self.labelled_kind is not None:
             rows = rows[features[:, self.labelled_kind] != 0]
         if self.units:
@@ -345,6 +364,8 @@ def norm(kind: str, name: str, tensors: dict[str, Tensor]) -> nn.Module:
 
 def named_steps(architecture: dict[str, Any]) -> list[tuple[str, str | None]]:
     """Each dense step's name in a model file, and the aggregation that precedes it."""
+    if architecture["model"] == "light":
+        return [("projection", None), ("layers", "light")]
     convolution = None if architecture["model"] == "mlp" else architecture["model"]
     steps = [
         (f"layers.{layer}.dense.{step}", convolution if step == 0 else None)
@@ -373,9 +394,13 @@ def build(
     for name, aggregation in steps:
         is_last = name == steps[-1][0]
         if name == "projection":
-            projection = nn.Linear(architecture["features"], architecture["project"], bias=False)
+            outputs, inputs = tensors["projection.weight"].shape
+            projection = nn.Linear(inputs, outputs, bias=False)
             projection.load_state_dict({"weight": tensors["projection.weight"]})
             modules.append(Step(projection, None, []))
+            continue
+        if aggregation == "light":
+            modules.append(Step(MeanOfPowers(architecture["layers"]), None, []))
             continue
         if aggregation and "relations" in architecture:
             step = relation_step(tensors[f"{name}.weight"], tensors[f"{name}.bias"], architecture)
@@ -473,7 +498,7 @@ def predict(model_file: Path, arrays: Path) -> Tensor:
         edges = {key: array[..., is_listed] for key, array in edges.items() if array is not None}
     keywords = {key: torch.from_numpy(array) for key, array in edges.items() if array is not None}
     logits: Tensor = model(torch.from_numpy(np.load(arrays / "x.npy")), **keywords)
-    if (arrays / "node_type.npy").exists():
+    if (arrays / "node_type.npy").exists() and "links" not in description:
         # The labelled kind comes first, also where no feature marks it.
         return logits[: np.count_nonzero(np.load(arrays / "node_type.npy") == 0)]
     return logits

@@ -9,6 +9,7 @@ mod cuda;
 mod data;
 mod defaults;
 mod emulator;
+mod links;
 mod operations;
 mod oracle;
 mod streaming;

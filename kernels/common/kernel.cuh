@@ -69,6 +69,9 @@ constexpr u32 SM_THREADS = 1536;
 #define TYPED_KERNEL_WITH_SHARED(name, Args, threads, resident, bytes, ...)                        \
     TYPED_KERNEL(name, Args, threads, resident, __VA_ARGS__)
 
+#define KERNEL_WITH_SHARED(name, Args, threads, resident, bytes, ...)                              \
+    KERNEL(name, Args, threads, resident, __VA_ARGS__)
+
 template <typename Integer>
 DEVICE constexpr Integer div_ceil(Integer value, u32 divisor) {
     return (value + divisor - 1) / divisor;

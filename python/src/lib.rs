@@ -178,6 +178,51 @@ impl Model {
         Ok((PyByteArray::new(py, bytemuck::cast_slice(&precise)), "float64", width))
     }
 
+    fn predicted_nodes(&self, dataset: &Dataset) -> usize {
+        self.0.predicted_nodes(&dataset.0)
+    }
+
+    /// Each node's best new links, or with `similar` the nodes of that kind that are most like it.
+    fn matches(
+        &self,
+        py: Python,
+        dataset: &Dataset,
+        wanted: (usize, Option<Vec<String>>),
+        among: (bool, Option<String>),
+        settings: &Settings,
+        hooks: Hooks,
+    ) -> PyResult<Matches> {
+        let (count, nodes) = wanted;
+        let (similar, kind) = among;
+        let model = self.0.clone();
+        let dataset = dataset.0.clone();
+        let settings = settings.0.clone();
+        let found = followed(py, hooks, move |observer| {
+            let top = vrgnn::Top { count, nodes: nodes.as_deref(), settings: &settings };
+            match similar {
+                true => model.similar(&dataset, top, kind.as_deref(), observer),
+                false => model.top_links(&dataset, top, observer),
+            }
+        })?;
+        Ok((found.nodes, found.ranks, found.targets, found.scores, found.have_integer_ids))
+    }
+
+    fn score_pairs(
+        &self,
+        py: Python,
+        dataset: &Dataset,
+        pairs: Vec<[String; 2]>,
+        settings: &Settings,
+        hooks: Hooks,
+    ) -> PyResult<Vec<f32>> {
+        let model = self.0.clone();
+        let dataset = dataset.0.clone();
+        let settings = settings.0.clone();
+        followed(py, hooks, move |observer| {
+            model.score_pairs(&dataset, &pairs, &settings, observer)
+        })
+    }
+
     /// As JSON.
     fn evaluate(
         &self,
@@ -192,6 +237,9 @@ impl Model {
         Ok(followed(py, hooks, move |observer| model.evaluate(&dataset, &settings, observer))?.json)
     }
 }
+
+/// The fields of [`vrgnn::Matches`].
+type Matches = (Vec<String>, Vec<u32>, Vec<String>, Vec<f32>, [bool; 2]);
 
 /// The model, the report, and the rest as JSON.
 type Trained = (Model, String, String);

@@ -13,6 +13,7 @@ BYTES_A_PIECE = 1 << 22
 SPLITS = [
     f"{part}_{form}" for part in ("train", "val", "valid", "test") for form in ("mask", "idx")
 ]
+LINKS = ["val_links", "test_links"]
 NAMES = ["node_ids", "class_names", "feature_names"]
 EDGE_KINDS = ["edge_type", "edge_type_names"]
 NODE_KINDS = ["node_type", "node_type_names"]

@@ -22,7 +22,7 @@ from . import (
     _pyg_data,
     _wording,
 )
-from ._arrays import EDGE_KINDS, KINDS, NAMES, NODE_KINDS, SPLITS
+from ._arrays import EDGE_KINDS, KINDS, LINKS, NAMES, NODE_KINDS, SPLITS
 from ._keywords import LIMITS, OPTIONS
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 
-FURTHER_ARRAYS = SPLITS + NAMES + KINDS
+FURTHER_ARRAYS = SPLITS + LINKS + NAMES + KINDS
 IMPORT = OPTIONS | LIMITS
 # The remarks that mean that PyG would see another graph.
 EDGE_CHANGES = ("dropped ", "made symmetric ", "added the weights ")
@@ -76,7 +76,7 @@ class Dataset:
 
         Further arrays are keywords: train_mask, val_mask and test_mask, or train_idx, val_idx and
         test_idx; node_ids, class_names and feature_names; edge_type and node_type, with
-        edge_type_names and node_type_names.
+        edge_type_names and node_type_names; val_links and test_links.
         """
         _keywords.refuse_unknown(options, [*IMPORT, *FURTHER_ARRAYS])
         arrays = {"x": x, "edge_index": edge_index, "y": y}
@@ -282,9 +282,20 @@ def _from_hetero(
     data: Any, keywords: Mapping[str, Any], like: "Model | None", labelled: bool
 ) -> _native.Dataset:
     options = {name: value for name, value in keywords.items() if value is not None}
+    for name in options.keys() & LINKS:
+        raise TypeError(
+            f"`{name}` is for arrays and a Data; give a file of ids, as in `test_edges`"
+        )
     for name in options.keys() & {"feature_names", *KINDS}:
         raise TypeError(f"a HeteroData says that itself; drop `{name}`")
-    graph = _hetero.Graph(data, options.pop("label", None), _description_of(like))
+    is_of_links = str(options.get("task")).lower() == "links"
+    label = options.pop("label", None)
+    if is_of_links and label is None and like is None:
+        # No kind has labels, and any may come first.
+        label = min((source for source, _, _ in data.edge_types), default=None)
+    graph = _hetero.Graph(data, label, _description_of(like))
+    if is_of_links and graph.lacks_some_features and like is None:
+        options.setdefault("identity_features", True)
     if graph.has_only_kinds and like is None and not options.get("identity_features"):
         raise ValueError(
             "no kind of node has an `x`; give one some features, or pass `identity_features=True`"

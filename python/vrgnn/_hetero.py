@@ -48,6 +48,10 @@ class Graph:
         """Whether the features would say nothing of a node but its kind."""
         return len(self._kinds) > 1 and all("x" not in kind.attributes for kind in self._kinds)
 
+    @property
+    def lacks_some_features(self) -> bool:
+        return any("x" not in kind.attributes for kind in self._kinds)
+
     def attributes(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """As those of a `Data`. `given` may have a split and ids for the labelled kind."""
         labelled = self._kinds[0]

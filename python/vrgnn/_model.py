@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arrays, _hooks, _keywords, _listed_edges, _model_file, _native, _wording
+from . import _arrays, _hooks, _keywords, _links, _listed_edges, _model_file, _native, _wording
 from ._classes import Classes
 from ._dataset import PathLike, as_dataset, edge_reading
 from ._keywords import EVALUATION, INFERENCE, OPTIONS
@@ -95,8 +95,49 @@ class Model:
     @_keywords.listing(INFERENCE)
     @_wording.public()
     def embed(self, data: Any, *, nodes: Any = None, **settings: Any) -> NDArray[np.float32]:
-        """The input of the last dense step, with a row for each of `nodes`, or for all."""
+        """The input of the last dense step, with a row for each of `nodes`, or for all.
+
+        A model of links gives the rows whose dot products are its scores, kind after kind.
+        """
         return self._infer(data, nodes, settings, embeds=True)
+
+    @_keywords.listing(INFERENCE)
+    @_wording.public(top="top")
+    def predict_links(
+        self, data: Any, top: int, *, nodes: Any = None, **settings: Any
+    ) -> dict[str, NDArray[Any]]:
+        """The `top` best new links of each source, or of those whose ids are `nodes`.
+
+        It gives the columns node, rank, target and score, which `pandas.DataFrame` takes as they
+        are. A node without an id of its own has its position among those of its kind.
+        """
+        model, dataset, native = self._for_inference(data, settings)
+        wanted = (_links.count(top), _links.id_list(nodes))
+        return _links.table(model.matches(dataset, wanted, (False, None), native, _hooks.Hooks()))
+
+    @_keywords.listing(INFERENCE)
+    @_wording.public()
+    def score_pairs(
+        self, data: Any, sources: Any, targets: Any, **settings: Any
+    ) -> NDArray[np.float32]:
+        """A model of links gives a score to each pair of a source's id and a target's."""
+        model, dataset, native = self._for_inference(data, settings)
+        pairs = _links.id_pairs(sources, targets)
+        return np.array(model.score_pairs(dataset, pairs, native, _hooks.Hooks()), np.float32)
+
+    @_keywords.listing(INFERENCE)
+    @_wording.public(top="top", kind="kind")
+    def similar(
+        self, data: Any, top: int, *, nodes: Any = None, kind: str | None = None, **settings: Any
+    ) -> dict[str, NDArray[Any]]:
+        """The `top` nodes whose embeddings have the highest cosines with each node's.
+
+        The result and `nodes` are as in `predict_links`. Among several kinds of node it compares
+        those of `kind`, or else of the first.
+        """
+        model, dataset, native = self._for_inference(data, settings)
+        wanted = (_links.count(top), _links.id_list(nodes))
+        return _links.table(model.matches(dataset, wanted, (True, kind), native, _hooks.Hooks()))
 
     @_keywords.listing(EVALUATION)
     @_wording.public()
@@ -116,12 +157,19 @@ class Model:
     def _infer(
         self, data: Any, nodes: Any, settings: Mapping[str, Any], embeds: bool
     ) -> NDArray[np.float32]:
-        _keywords.refuse_unknown(settings, INFERENCE | OPTIONS)
-        native = _keywords.settings(settings)
-        model, dataset = self._with_data(data, settings, labelled=False)
-        positions = None if nodes is None else _positions(nodes, dataset.predicted_nodes())
+        if not embeds and "links" in self.description:
+            raise ValueError("a model of links has no labels; use `predict_links` or `embed`")
+        model, dataset, native = self._for_inference(data, settings)
+        positions = None if nodes is None else _positions(nodes, model.predicted_nodes(dataset))
         values, dtype, width = model.infer(dataset, positions, embeds, native, _hooks.Hooks())
         return np.frombuffer(values, dtype).reshape(-1, width)
+
+    def _for_inference(
+        self, data: Any, settings: Mapping[str, Any]
+    ) -> tuple[_native.Model, _native.Dataset, _native.Settings]:
+        _keywords.refuse_unknown(settings, INFERENCE | OPTIONS)
+        native = _keywords.settings(settings)
+        return *self._with_data(data, settings, labelled=False), native
 
     def _with_data(
         self, data: Any, settings: Mapping[str, Any], labelled: bool

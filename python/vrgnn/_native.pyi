@@ -49,6 +49,18 @@ class Model:
         settings: Settings,
         hooks: Hooks,
     ) -> tuple[bytearray, str, int]: ...
+    def predicted_nodes(self, dataset: Dataset) -> int: ...
+    def matches(
+        self,
+        dataset: Dataset,
+        wanted: tuple[int, list[str] | None],
+        among: tuple[bool, str | None],
+        settings: Settings,
+        hooks: Hooks,
+    ) -> tuple[list[str], list[int], list[str], list[float], list[bool]]: ...
+    def score_pairs(
+        self, dataset: Dataset, pairs: list[tuple[str, str]], settings: Settings, hooks: Hooks
+    ) -> list[float]: ...
     def evaluate(self, dataset: Dataset, settings: Settings, hooks: Hooks) -> str: ...
 
 class Study:

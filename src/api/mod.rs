@@ -9,6 +9,7 @@ mod fallback;
 mod model;
 mod observer;
 mod relay;
+mod retrieval;
 mod settings;
 mod training;
 
@@ -19,6 +20,7 @@ pub use edges::EdgeReading;
 pub use failure::{Error, ErrorKind};
 pub use model::{Evaluation, Model, Output, Prediction};
 pub use observer::Observer;
+pub use retrieval::{Matches, Top};
 pub use settings::{Key, Options, Settings};
 pub use training::{Folder, Trained, Training, resume, train};
 

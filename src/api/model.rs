@@ -24,7 +24,7 @@ pub enum Output {
     Logits,
     /// The quantities less [`Model::offsets`], which float32 can always tell apart.
     Remainders,
-    /// The input of the last dense step.
+    /// The input of the last dense step, or the output of a model of links or of `light`.
     Embeddings,
 }
 
@@ -113,11 +113,16 @@ impl Model {
 
     /// The values in a node's row.
     pub fn width(&self, output: Output) -> usize {
-        let architecture = &self.0.description.architecture;
+        let description = &self.0.description;
         match output {
-            Output::Embeddings => architecture.plan().embedding_width(),
-            Output::Logits | Output::Remainders => architecture.classes,
+            Output::Embeddings => description.embedding_width(),
+            Output::Logits | Output::Remainders => description.architecture.classes,
         }
+    }
+
+    /// How many nodes it has rows for: those of the labelled kind, or of every kind if it predicts links.
+    pub fn predicted_nodes(&self, dataset: &Dataset) -> usize {
+        self.0.description.predicted_nodes(&dataset.data)
     }
 
     /// A row for each node, end to end.
@@ -129,7 +134,7 @@ impl Model {
         let Prediction { settings, nodes, output, observer } = prediction.into();
         let nobody = &mut ();
         let observer = observer.unwrap_or(nobody);
-        let count = dataset.predicted_nodes();
+        let count = self.predicted_nodes(dataset);
         if let Some(node) = nodes.into_iter().flatten().find(|&&node| node >= count) {
             return Err(failure(Usage(format!(
                 "there is no node {node}; the positions run from 0 to {}",

@@ -7,7 +7,6 @@ use super::relay::Relay;
 use super::settings::on_threads;
 use super::{Dataset, Epoch, Error, Model, Observer, Settings};
 use crate::cluster::World;
-use crate::config::spelling;
 use crate::job::{self, Keeping};
 use crate::report;
 
@@ -120,7 +119,7 @@ fn run(
             model: Model(outcome.model),
             val: outcome.summary.val,
             test: outcome.summary.test,
-            metric: spelling(outcome.summary.metric),
+            metric: outcome.summary.metric.to_string(),
             best_epoch: outcome.summary.best_epoch,
             history: outcome.epochs,
         })

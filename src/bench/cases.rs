@@ -89,6 +89,13 @@ impl Benchmark {
             "thin_edges" => maker.thin_edges(),
             "count_answers" => maker.count_answers(),
             "count_not_finite" => maker.count_not_finite(),
+            "select_links" => maker.select_links(),
+            "hide_links" => maker.hide_links(),
+            "propagate" => maker.propagate(),
+            "propagate_backward" => maker.propagate_backward(),
+            "link_loss" => maker.link_loss(),
+            "top_k" => maker.retrieval(false),
+            "rank_links" => maker.retrieval(true),
             _ => bail!("{kernel} has no benchmark"),
         })
     }
@@ -281,6 +288,7 @@ impl Maker {
             gate: layer.fused_activation().filter(|_| !of_products),
             dropout: 0.0,
             of_products,
+            propagates: None,
         };
         let case = check::aggregate_backward::Case::new(shape, &mut self.random);
         let edges = case.transposed.rows.iter().map(Vec::len).sum::<usize>();

@@ -86,7 +86,9 @@ impl Layer {
         let (nodes, rows) = (self.nodes as f64, self.rows as f64);
         let reads_by_node = self.place == Place::First || self.runs("scatter");
         let table_rows = match (
-            ["aggregate", "aggregate_products", "attention"].iter().any(|kernel| self.runs(kernel)),
+            ["aggregate", "aggregate_products", "attention", "propagate", "top_k"]
+                .iter()
+                .any(|kernel| self.runs(kernel)),
             reads_by_node,
         ) {
             (false, false) => 0.0,
@@ -98,7 +100,7 @@ impl Layer {
             table_rows * width,
             if self.runs("gemm") { rows * width } else { 0.0 },
             if self.runs("relation_gemm") { 4.0 * rows * width.max(outputs) } else { 0.0 },
-            rows * outputs,
+            if self.runs("link_loss") { 3.0 } else { 1.0 } * rows * outputs,
             width * outputs,
         ];
         let largest = matrices.into_iter().fold(2.0 * self.parameters as f64, f64::max);
@@ -316,6 +318,28 @@ pub const LAYERS: &[Layer] = &[
         outputs: 40,
         parameters: 217_640,
         ..W1
+    },
+    // A twelfth of the links among 70,839 users and places, over every edge.
+    Layer {
+        name: "links.1",
+        kernels: Some("select_links hide_links propagate propagate_backward link_loss"),
+        nodes: 70_839,
+        rows: 66_000,
+        sources: 70_839,
+        degree: 22,
+        width: 128,
+        outputs: 128,
+        ..CUSTOM
+    },
+    Layer {
+        name: "links.2",
+        kernels: Some("top_k rank_links"),
+        nodes: 40_981,
+        rows: 8192,
+        sources: 40_981,
+        degree: 27,
+        outputs: 128,
+        ..CUSTOM
     },
     // Each of these moves at least 128 MiB in bf16; an H100's L2 holds 50 MB.
     Layer {

@@ -9,6 +9,7 @@ mod cuda;
 mod evaluation;
 mod full_batch;
 mod layers;
+mod links;
 mod own_step;
 mod relations;
 

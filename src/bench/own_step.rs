@@ -14,7 +14,7 @@ use crate::config::{Config, EstimatorKind};
 use crate::data::{Dataset, Graph};
 use crate::job::new_task;
 use crate::machine::Machine;
-use crate::model::{DenseStep, InputKind, LayerPlan, Order};
+use crate::model::{DenseStep, InputKind, LayerPlan, Mixing, Order};
 use crate::train::{Engine, Task, start};
 
 /// Which of a layer's shapes a kernel is timed on.
@@ -98,6 +98,16 @@ pub fn layers_of_step(dataset: &Dataset, config: &Config, machine: &Machine) -> 
         let weight = Layer { width: rows.rows * rows.parts, outputs: rows.part_len, ..last };
         layers.push(running(Layer { name: "data.1", ..weight }, ["lazy_adam"].into_iter()));
     }
+    if let Some(plan) = task.link_plan() {
+        // These two sum the slots' gradients, over a block that no case is given.
+        unattributed
+            .retain(|&kernel| !["transpose", "aggregate_products_backward"].contains(&kernel));
+        let of_links =
+            ["select_links", "link_loss"].into_iter().filter(|it| unattributed.remove(it));
+        let outputs = task.architecture().classes;
+        let batch = Layer { rows: plan.bounds.links, sources: last.rows, outputs, ..last };
+        layers.push(running(batch, of_links));
+    }
     layers.push(running(closing, unattributed.into_iter()));
     Ok(layers)
 }
@@ -174,6 +184,7 @@ fn mixing_part(
         (None, Order::ProductFirst) => first.outputs,
         (None, Order::AggregateFirst) => plan.source_width(),
     };
+    let width = if let Mixing::Propagation { width, .. } = plan.mixing { width } else { width };
     Layer { recipe, width, outputs: 1, given: Some(given), ..whole }
 }
 

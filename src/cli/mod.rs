@@ -3,10 +3,12 @@
 mod bench;
 mod compare;
 mod data;
+mod destination;
 mod doctor;
 mod eval_fanout;
 mod evaluate;
 mod info;
+mod link_tables;
 mod manual;
 mod output;
 mod predict;
@@ -15,7 +17,9 @@ mod prediction_table;
 mod progress;
 mod settings;
 mod signals;
+mod similar;
 mod study;
+mod table_file;
 mod terminal;
 mod train;
 mod variance;
@@ -29,7 +33,7 @@ use clap::{Parser, Subcommand};
 
 use output::{Output, remark};
 
-/// Trains GCN, GraphSAGE and GAT on large graphs, on CUDA or the CPU
+/// Trains graph neural networks to predict labels and links, on CUDA or the CPU
 #[derive(Parser)]
 #[command(name = "vrgnn", version = version(), args_override_self = true, max_term_width = 110)]
 #[command(
@@ -46,6 +50,7 @@ struct Cli {
 enum Command {
     Train(train::Train),
     Predict(predict::Predict),
+    Similar(similar::Similar),
     Evaluate(evaluate::Evaluate),
     #[command(flatten)]
     Data(data::Command),
@@ -100,6 +105,7 @@ fn run(Cli { command, output }: Cli, world: World) -> Result<()> {
     match command {
         Command::Train(train) => train::run(train, world, output),
         Command::Predict(predict) => predict::run(predict, output),
+        Command::Similar(similar) => similar::run(similar, output),
         Command::Evaluate(evaluate) => evaluate::run(evaluate, output),
         Command::Data(command) => data::run(command, output),
         Command::Info(info) => info::run(info, output),

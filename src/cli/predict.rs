@@ -1,61 +1,64 @@
 //! `vrgnn predict`.
 
-use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 use std::time::Instant;
 
-use crate::config::Usage;
-use crate::data::wording::{counted, listed, quoted};
-use crate::data::{ClassNames, npy_header, read_node_list};
-use crate::files::{Replacement, resolved};
-use crate::job::{Applied, Purpose, model_path};
-use crate::machine::CountingAllocator;
-use crate::model::{Description, Model};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
+use super::Output;
 use super::data::DataArgs;
+use super::destination::{Destination, Format, Written, has_extension};
 use super::eval_fanout::EvalFanout;
+use super::link_tables::{write_pairs, write_ranked};
 use super::prediction_guard::Guard;
-use super::prediction_table::{Columns, Csv, Parquet, Raw, Rows, Top};
+use super::prediction_table::{Answers, Raw, Rows, Top, holds};
 use super::settings::{MachineSettings, start_threads};
+use super::table_file::{Holds, NODE};
 use super::terminal::Terminal;
-use super::{Output, remark};
-use crate::report::caveat;
+use crate::config::Usage;
+use crate::data::wording::{counted, listed, quoted};
+use crate::data::{
+    ClassNames, NodeNames, npy_header, read_node_list, read_nodes_like, read_pair_list,
+};
+use crate::files::{Replacement, resolved};
+use crate::job::{Applied, Purpose, Wanted, check_link_model, model_path};
+use crate::model::{Description, Model};
 
 /// Write a saved model's predictions, for its training graph or another with the same features
 #[derive(clap::Args)]
+#[command(mut_arg("out", |out| out.help(
+    "A .csv or .parquet file gets a table with ids, and so does `-`, for stdout; a .npy file gets the logits"
+)))]
 #[command(after_help = "Examples:
   vrgnn predict run graph.store --out predictions.csv
   vrgnn predict run next-week --top 100 --class fraud --out -
-  vrgnn predict run graph.store --nodes new.txt --out logits.npy --embeddings embeddings.npy")]
+  vrgnn predict run graph.store --nodes new.txt --out logits.npy --embeddings embeddings.npy
+  vrgnn predict run-of-links graph.store --top 20 --out next.csv")]
 pub struct Predict {
     /// A run's folder, or a model file
     run: PathBuf,
-    /// A .csv or .parquet file gets ids, class names and probabilities, and so does `-`, for stdout; a .npy file gets the logits
-    #[arg(long, value_name = "FILE")]
-    out: PathBuf,
+    #[command(flatten)]
+    destination: Destination,
     /// Predict only the nodes whose ids this file lists, in its order
     #[arg(long, value_name = "FILE")]
     nodes: Option<PathBuf>,
     /// Add a column p_CLASS with the probability of each class
     #[arg(long)]
     probabilities: bool,
-    /// Write only the K nodes that are likeliest to have --class, in that order
+    /// Write only the K nodes that are likeliest to have --class; of links, each node's K best new ones
     #[arg(long, value_name = "K", value_parser = clap::value_parser!(u32).range(1..), conflicts_with = "embeddings")]
     top: Option<u32>,
     /// The class or quantity to rank by [default: the model's positive class]
     #[arg(long, value_name = "NAME", requires = "top", allow_negative_numbers = true)]
     class: Option<String>,
+    /// Of links: score the pairs that this table lists, as sources and targets
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["nodes", "top", "embeddings"])]
+    pairs: Option<PathBuf>,
     /// Also write the input of the model's last dense step, a row a node
     #[arg(long, value_name = "FILE.npy")]
     embeddings: Option<PathBuf>,
-    /// In CSV, put an apostrophe before ids and names that a spreadsheet would run as formulas; =false keeps their bytes
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value = "true", action = clap::ArgAction::Set)]
-    spreadsheet_safe: bool,
-    /// Replace a file that holds something other than earlier predictions
-    #[arg(long)]
-    force: bool,
     #[command(flatten)]
     sampling: EvalFanout,
     #[command(flatten)]
@@ -64,38 +67,82 @@ pub struct Predict {
     data: DataArgs,
 }
 
-pub(super) fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Format {
-    Stdout,
-    Csv,
-    Parquet,
-    Npy,
+pub fn run(predict: Predict, output: Output) -> Result<()> {
+    let result = predict.write(output);
+    // A closed pipe is a failure if another file was still to come.
+    if predict.embeddings.is_some() {
+        result
+    } else {
+        predict.destination.unless_seen_enough(result)
+    }
 }
 
 impl Predict {
-    fn format(&self, output: Output) -> Result<Format> {
-        let out = &self.out;
-        let endings = [("csv", Format::Csv), ("parquet", Format::Parquet), ("npy", Format::Npy)];
-        let by_ending = endings
-            .into_iter()
-            .find(|(ending, _)| has_extension(out, ending))
-            .map(|(_, format)| format);
-        let problem = match by_ending.or((out == Path::new("-")).then_some(Format::Stdout)) {
-            None => format!("--out {} must end in .csv, .parquet or .npy, or be `-`", out.display()),
-            Some(Format::Stdout) if output.json => "--json and --out - would both write to stdout; drop one".to_owned(),
-            Some(Format::Npy) if self.top.is_some() || self.probabilities => {
-                "a .npy file holds each node's logits; --top and --probabilities need .csv, .parquet or `-`".to_owned()
-            }
-            Some(format) => return Ok(format),
+    fn write(&self, output: Output) -> Result<()> {
+        let Predict { destination, embeddings, .. } = self;
+        let table_flags = [
+            ("--top", self.top.is_some()),
+            ("--pairs", self.pairs.is_some()),
+            ("--probabilities", self.probabilities),
+        ];
+        let table_flag = table_flags.into_iter().find_map(|(flag, is_set)| is_set.then_some(flag));
+        let format = destination.format(output, table_flag)?;
+        ensure!(
+            embeddings.as_ref().is_none_or(|path| {
+                has_extension(path, "npy") && resolved(path) != resolved(&destination.out)
+            }),
+            Usage("--embeddings needs a .npy file of its own".to_owned())
+        );
+        let model_file = model_path(&self.run)?;
+        let model = Model::load(&model_file)?;
+        let guard = Guard {
+            model: &model.description,
+            run: &self.run,
+            source: &self.data.source()?,
+            named_inputs: self
+                .nodes
+                .iter()
+                .chain(&self.pairs)
+                .chain([&model_file])
+                .cloned()
+                .collect(),
+            force: destination.force,
         };
-        bail!(Usage(problem))
+        destination.file().into_iter().chain(embeddings).try_for_each(|path| guard.check(path))?;
+        let ranked_class = self.check_task(&model, format)?;
+        let config = &self.machine.0;
+        start_threads(config)?;
+        let terminal = &mut Terminal::new(output);
+        let is_of_some = self.nodes.is_some() || self.pairs.is_some();
+        let purpose = if is_of_some { Purpose::PredictionOfSome } else { Purpose::Prediction };
+        let applied = &Applied::new(&model, self.data.named()?, purpose, config, terminal)?;
+        let written = match model.description.links.is_some() && format != Format::Npy {
+            true => self.write_links((applied, terminal), format)?,
+            false => {
+                self.write_nodes(&model.description, (applied, terminal), format, ranked_class)?
+            }
+        };
+        destination.announce(written, output)
     }
 
-    /// The one that `--top` ranks by.
+    /// Refuses the flags that are for the other task. Gives the class that `--top` ranks by, if any.
+    fn check_task(&self, model: &Model, format: Format) -> Result<Option<usize>> {
+        let description = &model.description;
+        if description.links.is_none() {
+            self.pairs.iter().try_for_each(|_| check_link_model(model, "--pairs"))?;
+            return self.top.map(|_| self.ranked_class(description)).transpose();
+        }
+        let problem = if self.probabilities || self.class.is_some() {
+            "a model of links has no classes; drop --probabilities and --class"
+        } else if format != Format::Npy && self.top.is_none() && self.pairs.is_none() {
+            "a model of links needs --top K for each node's best new links, --pairs FILE for their \
+             scores, or --out FILE.npy for its embeddings"
+        } else {
+            return Ok(None);
+        };
+        bail!(Usage(problem.to_owned()))
+    }
+
     fn ranked_class(&self, model: &Description) -> Result<usize> {
         let names = &model.class_names;
         let found = match &self.class {
@@ -106,137 +153,91 @@ impl Predict {
             Usage(format!("--top needs --class, with one of {}", listed(names.iter().map(quoted))))
         })
     }
-}
 
-pub fn run(predict: Predict, output: Output) -> Result<()> {
-    let is_closed_pipe = |error: &anyhow::Error| {
-        let of_csv = error.downcast_ref().and_then(|error: &csv::Error| match error.kind() {
-            csv::ErrorKind::Io(error) => Some(error),
-            _ => None,
-        });
-        of_csv
-            .or(error.downcast_ref())
-            .is_some_and(|error: &std::io::Error| error.kind() == ErrorKind::BrokenPipe)
-    };
-    // A reader such as `head` has seen enough, unless another file is still to come.
-    let is_only_stdout = predict.format(output)? == Format::Stdout && predict.embeddings.is_none();
-    write(predict, output)
-        .or_else(|error| if is_only_stdout && is_closed_pipe(&error) { Ok(()) } else { Err(error) })
-}
-
-fn write(predict: Predict, output: Output) -> Result<()> {
-    let format = predict.format(output)?;
-    let Predict { out, embeddings, .. } = &predict;
-    ensure!(
-        embeddings
-            .as_ref()
-            .is_none_or(|path| has_extension(path, "npy") && resolved(path) != resolved(out)),
-        Usage("--embeddings needs a .npy file of its own".to_owned())
-    );
-    let model_file = model_path(&predict.run)?;
-    let model = Model::load(&model_file)?;
-    let description = &model.description;
-    let guard = Guard {
-        model: description,
-        run: &predict.run,
-        source: &predict.data.source()?,
-        named_inputs: predict.nodes.iter().chain([&model_file]).cloned().collect(),
-        force: predict.force,
-    };
-    let mut files = [out].into_iter().filter(|_| format != Format::Stdout).chain(embeddings);
-    files.try_for_each(|path| guard.check(path))?;
-    let ranked_class = predict.top.map(|_| predict.ranked_class(description)).transpose()?;
-    let config = &predict.machine.0;
-    start_threads(config)?;
-    let terminal = &mut Terminal::new(output);
-    let purpose =
-        if predict.nodes.is_some() { Purpose::PredictionOfSome } else { Purpose::Prediction };
-    let applied = Applied::new(&model, predict.data.named()?, purpose, config, terminal)?;
-    let Applied { dataset, machine, .. } = &applied;
-    let nodes: Vec<u32> = match &predict.nodes {
-        Some(path) => read_node_list(path, dataset, &predict.data.options.tables)?,
-        None => (0..dataset.predicted_nodes() as u32).collect(),
-    };
-
-    let architecture = &description.architecture;
-    let count = predict.top.map_or(nodes.len(), |top| nodes.len().min(top as usize));
-    let array = |path: &Path, dtype: &str, width: usize| -> Result<Replacement> {
-        let mut file = Replacement::new(path)?;
-        file.write_all(&npy_header(dtype, &[count, width]))?;
-        Ok(file)
-    };
-    let embedding_width = architecture.plan().embedding_width();
-    let mut embeddings = predict
-        .embeddings
-        .as_deref()
-        .map(|path| array(path, "<f4", embedding_width))
-        .transpose()?;
-    let mut file = match format {
-        Format::Stdout => None,
-        Format::Npy => {
-            let dtype = if description.needs_float64() { "<f8" } else { "<f4" };
-            Some(array(&predict.out, dtype, architecture.classes)?)
+    fn write_links<'a>(
+        &self,
+        on: (&'a Applied, &mut Terminal),
+        format: Format,
+    ) -> Result<Written<'a>> {
+        let applied = on.0;
+        let ends = &applied.links().ends;
+        let flags = &self.data.options.tables;
+        let thinning = self.sampling.thinning();
+        if let Some(path) = &self.pairs {
+            let pairs = read_pair_list(path, &applied.dataset, ends, flags)?;
+            return write_pairs(on, self.destination.open(format)?, &pairs, thinning);
         }
-        Format::Csv | Format::Parquet => Some(Replacement::new(&predict.out)?),
-    };
-    let mut stdout = std::io::stdout();
-    let sink: &mut (dyn Write + Send) = match &mut file {
-        Some(file) => file,
-        None => &mut stdout,
-    };
-    let is_shown = |&class: &usize| predict.probabilities || ranked_class == Some(class);
-    let answers = description.answers((0..architecture.classes).filter(is_shown));
-    let columns = Columns { model: description, dataset, answers };
-    let mut formulas = 0;
-    let mut rows: Box<dyn Rows> = match format {
-        Format::Stdout | Format::Csv => {
-            Box::new(Csv::new(columns, sink, predict.spreadsheet_safe.then_some(&mut formulas))?)
-        }
-        Format::Parquet => Box::new(Parquet::new(columns, sink)?),
-        Format::Npy => Box::new(Raw { model: description, sink }),
-    };
-    if let Some(class) = ranked_class {
-        rows = Box::new(Top { model: description, class, count, held: Vec::new(), rest: rows });
+        let nodes = &match &self.nodes {
+            Some(path) => read_nodes_like(ends.sources.start, path, &applied.dataset, flags)?,
+            None => ends.sources.clone().collect(),
+        };
+        write_ranked(
+            on,
+            self.destination.open(format)?,
+            ([&ends.sources, &ends.targets], "new link"),
+            Wanted { nodes, count: self.top.expect("it has --top or --pairs") as usize, thinning },
+            |wanted, front, found| applied.top_links(wanted, front, found),
+        )
     }
-    let start = Instant::now();
-    let plan = applied.predict(
-        nodes,
-        predict.sampling.thinning(),
-        embeddings.is_some(),
-        terminal,
-        &mut |outputs| {
-            embeddings
-                .as_mut()
-                .map_or(Ok(()), |file| file.write_all(bytemuck::cast_slice(outputs.embeddings)))?;
-            outputs.rows().try_for_each(|(node, outputs)| rows.push(node, outputs))
-        },
-    )?;
-    let eval_seconds = start.elapsed().as_secs_f64();
-    terminal.clear_bar();
-    rows.finish()?;
-    // Both are complete before either replaces an old file.
-    file.as_mut().map_or(Ok(()), Write::flush)?;
-    embeddings.into_iter().chain(file).try_for_each(Replacement::commit)?;
 
-    let out = predict.out.display().to_string();
-    let mut record = json!({"event": "done", "nodes": count, "out": out, "device": machine.device});
-    if formulas > 0 {
-        remark(format_args!(
-            "put an apostrophe before {} that a spreadsheet would run as a formula; Parquet and \
-             --spreadsheet-safe=false keep the bytes",
-            counted(formulas, "cell")
-        ));
+    fn write_nodes<'a>(
+        &self,
+        model: &Description,
+        (applied, terminal): (&'a Applied, &mut Terminal),
+        format: Format,
+        ranked_class: Option<usize>,
+    ) -> Result<Written<'a>> {
+        let Applied { dataset, machine, .. } = applied;
+        let nodes: Vec<u32> = match &self.nodes {
+            Some(path) => read_node_list(path, dataset, &self.data.options.tables)?,
+            None => (0..model.predicted_nodes(dataset) as u32).collect(),
+        };
+        let count = self.top.map_or(nodes.len(), |top| nodes.len().min(top as usize));
+        let mut embeddings = self.embeddings.as_deref().map(Replacement::new).transpose()?;
+        if let Some(file) = &mut embeddings {
+            file.write_all(&npy_header("<f4", &[count, model.embedding_width()]))?;
+        }
+
+        let classes = model.architecture.classes;
+        let is_shown = |&class: &usize| self.probabilities || ranked_class == Some(class);
+        let answers = &model.answers((0..classes).filter(is_shown));
+        let mut opened = self.destination.open(format)?;
+        // A list may name a node of any kind, by the id that sets it apart.
+        let all_nodes = 0..dataset.graph.nodes() as u32;
+        let names = NodeNames { kinds: &[], ..dataset.node_names() };
+        let mut rows: Box<dyn Rows> = if format == Format::Npy {
+            let dtype = if model.needs_float64() { "<f8" } else { "<f4" };
+            opened.sink().write_all(&npy_header(dtype, &[count, classes]))?;
+            Box::new(Raw { model, sink: opened.sink() })
+        } else {
+            let columns =
+                answers.iter().map(|(heading, answer)| (&**heading, holds(model, *answer)));
+            let columns = [(NODE, Holds::Ids(names, &all_nodes))].into_iter().chain(columns);
+            Box::new(Answers { model, dataset, answers, file: opened.table(columns.collect())? })
+        };
+        if let Some(class) = ranked_class {
+            rows = Box::new(Top { model, class, count, held: Vec::new(), rest: rows });
+        }
+        let start = Instant::now();
+        let thinning = self.sampling.thinning();
+        let plan =
+            applied.predict(nodes, thinning, embeddings.is_some(), terminal, &mut |outputs| {
+                if let Some(file) = &mut embeddings {
+                    file.write_all(bytemuck::cast_slice(outputs.embeddings))?;
+                }
+                outputs.rows().try_for_each(|(node, outputs)| rows.push(node, outputs))
+            })?;
+        terminal.clear_bar();
+        let escaped_cells = rows.finish()?;
+        opened.commit(embeddings)?;
+        Ok(Written {
+            what: format!("the predictions for {}", counted(count, "node")),
+            record: json!({"event": "done", "nodes": count}),
+            escaped_cells,
+            machine,
+            plan,
+            eval_fanout: self.sampling.eval_fanout,
+            start,
+        })
     }
-    record["escaped_cells"] = json!(formulas);
-    record["placement"] = json!(plan.placement);
-    record["eval_fanout"] = json!(predict.sampling.eval_fanout);
-    record["eval_seconds"] = json!(eval_seconds);
-    record["peak_bytes"] = json!(CountingAllocator::peak());
-    let written = format!("wrote the predictions for {}", counted(count, "node"));
-    let caveat = caveat(predict.sampling.eval_fanout);
-    if format == Format::Stdout {
-        remark(written + &caveat);
-        return Ok(());
-    }
-    output.result(&record, format_args!("{written} to {out}{caveat}"))
 }

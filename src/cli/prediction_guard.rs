@@ -1,4 +1,4 @@
-//! Keeps `predict` from writing over a file that is not an earlier output of its own.
+//! Keeps `predict` and `similar` from writing over a file that is not an earlier output of its own.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 
-use super::predict::has_extension;
-use super::prediction_table::{NODE, SCHEMA};
+use super::destination::has_extension;
+use super::link_tables::{PAIR_HEADINGS, RANKED_HEADINGS};
+use super::table_file::{NODE, SCHEMA};
 use crate::data::{OpenSource, Source, formula, is_array_of_a_data_set, is_npy, store};
 use crate::files::{refuse_foreign, refuse_overlap};
 use crate::job::training_source;
@@ -51,16 +52,19 @@ impl Guard<'_> {
         let mut table = csv::Reader::from_path(path)?;
         let headings = table.headers()?.clone();
         let headings = Vec::from_iter(headings.iter().map(formula::unescaped));
+        let mut is_computed_from = |column: usize| -> Result<bool> {
+            let rows = table.records().take(ROWS_READ).collect::<Result<Vec<_>, _>>()?;
+            let cells = Vec::from_iter(rows.iter().flat_map(|row| row.iter().skip(column)));
+            Ok(2 * cells.iter().filter(|cell| self.is_computed(cell)).count() > cells.len())
+        };
         Ok(match headings[..] {
             [NODE, "label", "probability", ref rest @ ..] => {
                 rest.iter().all(|heading| heading.starts_with("p_"))
             }
-            // The user's own table of true values may have these headings too.
-            [NODE, ref rest @ ..] if rest == self.model.class_names => {
-                let rows = table.records().take(ROWS_READ).collect::<Result<Vec<_>, _>>()?;
-                let cells = Vec::from_iter(rows.iter().flat_map(|row| row.iter().skip(1)));
-                2 * cells.iter().filter(|cell| self.is_computed(cell)).count() > cells.len()
-            }
+            _ if headings == RANKED_HEADINGS => true,
+            // The user's own table of true values, or of rated pairs, may have these headings too.
+            _ if headings == PAIR_HEADINGS => is_computed_from(2)?,
+            [NODE, ref rest @ ..] if rest == self.model.class_names => is_computed_from(1)?,
             _ => false,
         })
     }

@@ -9,7 +9,7 @@ use super::output::{Output, remark, silence};
 use super::settings::start_threads_among;
 use super::terminal::Terminal;
 use crate::cluster::World;
-use crate::config::{Bytes, spelling};
+use crate::config::Bytes;
 use crate::job::{Event, Keeping, Settings, Trained, Training};
 use crate::report::{Profile, caveat, figure};
 
@@ -17,6 +17,7 @@ use crate::report::{Profile, caveat, figure};
 const SHORT_HELP: &str = "Most used:
   <DATA>            A store, a folder of tables, a file of arrays, or a name
   --label <COLUMN>  The column of the node table to predict
+  --task links      Predict links, and no labels
   --out <RUN>       Keep the model, a report and checkpoints in this folder
   --resume <RUN>    Go on with the run in this folder
   --effort <N>      Multiply the work of the search for the best model
@@ -89,15 +90,18 @@ fn print_profile(profile: &Profile, output: Output) -> Result<()> {
 
 fn conclude(Trained { outcome, folder, .. }: Trained, output: Output) -> Result<()> {
     let summary = outcome.summary;
+    let loss = match summary.metric.is_of_links() {
+        true => String::new(),
+        false => format!("final training loss {}, ", figure(summary.train_loss)),
+    };
     let printed = output.result(
         &Event::Done(summary),
         format_args!(
-            "{} at epoch {}: val {}, test {}\nfinal training loss {}, peak memory {}{}",
-            spelling(summary.metric),
+            "{} at epoch {}: val {}, test {}\n{loss}peak memory {}{}",
+            summary.metric,
             summary.best_epoch,
             figure(summary.val),
             figure(summary.test),
-            figure(summary.train_loss),
             Bytes(summary.peak_bytes),
             caveat(summary.eval_fanout),
         ),

@@ -22,7 +22,7 @@ pub enum Purpose {
 
 /// A model, with data that has been read as its own was.
 pub struct Applied<'a> {
-    model: &'a Model,
+    pub(super) model: &'a Model,
     pub dataset: Dataset,
     pub machine: Machine,
 }
@@ -51,6 +51,9 @@ impl<'a> Applied<'a> {
                 transient::recoded(&dataset, model.description.expectation(false), resources)?;
         }
         dataset.provenance.notes.iter().for_each(|note| front.remark(note));
+        if purpose != Purpose::Evaluation {
+            dataset = dataset.with_every_link();
+        }
         Ok(Applied { model, dataset, machine })
     }
 
@@ -83,7 +86,7 @@ impl<'a> Applied<'a> {
     }
 }
 
-fn progress(front: &mut dyn Front) -> impl FnMut(usize, usize) -> Result<()> {
+pub(super) fn progress(front: &mut dyn Front) -> impl FnMut(usize, usize) -> Result<()> {
     |done, total| {
         front.inferred(done, total);
         ensure!(!front.interrupted(), Interrupted::default());

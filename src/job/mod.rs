@@ -7,6 +7,7 @@
 mod data;
 mod front;
 mod inference;
+mod retrieval;
 mod search;
 mod settings;
 mod training;
@@ -14,6 +15,7 @@ mod training;
 pub use data::{Data, Prepared};
 pub use front::{Front, choose_machine};
 pub use inference::{Applied, Purpose};
+pub use retrieval::{Wanted, check_link_model, nodes_of_kind};
 pub use search::{Candidate, Journal, Status as CandidateStatus, Trial};
 pub use settings::Settings;
 pub use training::{

@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::front::announce_placement;
+use super::inference::progress;
 use super::search::{Journal, Request, Search, Winner, WithoutEpochs};
 use super::{Data, Epoch, Front, Outcome, Prepared, RunObserver, Settings, Task, choose_machine};
 use crate::cluster::World;
@@ -158,6 +159,13 @@ impl<'a> Training<'a> {
             true => run.finish(self.folder.as_mut(), &mut WithoutEpochs(front))?,
             false => run.finish(self.folder.as_mut(), front)?,
         };
+        if let Some((table, links)) = outcome.links.as_mut().zip(task.objective.links())
+            && self.world.is_first()
+        {
+            // The model is saved, so a user who will not wait loses only these figures.
+            let added = table.add_baselines(links, &mut progress(front));
+            added.err().iter().for_each(|error| front.remark(&format!("no baselines: {error:#}")));
+        }
         remarks::at_end(&task, &outcome).iter().for_each(|text| front.remark(text));
         // The caller gets the model anyway, so a full disk must not cost it the run.
         let journal = self.journal;
@@ -190,7 +198,7 @@ impl<'a> Training<'a> {
         let config = Config { search: Some(true), ..config.clone() };
         let base = task_among(self.world, dataset, &config, None, &Shelf::empty())?;
         if base.blind_score().is_none() {
-            front.remark("the validation nodes give no score, so there is one run and no search");
+            front.remark("there is no validation score, so there is one run and no search");
             return Ok(None);
         }
         Ok(Some((Request { config, ..request }, base)))
@@ -271,7 +279,7 @@ fn task_among(
         Some(model) if !model.suits_training(dataset)? => {
             let recoded = transient::recoded(
                 dataset,
-                model.expectation(true),
+                model.expectation_of_init(),
                 Resources::within(config.memory_limit),
             )?;
             Task::among(world, &recoded, config, resumed, shelf)

@@ -9,7 +9,7 @@ use super::folder::{LOSS_BY_EPOCH, LOSS_BY_TIME, VAL_BY_EPOCH, VAL_BY_TIME};
 use super::page::{plots, variants};
 use super::table::{duration, magnitude, score};
 use super::{Report, Subject, Table, figure};
-use crate::config::{Bytes, spelling};
+use crate::config::Bytes;
 use crate::data::wording::{counted, listed};
 use crate::study::compare::{Comparison, Point, Standing, Trial, leaders};
 
@@ -74,7 +74,7 @@ pub fn notes(comparison: &Comparison, standings: &[Standing]) -> Vec<String> {
     let on_splits = if splits > 1 { format!(" on each of {splits} splits") } else { String::new() };
     notes.push(format!(
         "Scores are {}, the mean (± deviation) of {}; loss is the exact training loss at the end.",
-        spelling(comparison.metric),
+        comparison.metric.to_string(),
         counted(comparison.seeds, "seed") + &on_splits
     ));
     notes.extend(comparison.target().map(|target| {
@@ -102,7 +102,7 @@ fn figures(comparison: &Comparison) -> Result<Vec<Figure>> {
     };
     let target = comparison.target().map(|target| ("target", target));
     let [val_by_epoch, val_by_time] =
-        ["epoch", "time"].map(|by| format!("Validation {} by {by}", spelling(comparison.metric)));
+        ["epoch", "time"].map(|by| format!("Validation {} by {by}", comparison.metric.to_string()));
     let (val, loss) = (|point: &Point| point.val, |point: &Point| Some(point.loss));
     let figures = [
         draw((VAL_BY_EPOCH, &val_by_epoch), Across::Epochs, val, target)?,

@@ -7,12 +7,12 @@ use std::time::Instant;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{caveat, figure};
-use crate::config::spelling;
+use super::{caveat, figure, links};
 use crate::data::{Dataset, Metric, Split};
 use crate::machine::{CountingAllocator, Machine, Placement};
 use crate::model::{
-    ClassScore, Model, Progress, Scores, Thinning, TrainingNodes, Unseen, rarer_class,
+    ClassScore, LinkEvaluation, Model, Progress, Scores, Thinning, TrainingNodes, Unseen,
+    rarer_class,
 };
 use crate::train::{Origin, check_metric};
 
@@ -41,7 +41,8 @@ impl Request<'_> {
     /// Refuses one that does not suit the model.
     pub fn metric(&self, model: &Model) -> Result<Metric> {
         let metric = self.metric.unwrap_or(model.description.metric);
-        check_metric(metric, !model.description.units.is_empty())?;
+        let description = &model.description;
+        check_metric(metric, !description.units.is_empty(), description.links.is_some())?;
         Ok(metric)
     }
 
@@ -56,9 +57,12 @@ impl Request<'_> {
         model.description.check_cutoff(dataset)?;
         let trained_on = if dataset.splits.len() > 1 { model.description.split } else { 0 };
         let split = dataset.split(self.split.unwrap_or(trained_on))?;
+        model.description.metric = metric;
+        if model.description.links.is_some() {
+            return self.evaluate_links(&model, (dataset, machine), progress);
+        }
         let (unseen, own_split) = self.unseen(&model, dataset, split);
         let parts = unseen.split.parts();
-        model.description.metric = metric;
         // A model of version 1 does not say which class is the positive one.
         if model.description.positive_class.is_none()
             && model.description.class_names == dataset.class_names
@@ -72,18 +76,11 @@ impl Request<'_> {
             &parts,
             progress,
         )?;
-        let eval_seconds = start.elapsed().as_secs_f64();
-
-        let names = &model.description.class_names;
-        let mut record = json!({"event": "done", "metric": metric, "device": machine.device});
-        record["placement"] = json!(plan.placement);
+        let mut record = self.record(metric, machine, plan.placement, start);
         record["own_split"] = json!(own_split);
-        record["eval_fanout"] = json!(self.eval_fanout);
-        record["eval_seconds"] = json!(eval_seconds);
-        record["peak_bytes"] = json!(CountingAllocator::peak());
-        let width = (spelling(metric).len() + 2).max(10);
-        let mut text =
-            format!("{:<6}{:>10}{:>width$}{:>10}", "", "nodes", spelling(metric), "loss");
+        let names = &model.description.class_names;
+        let width = (metric.to_string().len() + 2).max(10);
+        let mut text = format!("{:<6}{:>10}{:>width$}{:>10}", "", "nodes", metric, "loss");
         for ((part, nodes), scores) in Split::PARTS.iter().zip(parts).zip(&scores) {
             record[part] = json!(scores.score);
             record[format!("{part}_loss")] = json!(scores.loss);
@@ -111,6 +108,52 @@ impl Request<'_> {
         let is_unrecorded = model.description.training_nodes.is_none() && own_split != Some(true);
         let doubt = unseen.remark().or(is_unrecorded.then(|| UNRECORDED.to_owned()));
         Ok(Evaluation { record, text, doubt, placement: plan.placement })
+    }
+
+    /// What every evaluation says of itself.
+    fn record(
+        &self,
+        metric: Metric,
+        machine: &Machine,
+        placement: Placement,
+        start: Instant,
+    ) -> Value {
+        json!({
+            "event": "done",
+            "metric": metric,
+            "device": machine.device,
+            "placement": placement,
+            "eval_fanout": self.eval_fanout,
+            "eval_seconds": start.elapsed().as_secs_f64(),
+            "peak_bytes": CountingAllocator::peak(),
+        })
+    }
+
+    fn evaluate_links(
+        &self,
+        model: &Model,
+        on: (&Dataset, &Machine),
+        progress: Progress,
+    ) -> Result<Evaluation> {
+        let start = Instant::now();
+        let LinkEvaluation { scores, remark, plan } =
+            model.evaluate_links(on, Thinning::new(self.eval_fanout, self.seed), progress)?;
+        let mut record = self.record(model.description.metric, on.1, plan.placement, start);
+        record["train"] = Value::Null;
+        let mut tables = Vec::new();
+        for (part, scores) in Split::PARTS[1..].iter().zip(&scores) {
+            let table = scores.links.as_ref().expect("it was asked for every detail");
+            record[part] = json!(scores.score);
+            record[format!("{part}_links")] = json!(table.links);
+            record[format!("{part}_nodes")] = json!(table.ranked_nodes);
+            record["scores"][part] = links::record(table);
+            tables.push(match table.links {
+                0 => format!("{part}: no links\n"),
+                _ => format!("{}:\n{}", links::caption(table), links::table(table)),
+            });
+        }
+        let text = tables.join("\n").trim_end().to_owned() + &caveat(self.eval_fanout);
+        Ok(Evaluation { record, text, doubt: remark, placement: plan.placement })
     }
 
     /// The nodes to score, and whether the split is the model's own, if anything says.

@@ -4,6 +4,7 @@ mod chart;
 pub mod compare;
 pub mod evaluation;
 mod folder;
+mod links;
 mod page;
 mod profile;
 pub mod run;

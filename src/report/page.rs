@@ -41,8 +41,10 @@ impl Subject<'_> {
         body: Markup,
         settings: &[(String, String)],
     ) -> Result<String> {
-        let Dataset { graph, features, class_names, .. } = self.dataset;
-        let [train, val, test] = self.dataset.split(self.config.split)?.parts().map(<[_]>::len);
+        let Dataset { graph, features, class_names, links, .. } = self.dataset;
+        let [train, val, test] = self.dataset.split_sizes(self.config.split)?;
+        let example = if links.is_some() { "link" } else { "node" };
+        let answer = if self.dataset.labels.are_quantities() { "target" } else { "class" };
         let directed = self.dataset.is_directed();
         let sparse_values = features.sparse().map(|sparse| sparse.values.len());
         let title = format!("{kind} on {}", self.name());
@@ -62,10 +64,10 @@ impl Subject<'_> {
                         p {
                             (counted(graph.nodes(), "node")) ", "
                             (counted_edges(graph.neighbors.len(), directed)) ", "
-                            (counted_features(features.width, sparse_values)) ", "
-                            (counted(class_names.len(), if self.dataset.labels.are_quantities() { "target" } else { "class" })) "; "
-                            (counted(train, "node")) " to train on, " (counted(val, "node"))
-                            " to validate, " (counted(test, "node")) " to test"
+                            (counted_features(features.width, sparse_values))
+                            @if links.is_none() { ", " (counted(class_names.len(), answer)) } "; "
+                            (counted(train, example)) " to train on, " (counted(val, example))
+                            " to validate, " (counted(test, example)) " to test"
                         }
                     }
                     main {

@@ -8,7 +8,7 @@ use super::chart::{Across, Curves};
 use super::folder::{LOSS_BY_EPOCH, VAL_BY_EPOCH};
 use super::page::{Subject, columns_left_out, plots};
 use super::table::{ABSENT, duration, score};
-use crate::config::{Bytes, spelling};
+use crate::config::Bytes;
 use crate::data::Source;
 use crate::files::replace;
 use crate::job::Journal;
@@ -40,7 +40,7 @@ pub fn page(
     source: &Source,
 ) -> Result<String> {
     let Outcome { summary, epochs, .. } = outcome;
-    let metric = spelling(summary.metric);
+    let metric = summary.metric.to_string();
     let curve = |name, value: fn(&Epoch) -> Option<f64>| {
         let points = epochs.iter().filter_map(|epoch| Some((epoch.epoch.into(), value(epoch)?)));
         let series = vec![("", points.collect())];
@@ -61,6 +61,7 @@ pub fn page(
         ("evaluation time".to_owned(), duration(summary.eval_seconds)),
         ("peak host memory".to_owned(), Bytes(summary.peak_bytes).to_string()),
     ];
+    cards.retain(|(name, _)| !(summary.metric.is_of_links() && name.ends_with("training loss")));
     if summary.device_bytes > 0 {
         cards.push(("GPU memory".to_owned(), Bytes(summary.device_bytes).to_string()));
     }
@@ -68,7 +69,8 @@ pub fn page(
         dl.cards { @for (name, value) in &cards { div { dt { (name) } dd { (value) } } } }
         (plots(&Vec::from_iter(figures.into_iter().flatten())))
         p.note {
-            "Scores are those of the best epoch, whose model is kept. They and the final loss "
+            "Scores are those of the best epoch, whose model is kept. They "
+            @if !summary.metric.is_of_links() { "and the final loss " }
             @match summary.eval_fanout {
                 None => "are exact",
                 Some(fanout) => { "come from a sample of at most " (fanout) " of each node's neighbours" }
@@ -76,6 +78,7 @@ pub fn page(
             "; a step's loss comes with sampling and dropout."
         }
         @if let Some(journal) = journal { (super::search::section(journal, summary.metric, summary.val)?) }
+        @if let Some(links) = &outcome.links { (super::links::section(links)) }
         (super::test_nodes::section(&task.description, &outcome.test_scores)?)
         (columns_left_out(&task.dataset))
         @if let Some(profile) = profile {

@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use super::table::{duration, score};
 use super::{Table, figure};
-use crate::config::spelling;
 use crate::data::Metric;
 use crate::job::{Candidate, CandidateStatus, Journal, Trial};
 
@@ -62,11 +61,12 @@ pub fn section(journal: &Journal, metric: Metric, val: Option<f64>) -> Result<Ma
         ];
         (candidate.name.clone(), cells.to_vec())
     };
-    let headings = [&format!("validation {}", spelling(metric)), "loss", "epochs", "time", ""];
+    let headings = [&format!("validation {metric}"), "loss", "epochs", "time", ""];
     let table =
         Table::of_rows("candidate", &headings, ranked.iter().map(|trial| row(&trial.candidate)));
     let blind = match metric.is_of_quantities() {
         true => "Always predicting the mean",
+        false if metric.is_of_links() => "Ranking the targets by their number of links",
         false => "Always predicting the commonest class",
     };
     let baselines = [("The MLP, which sees no edges,", mlp), (blind, journal.blind_score)];

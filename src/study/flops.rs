@@ -20,6 +20,6 @@ pub fn flops_of_epoch(task: &Task, machine: &Machine) -> Result<Flops> {
         batched += stepper.begin_step()?;
         flops = flops + stepper.engine.count_step()?;
     }
-    let scale = task.split().train.len() as f64 / batched as f64;
+    let scale = task.examples() as f64 / batched as f64;
     Ok(Flops { sparse: (flops.sparse * scale).round(), dense: (flops.dense * scale).round() })
 }

@@ -34,6 +34,6 @@ impl<'a> Stepper<'a> {
             self.engine.set_order(&self.task.order(epoch))?;
         }
         self.next += 1;
-        Ok(batch_size.min(self.task.split().train.len() - within as usize * batch_size))
+        Ok(batch_size.min(self.task.examples() - within as usize * batch_size))
     }
 }

@@ -177,7 +177,7 @@ impl<'a> Study<'a> {
         let probe = Probe { dataset, machine, weights, warmup_epochs };
 
         let (mut exact, mut whole, mut batches) = (Vec::new(), vec![0.0; len], Moments::new(len));
-        let nodes = dataset.split(config.split)?.train.len() as f64;
+        let nodes = dataset.split_sizes(config.split)?[0] as f64;
         let (calm, steps) = (without_dropout(&config), samples.max(steps_per_epoch));
         probe.gradients(&calm, steps, observer, |step, batch, gradient| {
             if step < steps_per_epoch as usize {

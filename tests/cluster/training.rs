@@ -53,6 +53,27 @@ fn ranks_give_one_processs_losses_and_scores() {
     }
 }
 
+/// Each rank draws negatives of its own, so the losses are only near one process's.
+#[test]
+fn ranks_learn_links_together_and_resume() {
+    let sandbox = Sandbox::new();
+    sandbox.json("import demo --task links --out links");
+    for flags in ["--sampler full --batch-size 2000", "--fanout 3 --batch-size 2000"] {
+        let train = format!("train links --model light --hidden 16 --epochs 2 {flags} --force");
+        let alone = sandbox.json(&train);
+        let together = sandbox.json_on(3, &format!("{train} --max-steps 999 --out whole"));
+        let loss = |lines: &[Value]| lines[1]["loss"].as_f64().unwrap();
+        assert!((loss(&together) / loss(&alone) - 1.0).abs() < 0.02, "{alone:?} {together:?}");
+        let scores = sandbox.json("evaluate whole links").pop().unwrap();
+        let difference = scores["test"].as_f64().unwrap() - together[2]["test"].as_f64().unwrap();
+        assert!(difference.abs() < 1e-9);
+        sandbox.json_on(3, &format!("{train} --max-steps 2 --out broken"));
+        sandbox.json_on(3, "train --resume broken --max-steps 999");
+        let model = |run: &str| std::fs::read(sandbox.path(run).join("model.safetensors")).unwrap();
+        assert!(model("whole") == model("broken"));
+    }
+}
+
 #[test]
 fn state_kept_by_rank_costs_less_than_a_point() {
     let Some(data) = real_data("arrays/amazon-computers.npz") else { return };

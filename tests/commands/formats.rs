@@ -340,3 +340,26 @@ proptest! {
         }
     }
 }
+
+/// `links/edges.csv` was imported with `--task links --split-shares 60,20,20`, and trained with
+/// `--search --hidden 2 --effort 0.2`. The table is that model's `predict --top 2`.
+#[test]
+fn a_store_a_model_and_a_search_on_links_of_version_3_open_whole() {
+    let sandbox = Sandbox::new();
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/commands/fixtures/links");
+    std::os::unix::fs::symlink(fixtures, sandbox.path("old")).unwrap();
+    for name in ["model.safetensors", "checkpoint.safetensors", "search.json"] {
+        sandbox.write(&format!("run/{name}"), sandbox.bytes(&format!("old/{name}")));
+    }
+    let store = vrgnn::data::open(sandbox.path("old/store")).unwrap();
+    assert_eq!(store.split_sizes(0).unwrap().iter().sum::<usize>(), 24);
+    sandbox.json("predict run old/store --top 2 --out top.csv");
+    let [found, expected] = ["top.csv", "old/top.csv"].map(|table| sandbox.cells(table));
+    assert_eq!(found.len(), expected.len());
+    for (found, expected) in found.iter().zip(&expected) {
+        let [score, expected_score] = [found, expected].map(|row| row[3].parse::<f64>().unwrap());
+        assert!(found[..3] == expected[..3] && (score - expected_score).abs() < 1e-5);
+    }
+    sandbox.json("train old/store --resume run --epochs 500");
+    assert!(sandbox.text("run/report.html").contains("mlp 1x2"));
+}

@@ -133,4 +133,5 @@ test_operations! {
     relation_gemm relation_gemm_input_gradient relation_gemm_weight_gradient bias_gradient rearrange
     collect_sparse sparse_product sparse_weight_gradient batch_norm batch_norm_backward
     layer_norm layer_norm_backward loss adam lazy_adam thin_edges count_answers count_not_finite
+    select_links hide_links propagate propagate_backward link_loss top_k rank_links
 }

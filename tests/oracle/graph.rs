@@ -82,7 +82,7 @@ impl Propagation {
             _ => {}
         }
         match self.model {
-            ModelKind::Gcn => w / ((degree(u) + 1.0) * (degree(v) + 1.0)).sqrt(),
+            ModelKind::Gcn | ModelKind::Light => w / ((degree(u) + 1.0) * (degree(v) + 1.0)).sqrt(),
             ModelKind::Sage | ModelKind::Gat if u == v => 0.0,
             ModelKind::Sage | ModelKind::Gat => w / degree(u),
             ModelKind::Mlp => 1.0,

@@ -10,6 +10,8 @@ pub mod draws;
 pub mod estimator;
 pub mod functions;
 pub mod graph;
+pub mod light;
+pub mod links;
 pub mod model;
 pub mod norm;
 pub mod projection;
@@ -30,12 +32,15 @@ use attention::Remembered;
 use estimator::{Memory, Ring};
 use functions::{Row, mean_loss, widen};
 use graph::{Block, Propagation, Rows};
+use light::{mean_of_powers, mean_of_powers_backward};
+use links::LinkTask;
 use model::{Mode, Model, Parameters, Pass};
 use relations::{part_of, propagations, side_by_side, with_shared_sources};
 
 pub struct Oracle {
     config: Config,
     labels: Labels,
+    links: Option<LinkTask>,
     class_weights: Option<Row>,
     train: Vec<u32>,
     features: Rows,
@@ -78,7 +83,8 @@ impl Oracle {
     pub fn new(dataset: &Dataset, config: &Config) -> Self {
         let train = dataset.splits[config.split].train.to_vec();
         let features = scaled_features(dataset, config, &train);
-        let classes = dataset.class_names.len();
+        let classes =
+            if dataset.links.is_some() { config.hidden } else { dataset.class_names.len() };
         let in_training = |node| !config.inductive || train.contains(&node);
         let training_graphs = propagations(dataset, config, in_training);
         let model = Model::new(config, dataset.features.width, classes, &training_graphs);
@@ -103,6 +109,7 @@ impl Oracle {
         let balanced = config.class_weights == ClassWeights::Balanced;
         Oracle {
             config: config.clone(),
+            links: LinkTask::of(dataset, config),
             labels: standardised(&dataset.labels, classes, &train),
             class_weights: balanced.then(|| balanced_weights(&dataset.labels, classes, &train)),
             memories: (0..config.layers).map(of_layer).collect(),
@@ -116,18 +123,25 @@ impl Oracle {
         }
     }
 
+    fn examples(&self) -> usize {
+        self.links.as_ref().map_or(self.train.len(), LinkTask::len)
+    }
+
     fn batch_size(&self) -> usize {
         match self.config.batch_size {
             BatchSize::Nodes(size) => size,
-            BatchSize::All => self.train.len(),
+            BatchSize::All => self.examples(),
         }
     }
 
     pub fn steps_per_epoch(&self) -> u32 {
-        self.train.len().div_ceil(self.batch_size()) as u32
+        self.examples().div_ceil(self.batch_size()) as u32
     }
 
     fn batch(&self) -> Vec<u32> {
+        if let Some(links) = &self.links {
+            return links.nodes(self.step);
+        }
         let (epoch, index) =
             (self.step / self.steps_per_epoch(), self.step % self.steps_per_epoch());
         let mut order = self.train.clone();
@@ -155,7 +169,10 @@ impl Oracle {
                 true => graph.exact_block(&destinations),
                 false => graph.sample_among(graphs, &self.config, (self.step, hop), &destinations),
             };
-            let drawn = with_shared_sources(&destinations, graphs.iter().map(draw).collect());
+            let mut drawn = with_shared_sources(&destinations, graphs.iter().map(draw).collect());
+            if let Some(links) = &self.links {
+                drawn.iter_mut().for_each(|block| links.hide(self.step, block));
+            }
             destinations = drawn[0].sources.clone();
             blocks.insert(0, drawn);
         }
@@ -177,7 +194,9 @@ impl Oracle {
         let mut second = self.model.project(second_weights, second_mode, features);
         let mut all_carried = vec![];
         let mut running_figures = Parameters::new();
-        for (layer, blocks) in blocks.iter().enumerate() {
+        for (layer, blocks) in
+            blocks.iter().enumerate().filter(|_| self.config.model != ModelKind::Light)
+        {
             h = self.model.drop_sources(layer, mode, h);
             second = self.model.drop_sources(layer, second_mode, second);
             let memories = &mut self.memories[layer];
@@ -258,7 +277,18 @@ impl Oracle {
             passes.push(self.model.forward(weights, layer, &h, &z, mode));
             inputs.push(std::mem::replace(&mut h, passes[layer].output.clone()));
         }
-        let (loss, mut gradient) = self.loss(&h, &frozen.batch, self.class_weights.as_deref());
+        let is_light = self.config.model == ModelKind::Light;
+        let plain_blocks = Vec::from_iter(frozen.blocks.iter().map(|blocks| &blocks[0]));
+        if is_light {
+            h = mean_of_powers(&graphs[0], &plain_blocks, &h);
+        }
+        let (loss, mut gradient) = match &self.links {
+            Some(links) => links.loss(frozen.step, &h),
+            None => self.loss(&h, &frozen.batch, self.class_weights.as_deref()),
+        };
+        if is_light {
+            gradient = mean_of_powers_backward(&graphs[0], &plain_blocks, &gradient);
+        }
         let mut gradients = self.model.zeros();
         for (layer, (pass, blocks)) in passes.iter().zip(&frozen.blocks).enumerate().rev() {
             let (of_own, of_z) = self.model.backward(weights, pass, gradient, &mut gradients);
@@ -289,6 +319,10 @@ impl Oracle {
         let graphs = &self.whole_graphs;
         let blocks = Vec::from_iter(graphs.iter().map(|graph| graph.exact_block(&nodes)));
         let mut h = self.model.project(weights, Mode::Evaluation, self.features.clone());
+        if self.config.model == ModelKind::Light {
+            let outputs = mean_of_powers(&graphs[0], &vec![&blocks[0]; self.config.layers], &h);
+            return (outputs.clone(), outputs);
+        }
         let mut embeddings = Rows::new();
         for layer in 0..self.config.layers {
             let attention = self.model.attention(layer);

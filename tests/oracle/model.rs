@@ -113,7 +113,7 @@ impl Model {
             ModelKind::Gat => Input::Attended,
             ModelKind::Sage => Input::Joined,
             ModelKind::Gcn if config.residual => Input::Residual,
-            ModelKind::Gcn | ModelKind::Mlp => Input::Aggregate,
+            _ => Input::Aggregate,
         };
         for layer in 0..config.layers {
             for j in 0..config.dense_layers {
@@ -131,19 +131,17 @@ impl Model {
             (0..graph.neighbors.len() as u32).map(|node| graph.list(node)).collect()
         };
         let lists = graphs.iter().filter(|_| has_relations).map(of_graph).collect();
-        Model {
-            config: config.clone(),
-            steps,
-            features,
-            lists,
-            bend: 0.0,
-            rounding: Rounding::NONE,
+        let mut config = config.clone();
+        if config.model == ModelKind::Light {
+            steps.clear();
+            config.project = Some(classes);
         }
+        Model { config, steps, features, lists, bend: 0.0, rounding: Rounding::NONE }
     }
 
     /// `None` unless the model is a GAT.
     pub fn attention(&self, layer: usize) -> Option<Attention> {
-        let dense = &self.steps[layer * self.config.dense_layers];
+        let dense = self.steps.get(layer * self.config.dense_layers)?;
         let heads = self.config.heads;
         (dense.input == Input::Attended).then(|| Attention {
             layer,

@@ -14,7 +14,7 @@ from pathlib import Path
 
 SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
 STAGES = (
-    "kernels losses time job overlap memcheck bench same-bits overflow staged nccl"
+    "kernels losses links time job overlap memcheck bench same-bits overflow staged nccl"
     " initcheck racecheck"
 )
 

@@ -210,12 +210,34 @@ def check_parquet() -> None:
         assert np.load("arrays/train_idx.npy").tolist() == [1, 3]
 
 
+def check_shop() -> None:
+    """The guide's third job, against each customer's best sellers that they have not bought."""
+    orders, truth = (pd.read_csv(f"shop/{name}.csv") for name in ("orders", "truth"))
+    found = pd.read_csv("shop/next.csv").rename(columns={"node": "customer", "target": "product"})
+    assert len(found) == 20 * len(truth) and found.merge(orders).empty
+    best_sellers = orders["product"].value_counts().index
+    bought = orders.groupby("customer")["product"].agg(set)
+    theirs = np.mean(
+        [
+            product in [it for it in best_sellers[:50] if it not in bought[customer]][:20]
+            for customer, product in truth.itertuples(index=False)
+        ]
+    )
+    ours = len(found.merge(truth)) / len(truth)
+    print(f"recall of the next purchases: {ours:.4f}, and by the best sellers {theirs:.4f}")
+    assert ours > 0.35 and ours > 4 * theirs
+    alike = pd.read_csv("shop/alike.csv")
+    assert (alike.node.str[:3] == alike.target.str[:3]).mean() > 0.9
+    assert len(pd.read_csv("shop/scores.csv")) == len(truth)
+
+
 if __name__ == "__main__":
     folders = [Path(sys.argv[1]).resolve().parent, Path(sys.executable).parent, os.environ["PATH"]]
     os.environ["PATH"] = os.pathsep.join(map(str, folders))
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["VRGNN_HOME"] = folder
-        for check in (check_parquet, check_metrics, check_quantiles, check_guide, check_readers):
+        of_guide = (check_guide, check_readers, check_shop)
+        for check in (check_parquet, check_metrics, check_quantiles, *of_guide):
             check()
             print(f"ok {check.__name__}")

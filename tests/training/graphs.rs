@@ -4,7 +4,8 @@ use vrgnn::backend::Precision;
 use vrgnn::check::Random;
 use vrgnn::data::buffer::Spill;
 use vrgnn::data::{
-    Dataset, FeatureValues, Features, Graph, Labels, Listing, SparseFeatures, Split,
+    Dataset, FeatureValues, Features, Graph, Labels, LinkEnds, Links, Listing, SparseFeatures,
+    Split,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +30,8 @@ pub struct Recipe {
     pub train: usize,
     /// Whether a multi-label entry can be unknown.
     pub gaps: bool,
+    /// Whether every edge is a training link, in place of the labels.
+    pub links: bool,
 }
 
 pub const SMALL: Recipe = Recipe {
@@ -45,6 +48,7 @@ pub const SMALL: Recipe = Recipe {
     multi_label: false,
     train: 13,
     gaps: true,
+    links: false,
 };
 
 /// Its features are wide, and a batch reaches most of its nodes, so a first layer is cheaper with the
@@ -106,7 +110,8 @@ impl Recipe {
             classes,
             Split::from([train, val, test]),
         );
-        Dataset { listing: listing.unwrap_or_default(), ..dataset }
+        let links = self.links.then(|| every_edge(&dataset.graph));
+        Dataset { listing: listing.unwrap_or_default(), links, ..dataset }
     }
 
     /// Later kinds are rarer, and some pairs are listed under two.
@@ -119,6 +124,16 @@ impl Recipe {
         let kinds = Some((names, &kinds[..]));
         Listing::of(graph, &edges, kinds, weights.as_deref(), &Spill::default()).unwrap()
     }
+}
+
+fn every_edge(graph: &Graph) -> Links {
+    let nodes = 0..graph.nodes() as u32;
+    let into = |target| graph.neighbors_of(target).iter().map(move |&source| [source, target]);
+    let mut links = Vec::from_iter(nodes.clone().flat_map(into));
+    links.sort_unstable();
+    let part = |links: &[_]| Links::part_of(graph.nodes(), links, &Spill::default()).unwrap();
+    let ends = LinkEnds { sources: nodes.clone(), targets: nodes };
+    Links { ends, parts: [part(&links), part(&[]), part(&[])], whole: None }
 }
 
 /// Keeps all of column 2, and a twentieth of the other values.

@@ -7,6 +7,7 @@ mod finite_differences;
 mod gradients;
 mod graphs;
 mod lazy_adam;
+mod links;
 mod moving_average;
 mod product;
 mod relations;

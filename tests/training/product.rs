@@ -70,7 +70,7 @@ impl<'a, B: Backend> Trainer<'a, B> {
         self.step.run(self.backend, &self.inputs);
         let index = (self.done % self.task.steps_per_epoch) as usize;
         self.done += 1;
-        self.backend.read(&self.step.losses, index + 1).unwrap()[index].into()
+        self.backend.read(&self.step.goal.losses, index + 1).unwrap()[index].into()
     }
 
     /// The losses of all steps.
@@ -102,6 +102,9 @@ impl<'a, B: Backend> Trainer<'a, B> {
     /// The exact logits and embeddings of these nodes.
     pub fn infer(&mut self, targets: &[u32]) -> (ByNode, ByNode) {
         let logits = self.infer_rows(targets, DenseAggregates::Nowhere);
+        if self.task.config.model == vrgnn::config::ModelKind::Light {
+            return (logits.clone(), logits);
+        }
         (logits, self.infer_rows(targets, DenseAggregates::InLastLayer))
     }
 

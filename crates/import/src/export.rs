@@ -36,6 +36,13 @@ pub fn export(
     } else {
         write_dense_x(features, dataset.feature_offsets(), nodes, staging.path())?;
     }
+    if let Some(links) = &dataset.links {
+        for (part, name) in Split::PARTS.into_iter().enumerate() {
+            let end = |end: usize| links.of_part(part).map(move |link| i64::from(link[end]));
+            let shape = [2, links.counts()[part]];
+            write_numbers(&file(&format!("{name}_links")), &shape, end(0).chain(end(1)))?;
+        }
+    }
     match dataset.listing.kind_names.is_empty() {
         true => write_stored_edges(dataset, &file)?,
         false => write_listed_edges(dataset, &file)?,
@@ -207,7 +214,10 @@ fn write_sparse_x(features: &Features, offsets: &[f64], nodes: usize, folder: &P
 
 /// Every export has these arrays.
 const ALWAYS: [&str; 5] = ["edge_index", "y", "train_idx", "val_idx", "test_idx"];
-const SOMETIMES: [&str; 10] = [
+const SOMETIMES: [&str; 13] = [
+    "train_links",
+    "val_links",
+    "test_links",
     "x",
     EDGE_WEIGHT,
     EDGE_LISTED,

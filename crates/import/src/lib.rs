@@ -6,11 +6,13 @@ mod export;
 mod node_list;
 mod npz;
 mod open;
+mod pair_list;
 mod table;
 pub mod transient;
 
 pub use export::{export, is_array_of_a_data_set};
-pub use node_list::read_node_list;
+pub use node_list::{read_node_list, read_nodes_like};
 pub use npz::StreamedArray;
 pub use open::{OpenSource, open};
+pub use pair_list::read_pair_list;
 pub use table::hush_parquet_panics;

@@ -5,15 +5,36 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use vrgnn_store::schema::{NodeTable, Role, keys_with};
 use vrgnn_store::wording::quoted;
-use vrgnn_store::{Dataset, IdLookup, TableFlags};
+use vrgnn_store::{Dataset, KindLookup, TableFlags};
 
 use crate::convert::UnknownIds;
 use crate::table::{Reading, Table, is_id_heading, is_index_heading, simplified};
 
 /// The nodes in the order of the file, repeats included. Of `options`, those about reading a node table count.
 pub fn read_node_list(path: &Path, dataset: &Dataset, options: &TableFlags) -> Result<Vec<u32>> {
-    let lookup = dataset.id_lookup();
-    let own_headings = [options.id.as_ref(), dataset.provenance.id_column.as_ref()];
+    let kind = dataset.node_kinds.first().map(|kind| kind.name.clone());
+    read_among(path, dataset, KindLookup { ids: dataset.id_lookup(), first: 0, kind }, options)
+}
+
+/// The same for a list of nodes that are all of this one's kind, by their own table's ids.
+pub fn read_nodes_like(
+    node: u32,
+    path: &Path,
+    dataset: &Dataset,
+    options: &TableFlags,
+) -> Result<Vec<u32>> {
+    read_among(path, dataset, dataset.node_names().lookup_like(node)?, options)
+}
+
+fn read_among(
+    path: &Path,
+    dataset: &Dataset,
+    among: KindLookup,
+    options: &TableFlags,
+) -> Result<Vec<u32>> {
+    let lookup = &among.ids;
+    let own_headings =
+        [options.id.as_ref(), dataset.provenance.id_column.as_ref(), among.kind.as_ref()];
     let is_own = |heading: &[u8]| {
         own_headings.iter().flatten().any(|own| {
             own.parse::<usize>().is_err()
@@ -31,7 +52,7 @@ pub fn read_node_list(path: &Path, dataset: &Dataset, options: &TableFlags) -> R
         delimiter: options.delimiter,
         header: options.nodes_header,
         is_heading: &is_heading,
-        ids: Some((&lookup, 1)),
+        ids: Some((lookup, 1)),
         ..Reading::BARE
     };
     // An id may hold spaces and commas, so whole lines come first.
@@ -81,7 +102,7 @@ pub fn read_node_list(path: &Path, dataset: &Dataset, options: &TableFlags) -> R
             |table: &&NodeTable| keys_with(&table.columns, Role::Id).any(|id| id == heading);
         let owners =
             Vec::from_iter(recipe.schema.nodes.iter().filter(is_its_id).map(|table| &table.kind));
-        let predicted = dataset.node_kinds.first().map(|kind| &kind.name);
+        let predicted = among.kind.as_ref();
         if let Some((owner, predicted)) =
             owners.first().zip(predicted).filter(|(_, predicted)| !owners.contains(predicted))
         {
@@ -93,39 +114,47 @@ pub fn read_node_list(path: &Path, dataset: &Dataset, options: &TableFlags) -> R
             );
         }
     }
-    let (nodes, unknown) = look_up(table, column, &lookup)?;
+    let (nodes, unknown) = look_up(table, [(column, &among)])?;
     unknown.refuse(
         &columns,
-        &lookup,
+        lookup,
         "row",
         "remove them, or name the column of ids with --id; for a header pass --nodes-header",
     )?;
-    Ok(nodes)
+    Ok(nodes.into_flattened())
 }
 
-/// The nodes that a column names. Each search takes a pass over all of the data set's ids, so rows
-/// are held back and sought together.
-fn look_up(table: Table, column: usize, lookup: &IdLookup) -> Result<(Vec<u32>, UnknownIds)> {
+/// For each row whose ids are all known, the nodes that these columns name. Each search takes a pass
+/// over all of the data set's ids, so rows are held back and sought together.
+pub fn look_up<const N: usize>(
+    table: Table,
+    columns: [(usize, &KindLookup); N],
+) -> Result<(Vec<[u32; N]>, UnknownIds)> {
     /// A list of every node takes about this many searches.
     const SEARCHES: usize = 16;
     let mut nodes = Vec::new();
     let mut unknown = UnknownIds::default();
-    let mut search = |held: Vec<(u64, Vec<u8>)>| {
-        let ids: Vec<&[u8]> = held.iter().map(|(_, id)| id.as_slice()).collect();
-        for ((line, id), node) in held.iter().zip(lookup.find_each(&ids)) {
-            match node {
-                Some(node) => nodes.push(node),
-                None => unknown.add(*line, [id.as_slice()]),
+    let mut search = |held: Vec<(u64, [Vec<u8>; N])>| {
+        let found: [Vec<Option<u32>>; N] = std::array::from_fn(|place| {
+            let KindLookup { ids, first, .. } = columns[place].1;
+            let sought = Vec::from_iter(held.iter().map(|(_, row)| row[place].as_slice()));
+            ids.find_each(&sought).map(|node| Some(first + node?)).collect()
+        });
+        for (row, (line, ids)) in held.iter().enumerate() {
+            let strangers = (0..N).filter(|&place| found[place][row].is_none());
+            match strangers.clone().next() {
+                None => nodes.push(found.each_ref().map(|found| found[row].unwrap_or_default())),
+                Some(_) => unknown.add(*line, strangers.map(|place| ids[place].as_slice())),
             }
         }
     };
     let mut held = Vec::new();
     table.for_each_batch(|batch| {
-        if held.len() > lookup.nodes() / SEARCHES {
+        if held.len() > columns[0].1.ids.nodes() / SEARCHES {
             search(std::mem::take(&mut held));
         }
-        let rows = batch.column(column).enumerate();
-        held.extend(rows.map(|(row, id)| (batch.line(row), id.to_vec())));
+        let ids = |row: usize| columns.map(|(column, _)| batch.cell(row, column).to_vec());
+        held.extend((0..batch.rows()).map(|row| (batch.line(row), ids(row))));
         Ok(())
     })?;
     search(held);

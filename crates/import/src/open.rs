@@ -96,6 +96,7 @@ impl OpenSource for Source {
         let mut finished = ready_made(self, check)?;
         let serves = |dataset: &mut Dataset| {
             self.options.rules.feature_layout.is_none_or(|layout| layout.is_met_by(dataset))
+                && !lacks_links(&self.options, dataset)
                 && self
                     .options
                     .expectation()
@@ -145,14 +146,28 @@ fn ready_made(source: &Source, check: Check) -> Result<Option<Dataset>> {
     let recorded = set_flags(&dataset.provenance.options);
     let schema = dataset.provenance.recipe.as_ref().map(|recipe| &recipe.schema);
     let rules = serde_json::json!(Rules::default());
-    // The layout alone can be changed without the original files.
+    // Only the layout and a first split of the links need no original files.
+    const OF_LINKS: [&str; 7] = [
+        "task",
+        "link-kind",
+        "split-shares",
+        "split-seed",
+        "val-edges",
+        "test-edges",
+        "drop-dangling",
+    ];
+    let can_change = |flag: &str| {
+        flag == "feature-layout"
+            || (OF_LINKS.contains(&flag) && lacks_links(&source.options, &dataset))
+    };
     for (flag, value) in
-        set_flags(&source.options).into_iter().filter(|(flag, _)| flag != "feature-layout")
+        set_flags(&source.options).into_iter().filter(|(flag, _)| !can_change(flag))
     {
         let is_in_schema = (rules.get(&flag).is_none() || flag == "edge-weight")
             && schema.is_some_and(|schema| schema.agrees_with(&flag, &value));
         let is_default = value == false
             || value == "f32"
+            || (flag == "task" && value == "labels")
             || (value == NO_WEIGHTS && dataset.graph.weights.is_none());
         ensure!(
             is_in_schema || recorded.get(&flag).map_or(is_default, |recorded| *recorded == value),
@@ -163,7 +178,25 @@ fn ready_made(source: &Source, check: Check) -> Result<Option<Dataset>> {
     Ok(Some(dataset))
 }
 
+fn lacks_links(options: &ImportOptions, dataset: &Dataset) -> bool {
+    dataset.links.is_none() && options.settled_rules().is_of_links()
+}
+
+/// Splits a finished data set's links, if the options ask for that.
+pub(crate) fn with_any_links(
+    options: &ImportOptions,
+    dataset: Dataset,
+    workspace: &Workspace,
+) -> Result<Dataset> {
+    match lacks_links(options, &dataset) {
+        true => convert::Importer::new(options, workspace).relink(dataset),
+        false => Ok(dataset),
+    }
+}
+
 fn convert(source: &Source, ready_made: Option<Dataset>, workspace: &Workspace) -> Result<Dataset> {
+    let ready_made = ready_made.map(|dataset| with_any_links(&source.options, dataset, workspace));
+    let ready_made = ready_made.transpose().with_context(|| source.to_string())?;
     let mut dataset = match (ready_made, source.options.expectation()) {
         (None, _) => read(source, workspace)?,
         (Some(dataset), Some(expectation)) if !expectation.is_met_by(&dataset) => {

@@ -9,6 +9,7 @@ use vrgnn_store::{Dataset, Expectation, ImportOptions, Resources, Rules, content
 use crate::StreamedArray;
 use crate::convert::Importer;
 use crate::npz::Arrays;
+use crate::open::with_any_links;
 
 pub fn from_arrays(
     arrays: &[StreamedArray],
@@ -37,7 +38,10 @@ pub fn recoded(
     let rules = Rules { feature_precision, ..Rules::default() };
     let options =
         ImportOptions { rules, expectation: Some(expectation.into()), ..ImportOptions::default() };
-    build(&options, resources, |importer| importer.recode(dataset.clone()))
+    build(&options, resources, |importer| {
+        let dataset = with_any_links(&options, dataset.clone(), importer.workspace)?;
+        importer.recode(dataset)
+    })
 }
 
 /// Large arrays are mapped files, as in a store, so the system can take their pages back once a run

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::element::Element;
-use super::{Dataset, FeatureValues, Features, Labels, Listing, Split, padded};
+use super::{Dataset, FeatureValues, Features, Graph, Labels, Listing, Split, padded};
 
 pub const OFFSETS: &str = "offsets.npy";
 pub const NEIGHBORS: &str = "neighbors.npy";
@@ -21,6 +21,14 @@ pub const ID_BYTES: &str = "id_bytes.npy";
 pub const LISTED_COUNTS: &str = "listed_counts.npy";
 pub const LISTED_KINDS: &str = "listed_kinds.npy";
 pub const LISTED_WEIGHTS: &str = "listed_weights.npy";
+
+/// What the files of the graph with the held-out links begin with.
+pub const WHOLE: &str = "links_whole_";
+
+/// What those of one part of the links begin with.
+pub fn links_prefix(part: &str) -> String {
+    format!("links_{part}_")
+}
 
 /// The offsets and the bytes of a column of text.
 pub fn text_files(column: usize) -> [String; 2] {
@@ -130,25 +138,42 @@ pub fn feature_contents(features: &Features, nodes: usize) -> Vec<Content<'_>> {
     }
 }
 
+fn graph_contents<'a>(
+    prefix: &str,
+    graph: &'a Graph,
+    listing: Option<&'a Listing>,
+) -> Vec<Content<'a>> {
+    let mut contents =
+        vec![Content::list(OFFSETS, &graph.offsets), Content::list(NEIGHBORS, &graph.neighbors)];
+    contents.extend(graph.weights.as_ref().map(|weights| Content::list(WEIGHTS, weights)));
+    if let Some(Listing { counts, kinds, weights, .. }) = listing {
+        contents.extend(counts.as_ref().map(|counts| Content::list(LISTED_COUNTS, counts)));
+        contents.extend(kinds.as_ref().map(|kinds| Content::list(LISTED_KINDS, kinds)));
+        contents.extend(weights.as_ref().map(|weights| Content::list(LISTED_WEIGHTS, weights)));
+    }
+    contents.iter_mut().for_each(|content| content.name.insert_str(0, prefix));
+    contents
+}
+
 pub fn contents_without_features(dataset: &Dataset) -> Vec<Content<'_>> {
     let by_class = |content| Content {
         shape: vec![dataset.graph.nodes(), dataset.class_names.len()],
         ..content
     };
-    let mut contents = vec![
-        Content::list(OFFSETS, &dataset.graph.offsets),
-        Content::list(NEIGHBORS, &dataset.graph.neighbors),
-        match &dataset.labels {
-            Labels::Single(labels) => Content::list(LABELS, labels),
-            Labels::Multi(labels) => by_class(Content::list(LABELS, labels)),
-            Labels::Quantities(targets) => by_class(Content::list(LABELS, targets)),
-        },
-    ];
-    contents.extend(dataset.graph.weights.as_ref().map(|weights| Content::list(WEIGHTS, weights)));
-    let Listing { counts, kinds, weights, .. } = &dataset.listing;
-    contents.extend(counts.as_ref().map(|counts| Content::list(LISTED_COUNTS, counts)));
-    contents.extend(kinds.as_ref().map(|kinds| Content::list(LISTED_KINDS, kinds)));
-    contents.extend(weights.as_ref().map(|weights| Content::list(LISTED_WEIGHTS, weights)));
+    let mut contents = graph_contents("", &dataset.graph, Some(&dataset.listing));
+    contents.push(match &dataset.labels {
+        Labels::Single(labels) => Content::list(LABELS, labels),
+        Labels::Multi(labels) => by_class(Content::list(LABELS, labels)),
+        Labels::Quantities(targets) => by_class(Content::list(LABELS, targets)),
+    });
+    if let Some(links) = &dataset.links {
+        for (name, part) in Split::PARTS.iter().zip(&links.parts) {
+            contents.extend(graph_contents(&links_prefix(name), part, None));
+        }
+        let whole = links.whole.iter();
+        contents
+            .extend(whole.flat_map(|(graph, listing)| graph_contents(WHOLE, graph, Some(listing))));
+    }
     for (column, texts) in dataset.texts.iter().enumerate() {
         let [offsets, bytes] = text_files(column);
         contents

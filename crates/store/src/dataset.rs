@@ -7,7 +7,10 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Array, FeaturePrecision, Features, IdLookup, ImportOptions, Listing, Recipe, Texts};
+use super::{
+    Array, FeaturePrecision, Features, IdLookup, ImportOptions, Links, Listing, Metric, Recipe,
+    Texts,
+};
 
 #[derive(Clone)]
 pub struct Dataset {
@@ -26,6 +29,8 @@ pub struct Dataset {
     pub target_offsets: Vec<f64>,
     /// At least one.
     pub splits: Vec<Split>,
+    /// Set under `--task links`. No node then has a label, and `graph` lacks the held-out links.
+    pub links: Option<Links>,
     /// The user's own id for each node. `None` stands for 0, 1, 2 and so on.
     pub ids: Option<Texts>,
     /// One for each feature, where the source names them.
@@ -59,6 +64,7 @@ impl Dataset {
             node_kinds: Vec::new(),
             texts: Vec::new(),
             splits: vec![split],
+            links: None,
             ids: None,
             feature_names: None,
             metric: None,
@@ -79,6 +85,12 @@ impl Dataset {
             .with_context(|| format!("there is no split {index}; give --split from 0 to {last}"))
     }
 
+    /// How many nodes each part of that split has, or how many links.
+    pub fn split_sizes(&self, index: usize) -> Result<[usize; 3]> {
+        let of_nodes = self.split(index)?.parts().map(<[u32]>::len);
+        Ok(self.links.as_ref().map_or(of_nodes, Links::counts))
+    }
+
     /// What the features were rounded to. Sparse ones are held as f32 even if that is bf16.
     pub fn feature_precision(&self) -> FeaturePrecision {
         match self.features.sparse() {
@@ -90,6 +102,9 @@ impl Dataset {
     pub fn default_metric(&self) -> Metric {
         /// With fewer positives than one in this many, a model that finds none has the best accuracy.
         const RARE: usize = 10;
+        if self.links.is_some() {
+            return Metric::OF_LINKS;
+        }
         let train = &self.splits[0].train;
         let sizes = self.class_sizes(train.iter().copied());
         let (positives, usual) = match self.labels {
@@ -125,10 +140,7 @@ impl Dataset {
 
     /// Each kind of node with its nodes, if there are several.
     pub fn kind_ranges(&self) -> impl Iterator<Item = (&str, Range<u32>)> {
-        self.node_kinds.iter().scan(0, |end, kind| {
-            let start = std::mem::replace(end, *end + kind.nodes as u32);
-            Some((&*kind.name, start..*end))
-        })
+        self.node_names().kind_ranges()
     }
 
     /// Unlike the listing's, these include a kind that the source gave to all edges.
@@ -198,42 +210,6 @@ pub fn numbered(count: usize) -> Vec<String> {
 
 pub(super) fn node_id(ids: Option<&Texts>, node: usize) -> Cow<'_, str> {
     ids.map_or_else(|| node.to_string().into(), |ids| ids.get(node))
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Metric {
-    Accuracy,
-    EntryAccuracy,
-    MicroF1,
-    RocAuc,
-    AveragePrecision,
-    MacroF1,
-    R2,
-    Mae,
-    Rmse,
-}
-
-impl Metric {
-    pub fn is_of_quantities(self) -> bool {
-        matches!(self, Metric::R2 | Metric::Mae | Metric::Rmse)
-    }
-
-    /// Up to version 2 of models and checkpoints, `accuracy` counted a multi-label task's entries.
-    pub fn as_release_2_meant_it(self, is_multi_label: bool) -> Self {
-        if is_multi_label && self == Metric::Accuracy { Metric::EntryAccuracy } else { self }
-    }
-
-    /// Whether it judges the order of the nodes, and needs each one's score.
-    pub fn ranks(self) -> bool {
-        matches!(self, Metric::RocAuc | Metric::AveragePrecision)
-    }
-
-    /// A score as a number that is the higher the better it is.
-    #[inline]
-    pub fn merit(self, score: f64) -> f64 {
-        if matches!(self, Metric::Mae | Metric::Rmse) { -score } else { score }
-    }
 }
 
 /// How a data set came to be.

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::Result;
-use clap::ValueEnum;
 use indexmap::IndexMap;
 use indicatif::HumanCount;
 use serde::Serialize;
@@ -49,6 +48,8 @@ pub struct Description {
     pub node_kinds: IndexMap<String, usize>,
     /// The listed edges of each kind, if there are several.
     pub edge_kinds: IndexMap<String, usize>,
+    /// Whether the task is links, which `train`, `val` and `test` then count.
+    pub links: bool,
 }
 
 #[derive(Serialize)]
@@ -62,7 +63,7 @@ pub struct Degrees {
 
 /// Describes the data set with the stored split of this number.
 pub fn describe(dataset: &Dataset, split: usize) -> Result<Description> {
-    let [train, val, test] = dataset.split(split)?.parts().map(<[u32]>::len);
+    let [train, val, test] = dataset.split_sizes(split)?;
     let nodes = dataset.graph.nodes();
     let classes = dataset.class_names.len();
     let sparse = dataset.features.sparse();
@@ -93,6 +94,7 @@ pub fn describe(dataset: &Dataset, split: usize) -> Result<Description> {
         regression: dataset.labels.are_quantities(),
         node_kinds: dataset.node_kinds.iter().map(|kind| (kind.name.clone(), kind.nodes)).collect(),
         edge_kinds: edge_kinds(&dataset.listing),
+        links: dataset.links.is_some(),
     })
 }
 
@@ -129,12 +131,9 @@ impl Description {
     pub fn summary(&self) -> String {
         let nodes = counted(self.nodes, "node");
         let features = counted_features(self.features, self.feature_values);
-        format!(
-            "{nodes}, {}, {features}, {}; {}",
-            self.edge_count(),
-            counted(self.classes, if self.regression { "target" } else { "class" }),
-            self.split_sizes()
-        )
+        let outputs = counted(self.classes, if self.regression { "target" } else { "class" });
+        let outputs = if self.links { String::new() } else { format!(", {outputs}") };
+        format!("{nodes}, {}, {features}{outputs}; {}", self.edge_count(), self.split_sizes())
     }
 
     fn edge_count(&self) -> String {
@@ -142,7 +141,8 @@ impl Description {
     }
 
     fn split_sizes(&self) -> String {
-        format!("{} train, {} val, {} test", count(self.train), count(self.val), count(self.test))
+        let [train, val, test] = [self.train, self.val, self.test].map(count);
+        format!("{train} train, {val} val, {test} test{}", if self.links { " links" } else { "" })
     }
 }
 
@@ -169,7 +169,6 @@ impl fmt::Display for Description {
         } else {
             String::new()
         };
-        let metric = self.metric.to_possible_value().map(|value| value.get_name().to_owned());
         let precision =
             if self.feature_precision == FeaturePrecision::Bf16 { " in bf16" } else { "" };
         let sparsity = sparsity(self.feature_values);
@@ -199,12 +198,13 @@ impl fmt::Display for Description {
                 ),
             ),
             match self.regression {
+                _ if self.links => ("task", "links".to_owned()),
                 true => ("targets", listed(self.class_names.iter().map(quoted))),
                 false => ("classes", format!("{}, {task}", count(self.classes))),
             },
             ("balance", balance),
             ("split", self.split_sizes() + &others),
-            ("metric", metric.unwrap_or_default()),
+            ("metric", self.metric.to_string()),
             ("fingerprint", self.fingerprint.clone()),
         ];
         let notes =

@@ -175,6 +175,9 @@ impl Dataset {
 impl Expectation {
     /// Whether the data set's features serve as they are. Inference itself reorders plain columns.
     pub fn is_met_by(&self, dataset: &Dataset) -> bool {
+        if self.recipe.schema.rules.is_of_links() && dataset.links.is_none() {
+            return false;
+        }
         let wanted = &self.recipe.encoding;
         let Recipe { encoding: found, number_names, .. } = dataset.recipe();
         let is_plain = |encoding: &Encoding| {

@@ -148,6 +148,7 @@ pub fn generate(plan: &Plan, seed: u64, workspace: &Workspace) -> Result<Dataset
         labels: generator.labels(&group_of, workspace)?,
         class_names: numbered(plan.classes),
         splits: vec![generator.split(&workspace.spill)?],
+        links: None,
         ids: None,
         feature_names: None,
         metric: plan.metric,

@@ -29,6 +29,12 @@ pub struct ImportOptions {
 #[serde(default, rename_all = "kebab-case")]
 #[command(about = None, long_about = None)]
 pub struct Rules {
+    /// What to predict [default: labels]
+    #[arg(long, help_heading = "Import", ignore_case = true)]
+    pub task: Option<TaskKind>,
+    /// The kind of edge that --task links predicts; the others only carry messages
+    #[arg(long, help_heading = "Import", value_name = "NAME", allow_negative_numbers = true)]
+    pub link_kind: Option<String>,
     /// Keep edges one-way, each carrying messages from its source to its target
     #[arg(long, help_heading = "Import", switch = ())]
     pub directed: Option<bool>,
@@ -70,7 +76,7 @@ pub struct Rules {
     /// Seed of a split that import makes [default: 0]
     #[arg(long, help_heading = "Splits", value_name = "N")]
     pub split_seed: Option<u64>,
-    /// The shares of a split that import makes [default: 60,20,20]
+    /// The shares of a split that import makes [default: 60,20,20 of nodes, and 80,10,10 of links]
     #[arg(long, help_heading = "Splits", value_name = "TRAIN,VAL,TEST", value_parser = shares, conflicts_with = "split_column")]
     pub split_shares: Option<[f64; 3]>,
     /// Make a split with the same shares in each class
@@ -85,6 +91,12 @@ pub struct Rules {
     /// The ids of the test nodes
     #[arg(long, help_heading = "Splits", value_name = "FILE", conflicts_with_all = OTHER_SPLITS)]
     pub test_nodes: Option<PathBuf>,
+    /// The validation links, as a table of sources and targets
+    #[arg(long, help_heading = "Splits", value_name = "FILE")]
+    pub val_edges: Option<PathBuf>,
+    /// The test links
+    #[arg(long, help_heading = "Splits", value_name = "FILE")]
+    pub test_edges: Option<PathBuf>,
     /// Keep only the rows of edges that are dated before this
     #[arg(long, help_heading = "Tables", value_name = "DATE", allow_negative_numbers = true)]
     pub edges_before: Option<String>,
@@ -154,7 +166,7 @@ pub struct TableFlags {
     /// The column that says train, val or test [default: `split`]
     #[arg(long, help_heading = "Splits", value_name = "COLUMN")]
     pub split_column: Option<String>,
-    /// Split by this date or number: the earliest nodes train, and the latest test
+    /// Split by this date or number: the earliest nodes or links train, and the latest test
     #[arg(long, help_heading = "Splits", value_name = "COLUMN", conflicts_with_all = ["split_column", "stratify"])]
     pub split_by: Option<String>,
     /// What separates cells: one character, `tab` or `space` [default: found from the file]
@@ -198,6 +210,15 @@ pub const NO_WEIGHTS: &str = "none";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
+pub enum TaskKind {
+    /// The nodes' classes or quantities
+    Labels,
+    /// Which pairs of nodes belong together
+    Links,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
 pub enum MissingFeatures {
     /// The training nodes' mean, and a 0/1 feature that marks the gap
     Fill,
@@ -228,6 +249,10 @@ impl Rules {
         self.directed == Some(true)
     }
 
+    pub fn is_of_links(&self) -> bool {
+        self.task == Some(TaskKind::Links)
+    }
+
     pub fn is_regression(&self) -> bool {
         self.regression == Some(true)
     }
@@ -237,7 +262,8 @@ impl Rules {
     }
 
     pub fn lists_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        [&mut self.train_nodes, &mut self.val_nodes, &mut self.test_nodes].into_iter().flatten()
+        let of_nodes = [&mut self.train_nodes, &mut self.val_nodes, &mut self.test_nodes];
+        of_nodes.into_iter().chain([&mut self.val_edges, &mut self.test_edges]).flatten()
     }
 
     /// Whether they ask for a split, in place of any that the source has.

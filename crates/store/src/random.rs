@@ -20,6 +20,9 @@ pub enum Purpose {
     Check = 8,
     Labor = 9,
     Evaluation = 10,
+    Negatives = 11,
+    /// What links are scored on: the sample of nodes, and the pairs without a link.
+    Exam = 12,
 }
 
 /// SplitMix64's finaliser: a bijection in which every input bit reaches every output bit.

@@ -13,7 +13,7 @@ use super::checked::{Check, FileStates};
 use super::contents::{
     self, Checksums, FEATURE_COLUMNS, FEATURE_OFFSETS, FEATURE_VALUES, FEATURES, ID_BYTES,
     ID_OFFSETS, LABELS, LISTED_COUNTS, LISTED_KINDS, LISTED_WEIGHTS, NEIGHBORS, OFFSETS, WEIGHTS,
-    split_file, text_files,
+    WHOLE, links_prefix, split_file, text_files,
 };
 use super::element::{Element, is_our_npy, write_npy};
 use super::npy::Npy;
@@ -22,8 +22,8 @@ use super::staging::{Overwrite, Staging};
 use super::validate::validate;
 use super::workspace::{Resources, Workspace};
 use super::{
-    Array, Dataset, FeaturePrecision, FeatureValues, Features, Graph, Labels, Listing, Metric,
-    NodeKind, Provenance, SparseFeatures, Split, Texts,
+    Array, Dataset, FeaturePrecision, FeatureValues, Features, Graph, Labels, LinkEnds, Links,
+    Listing, Metric, NodeKind, Provenance, SparseFeatures, Split, Texts,
 };
 use crate::files::resolved;
 
@@ -55,6 +55,8 @@ struct Manifest {
     #[serde(default)]
     edge_kinds: Vec<String>,
     splits: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    links: Option<LinkEnds>,
     metric: Option<Metric>,
     checksums: Checksums,
     provenance: Provenance,
@@ -102,7 +104,8 @@ fn foreign_entry(path: &Path) -> Option<std::path::PathBuf> {
             .contains(&name)
             || [FEATURE_OFFSETS, FEATURE_COLUMNS, FEATURE_VALUES, WEIGHTS, schema::FILE_NAME]
                 .contains(&name)
-            || (contents::is_about_source(name) && is_our_npy(&path.join(name)))
+            || ((contents::is_about_source(name) || name.starts_with("links_"))
+                && is_our_npy(&path.join(name)))
             || split.is_some_and(|(part, number)| {
                 Split::PARTS.contains(&part) && number.parse::<usize>().is_ok()
             })
@@ -164,6 +167,7 @@ fn write(dataset: &mut Dataset, folder: &Path) -> Result<()> {
         node_kinds: dataset.node_kinds.clone(),
         edge_kinds: dataset.listing.kind_names.clone(),
         splits: dataset.splits.len(),
+        links: dataset.links.as_ref().map(|links| links.ends.clone()),
         metric: dataset.metric,
         checksums,
         provenance: dataset.provenance.clone(),
@@ -223,18 +227,18 @@ fn load(mut files: StoreFiles, manifest: Manifest, check: Check) -> Result<Datas
     };
     let text_columns =
         manifest.provenance.recipe.as_ref().map_or(0, |recipe| recipe.encoding.texts.len());
+    let mut graph_under =
+        |prefix: &str| files.graph(prefix, &manifest.checksums, &manifest.edge_kinds);
+    let (graph, listing) = graph_under("")?;
+    let links = manifest.links.map(|ends| {
+        let [train, val, test] = Split::PARTS.map(|part| graph_under(&links_prefix(part)));
+        let whole = has(&format!("{WHOLE}{OFFSETS}")).then(|| graph_under(WHOLE));
+        anyhow::Ok(Links { ends, parts: [train?.0, val?.0, test?.0], whole: whole.transpose()? })
+    });
     let dataset = Dataset {
-        graph: Graph {
-            offsets: files.map(OFFSETS)?,
-            neighbors: files.map(NEIGHBORS)?,
-            weights: has(WEIGHTS).then(|| files.map(WEIGHTS)).transpose()?,
-        },
-        listing: Listing {
-            kind_names: manifest.edge_kinds,
-            counts: has(LISTED_COUNTS).then(|| files.map(LISTED_COUNTS)).transpose()?,
-            kinds: has(LISTED_KINDS).then(|| files.map(LISTED_KINDS)).transpose()?,
-            weights: has(LISTED_WEIGHTS).then(|| files.map(LISTED_WEIGHTS)).transpose()?,
-        },
+        graph,
+        listing,
+        links: links.transpose()?,
         node_kinds: manifest.node_kinds,
         texts: (0..text_columns)
             .map(|column| files.texts(text_files(column)))
@@ -312,6 +316,29 @@ impl<'a> StoreFiles<'a> {
         let mut bytes = Vec::new();
         self.open(MANIFEST).and_then(|mut file| file.read_to_end(&mut bytes)).context(MANIFEST)?;
         serde_json::from_slice(&bytes).context(MANIFEST)
+    }
+
+    /// From the files whose names begin so.
+    fn graph(
+        &mut self,
+        prefix: &str,
+        checksums: &Checksums,
+        kind_names: &[String],
+    ) -> Result<(Graph, Listing)> {
+        let file = |name: &str| format!("{prefix}{name}");
+        let listed = |name: &str| Some(file(name)).filter(|file| checksums.contains_key(file));
+        let graph = Graph {
+            offsets: self.map(&file(OFFSETS))?,
+            neighbors: self.map(&file(NEIGHBORS))?,
+            weights: listed(WEIGHTS).map(|file| self.map(&file)).transpose()?,
+        };
+        let listing = Listing {
+            kind_names: kind_names.to_vec(),
+            counts: listed(LISTED_COUNTS).map(|file| self.map(&file)).transpose()?,
+            kinds: listed(LISTED_KINDS).map(|file| self.map(&file)).transpose()?,
+            weights: listed(LISTED_WEIGHTS).map(|file| self.map(&file)).transpose()?,
+        };
+        Ok((graph, listing))
     }
 
     fn split(&mut self, index: usize) -> Result<Split> {

@@ -9,8 +9,7 @@ use super::contents::{
 };
 use super::{Dataset, FeatureValues, Graph, Labels, SparseFeatures, Split, limits, padded};
 
-pub fn validate(dataset: &Dataset) -> Result<()> {
-    let Dataset { graph, features, class_names, .. } = dataset;
+pub(super) fn validate_graph(graph: &Graph) -> Result<()> {
     ensure!(
         delimits(&graph.offsets, graph.neighbors.len()),
         "{OFFSETS} does not ascend from 0 to the number of edges"
@@ -34,7 +33,15 @@ pub fn validate(dataset: &Dataset) -> Result<()> {
         "{WEIGHTS} does not give each edge a weight above 0"
     );
 
+    Ok(())
+}
+
+pub fn validate(dataset: &Dataset) -> Result<()> {
+    let Dataset { graph, features, class_names, .. } = dataset;
+    validate_graph(graph)?;
+    let nodes = graph.nodes();
     dataset.listing.validate(graph)?;
+    dataset.links.iter().try_for_each(|links| links.validate(nodes))?;
     let in_kinds =
         dataset.node_kinds.iter().try_fold(0usize, |sum, kind| sum.checked_add(kind.nodes));
     ensure!(

@@ -74,6 +74,12 @@ impl<'a> Workspace<'a> {
         Workspace { spill, observer: resources.observer, precision }
     }
 
+    /// For arrays that must not become the store's files of the same names.
+    pub fn with_folder(&self, folder: &Path) -> Self {
+        let spill = Spill { folder: folder.to_owned(), above: self.spill.above };
+        Workspace { spill, observer: self.observer, precision: self.precision }
+    }
+
     pub fn with_precision(&self, precision: FeaturePrecision) -> Self {
         Workspace { spill: self.spill.clone(), observer: self.observer, precision }
     }

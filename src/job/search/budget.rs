@@ -10,6 +10,9 @@ const ON_A_SMALL_GRAPH: f64 = 6.0;
 const BOUNDS: [f64; 2] = [1e11, 8e11];
 /// The budget is this share of that run, where that is more.
 const ON_A_LARGE_GRAPH: f64 = 1.0 / 6.0;
+/// On links it is at least the first candidate's work in so many steps, and in so many epochs.
+const LINK_STEPS: f64 = 480.0;
+const LINK_EPOCHS: f64 = 8.0;
 /// All trials take at most this share of it, and the first candidates' this share of that.
 const SHARE_OF_TRIALS: f64 = 0.65;
 const SHARE_OF_OPENERS: f64 = 0.6;
@@ -18,6 +21,8 @@ const FULL_BATCHES: f64 = 120.0;
 /// A trial's length, where the budget allows: in full batches, and in sampled steps.
 const TRIAL_BATCHES: f64 = 100.0;
 const TRIAL_STEPS: f64 = 300.0;
+/// A step on links takes far more of them.
+const TRIAL_LINK_STEPS: f64 = 100.0;
 /// A shorter trial would show which candidate starts best, and not which ends best.
 const LEAST_TRIAL_SHARE: f64 = 0.5;
 const LEAST_TRIAL_EPOCHS: u32 = 2;
@@ -40,6 +45,7 @@ pub struct Costed {
     pub config: Config,
     work: Work,
     steps_per_epoch: u32,
+    is_of_links: bool,
     /// The most that the fixed settings allow.
     most_epochs: u32,
 }
@@ -58,7 +64,8 @@ impl Costed {
             config.patience = Some(epochs.max(3).max(2 * config.eval_every));
         }
         let most_epochs = if request.fixes("epochs") { config.epochs } else { u32::MAX };
-        Costed { config, work, steps_per_epoch, most_epochs }
+        let is_of_links = task.dataset.links.is_some();
+        Costed { config, work, steps_per_epoch, is_of_links, most_epochs }
     }
 
     fn epoch_with_validation(&self) -> f64 {
@@ -72,6 +79,7 @@ impl Costed {
     fn usual_trial_epochs(&self) -> f64 {
         match self.steps_per_epoch {
             1 => TRIAL_BATCHES,
+            steps if self.is_of_links => TRIAL_LINK_STEPS / f64::from(steps),
             steps => (TRIAL_STEPS / f64::from(steps)).min(TRIAL_BATCHES),
         }
     }
@@ -90,7 +98,8 @@ impl Budget {
         let one_run = f64::from(Config::default().epochs) * (epoch + validation);
         let effort = request.effort();
         let [least, most] = BOUNDS;
-        let usual = (ON_A_SMALL_GRAPH * one_run).clamp(least, most).max(ON_A_LARGE_GRAPH * one_run);
+        let share = if base.dataset.links.is_some() { 0.0 } else { ON_A_LARGE_GRAPH };
+        let usual = (ON_A_SMALL_GRAPH * one_run).clamp(least, most).max(share * one_run);
         let total = effort * usual;
         Budget { total, effort, trial_share: effort }
     }
@@ -101,6 +110,10 @@ impl Budget {
 
     /// Shortens all trials alike, until those of these candidates fit their share.
     pub fn share_among(&mut self, openers: &[Costed]) {
+        if let Some(first) = openers.first().filter(|first| first.is_of_links) {
+            let epochs = (LINK_STEPS / f64::from(first.steps_per_epoch)).max(LINK_EPOCHS);
+            self.total = self.total.max(self.effort * epochs * first.epoch_with_validation());
+        }
         let usual = openers.iter().map(|it| it.usual_trial_epochs() * it.epoch_with_validation());
         let affordable = SHARE_OF_OPENERS * SHARE_OF_TRIALS * self.total / usual.sum::<f64>();
         self.trial_share = affordable.max(LEAST_TRIAL_SHARE).min(self.effort);

@@ -94,7 +94,11 @@ pub fn name(config: &Config) -> String {
         false => format!(" by {}", spelling(config.relations)),
     };
     let Config { layers, hidden, dropout, .. } = config;
-    format!("{residual}{} {layers}x{hidden}{relations}, dropout {dropout}", spelling(config.model))
+    let detail = match config.link_score {
+        Some(score) => format!("link score {}", spelling(score)),
+        None => format!("dropout {dropout}"),
+    };
+    format!("{residual}{} {layers}x{hidden}{relations}, {detail}", spelling(config.model))
 }
 
 /// The settings of the model and its training that are not the defaults.

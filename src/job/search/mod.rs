@@ -6,6 +6,7 @@
 
 mod budget;
 mod journal;
+mod link_recipes;
 mod portfolio;
 mod request;
 mod trial;
@@ -51,9 +52,14 @@ pub struct Winner {
     pub journal: Journal,
 }
 
-/// What a score lacks of a perfect one.
+/// How far a score is from a perfect one, such that a ratio of two means the same under every metric.
 fn shortfall(metric: Metric, score: f64) -> f64 {
-    if matches!(metric, Metric::Mae | Metric::Rmse) { score } else { 1.0 - score }
+    match metric {
+        Metric::Mae | Metric::Rmse => score,
+        // These stay far below 1, so that their own ratio counts. A tenth of one is a large gap.
+        _ if metric.is_of_links() => score.powi(-2),
+        _ => 1.0 - score,
+    }
 }
 
 impl Search<'_> {

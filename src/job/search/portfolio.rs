@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 
-use super::Request;
 use super::budget::Budget;
+use super::{Request, link_recipes};
 use crate::backend::Home;
 use crate::cluster::World;
 use crate::config::{Config, EstimatorKind, ModelKind, Norm, Relations};
+use crate::data::Links;
 use crate::machine::{Machine, Plan};
 use crate::train::{Task, plan};
 
@@ -42,9 +43,10 @@ pub struct Portfolio<'a> {
 impl Portfolio<'_> {
     /// The first candidates, the most promising first. The last is the MLP.
     pub fn openers(&self, budget: &Budget) -> Result<Vec<Config>> {
-        let recipes = match self.trains_full_batches(budget)? {
-            true => self.full_batch_recipes()?,
-            false => self.sampled_recipes()?,
+        let recipes = match &self.base.dataset.links {
+            Some(links) => self.link_recipes(links)?,
+            None if self.trains_full_batches(budget)? => self.full_batch_recipes()?,
+            None => self.sampled_recipes()?,
         };
         let mut configs =
             Vec::from_iter(self.request.is_candidate.then(|| self.request.config.clone()));
@@ -75,11 +77,23 @@ impl Portfolio<'_> {
         Ok(task.world.any([is_away]) == [false])
     }
 
+    fn asks_for_samples(&self) -> bool {
+        let estimator = self.request.config.estimator;
+        self.request.fixes("fanout")
+            || (self.request.fixes("estimator") && estimator != EstimatorKind::Plain)
+    }
+
+    /// Steps over every edge are the cheaper way wherever they fit.
+    fn link_recipes(&self, links: &Links) -> Result<Vec<String>> {
+        let recipes = |way| link_recipes::recipes(&self.base.dataset, links, way);
+        let way = link_recipes::with_every_edge(links);
+        let full = recipes(&way);
+        let is_full = !self.asks_for_samples() && self.fits_on_device(&full[0])?;
+        Ok(if is_full { full } else { recipes(link_recipes::SAMPLED) })
+    }
+
     fn trains_full_batches(&self, budget: &Budget) -> Result<bool> {
-        let asks_for_samples = self.request.fixes("fanout")
-            || (self.request.fixes("estimator")
-                && self.request.config.estimator != EstimatorKind::Plain);
-        if asks_for_samples {
+        if self.asks_for_samples() {
             return Ok(false);
         }
         let recipe = format!("{FULL_BATCH} {RESIDUAL_GCN}");
@@ -104,6 +118,9 @@ impl Portfolio<'_> {
     /// What is tried on the leader after more layers.
     pub fn last_changes(&self) -> Vec<Change> {
         let dataset = &self.base.dataset;
+        if dataset.links.is_some() {
+            return vec![link_recipes::wider];
+        }
         // Undirected edges are listed both ways, or once with their ends in order.
         let has_edge = |goes_up: bool| {
             dataset

@@ -8,7 +8,7 @@ use crate::model::Architecture;
 use crate::train::changed;
 
 /// To name one of these is to say how to train, which gives one run.
-const HEADINGS_OF_ONE_RUN: [&str; 3] = ["Model", "Sampler", "Estimator"];
+const HEADINGS_OF_ONE_RUN: [&str; 4] = ["Model", "Sampler", "Estimator", "Links"];
 const KEYS_OF_ONE_RUN: [&str; 8] =
     ["epochs", "max-steps", "patience", "eval-every", "lr", "weight-decay", "lazy-adam", "init"];
 /// Every candidate has these, even if nobody named them.

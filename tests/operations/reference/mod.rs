@@ -4,6 +4,7 @@ mod attention;
 mod batch_norm;
 mod dense;
 mod evaluation;
+mod links;
 mod moving_average;
 mod relations;
 mod sampling;
@@ -33,16 +34,21 @@ pub fn expected(case: &Case) -> Vec<Row> {
         Case::Dropout(case) => dense::dropout(case),
         Case::Gather(case) => sparse::gather(case),
         Case::Gemm(case) => dense::gemm(case),
+        Case::HideLinks(case) => links::hide_links(case),
         Case::LayerNorm(case) => dense::layer_norm(case),
         Case::LazyAdam(case) => sparse_features::lazy_adam(case),
+        Case::LinkLoss(case) => links::link_loss(case),
         Case::ListPairs(case) => relations::list_pairs(case),
         Case::Loss(case) => dense::loss(case),
         Case::MovingAverage(case) => moving_average::bookkeeping(case),
+        Case::Propagate(case) => sparse::propagate(case),
         Case::Rearrange(case) => dense::rearrange(case),
         Case::RelationGemm(case) => relations::relation_gemm(case),
+        Case::Retrieval(case) => links::retrieval(case),
         Case::RootScales(case) => sampling::root_scales(case),
         Case::Sample(case) => sampling::sample(case),
         Case::Scatter(case) => sparse::scatter(case),
+        Case::SelectLinks(case) => links::select_links(case),
         Case::SparseProduct(case) => sparse_features::sparse_product(case),
         Case::ThinEdges(case) => evaluation::thin_edges(case),
         Case::Transpose(case) => sampling::transpose(case),

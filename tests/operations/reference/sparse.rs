@@ -1,7 +1,7 @@
 use vrgnn::check::aggregate::{Estimator, Pass};
 use vrgnn::check::{
     Neighborhood, Route, Sparse, Table, aggregate, aggregate_backward, aggregate_products, gather,
-    scatter,
+    propagate, scatter,
 };
 use vrgnn::data::padded;
 
@@ -57,6 +57,27 @@ pub fn aggregate_products(case: &aggregate_products::Case) -> Vec<Row> {
             add_scaled(&mut sum, 1.0, &own[..width]);
         }
         output.extend(finished(sum, &case.epilogue, &neighborhood.step, r));
+    }
+    vec![output]
+}
+
+pub fn propagate(case: &propagate::Case) -> Vec<Row> {
+    let propagate::Shape { width, place, .. } = case.shape;
+    let neighborhood = &case.neighborhood;
+    let by_node = neighborhood.shape.route.reads_by_node();
+    let first = if place.is_first { 0 } else { padded(width) };
+    let mut output = vec![];
+    for (r, &node) in neighborhood.row_nodes().iter().enumerate() {
+        let own = widen(case.source.row(if by_node { node as usize } else { r }));
+        let mut sum = own[..width].to_vec();
+        add_scaled(
+            &mut sum,
+            1.0,
+            &neighbor_sum(neighborhood, r, &case.source, by_node)[first..][..width],
+        );
+        add_scaled(&mut sum, self_weight(&neighborhood.graph, node), &own[first..][..width]);
+        output.extend(own[..width].iter().filter(|_| !place.is_last));
+        output.extend(sum.iter().map(|value| value * f64::from(place.factor())));
     }
     vec![output]
 }
@@ -119,7 +140,7 @@ pub fn aggregate_backward(case: &aggregate_backward::Case) -> Vec<Row> {
     } = case.shape;
     let Sparse { rows, row_scales, column_scales, .. } = &case.transposed;
     let part = |r: usize, first: usize| widen(&case.gradient.row(r)[first..][..width]);
-    let aggregate_start = if own_row.is_beside() && !of_products { padded(width) } else { 0 };
+    let aggregate_start = if case.gradient.width > padded(width) { padded(width) } else { 0 };
     let mut output = vec![];
     for (c, list) in rows.iter().enumerate() {
         let mut sum = vec![0.0; width];
@@ -136,6 +157,20 @@ pub fn aggregate_backward(case: &aggregate_backward::Case) -> Vec<Row> {
                 self_weight(&case.graph, case.step.nodes[c]),
                 &part(c, aggregate_start),
             );
+        }
+        if let Some(place) = case.shape.propagates {
+            let factor = f64::from(place.factor());
+            sum.iter_mut().for_each(|value| *value *= factor);
+            let mut of_product = vec![0.0; width];
+            if is_destination {
+                add_scaled(&mut of_product, factor, &part(c, aggregate_start));
+                add_scaled(&mut of_product, f64::from(!place.is_last), &part(c, 0));
+            }
+            if place.is_first {
+                add_scaled(&mut sum, 1.0, &of_product)
+            } else {
+                output.extend(of_product)
+            }
         }
         if own_row.is_beside() {
             let own = if is_destination { part(c, 0) } else { vec![0.0; width] };

@@ -2,6 +2,7 @@
 //! operations, and a row counts with its padding.
 
 use anyhow::Result;
+use vrgnn_store::padded;
 
 use super::*;
 
@@ -79,6 +80,10 @@ fn product<M: Memory>(memory: &mut M, rows: Rows<M>, sides: [&Matrix<M>; 2]) -> 
     Ok(Flops { sparse: 0.0, dense: 2.0 * live(memory, rows)? as f64 * weights })
 }
 
+fn scores<M: Memory>(rows: usize, columns: usize, embeddings: &Matrix<M>) -> Flops {
+    Flops { sparse: 0.0, dense: 2.0 * rows as f64 * columns as f64 * embeddings.stride() as f64 }
+}
+
 macro_rules! flops {
     ($($operands:ident: |$op:ident, $memory:ident| $flops:expr;)*) => {$(
         impl<M: Memory> Counted<M> for $operands<'_, M> {
@@ -113,6 +118,20 @@ flops! {
         let terms = entries(memory, op.sources, &op.transposed.offsets)?;
         sums(terms + own_terms(memory, op.destinations, op.own_row)?, op.gradient.stride())
     };
+    Propagate: |op, memory| {
+        let terms = edges(memory, op.graph, op.rows, op.neighbors)? + live(memory, op.rows)?;
+        sums(terms, padded(op.width))
+    };
+    PropagateBackward: |op, memory| {
+        let terms = entries(memory, op.sources, &op.transposed.offsets)?;
+        sums(terms + live(memory, op.destinations)?, padded(op.width))
+    };
+    LinkLoss: |op, memory| {
+        let links = live(memory, Rows { level: LinkBatch::<M>::LINKS, ..op.batch.slot_rows() })?;
+        scores(3 * links, op.batch.bounds.negatives, op.embeddings)
+    };
+    TopK: |op, _memory| scores(op.queries.count, op.queries.candidates.len(), op.queries.rows);
+    RankLinks: |op, _memory| scores(op.queries.count, op.queries.candidates.len(), op.queries.rows);
     SumHistory: |op, memory| sums(edges(memory, op.graph, op.rows, Neighbors::All)?, op.history.stride());
     Attention: |op, memory| {
         let mut terms = 0;
@@ -142,6 +161,8 @@ flops! {
 no_flops!(
     &mut Clock<M>,
     SelectBatch<'_, M>,
+    SelectLinks<'_, M>,
+    HideLinks<'_, M>,
     ListPairs<'_, M>,
     SampleNeighbor<'_, M>,
     SampleLabor<'_, M>,

@@ -21,6 +21,11 @@ impl Thinning {
         fanout.map_or(Self::NONE, |fanout| Thinning { fanout: fanout as usize, key })
     }
 
+    /// `None` if it keeps all.
+    pub fn most_neighbors(self) -> Option<u32> {
+        (self.fanout < Self::NONE.fanout).then_some(self.fanout as u32)
+    }
+
     /// Where the kept neighbours stand in a node's list, in ascending order.
     #[inline]
     pub fn places(self, node: u32, degree: usize) -> impl ExactSizeIterator<Item = usize> + Clone {

@@ -1,13 +1,15 @@
-//! Cases for `aggregate_backward` and `aggregate_products_backward`.
+//! Cases for `aggregate_backward`, `aggregate_products_backward` and `propagate_backward`.
 
 use anyhow::Result;
 
+use super::propagate::Place;
 use super::{
     Degrees, Loaded, Masking, OWN_ROWS, Output, ROW_SHAPES, Random, Size, Sparse, Step, Table,
     Tolerance, cycle, load_prefix, loaded, poisoned_matrix, side_by_side_width,
 };
 use crate::backend::{
-    Activation, AggregateBackward, AggregateProductsBackward, Backend, Gate, OwnRow, Scales,
+    Activation, AggregateBackward, AggregateProductsBackward, Backend, Gate, OwnRow,
+    PropagateBackward, Scales,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +24,8 @@ pub struct Shape {
     pub dropout: f32,
     /// Whether it is `aggregate_products_backward`, whose output and not whose input has two parts.
     pub of_products: bool,
+    /// With this it is `propagate_backward`, and the own row is added.
+    pub propagates: Option<Place>,
 }
 
 pub fn shapes() -> Vec<Shape> {
@@ -33,6 +37,7 @@ pub fn shapes() -> Vec<Shape> {
         own_row: cycle(&OWN_ROWS, variant),
         dropout: cycle(&[0.0, 0.3], variant + variant / 4),
         of_products: false,
+        propagates: None,
         gate: cycle(&[None, Some(Activation::Relu), Some(Activation::Elu)], variant),
     };
     let hubs = Degrees::typical(1).with_hubs(&[257, 256, 290]);
@@ -53,6 +58,15 @@ pub fn products_shapes() -> Vec<Shape> {
     shapes().into_iter().map(bare).collect()
 }
 
+pub fn propagate_shapes() -> Vec<Shape> {
+    let placed = |(index, shape)| Shape {
+        own_row: OwnRow::Added,
+        propagates: Some(Place::variant(index + index / 4)),
+        ..shape
+    };
+    products_shapes().into_iter().enumerate().map(placed).collect()
+}
+
 pub struct Case {
     pub shape: Shape,
     pub step: Step,
@@ -68,7 +82,9 @@ impl Case {
     pub fn new(shape: Shape, random: &mut Random) -> Self {
         let Shape { destinations, sources, width, degrees, own_row, .. } = shape;
         let graph_nodes = sources.capacity + 50;
-        let gradient = random.parts(destinations, width, own_row.is_beside() && !shape.of_products);
+        let has_two_parts = own_row.is_beside() && !shape.of_products;
+        let has_two_parts = shape.propagates.map_or(has_two_parts, |place| !place.is_last);
+        let gradient = random.parts(destinations, width, has_two_parts);
         Case {
             shape,
             step: Step::new(&[destinations, sources], graph_nodes, random),
@@ -93,10 +109,27 @@ impl Case {
         let gradient = self.gradient.load(backend)?;
         let activations = self.gate.load(backend)?;
         let tolerance = Tolerance::of_sum(transposed.longest_row, 2.0 / (1.0 - dropout));
-        let output_width = if of_products { side_by_side_width(own_row, width) } else { width };
+        let output_width = match self.shape.propagates {
+            Some(Place { is_first: false, .. }) => 2 * vrgnn_store::padded(width),
+            _ if of_products => side_by_side_width(own_row, width),
+            _ => width,
+        };
         loaded(
             poisoned_matrix(backend, self.gradient.precision, sources, output_width)?,
             move |backend: &mut B, output| {
+                if let Some(place) = self.shape.propagates {
+                    return backend.propagate_backward(PropagateBackward {
+                        graph: &graph,
+                        destinations: step.rows(0),
+                        sources: step.rows(1),
+                        transposed: &transposed,
+                        scales: &scales,
+                        width,
+                        factor: place.factor(),
+                        gradient: &gradient,
+                        output,
+                    });
+                }
                 if of_products {
                     return backend.aggregate_products_backward(AggregateProductsBackward {
                         graph: &graph,

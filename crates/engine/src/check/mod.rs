@@ -23,20 +23,25 @@ pub mod gather;
 pub mod gemm;
 #[cfg(feature = "cuda")]
 mod gpu;
+pub mod hide_links;
 mod hubs;
 pub mod layer_norm;
 pub mod lazy_adam;
+pub mod link_loss;
 pub mod list_pairs;
 pub mod loss;
 pub mod moving_average;
 mod neighborhood;
 mod operands;
 mod output;
+pub mod propagate;
 pub mod rearrange;
 pub mod relation_gemm;
+pub mod retrieval;
 pub mod root_scales;
 pub mod sample;
 pub mod scatter;
+pub mod select_links;
 mod sparse;
 pub mod sparse_product;
 mod sparse_rows;
@@ -143,6 +148,13 @@ operations! {
     thin_edges: thin_edges(thin_edges::shapes()),
     count_answers: count_answers(count_answers::shapes()),
     count_not_finite: count_not_finite(count_not_finite::shapes()),
+    select_links: select_links(select_links::shapes()),
+    hide_links: hide_links(hide_links::shapes()),
+    propagate: propagate(propagate::shapes()),
+    propagate_backward: aggregate_backward(aggregate_backward::propagate_shapes()),
+    link_loss: link_loss(link_loss::shapes()),
+    top_k: retrieval(retrieval::shapes(false)),
+    rank_links: retrieval(retrieval::shapes(true)),
 }
 
 impl Operation {
@@ -206,16 +218,21 @@ families! {
     Dropout(dropout),
     Gather(gather),
     Gemm(gemm),
+    HideLinks(hide_links),
     LayerNorm(layer_norm),
     LazyAdam(lazy_adam),
+    LinkLoss(link_loss),
     ListPairs(list_pairs),
     Loss(loss),
     MovingAverage(moving_average),
+    Propagate(propagate),
     Rearrange(rearrange),
     RelationGemm(relation_gemm),
+    Retrieval(retrieval),
     RootScales(root_scales),
     Sample(sample),
     Scatter(scatter),
+    SelectLinks(select_links),
     SparseProduct(sparse_product),
     ThinEdges(thin_edges),
     Transpose(transpose),

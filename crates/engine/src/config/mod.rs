@@ -2,6 +2,7 @@
 //! configuration file, its default and its checks.
 
 mod file;
+mod links;
 mod overlay;
 mod preset;
 mod values;
@@ -11,6 +12,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 pub use file::SettingsFile;
+pub use links::LinkSettings;
 pub use overlay::{Usage, parse_flags, parser_of};
 pub use preset::Preset;
 pub use values::*;
@@ -89,7 +91,7 @@ settings! {
         /// Dense steps after each aggregation
         #[arg(value_name = "N", value_parser = count::<usize, MOST_DENSE_LAYERS>)]
         dense_layers: usize => usize = 1;
-        /// Width of every inner layer
+        /// Width of every inner layer, and of the embeddings of links
         #[arg(value_name = "N", value_parser = count::<usize, MOST_HIDDEN>)]
         hidden: usize => usize = 128;
         /// Attention heads of gat, which share --hidden between them
@@ -129,7 +131,7 @@ settings! {
         /// Nodes that ladies and fastgcn add to each layer
         #[arg(value_name = "N", value_parser = count::<usize, MOST_COUNT>)]
         layer_size: usize => usize = 4096;
-        /// Training nodes a step, or all
+        /// Training nodes or links a step, or all
         #[arg(value_name = "N")]
         batch_size: BatchSize => BatchSize = BatchSize::Nodes(512);
     }
@@ -152,8 +154,25 @@ settings! {
         #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
         debias: bool => bool = true;
     }
+    "Links" {
+        /// Targets that a link's own must be told from, which 512 links share [default: 256]
+        #[arg(value_name = "N", value_parser = count::<usize, MOST_NEGATIVES>)]
+        negatives: usize => Option<usize> = None;
+        /// The share of those that are drawn by their number of links, and not evenly [default: 0]
+        #[arg(value_name = "SHARE", value_parser = share, allow_negative_numbers = true)]
+        popular_negatives: f64 => Option<f64> = None;
+        /// What the loss divides each cosine by [default: 0.1]
+        #[arg(value_name = "T", value_parser = temperature, allow_negative_numbers = true)]
+        temperature: f64 => Option<f64> = None;
+        /// What ranks a node's targets [default: cosine]
+        #[arg(value_name = "SCORE")]
+        link_score: LinkScore => Option<LinkScore> = None;
+        /// Keep a step's own links out of its messages [default: true]
+        #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        hide_links: bool => Option<bool> = None;
+    }
     "Training" {
-        /// Passes over the training nodes
+        /// Passes over the training nodes or links
         #[arg(value_name = "N", value_parser = count::<u32, MOST_COUNT>)]
         epochs: u32 => u32 = 50;
         /// Adam's learning rate
@@ -202,7 +221,7 @@ settings! {
         /// Which of several stored splits, from 0
         #[arg(value_name = "N")]
         split: usize => usize = 0;
-        /// The score [default: the data set's own; average-precision if positives are under a tenth; else accuracy, micro-f1 if multi-label, or r2]
+        /// The score [default: the data set's own; average-precision if positives are under a tenth; else accuracy, micro-f1 if multi-label, r2, or recall@20]
         metric: Metric => Option<Metric> = None;
         /// Of two classes, the one that precision and thresholds are about [default: the rarer]
         #[arg(value_name = "NAME", allow_negative_numbers = true)]
@@ -244,7 +263,7 @@ impl Config {
 
     /// Whether a layer drops its sources' rows, and not their aggregate.
     pub fn drops_first(&self) -> bool {
-        self.model == ModelKind::Gat || (self.dropout_first && self.model.reads_edges())
+        self.model == ModelKind::Gat || (self.dropout_first && self.has_effect("dropout-first"))
     }
 
     /// Why these settings cannot preaggregate, if they cannot.
@@ -268,13 +287,15 @@ impl Config {
     /// False for a setting that the others leave without any effect.
     pub fn has_effect(&self, key: &str) -> bool {
         let has_edges = self.model.reads_edges();
+        let is_light = self.model == ModelKind::Light;
         let has_average = has_edges && self.estimator.has_moving_average();
         match key {
             "heads" => self.model == ModelKind::Gat,
             "relations" => self.model.takes_relations(),
             "residual" => self.lacks_own_product(),
-            "dropout-first" => has_edges && self.model != ModelKind::Gat,
-            "sampler" | "estimator" | "preaggregate" | "eval-fanout" => has_edges,
+            "dense-layers" | "norm" | "activation" | "head" | "project" => !is_light,
+            "dropout-first" => has_edges && !is_light && self.model != ModelKind::Gat,
+            "sampler" | "estimator" | "preaggregate" | "eval-fanout" | "hide-links" => has_edges,
             "fanout" => has_edges && self.sampler.has_fanout(),
             "layer-size" => {
                 has_edges && matches!(self.sampler, SamplerKind::Ladies | SamplerKind::Fastgcn)
@@ -285,9 +306,16 @@ impl Config {
         }
     }
 
+    fn defined_estimators(&self) -> &'static [EstimatorKind] {
+        match self.model {
+            ModelKind::Gat => &[EstimatorKind::Plain, EstimatorKind::Cv],
+            ModelKind::Light => &[EstimatorKind::Plain],
+            _ => clap::ValueEnum::value_variants(),
+        }
+    }
+
     pub fn has_defined_estimator(&self) -> bool {
-        self.model != ModelKind::Gat
-            || matches!(self.estimator, EstimatorKind::Plain | EstimatorKind::Cv)
+        self.defined_estimators().contains(&self.estimator)
     }
 
     /// Refuses settings that have no meaning together.
@@ -305,8 +333,11 @@ impl Config {
             )
         } else if !self.has_defined_estimator() {
             format!(
-                "no paper defines the {} estimator for gat; use --estimator plain or cv",
-                spelling(self.estimator)
+                "no paper defines the {} estimator for {}; use --estimator {}",
+                spelling(self.estimator),
+                spelling(self.model),
+                Vec::from_iter(self.defined_estimators().iter().copied().map(spelling))
+                    .join(" or ")
             )
         } else if self.preaggregate && attends {
             "--preaggregate sums the features once, and gat learns how to weigh them; add --preaggregate=false".to_owned()

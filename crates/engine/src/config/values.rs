@@ -24,6 +24,16 @@ choices! {
         Gat,
         /// A node's own row alone, which shows what the graph adds
         Mlp,
+        /// One product, and then the mean of 0 to --layers of gcn's sums, with no activation (LightGCN)
+        Light,
+    }
+    LinkScore {
+        /// The cosine of the two embeddings, which the loss goes by
+        Cosine,
+        /// Their dot product, which favours the targets that have many links
+        Dot,
+        /// Halfway between those: each embedding is divided by the root of its length
+        Between,
     }
     Norm {
         None,
@@ -103,6 +113,7 @@ pub const MOST_LAYERS: u32 = 256;
 pub const MOST_DENSE_LAYERS: u32 = 64;
 pub const MOST_HIDDEN: u32 = 1_000_000;
 pub const MOST_HEADS: u32 = 1024;
+pub const MOST_NEGATIVES: u32 = 65_536;
 /// Counts stay below `u32::MAX`, which kernels use for "none".
 pub(super) const MOST_COUNT: u32 = u32::MAX - 1;
 
@@ -120,6 +131,14 @@ fn real(text: &str, allowed: impl Fn(f32) -> bool, remedy: &str) -> Result<f64, 
 
 pub(super) fn rate(text: &str) -> Result<f64, String> {
     real(text, |rate| (0.0..1.0).contains(&rate), "give a number from 0 up to, but not, 1")
+}
+
+pub(super) fn share(text: &str) -> Result<f64, String> {
+    real(text, |share| (0.0..=1.0).contains(&share), "give a number from 0 to 1")
+}
+
+pub(super) fn temperature(text: &str) -> Result<f64, String> {
+    real(text, |value| (0.001..=1000.0).contains(&value), "give a number from 0.001 to 1000")
 }
 
 pub(super) fn weight(text: &str) -> Result<f64, String> {
@@ -328,6 +347,11 @@ impl ModelKind {
 
     pub fn reads_edges(self) -> bool {
         self != ModelKind::Mlp
+    }
+
+    /// Whether an edge counts by the degrees of both its ends.
+    pub fn weighs_as_gcn(self) -> bool {
+        matches!(self, ModelKind::Gcn | ModelKind::Light)
     }
 }
 

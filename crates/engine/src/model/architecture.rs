@@ -41,6 +41,7 @@ pub struct Architecture {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project: Option<usize>,
     pub features: usize,
+    /// A model of links gives an embedding in their place, of this width.
     pub classes: usize,
 }
 
@@ -82,11 +83,24 @@ impl Architecture {
             Some(initial) if initial.relations == Relations::Kind => initial.edge_kinds.clone(),
             _ => relations::grouped_kinds(dataset),
         };
-        Architecture { edge_kinds, ..Self::new(&config, features.width, dataset.class_names.len()) }
+        let outputs =
+            if dataset.links.is_some() { config.hidden } else { dataset.class_names.len() };
+        Architecture { edge_kinds, ..Self::new(&config, features.width, outputs) }
     }
 
     /// For a graph without kinds of edge.
     pub fn new(config: &Config, features: usize, classes: usize) -> Self {
+        let config = &match config.model {
+            ModelKind::Light => Config {
+                dense_layers: 1,
+                norm: Norm::None,
+                activation: Activation::Relu,
+                head: false,
+                project: None,
+                ..config.clone()
+            },
+            _ => config.clone(),
+        };
         let Config { model, layers, dense_layers, hidden, norm, activation, head, .. } = *config;
         let relations = config.relations;
         let residual = config.residual && config.lacks_own_product();
@@ -183,6 +197,7 @@ impl Architecture {
             ModelKind::Sage => Mixing::Fixed(OwnRow::Beside),
             ModelKind::Gat => Mixing::Attention,
             ModelKind::Mlp => Mixing::None,
+            ModelKind::Light => Mixing::Propagation { width: self.classes, layers: self.layers },
         }
     }
 
@@ -190,6 +205,9 @@ impl Architecture {
     /// nothing and, unless they attend, aggregate first; training and inference change that as suits them.
     pub fn plan(&self) -> ModelPlan {
         let mixing = self.mixing();
+        if self.model == ModelKind::Light {
+            return self.light_plan();
+        }
         let in_layers = self.layers * self.dense_layers;
         let count = in_layers + usize::from(self.head);
         let mut flat_len = 0;
@@ -255,6 +273,7 @@ impl Architecture {
                 part_width,
                 outputs,
                 linear,
+                has_weight: true,
                 has_bias: true,
                 is_last,
                 attention,
@@ -273,6 +292,28 @@ impl Architecture {
         ModelPlan { layers, flat_len }
     }
 
+    /// The rows between two layers hold the product and the sum so far, side by side.
+    fn light_plan(&self) -> ModelPlan {
+        let Architecture { layers, features, classes, .. } = *self;
+        let bias = padded(classes) * padded(features);
+        let product = projection(features, classes, Linear { weight: 0, bias });
+        let width_before = |layer| if layer % layers == 0 { classes } else { 2 * padded(classes) };
+        let propagation = |layer| {
+            let step = DenseStep {
+                name: format!("layers.{layer}"),
+                part_width: width_before(layer),
+                outputs: width_before(layer + 1),
+                has_weight: false,
+                is_last: layer + 1 == layers,
+                ..product.clone()
+            };
+            LayerPlan::new(self.mixing(), step)
+        };
+        let first = LayerPlan::new(Mixing::None, product.clone());
+        let layers = [first].into_iter().chain((0..layers).map(propagation)).collect();
+        ModelPlan { layers, flat_len: bias + padded(classes) }
+    }
+
     /// Whether a node has several lists of neighbours.
     pub fn has_pairs(&self) -> bool {
         !self.relations.is_none()
@@ -280,7 +321,7 @@ impl Architecture {
 
     /// All of it that [`Architecture::wiring`] goes by.
     pub fn wiring_settings(&self) -> (bool, Relations, Vec<Vec<String>>) {
-        (self.model == ModelKind::Gcn, self.relations, self.edge_kinds.clone())
+        (self.model.weighs_as_gcn(), self.relations, self.edge_kinds.clone())
     }
 
     /// What the model sums in a data set, or among those of its nodes that are `kept`.
@@ -330,6 +371,7 @@ fn projection(features: usize, outputs: usize, linear: Linear) -> DenseStep {
         part_width: features,
         outputs,
         linear,
+        has_weight: true,
         has_bias: false,
         is_last: false,
         attention: None,

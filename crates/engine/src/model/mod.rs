@@ -8,6 +8,7 @@ mod layers;
 mod layout;
 mod objective;
 mod plan;
+mod retrieval;
 mod scaling;
 
 use serde::{Deserialize, Serialize};
@@ -16,8 +17,10 @@ pub use architecture::Architecture;
 pub use file::initial::InitialWeights;
 pub use file::tensor_file::{Envelope, TensorFile};
 pub use file::tensors::Tensor;
+pub use file::training_links::TrainingLinks;
 pub use file::training_nodes::{TrainingNodes, Unseen};
 pub use inference::chunk::Chunk;
+pub use inference::embed::{LinkEvaluation, link_ends};
 pub use inference::evaluation::{Evaluation, Trained};
 pub use inference::excerpt::Excerpt;
 pub use inference::node_set::NodeSet;
@@ -38,6 +41,7 @@ pub use layers::neighborhood::{Input, Neighborhood};
 pub use layout::Layout;
 pub use objective::Objective;
 pub use objective::answers::Answer;
+pub use objective::links::{Exam, LinkTable, Ranker};
 pub use objective::logits::{sigmoid, softmax};
 pub use objective::one_class::rarer_class;
 pub use objective::quantities::Unit;
@@ -47,11 +51,14 @@ pub use plan::{
     Arithmetic, AttentionPlan, DenseStep, DropoutPlan, FETCHED_VALUE, InputKind, LayerPlan,
     LayerSize, Mixing, ModelPlan, Order, StepNorm,
 };
+pub use retrieval::{Embeddings, Found, Nearest, Retrieval};
 pub use scaling::{Population, ScaledFeatures, Scaling, Sight, Survey};
 
 pub use crate::backend::{Thinning, argmax};
 
 use vrgnn_store::{Metric, Recipe};
+
+use crate::config::LinkScore;
 
 /// All that prediction needs beside the weights. It holds no time, path or machine setting, so
 /// that equal runs give equal files.
@@ -89,6 +96,16 @@ pub struct Description {
     /// Whether it was one of PyG's stock models, which count every listed edge.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub from_pyg: bool,
+    /// Only a model of links has it. Its classes are the columns of its embedding.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub links: Option<LinkModel>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct LinkModel {
+    pub score: LinkScore,
+    pub training_links: TrainingLinks,
 }
 
 #[derive(Clone, Debug, PartialEq)]

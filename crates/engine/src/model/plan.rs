@@ -45,6 +45,11 @@ pub enum Mixing {
     Attention,
     /// With a sum and a weight for each relation, beside the own row.
     Relations,
+    /// With no weights at all: one of the light model's layers, on rows of this width.
+    Propagation {
+        width: usize,
+        layers: usize,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -81,6 +86,8 @@ pub struct DenseStep {
     pub part_width: usize,
     pub outputs: usize,
     pub linear: Linear,
+    /// Without one the step has no parameters, and only holds the output of its layer's mixing.
+    pub has_weight: bool,
     /// Without one, its place in the flat vector stays zero.
     pub has_bias: bool,
     /// Whether it gives the logits.
@@ -150,6 +157,7 @@ impl Mixing {
             Mixing::Attention => Some(OwnRow::Beside),
             // The own row is a list of its own.
             Mixing::Relations => Some(OwnRow::Omitted),
+            Mixing::Propagation { .. } => Some(OwnRow::Added),
         }
     }
 }
@@ -274,7 +282,7 @@ impl LayerPlan {
     pub fn choose(&mut self, ways: impl IntoIterator<Item = (Order, InputKind)>, size: LayerSize) {
         /// The other ways take more passes over memory, which the count leaves out.
         const CLEARLY: f64 = 0.85;
-        if self.mixing == Mixing::Relations {
+        if matches!(self.mixing, Mixing::Relations | Mixing::Propagation { .. }) {
             return;
         }
         let mut least = CLEARLY * self.cost(size);
@@ -289,12 +297,13 @@ impl LayerPlan {
 }
 
 impl ModelPlan {
+    /// Those that have weights, as all below.
     pub fn steps(&self) -> impl Iterator<Item = &DenseStep> {
-        self.layers.iter().flat_map(|layer| &layer.steps)
+        self.layers.iter().flat_map(|layer| &layer.steps).filter(|step| step.has_weight)
     }
 
     pub fn steps_mut(&mut self) -> impl Iterator<Item = &mut DenseStep> {
-        self.layers.iter_mut().flat_map(|layer| &mut layer.steps)
+        self.layers.iter_mut().flat_map(|layer| &mut layer.steps).filter(|step| step.has_weight)
     }
 
     /// The steps that multiply dense rows.

@@ -1,6 +1,7 @@
 //! Builds a step's blocks, from the batch outward.
 
 mod capacity;
+mod links;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -8,6 +9,8 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 pub use capacity::{Degrees, HopCapacity, Rule};
+use links::Hiding;
+pub use links::{LinkDraw, LinkPlan};
 
 use vrgnn_store::random::{Key, Purpose};
 
@@ -77,6 +80,8 @@ impl<M: Memory> Sample<M> {
 pub struct Draw<M: Memory> {
     pub frontier: Frontier<M>,
     pub samples: Vec<Sample<M>>,
+    /// If it learns from links. Their nodes are then level 0.
+    pub links: Option<LinkDraw<M>>,
 }
 
 impl<M: Memory> Draw<M> {
@@ -115,7 +120,7 @@ impl<M: Memory> Draw<M> {
                 whole: whole.transpose()?,
             });
         }
-        Ok(Draw { frontier: Frontier::new(memory, graph_nodes, capacities)?, samples })
+        Ok(Draw { frontier: Frontier::new(memory, graph_nodes, capacities)?, samples, links: None })
     }
 
     /// Those of the last level, after all queued work.
@@ -145,18 +150,23 @@ impl<M: Memory> Draw<M> {
     }
 }
 
-/// How an epoch's nodes are cut into batches.
-#[derive(Clone, Copy, Debug)]
-pub struct Batches {
-    pub nodes: usize,
-    pub size: usize,
+/// How an epoch is cut into batches.
+#[derive(Clone, Debug)]
+pub enum Batches {
+    /// Those of this rank.
+    Nodes {
+        len: usize,
+        size: usize,
+    },
+    Links(LinkPlan),
 }
 
 pub struct Sampler<M: Memory> {
     seed: u64,
     plans: Vec<HopPlan>,
     batches: Batches,
-    /// This epoch's training nodes.
+    hiding: Option<Hiding<M>>,
+    /// This epoch's training nodes, or the two ends of each of its links.
     pub order: M::Buffer<u32>,
     /// The step to sample next, which may be ahead of the step that is being computed.
     pub clock: Clock<M>,
@@ -175,11 +185,18 @@ impl<M: Memory> Sampler<M> {
     ) -> Result<Self> {
         let scored = plans.iter().any(|plan| matches!(plan.rule, Rule::Layer { .. }));
         let capacity = plans.iter().map(|plan| plan.capacity.candidates).max().unwrap_or(0);
+        let (order_len, hiding) = match &batches {
+            Batches::Nodes { len, .. } => (*len, None),
+            Batches::Links(plan) => {
+                (2 * plan.len, plan.hides.then(|| Hiding::new(memory, plan.batch_size, plans)))
+            }
+        };
         Ok(Sampler {
+            hiding: hiding.transpose()?,
             seed,
             plans: plans.to_vec(),
             batches,
-            order: memory.allocate(batches.nodes)?,
+            order: memory.allocate(order_len)?,
             clock: Clock::new(memory, 0)?,
             scores: Scores {
                 of_node: memory.filled(if scored { graph_nodes } else { 0 }, 0)?,
@@ -198,14 +215,38 @@ impl<M: Memory> Sampler<M> {
 impl<B: Backend> Sampler<B> {
     /// Samples the step that the sampler's clock shows, and advances that clock.
     pub fn sample(&mut self, backend: &mut B, graph: &Propagation<B>, draw: &mut Draw<B>) {
-        let Batches { nodes: len, size: batch_size } = self.batches;
-        let selection =
-            Selection::Chunk { order: &self.order, len, batch_size, clock: &self.clock };
-        let mut hops =
-            Hops { graph, seed: self.seed, clock: &self.clock, scores: &mut self.scores };
-        hops.sample(backend, selection, &self.plans, 0, draw);
+        self.select_links(backend, draw);
+        let Draw { frontier, samples, links } = draw;
+        let selection = match (&self.batches, &*links) {
+            (&Batches::Nodes { len, size }, _) => {
+                Selection::Chunk { order: &self.order, len, batch_size: size, clock: &self.clock }
+            }
+            (_, links) => Selection::Rows(links.as_ref().expect("it has them").batch.node_rows()),
+        };
+        let mut hops = Hops {
+            graph,
+            seed: self.seed,
+            clock: &self.clock,
+            scores: &mut self.scores,
+            hiding: self.hiding.as_mut(),
+        };
+        hops.sample(backend, selection, &self.plans, 0, (frontier, samples));
         backend.attribute_to(None);
         backend.advance_clock(&mut self.clock);
+    }
+
+    /// The links of that step, if it has any. That is all it needs where the blocks never change.
+    pub fn select_links(&mut self, backend: &mut B, draw: &mut Draw<B>) {
+        if let (Batches::Links(plan), Some(links)) = (&self.batches, &mut draw.links) {
+            let hidden = self.hiding.as_mut().map(|hiding| &mut hiding.hidden);
+            plan.select(
+                backend,
+                (&self.order, &self.clock),
+                &mut draw.frontier.marks,
+                hidden,
+                links,
+            );
+        }
     }
 }
 
@@ -215,6 +256,7 @@ struct Hops<'a, M: Memory> {
     seed: u64,
     clock: &'a Clock<M>,
     scores: &'a mut Scores<M>,
+    hiding: Option<&'a mut Hiding<M>>,
 }
 
 impl<B: Backend> Hops<'_, B> {
@@ -224,7 +266,7 @@ impl<B: Backend> Hops<'_, B> {
         selection: Selection<B>,
         plans: &[HopPlan],
         first_hop: usize,
-        Draw { frontier, samples }: &mut Draw<B>,
+        (frontier, samples): (&mut Frontier<B>, &mut [Sample<B>]),
     ) {
         backend.select_batch(SelectBatch { selection, frontier });
         for (index, (plan, sample)) in plans.iter().zip(samples).enumerate() {
@@ -243,6 +285,13 @@ impl<B: Backend> Hops<'_, B> {
                 });
             }
             let pairs = sample.pairs.as_ref().map(PairRows::rows);
+            // The sampler writes to the block, so for that long the block has the spare edges.
+            let swap = |hiding: &mut Option<&mut Hiding<B>>, block: &mut Block<B>| {
+                hiding
+                    .iter_mut()
+                    .for_each(|it| std::mem::swap(&mut it.sampled[index], &mut block.edges));
+            };
+            swap(&mut self.hiding, &mut sample.block);
             let hop = Hop {
                 graph: self.graph,
                 hop: index,
@@ -264,6 +313,18 @@ impl<B: Backend> Hops<'_, B> {
             let destinations = frontier.rows(index);
             let lists = pairs.unwrap_or(destinations);
             let sources = frontier.rows(index + 1);
+            swap(&mut self.hiding, &mut sample.block);
+            if let Some(Hiding { hidden, sampled }) = self.hiding.as_deref() {
+                backend.hide_links(HideLinks {
+                    hidden,
+                    rows: lists,
+                    owners: sample.pairs.as_ref().map(|pairs| &pairs.owners),
+                    batch: frontier.rows(0),
+                    by_node: plan.by_node,
+                    edges: &sampled[index],
+                    output: &mut sample.block.edges,
+                });
+            }
             if let Some(transposed) = &mut sample.transposed {
                 backend.transpose(Transpose {
                     destinations: lists,
@@ -288,6 +349,7 @@ impl<B: Backend> Hops<'_, B> {
                 });
             }
             if let Some((hop, whole)) = plan.whole_hop().zip(sample.whole.as_deref_mut()) {
+                let whole = (&mut whole.frontier, &mut whole.samples[..]);
                 self.sample(backend, Selection::Rows(destinations), &[hop], index, whole);
             }
         }

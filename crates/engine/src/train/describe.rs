@@ -1,14 +1,15 @@
 //! Settles all that a run's model holds beside its weights.
 
 use anyhow::{Context, Result, ensure};
+use vrgnn_store::dataset::numbered;
 use vrgnn_store::wording::{listed, quoted};
 use vrgnn_store::{ClassNames, Dataset, Recipe};
 
 use super::check_metric;
 use crate::config::{Config, Normalize, Usage};
 use crate::model::{
-    Architecture, Description, InitialWeights, Population, Scaling, Shelf, TrainingNodes, Unit,
-    rarer_class,
+    Architecture, Description, InitialWeights, LinkModel, Population, Scaling, Shelf,
+    TrainingNodes, Unit, rarer_class,
 };
 
 /// A quantity is no longer the `--init` model's if its mean or its deviation has moved this many deviations.
@@ -24,7 +25,7 @@ pub fn describe(
 ) -> Result<Description> {
     let train = population.train;
     let metric = config.metric.unwrap_or_else(|| dataset.default_metric());
-    check_metric(metric, dataset.labels.are_quantities())?;
+    check_metric(metric, dataset.labels.are_quantities(), dataset.links.is_some())?;
     let initial = initial.and_then(|initial| initial.description.as_ref());
     let kept = initial.filter(|initial| keeps_scaling(config, initial));
     let kind = config.normalize.unwrap_or(Normalize::ByColumn);
@@ -39,18 +40,33 @@ pub fn describe(
         let ids = dataset.ids.as_ref()?;
         Some((0..dataset.graph.nodes()).map(|node| ids.get(node).into_owned()).collect())
     };
+    let architecture = Architecture::for_data(config, dataset, initial.map(|it| &it.architecture));
+    let mut training_nodes = inherited.unwrap_or_default();
+    let mut class_names = dataset.class_names.clone();
+    let mut link_model = None;
+    if let Some(links) = &dataset.links {
+        let inherited = initial.and_then(|initial| initial.links.clone());
+        let inherited = inherited.map(|it| it.training_links).unwrap_or_default();
+        let record = || Ok(inherited.and(dataset, links, training_nodes.bytes()));
+        let training_links = shelf.take_or_make("training links", record)?;
+        link_model = Some(LinkModel { score: config.link_settings().score, training_links });
+        class_names = numbered(architecture.classes);
+    } else {
+        training_nodes = training_nodes.and(dataset, train);
+    }
     Ok(Description {
-        architecture: Architecture::for_data(config, dataset, initial.map(|it| &it.architecture)),
+        architecture,
+        links: link_model,
         scaling: kept.map_or_else(fit, |kept| Ok(kept.scaling.clone()))?,
         feature_names: dataset.feature_names.clone(),
-        class_names: dataset.class_names.clone(),
+        class_names,
         class_numbers: dataset.provenance.class_numbers.clone(),
         from_pyg: false,
         multi_label: dataset.labels.is_multi(),
         directed: dataset.is_directed(),
         metric,
         split: config.split,
-        training_nodes: Some(inherited.unwrap_or_default().and(dataset, train)),
+        training_nodes: Some(training_nodes),
         units: units(dataset, train, kept)?,
         positive_class: positive_class(dataset, train, config.positive_class.as_deref())?,
         weighted: dataset.graph.weights.is_some(),

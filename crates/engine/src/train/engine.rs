@@ -10,13 +10,15 @@ use super::plan::fitting_plan;
 use super::step::{Step, Turn};
 use crate::backend::{Backend, Flops, Timings};
 use crate::machine::{Machine, Plan};
-use crate::model::{Detail, Evaluation, Inputs, Progress, Query, Reach, Scorer};
+use crate::model::{
+    Detail, Embeddings, Evaluation, Inputs, Progress, Query, Ranker, Reach, Retrieval, Scorer,
+};
 
 pub trait Engine {
     fn plan(&self) -> &Plan;
     /// Takes the flat vector.
     fn set_weights(&mut self, weights: &[f32]) -> Result<()>;
-    /// Takes this epoch's training nodes, those of all ranks.
+    /// Takes [`Task::order`], which is that of all ranks.
     fn set_order(&mut self, order: &[u32]) -> Result<()>;
     /// Sets the next step's number, which keys its batch, samples and masks. `set_order` must follow.
     fn set_step(&mut self, step: u32) -> Result<()>;
@@ -42,6 +44,8 @@ pub trait Engine {
     fn hidden_rows(&mut self, step: u32) -> Result<Vec<Vec<f32>>>;
     /// On the whole graph.
     fn infer(&mut self, query: Query) -> Result<()>;
+    /// Ranks links by these embeddings, on the device.
+    fn ranker<'a>(&'a mut self, embeddings: &'a Embeddings) -> Result<Box<dyn Ranker + 'a>>;
     /// Chooses the nodes that `score` scores, as [`Evaluation::set_reach`] does.
     fn set_reach(&mut self, reach: Reach, repeats: bool) -> Result<()>;
     /// Under this flat vector, or else the latest weights. Every rank must call it.
@@ -51,7 +55,7 @@ pub trait Engine {
         scorer: &mut Scorer,
         progress: Progress,
     ) -> Result<()>;
-    /// Keeps the weights that were scored last as the best.
+    /// Keeps the weights that were scored or inferred with last as the best.
     fn keep_as_best(&mut self);
     fn set_best_weights(&mut self, weights: &[f32]) -> Result<()>;
     fn best_weights(&mut self) -> Result<Vec<f32>>;
@@ -74,7 +78,9 @@ pub(super) struct Buffers<M: Backend> {
 impl<M: Backend> Buffers<M> {
     pub fn new(memory: &mut M, task: &Task) -> Result<Self> {
         let scorer = |detail| Scorer::new(&task.objective, task.description.metric, detail, &[&[]]);
-        let scorers = &mut [Detail::Scores, Detail::Full].map(scorer);
+        let details = [Detail::Scores, Detail::Full].into_iter();
+        let scorers =
+            &mut Vec::from_iter(details.filter(|_| task.dataset.links.is_none()).map(scorer));
         Ok(Buffers {
             inputs: Inputs::new(memory, task.subject(), &task.feature_readers())?,
             step: Step::new(memory, task)?,
@@ -154,7 +160,7 @@ impl<B: Backend> OnDevice<B> {
             (task.world.size > 1).then(|| backend.join_ranks(task.world)).transpose()?;
 
         let mut turns = vec![if task.has_fixed_blocks() { Turn::REPEATING } else { Turn::ALONE }];
-        if task.steps_per_epoch > 1 {
+        if task.samples_ahead() {
             let first = Turn::ALONE.next(true);
             let second = first.next(true);
             turns.extend([first, second, second.next(true), first.next(false), second.next(false)]);
@@ -275,14 +281,14 @@ impl<B: Backend> Engine for OnDevice<B> {
     }
 
     fn set_order(&mut self, order: &[u32]) -> Result<()> {
-        // Blocks that never change have the first epoch's order for good.
-        if self.has_blocks {
+        // Blocks that never change have the first epoch's order of nodes for good.
+        if self.has_blocks && self.task.dataset.links.is_none() {
             return Ok(());
         }
         // Whatever was sampled ahead came from the old order.
         self.turn.samples_next = false;
-        let Step { sampler, total_weights, .. } = &mut self.buffers.step;
-        let Some(total_weights) = total_weights else {
+        let Step { sampler, goal, .. } = &mut self.buffers.step;
+        let Some(total_weights) = &mut goal.total_weights else {
             return self.backend.write(&mut sampler.order, 0, order);
         };
         let (nodes, totals) = self.task.share(order);
@@ -325,7 +331,7 @@ impl<B: Backend> Engine for OnDevice<B> {
     }
 
     fn losses(&mut self, steps: usize) -> Result<Vec<f32>> {
-        let mut losses = self.backend.read(&self.buffers.step.losses, steps)?;
+        let mut losses = self.backend.read(&self.buffers.step.goal.losses, steps)?;
         self.task.world.sum(&mut losses);
         Ok(losses)
     }
@@ -368,6 +374,10 @@ impl<B: Backend> Engine for OnDevice<B> {
         let Buffers { inputs, step, evaluation } = &mut self.buffers;
         let preaggregated = step.trained(&self.task).preaggregated;
         evaluation.inference().run(&mut self.backend, inputs, preaggregated, query)
+    }
+
+    fn ranker<'a>(&'a mut self, embeddings: &'a Embeddings) -> Result<Box<dyn Ranker + 'a>> {
+        Ok(Box::new(Retrieval::new(&mut self.backend, embeddings, self.task.placement.tables)?))
     }
 
     fn set_reach(&mut self, reach: Reach, repeats: bool) -> Result<()> {

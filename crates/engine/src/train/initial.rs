@@ -28,5 +28,5 @@ pub fn initial_model(config: &Config) -> Result<Option<Description>> {
 
 /// What makes a source read as the `--init` model's own was.
 pub fn initial_expectation(config: &Config) -> Result<Option<Expectation>> {
-    Ok(initial_model(config)?.map(|model| model.expectation(true)))
+    Ok(initial_model(config)?.map(|model| model.expectation_of_init()))
 }

@@ -113,7 +113,7 @@ impl<M: Backend> Network<M> {
 impl<'a, M: Backend> Batch<'a, M> {
     /// `None` if this hop is not sampled.
     fn site(&self, hop: usize, layer: &Layer<M>) -> Option<Site<'a, M>> {
-        let Draw { frontier, samples } = self.draw;
+        let Draw { frontier, samples, .. } = self.draw;
         Some(Site {
             sample: samples.get(hop)?,
             own_row: layer.plan().own_row()?,

@@ -5,6 +5,7 @@ use vrgnn_store::padded;
 
 use super::engine::Buffers;
 use super::{FirstLayer, Task};
+use crate::backend::{Home, Memory, Part};
 use crate::config::{Config, EstimatorKind, SamplerKind};
 use crate::machine::{DoesNotFit, FeatureNeeds, Machine, Plan};
 use crate::model::{loading_bytes, working_bytes};
@@ -44,6 +45,18 @@ fn plan_beside_shelf(task: &Task, machine: &Machine) -> Result<Plan> {
         // aggregates are made before any of those.
         let copies = architecture.flat_len().saturating_mul(4 * 4);
         planner.add_working(copies.max(task.shape.preaggregated_bounds.map_or(0, loading_bytes)));
+        if task.dataset.links.is_some() {
+            // An epoch's order, and the next one's.
+            planner.add_working(16 * task.examples());
+            if machine.gpu().is_some() {
+                planner.account_to(Part::Evaluation);
+                let values = nodes * padded(architecture.classes);
+                match placement.tables {
+                    Home::Device => planner.allocate::<f32>(values)?,
+                    _ => planner.allocate_overflow::<f32>(values)?,
+                };
+            }
+        }
         // What is made once on the host: FastGCN's scores, and the ranking for the cache.
         planner.add_working(16 * nodes * usize::from(task.config.sampler == SamplerKind::Fastgcn));
         planner.add_working(4 * nodes * usize::from(placement.cached_rows.is_some()));

@@ -5,10 +5,13 @@ use vrgnn_store::{Labels, Metric, label_warning};
 
 use super::{Outcome, Task};
 use crate::config::spelling;
+use crate::model::TrainingLinks;
 
 pub fn at_start(task: &Task) -> Vec<String> {
     let mut remarks = Vec::new();
-    let (config, split) = (&task.config, task.split());
+    let config = &task.config;
+    let [train, val, test] = task.part_sizes();
+    let example = if task.dataset.links.is_some() { "link" } else { "node" };
     let method = match config.model.reads_edges() {
         true => format!(
             "the {} sampler and the {} estimator",
@@ -20,16 +23,16 @@ pub fn at_start(task: &Task) -> Vec<String> {
     remarks.push(format!(
         "training {} with {method} on {}, {} an epoch",
         spelling(config.model),
-        counted(split.train.len(), "node"),
+        counted(train, example),
         counted(task.steps_per_epoch, "step"),
     ));
     remarks.extend(task.architecture().remarks());
     remarks.extend(label_warning(&task.dataset, config.split));
-    if split.val.is_empty() {
-        remarks.push("there are no validation nodes, so the last epoch is kept".to_owned());
+    if val == 0 {
+        remarks.push(format!("there are no validation {example}s, so the last epoch is kept"));
     }
-    if split.test.is_empty() {
-        remarks.push("there are no test nodes, so there is no test score".to_owned());
+    if test == 0 {
+        remarks.push(format!("there are no test {example}s, so there is no test score"));
     }
     if config.sampler.has_fanout() && config.fanout.0.len() > config.layers {
         let (listed, layers) = (config.fanout.0.len(), counted(config.layers, "layer"));
@@ -37,14 +40,16 @@ pub fn at_start(task: &Task) -> Vec<String> {
             "warning: --fanout lists {listed} numbers, and the model has {layers}; --layers sets its depth"
         ));
     }
-    if config.patience.is_some() && (split.val.is_empty() || config.eval_every == 0) {
+    if config.patience.is_some() && (val == 0 || config.eval_every == 0) {
         remarks.push(
             "warning: --patience does nothing without validation scores along the way".to_owned(),
         );
     }
     remarks.extend(lazy_update(task).map(str::to_owned));
     remarks.extend(task.unseen.remark());
-    remarks.extend(new_classes(task));
+    let links = task.dataset.links.as_ref().zip(task.objective.links());
+    remarks.extend(links.and_then(|(all, unseen)| TrainingLinks::remark(all, unseen)));
+    remarks.extend(new_classes(task).filter(|_| links.is_none()));
     remarks
 }
 
@@ -54,6 +59,12 @@ pub fn at_end(task: &Task, outcome: &Outcome) -> Vec<String> {
     if summary.val.is_none() && !task.split().val.is_empty() {
         remarks.push("the validation nodes are too few or all of one class, which leaves their score undefined, so the last epoch is kept".to_owned());
     }
+    if let Metric::Hits(places) = summary.metric
+        && summary.val.is_none()
+        && task.part_sizes()[1] > 0
+    {
+        remarks.push(format!("warning: {} needs {places} pairs of validation links, so the last epoch is kept; lower its number", summary.metric));
+    }
     let steps = outcome.epochs.iter().map(|epoch| epoch.steps).sum::<u32>();
     if steps < task.total_steps && task.config.patience.is_some() {
         remarks.push(format!(
@@ -61,7 +72,11 @@ pub fn at_end(task: &Task, outcome: &Outcome) -> Vec<String> {
             summary.best_epoch
         ));
     }
-    warn_of_imbalance(task, summary.val, &mut remarks);
+    match &outcome.links {
+        Some(table) => remarks.extend(table.verdict()),
+        None if task.dataset.links.is_some() => {}
+        None => warn_of_imbalance(task, summary.val, &mut remarks),
+    }
     remarks
 }
 
@@ -79,7 +94,7 @@ fn lazy_update(task: &Task) -> Option<&'static str> {
 /// Names the classes that the `--init` model has no weights for.
 fn new_classes(task: &Task) -> Option<String> {
     let names = &task.description.class_names;
-    let classes = names.iter().zip(task.initial.as_ref()?.own_classes(names));
+    let classes = names.iter().zip(task.initial.as_ref()?.own_classes(&task.description));
     let new = listed(classes.filter(|(_, own)| own.is_none()).map(|(name, _)| quoted(name)));
     (!new.is_empty())
         .then(|| format!("the --init model has no output for {new}, which start afresh"))

@@ -87,6 +87,7 @@ impl StepShape {
     /// It does not read the task's own shape, which is not set yet. The placement changes no layer's way of working.
     pub(super) fn of(task: &Task) -> Result<Self> {
         task.config.check()?;
+        task.config.check_task(task.dataset.links.is_some())?;
         let mut model = with_dropout(task.architecture().plan(), &task.config);
         let (first_layer, exact_layers) = first_layers(&model, &task.config);
         model.layers[0].is_preaggregated = first_layer == FirstLayer::Preaggregated;
@@ -157,7 +158,10 @@ impl StepShape {
             || (is_fetched && !layer.is_sparse());
         let mut hop = self.hops.pop().expect("a model has a layer");
         let is_needed = layer.own_row().is_some()
-            && (self.first_layer == FirstLayer::Sampled || lists_sources || hop.parts.is_some());
+            && (self.first_layer == FirstLayer::Sampled
+                || lists_sources
+                || hop.parts.is_some()
+                || task.hides_links());
         hop.by_node = !lists_sources && hop.rule.fanout().is_some();
         hop.transposed = multiplies_first;
         self.hops.extend(is_needed.then_some(hop));

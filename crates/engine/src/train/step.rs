@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::Task;
 use super::checkpoint::State;
+use super::goal::Goal;
 use super::network::{Batch, Network};
 use super::optimizer::Optimizer;
 use super::sources::Sources;
@@ -11,7 +12,7 @@ use crate::backend::*;
 use crate::cluster::World;
 use crate::config::{EstimatorKind, SamplerKind};
 use crate::model::{BackwardPass, Inputs, Layout, Shelved, Trained, propagation};
-use crate::sampler::{Draw, Sampler, fixed_scores};
+use crate::sampler::{Draw, LinkDraw, Sampler, fixed_scores};
 
 /// A step's place in the pipeline. Each step samples the next one's blocks beside its own
 /// arithmetic, into the other of two draws, unless the next one is in another epoch.
@@ -42,12 +43,9 @@ pub struct Step<M: Backend> {
     pub clock: Clock<M>,
     /// The graph to sample, if it is not the whole one.
     subgraph: Option<Shelved<Propagation<M>>>,
-    targets: Targets<M>,
-    class_weights: Option<M::Buffer<f32>>,
-    /// As [`Loss::total_weights`], if there are several ranks.
-    pub total_weights: Option<M::Buffer<f32>>,
+    pub goal: Goal<M>,
     pub sampler: Sampler<M>,
-    /// Two, unless an epoch is one step.
+    /// Two, unless no step is sampled ahead.
     pub draws: Vec<Draw<M>>,
     pub(super) sources: Sources<M>,
     network: Network<M>,
@@ -58,8 +56,6 @@ pub struct Step<M: Backend> {
     previous_weights: Option<Weights<M>>,
     pub gradients: M::Buffer<f32>,
     optimizer: Optimizer<M>,
-    /// Of this epoch's steps.
-    pub losses: M::Buffer<f32>,
 }
 
 impl<M: Backend> Step<M> {
@@ -71,14 +67,17 @@ impl<M: Backend> Step<M> {
             .as_ref()
             .map(|wiring| propagation(memory, task.subject(), wiring))
             .transpose()?;
-        let targets = task.objective.targets(memory)?;
+        let goal = Goal::new(memory, task)?;
 
         memory.account_to(Part::Blocks);
         let (nodes, fixed) = (task.dataset.graph.nodes(), config.sampler == SamplerKind::Fastgcn);
         let sampler =
             Sampler::new(memory, nodes, task.own_batches(), &task.shape.hops, fixed, config.seed)?;
-        let draws = (0..task.steps_per_epoch.min(2))
-            .map(|_| Draw::new(memory, nodes, task.largest_share(), &task.shape.hops));
+        let draws = (0..1 + usize::from(task.samples_ahead())).map(|_| {
+            let links =
+                task.link_plan().map(|plan| LinkDraw::new(memory, plan.bounds)).transpose()?;
+            Ok(Draw { links, ..Draw::new(memory, nodes, task.largest_share(), &task.shape.hops)? })
+        });
         let draws = draws.collect::<Result<Vec<_>>>()?;
         let capacities = &draws[0].frontier.capacities;
         let sources = Sources::new(memory, task, capacities[task.shape.hops.len()])?;
@@ -88,15 +87,7 @@ impl<M: Backend> Step<M> {
             steps_per_epoch: task.steps_per_epoch,
             clock: Clock::new(memory, 0)?,
             subgraph,
-            targets,
-            class_weights: task
-                .objective
-                .class_weights()
-                .map(|weights| memory.upload(weights))
-                .transpose()?,
-            total_weights: (task.world.size > 1)
-                .then(|| memory.allocate(task.steps_per_epoch as usize))
-                .transpose()?,
+            goal,
             sampler,
             draws,
             sources,
@@ -108,7 +99,6 @@ impl<M: Backend> Step<M> {
                 .transpose()?,
             gradients: memory.filled(len, 0)?,
             optimizer: Optimizer::new(memory, task)?,
-            losses: memory.filled(task.steps_per_epoch as usize, 0)?,
         })
     }
 
@@ -151,8 +141,8 @@ impl<M: Backend> Step<M> {
             weights: &self.weights,
             layout: self.layout,
             running_figures: figures.map(|figures| (&*figures.buffer, figures.stored)).collect(),
-            targets: &self.targets,
-            class_weights: self.class_weights.as_ref(),
+            targets: self.goal.targets.as_ref(),
+            class_weights: self.goal.class_weights.as_ref(),
             preaggregated: self.sources.preaggregated().filter(of_whole_graph),
         }
     }
@@ -167,7 +157,7 @@ impl<M: Backend> Step<M> {
         ];
         let previous = self.previous_weights.as_mut();
         common.extend(previous.map(|weights| ("previous_weights", &mut weights.master)));
-        let losses = AnyBuffer::F32(&mut self.losses);
+        let losses = AnyBuffer::F32(&mut self.goal.losses);
         let mut own =
             vec![Named::vector("losses".to_owned(), self.steps_per_epoch as usize, losses)];
         own.extend(self.network.state(graph_lists));
@@ -219,6 +209,9 @@ impl<B: Backend> Step<B> {
     pub fn gradient(&mut self, backend: &mut B, inputs: &Inputs<B>, turn: Turn) {
         if turn.samples_own {
             self.sample(backend, inputs, turn.draw, false);
+        } else if turn.repeats_blocks && self.draws[0].links.is_some() {
+            backend.copy(&self.clock.step, &mut self.sampler.clock.step);
+            self.sampler.select_links(backend, &mut self.draws[0]);
         }
         let (graph, clock, sampler) =
             (self.subgraph.as_ref().unwrap_or(&inputs.graph), &self.clock, &mut self.sampler);
@@ -243,18 +236,7 @@ impl<B: Backend> Step<B> {
                 &self.weights,
                 self.previous_weights.as_ref().unwrap_or(&self.weights),
             );
-            let (logits, gradient) = self.network.logits_and_gradient();
-            backend.loss(Loss {
-                rows: draw.frontier.rows(0),
-                logits,
-                targets: &self.targets,
-                class_weights: self.class_weights.as_ref(),
-                total_weights: self.total_weights.as_ref(),
-                clock,
-                losses: &mut self.losses,
-                steps_per_epoch: self.steps_per_epoch,
-                gradient,
-            });
+            self.goal.judge(backend, (graph, draw), clock, self.network.logits_and_gradient());
             let pass = &mut BackwardPass {
                 weights: &self.weights,
                 gradients: &mut self.gradients,

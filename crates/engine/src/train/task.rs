@@ -6,17 +6,17 @@ use anyhow::{Result, ensure};
 use rand::seq::SliceRandom;
 use vrgnn_store::random::{Key, Purpose};
 use vrgnn_store::wording::quoted;
-use vrgnn_store::{Dataset, Labels, Metric, Split};
+use vrgnn_store::{Dataset, Labels, Links, Metric, Split};
 
 use super::describe::{describe, keeps_scaling};
 use super::wired::Wired;
 use super::{Checkpoint, StepShape, initial};
 use crate::backend::Beta;
 use crate::cluster::World;
-use crate::config::{BetaSchedule, ClassWeights, Config, InputDropout, Usage, spelling};
+use crate::config::{BetaSchedule, ClassWeights, Config, InputDropout, Usage};
 use crate::machine::Placement;
 use crate::model::{
-    Architecture, DenseAggregates, Description, Detail, InitialWeights, LayerPlan, ModelPlan,
+    Architecture, DenseAggregates, Description, Detail, Exam, InitialWeights, LayerPlan, ModelPlan,
     Objective, Outputs, Population, Scorer, Shelf, Sight, Subject, Survey, Thinning, Unseen,
     Wiring, inference_plan,
 };
@@ -74,11 +74,14 @@ impl Task {
         shelf: &Shelf,
     ) -> Result<Self> {
         config.check()?;
-        let train = &dataset.split(config.split)?.train;
-        ensure!(
-            !train.is_empty(),
-            "the data set has no training nodes; import it with labels, and with a split that has some"
-        );
+        config.check_task(dataset.links.is_some())?;
+        let examples = dataset.split_sizes(config.split)?[0];
+        ensure!(examples > 0, nothing_to_train_on(dataset));
+        // All nodes take part in links, and those of the first kind have the features to scale by.
+        let every_node = || Vec::from_iter(0..dataset.predicted_nodes() as u32).into();
+        let mut split = dataset.split(config.split)?.clone();
+        split.train = dataset.links.as_ref().map_or(split.train, |_| every_node());
+        let train = &split.train;
         ensure!(
             config.class_weights == ClassWeights::None || !dataset.labels.are_quantities(),
             Usage(
@@ -98,10 +101,11 @@ impl Task {
             Some(checkpoint) => checkpoint.description(dataset, config, population)?,
             None => describe(dataset, config, population, initial.as_ref(), shelf)?,
         };
-        let split = dataset.split(config.split)?;
         let unseen = match &description.training_nodes {
-            Some(training_nodes) => training_nodes.unseen(dataset, split),
-            None => Unseen::whole(split),
+            Some(training_nodes) if dataset.links.is_none() => {
+                training_nodes.unseen(dataset, &split)
+            }
+            _ => Unseen::whole(&split),
         };
         let settled = Config {
             metric: Some(description.metric),
@@ -113,9 +117,10 @@ impl Task {
                 .or(config.keep_scaling),
             ..config.clone()
         };
+        let settled = if dataset.links.is_some() { settled.with_link_settings() } else { settled };
 
-        let batch_size = config.batch_size.among(train.len());
-        let steps_per_epoch = train.len().div_ceil(batch_size) as u32;
+        let batch_size = config.batch_size.among(examples);
+        let steps_per_epoch = examples.div_ceil(batch_size) as u32;
         let planned = u64::from(steps_per_epoch) * u64::from(config.epochs);
         let total_steps = config.max_steps.map_or(planned, |most| planned.min(most.into()));
         ensure!(
@@ -175,6 +180,9 @@ impl Task {
     /// Refuses training nodes that all have the same answer, of which any model would score perfectly.
     pub fn check_labels(&self) -> Result<()> {
         let dataset = &self.dataset;
+        if dataset.links.is_some() {
+            return Ok(());
+        }
         let train = &self.split().train;
         let sizes = dataset.class_sizes(train.iter().copied());
         let sameness = match dataset.labels {
@@ -204,8 +212,12 @@ impl Task {
         has_only_words(population(&self.dataset, &self.split().train, &self.config), &self.shelf)
     }
 
-    /// The validation score of a model that knows only how common each class is, or each quantity's mean.
+    /// The validation score of a model that knows only how common each class is, or each quantity's
+    /// mean, or how many links each target has.
     pub fn blind_score(&self) -> Option<f64> {
+        if let Some(links) = self.objective.links() {
+            return Exam::new(links, 1, self.description.metric, Detail::Scores).blind_score();
+        }
         let Split { train, val, .. } = self.split();
         let sizes = self.dataset.class_sizes(train.iter().copied());
         let logit = |column: usize| match self.dataset.labels {
@@ -227,10 +239,31 @@ impl Task {
         [&self.shape.model.layers[0], &self.inference.layers[0]]
     }
 
-    /// Whether every step has the same batch and the same blocks, which are then built once.
+    /// How many nodes or links an epoch trains on.
+    pub fn examples(&self) -> usize {
+        self.dataset.links.as_ref().map_or(self.split().train.len(), |links| links.counts()[0])
+    }
+
+    /// How many of them each part has, without those that the `--init` model was trained on.
+    pub fn part_sizes(&self) -> [usize; 3] {
+        let of_nodes = self.split().parts().map(<[u32]>::len);
+        let [_, val, test] = self.objective.links().map_or(of_nodes, Links::counts);
+        [self.examples(), val, test]
+    }
+
+    /// Whether a step samples the next one's blocks beside its own arithmetic.
+    pub(super) fn samples_ahead(&self) -> bool {
+        self.steps_per_epoch > 1 && !self.has_fixed_blocks()
+    }
+
+    /// Whether every step has the same nodes and the same blocks, which are then built once.
     pub fn has_fixed_blocks(&self) -> bool {
         let keeps_all = |hop: &HopPlan| hop.rule.fanout() == Some(u32::MAX);
-        self.steps_per_epoch == 1 && self.shape.hops.iter().all(keeps_all)
+        let has_same_nodes = match self.link_plan() {
+            Some(plan) => plan.bounds.has_every_node && !plan.hides,
+            None => self.steps_per_epoch == 1,
+        };
+        has_same_nodes && self.shape.hops.iter().all(keeps_all)
     }
 
     pub fn architecture(&self) -> &Architecture {
@@ -276,13 +309,16 @@ impl Task {
         self.inductive_wiring.as_ref().unwrap_or(&self.wiring)
     }
 
-    /// The training nodes in the order of this epoch, counted from 0.
+    /// The training nodes, or the ends of the training links, in the order of this epoch, counted from 0.
     pub fn order(&self, epoch: u32) -> Vec<u32> {
-        let mut order = self.split().train.to_vec();
-        if !self.has_fixed_blocks() {
-            order.shuffle(&mut Key::new(self.config.seed, Purpose::Shuffle, 0).at(epoch).stream());
-        }
-        order
+        let key = Key::new(self.config.seed, Purpose::Shuffle, 0).at(epoch);
+        self.link_order(key).unwrap_or_else(|| {
+            let mut order = self.split().train.to_vec();
+            if !self.has_fixed_blocks() {
+                order.shuffle(&mut key.stream());
+            }
+            order
+        })
     }
 
     pub fn beta(&self) -> Beta {
@@ -297,13 +333,26 @@ impl Task {
     }
 }
 
-pub fn check_metric(metric: Metric, has_quantities: bool) -> Result<(), Usage> {
-    let remedy = match has_quantities {
+fn nothing_to_train_on(dataset: &Dataset) -> &'static str {
+    match (&dataset.links, dataset.class_names.is_empty()) {
+        (Some(_), _) => "the data set has no training links; import it with a split that has some",
+        (None, true) => {
+            "the data set has no labels; name their column with --label, or to predict links add --task links"
+        }
+        (None, false) => "the data set has no training nodes; import it with a split that has some",
+    }
+}
+
+pub fn check_metric(metric: Metric, has_quantities: bool, is_of_links: bool) -> Result<(), Usage> {
+    let remedy = match (is_of_links, metric.is_of_links()) {
+        (true, true) => return Ok(()),
+        (true, false) => "labels, and the task is links; use recall@K, ndcg@K, mrr or hits@K",
+        (false, true) => "links, and the task is labels; import the data with --task links",
         _ if metric.is_of_quantities() == has_quantities => return Ok(()),
-        true => "classes, and these labels are quantities; use r2, mae or rmse",
-        false => "quantities, and these labels are classes; import the data with --regression",
+        _ if has_quantities => "classes, and these labels are quantities; use r2, mae or rmse",
+        _ => "quantities, and these labels are classes; import the data with --regression",
     };
-    Err(Usage(format!("--metric {} scores {remedy}", spelling(metric))))
+    Err(Usage(format!("--metric {metric} scores {remedy}")))
 }
 
 fn population<'a>(dataset: &'a Dataset, train: &'a [u32], config: &Config) -> Population<'a> {

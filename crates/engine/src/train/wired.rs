@@ -32,9 +32,13 @@ impl Wired {
         });
         let inductive_wiring = inductive_wiring.transpose()?;
         let trained_on = inductive_wiring.as_ref().unwrap_or(&wiring);
+        let degrees = Degrees::count(trained_on, 0..wiring.nodes() as u32);
         Ok(Wired {
-            degrees: Degrees::count(trained_on, 0..wiring.nodes() as u32),
-            batch_degrees: Degrees::count(trained_on, train.iter().copied()),
+            batch_degrees: match dataset.links {
+                Some(_) => degrees.clone(),
+                None => Degrees::count(trained_on, train.iter().copied()),
+            },
+            degrees,
             wiring,
             inductive_wiring,
         })

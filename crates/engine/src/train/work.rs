@@ -3,7 +3,10 @@
 //! The unit is a multiply-add in a dense product. The other weights were fitted to times on a CPU.
 
 use super::Task;
-use crate::model::{FETCHED_VALUE, LayerPlan, LayerSize, Mixing, ModelPlan, Thinning, Wiring};
+use crate::model::{
+    DenseStep, Detail, Exam, FETCHED_VALUE, LayerPlan, LayerSize, Mixing, ModelPlan, Thinning,
+    Wiring, link_ends,
+};
 use crate::sampler::Rule;
 
 /// The norm, the activation and dropout of one value.
@@ -72,7 +75,8 @@ impl<'a> Walk<'a> {
 fn forward_work(layer: &LayerPlan, size: LayerSize, lists: usize) -> f64 {
     let first = layer.cost_by_list(size, lists);
     let rows = size.rows as f64;
-    let finished = layer.steps.iter().map(|step| FINISHED_VALUE * step.outputs as f64);
+    let per_value = |step: &DenseStep| if step.has_weight { FINISHED_VALUE } else { FETCHED_VALUE };
+    let finished = layer.steps.iter().map(|step| per_value(step) * step.outputs as f64);
     let later = layer.steps[1..].iter().map(|step| (step.inputs() * step.outputs) as f64);
     first + rows * (finished.sum::<f64>() + later.sum::<f64>())
 }
@@ -81,7 +85,8 @@ impl Task {
     /// It starts from evenly spaced training nodes, as many as a batch has.
     pub(super) fn made_up_step(&self) -> Walk<'_> {
         let train = self.split().train.iter().copied();
-        Walk::new(self.training_wiring(), train.step_by(self.steps_per_epoch as usize).collect())
+        let of_labels = || train.step_by(self.steps_per_epoch as usize).collect();
+        Walk::new(self.training_wiring(), self.made_up_link_nodes().unwrap_or_else(of_labels))
     }
 
     pub(super) fn rule_of_hop(&self, hop: usize) -> Rule {
@@ -123,12 +128,24 @@ impl Task {
                 work += LISTED_ITEM * size.sources as f64 * layer.row_values();
             }
         }
+        if let Some(plan) = self.link_plan() {
+            // The scores of the negatives, and two gradients.
+            let width = self.architecture().classes as f64;
+            work += plan.batch_size as f64
+                * plan.bounds.negatives as f64
+                * (3.0 * width + FINISHED_VALUE);
+        }
         let lazy = self.lazy_rows().map_or(0, |rows| rows.values());
         work + UPDATED_PARAMETER * (model.flat_len - lazy) as f64
     }
 
     fn validation_work(&self, model: &ModelPlan) -> f64 {
-        let mut walk = Walk::new(&self.wiring, self.split().val.to_vec());
+        let links = self.objective.links();
+        let mut walk = Walk::new(&self.wiring, links.map_or(self.split().val.to_vec(), link_ends));
+        let ranking = links.map_or(0.0, |links| {
+            let ranked = Exam::new(links, 1, self.description.metric, Detail::Scores).sources.len();
+            ranked as f64 * links.ends.targets.len() as f64 * self.architecture().classes as f64
+        });
         let rule = Rule::Neighbor { fanout: self.config.eval_fanout.unwrap_or(u32::MAX) };
         let has_aggregates = self.evaluates_on_aggregates();
         let of_layer = |(index, layer): (usize, &LayerPlan)| {
@@ -137,6 +154,6 @@ impl Task {
             let size = if reads_edges { walk.hop(rule) } else { walk.without_edges() };
             forward_work(layer, size, lists)
         };
-        model.layers.iter().enumerate().rev().map(of_layer).sum()
+        model.layers.iter().enumerate().rev().map(of_layer).sum::<f64>() + ranking
     }
 }

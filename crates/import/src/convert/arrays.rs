@@ -31,6 +31,9 @@ pub const EDGE_LISTED: &str = "edge_listed";
 pub const EDGE_TYPE: [&str; 2] = ["edge_type", "edge_type_names"];
 pub const NODE_TYPE: [&str; 2] = ["node_type", "node_type_names"];
 
+/// The links of each part of their split.
+pub const LINKS: [&str; 3] = ["train_links", "val_links", "test_links"];
+
 /// In place of `x`: its compressed rows, as SciPy holds them.
 pub const SPARSE_X: [&str; 4] = ["x_data", "x_indices", "x_indptr", "x_shape"];
 
@@ -42,6 +45,7 @@ pub(super) fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts
         arrays.has("x")
             || has_sparse_x
             || !arrays.has("edge_index")
+            || importer.rules.is_of_links()
             || importer.rules.degree_features == Some(true)
             || importer.rules.identity_features == Some(true)
             || importer.given.expectation().is_some_and(|expectation| expectation
@@ -73,6 +77,8 @@ pub(super) fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts
         importer.workspace.ensure_room_to_import(rows, bytes, edges, directed)?;
         parts.nodes = rows;
         parts.features = Some(importer.sparse_features(Prefixed(arrays, "x_"), rows)?);
+    } else if importer.rules.is_of_links() && !arrays.has("y") {
+        parts.nodes = check_node_count(nodes_named(arrays, spill)?, &path)?;
     } else {
         let y = arrays.get("y")?;
         ensure!(y.count() > 0, "{} is empty", y.place);
@@ -80,6 +86,14 @@ pub(super) fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts
     }
     let nodes = parts.nodes;
     read_edges(importer, arrays, &mut parts)?;
+    if importer.rules.is_of_links() {
+        // An export has those among its edges too.
+        arrays.optional(LINKS[0])?;
+        for (part, name) in LINKS[1..].iter().enumerate() {
+            let links = arrays.optional(name)?.map(|links| importer.edges(links, nodes, false));
+            importer.held_out_arrays[part] = links.transpose()?.map(|links| links.to_vec());
+        }
+    }
 
     let names = [&["train"][..], &["val", "valid"], &["test"]];
     let [train, val, test] = names.map(|names| read_part(arrays, names, nodes, spill));
@@ -100,6 +114,19 @@ pub(super) fn read(importer: &mut Importer, arrays: &mut Arrays) -> Result<Parts
         importer.note(format!("warning: unused arrays: {unread}"));
     }
     Ok(parts)
+}
+
+/// How many nodes there are, where no array of features or labels says.
+fn nodes_named(arrays: &mut Arrays, spill: &Spill) -> Result<usize> {
+    if let Some(name) = [NODE_IDS, NODE_TYPE[0]].into_iter().find(|name| arrays.has(name)) {
+        return Ok(arrays.get(name)?.count());
+    }
+    let mut last = 0.0;
+    for name in ["edge_index", LINKS[1], LINKS[2]] {
+        let ends = arrays.optional(name)?.map(|ends| ends.map(spill, |_, _, end| Ok(end)));
+        last = ends.transpose()?.iter().flat_map(|ends| ends.iter().copied()).fold(last, f64::max);
+    }
+    Ok((last as usize).saturating_add(1))
 }
 
 /// The array of the weights, if there is one. An export has them under one name, whatever a model remembers.

@@ -65,7 +65,10 @@ impl Importer<'_> {
         }
         let totals = if source.may_have_gaps { source.totals(0..nodes) } else { Vec::new() };
         let gapped = Vec::from_iter((0..totals.len()).filter(|&column| totals[column].gaps > 0));
-        if expected.is_none() && self.rules.allow_label_copy != Some(true) {
+        if expected.is_none()
+            && self.rules.allow_label_copy != Some(true)
+            && dataset.links.is_none()
+        {
             self.refuse_label_copies(dataset, &source, &gapped)?;
         }
         for &column in gapped.iter().filter(|&&column| totals[column].mean().is_none()) {

@@ -28,6 +28,10 @@ impl Importer<'_> {
         keys: Option<&[f64]>,
     ) -> Result<()> {
         let rules = &self.rules;
+        if rules.is_of_links() {
+            dataset.splits = vec![Split::from([0; 3].map(|_| Vec::new()))];
+            return Ok(());
+        }
         if !dataset.splits.is_empty() && !rules.asks_for_split() && keys.is_none() {
             return if are_tables { self.leave_out_unlabelled(dataset) } else { Ok(()) };
         }
@@ -144,7 +148,7 @@ impl Importer<'_> {
             });
             let [first, second] = match keys {
                 Some(keys) if self.rules.cuts_within_values != Some(true) => {
-                    cuts_between_values(group, keys, by_shares)?
+                    cuts_between_values(group, keys, by_shares, "labelled node")?
                 }
                 _ => by_shares,
             };
@@ -156,8 +160,13 @@ impl Importer<'_> {
 }
 
 /// Moves two cuts to the nearest places where the keys change, so that no value lies in two parts.
-/// A part that has nodes keeps some. `nodes` are in the order of their keys.
-fn cuts_between_values(nodes: &[u32], keys: &[f64], wanted: [usize; 2]) -> Result<[usize; 2]> {
+/// A part that has nodes keeps some. `nodes` are in the order of their keys, and `noun` says what they are.
+pub fn cuts_between_values(
+    nodes: &[u32],
+    keys: &[f64],
+    wanted: [usize; 2],
+    noun: &str,
+) -> Result<[usize; 2]> {
     let key = |node: &u32| keys[*node as usize];
     // A cut may have to give way to the other, so each has two places on either side to choose from.
     let places = |cut: usize| {
@@ -177,10 +186,12 @@ fn cuts_between_values(nodes: &[u32], keys: &[f64], wanted: [usize; 2]) -> Resul
         .filter(|&cuts| cuts[0] <= cuts[1] && are_filled(cuts) == are_filled(wanted))
         .min_by_key(|cuts| cuts[0].abs_diff(wanted[0]) + cuts[1].abs_diff(wanted[1]));
     cuts.with_context(|| match key(&nodes[0]) == key(&nodes[nodes.len() - 1]) {
-        true => "every labelled node has the same value for --split-by; name another column",
+        true => format!("every {noun} has the same value for --split-by; name another column"),
         false => {
-            "the labelled nodes have only two values for --split-by, and a value lies in one part; \
+            format!(
+                "the {noun}s have only two values for --split-by, and a value lies in one part; \
              name another column, or leave a part out, as with --split-shares 80,0,20"
+            )
         }
     })
 }

@@ -19,10 +19,11 @@ mod features;
 mod graphsage;
 mod graphsaint;
 mod heterophilous;
-mod infer;
+pub(crate) mod infer;
 mod label_column;
 mod label_copies;
 mod labels;
+mod link_split;
 mod linqs;
 mod made_split;
 mod node_link;
@@ -48,6 +49,7 @@ use vrgnn_store::buffer::Buffer;
 use vrgnn_store::graph::Edge;
 use vrgnn_store::options::set_flags;
 use vrgnn_store::schema::Schema;
+use vrgnn_store::schema::{NodeTable, Role, keys_with};
 use vrgnn_store::validate::validate_split;
 use vrgnn_store::wording::{counted, listed, quoted};
 use vrgnn_store::workspace::Workspace;
@@ -76,6 +78,10 @@ struct Parts {
     /// One for each edge.
     weights: Option<Buffer<f32>>,
     edge_kinds: Option<EdgeKinds>,
+    /// As [`Provenance::only_edge_kind`].
+    only_edge_kind: Option<String>,
+    /// By edge, for `--split-by` under `--task links`. NaN is a gap.
+    edge_keys: Option<Buffer<f64>>,
     /// As [`Dataset::node_kinds`].
     node_kinds: Vec<NodeKind>,
     /// Whether the source lists each edge one way, and means both.
@@ -93,6 +99,8 @@ struct Parts {
     table_numbers: Vec<Numbers>,
     /// Of the tables of edges. They follow all other numbers.
     summaries: Vec<Numbers>,
+    /// Those that must first know which links are held out.
+    waiting_summaries: Vec<read::EdgeSummary>,
     categories: Vec<CategoryColumn>,
     texts: Vec<TextColumn>,
     classes: Option<Classes>,
@@ -111,8 +119,10 @@ pub struct Importer<'a> {
     given: &'a ImportOptions,
     /// The given ones, over a model's or a schema's, with what the layout settles.
     rules: Rules,
-    workspace: &'a Workspace<'a>,
+    pub(crate) workspace: &'a Workspace<'a>,
     notes: Vec<String>,
+    /// The validation and the test links, where the source has arrays of them.
+    held_out_arrays: [Option<Vec<Edge>>; 2],
     /// Set if the source is tables.
     schema: Option<Schema>,
     opener: Opener,
@@ -130,6 +140,7 @@ impl<'a> Importer<'a> {
             workspace,
             notes: Vec::new(),
             schema: None,
+            held_out_arrays: [None, None],
             opener: Opener::default(),
             unused_flags: OF_SOME_SOURCES
                 .into_iter()
@@ -182,9 +193,15 @@ impl<'a> Importer<'a> {
     fn assemble(mut self, mut parts: Parts) -> Result<Dataset> {
         let nodes = parts.nodes;
         ensure!(nodes > 0, "there are no nodes");
-        self.refuse_featureless(&parts)?;
-        let only_edge_kind = parts.edge_kinds.as_ref().and_then(EdgeKinds::only_name);
-        let (graph, listing, dropped) = self.graph(&mut parts)?;
+        self.refuse_flags_of_other_task()?;
+        if self.rules.is_of_links() {
+            parts.classes = None;
+            parts.class_numbers = None;
+            parts.metric = None;
+        }
+        self.settle_featureless(&parts)?;
+        parts.only_edge_kind = parts.edge_kinds.as_ref().and_then(EdgeKinds::only_name);
+        let (graph, listing, dropped, links) = self.graph(&mut parts)?;
         let source = self.unencoded(&mut parts, &graph)?;
         let predicted = parts.node_kinds.first().map_or(nodes, |kind| kind.nodes);
         let Classes { labels, names, offsets } =
@@ -201,6 +218,7 @@ impl<'a> Importer<'a> {
             class_names: names,
             target_offsets: offsets,
             splits: parts.splits,
+            links,
             ids: parts.ids,
             feature_names: None,
             metric: parts.metric.filter(|_| !self.rules.is_regression()),
@@ -210,7 +228,7 @@ impl<'a> Importer<'a> {
                 dropped,
                 id_column: parts.id_column,
                 class_numbers: parts.class_numbers,
-                only_edge_kind,
+                only_edge_kind: parts.only_edge_kind,
                 ..Provenance::default()
             },
         };
@@ -227,6 +245,7 @@ impl<'a> Importer<'a> {
         self.notes.extend(self.schema.as_ref().map(Schema::overview));
         let is_prepared = dataset.graph.weights.is_some()
             || self.rules.is_regression()
+            || self.rules.is_of_links()
             || encoded.encoding != vrgnn_store::Encoding::plain(dataset.features.width);
         let schema =
             self.schema.or(is_prepared.then(|| Schema { rules: self.rules, ..Schema::default() }));
@@ -239,18 +258,33 @@ impl<'a> Importer<'a> {
         Ok(dataset)
     }
 
-    fn refuse_featureless(&self, parts: &Parts) -> Result<()> {
+    /// Links can be learnt without features, by an embedding for each node.
+    fn settle_featureless(&mut self, parts: &Parts) -> Result<()> {
         let has_features = parts.features.is_some()
             || !parts.table_numbers.is_empty()
             || !parts.summaries.is_empty()
+            || !parts.waiting_summaries.is_empty()
             || !parts.categories.is_empty()
             || !parts.texts.is_empty()
             || self.rules.identity_features == Some(true)
             || self.rules.degree_features == Some(true);
+        let mut tables = self.schema.iter().flat_map(|schema| &schema.nodes);
+        let is_bare = |table: &NodeTable| keys_with(&table.columns, Role::Feature).next().is_none();
+        let lacks_some = !has_features || (parts.features.is_none() && tables.any(is_bare));
+        if self.rules.is_of_links()
+            && lacks_some
+            && self.given.expectation().is_none()
+            && self.rules.identity_features.is_none()
+        {
+            self.note("some nodes have no features, so each node gets an embedding of its own (--identity-features)");
+            self.rules.identity_features = Some(true);
+            self.schema.iter_mut().for_each(|schema| schema.rules.identity_features = Some(true));
+            return Ok(());
+        }
         ensure!(
             has_features || self.given.expectation().is_some(),
             "the nodes have no features; add some to a table for --nodes, or pass --degree-features to use each \
-             node's log-degree, or --identity-features{}",
+             node's log-degree, or --identity-features; --task links needs none{}",
             self.schema
                 .as_ref()
                 .map(|schema| format!("\n{}", schema.overview()))
@@ -323,10 +357,10 @@ impl<'a> Importer<'a> {
         );
         refuse_repeats(names, "classes")?;
         match (0..nodes).filter(|&node| labels.is_known(node, names.len())).count() {
-            _ if !self.given.needs_labels() => {}
+            _ if !self.given.needs_labels() || self.rules.is_of_links() => {}
             0 => self.note(
                 "no node has a label, so this graph serves for `predict` but not for `train`; \
-                 --label names a table's labels",
+                 --label names a table's labels, and --task links needs none",
             ),
             count if count < predicted => {
                 self.note(format!("no label for {}", counted(predicted - count, "node")))

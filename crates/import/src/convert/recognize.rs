@@ -152,9 +152,9 @@ fn recognize_folder(folder: &Path, files: &[String]) -> Result<Option<Layout>> {
 }
 
 pub(super) fn refuse_table_options(options: &ImportOptions, source: &Path) -> Result<()> {
-    let rules = set_flags(&options.rules)
-        .into_iter()
-        .filter(|(flag, _)| ["drop-dangling", "edges-before"].contains(&&**flag));
+    let rules = set_flags(&options.rules).into_iter().filter(|(flag, _)| {
+        flag == "edges-before" || (flag == "drop-dangling" && !options.rules.is_of_links())
+    });
     match set_flags(&options.tables).into_iter().chain(rules).map(|(flag, _)| flag).next() {
         Some(flag) => bail!(
             "--{flag} is for tables, and {} has a layout of its own; drop the flag",

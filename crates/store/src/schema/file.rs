@@ -73,11 +73,7 @@ fn check_columns(list: &ColumnList, are_edges: bool) -> Result<()> {
     for (key, column) in list {
         let key = quoted(key);
         for &role in &column.roles {
-            ensure!(
-                role.is_of_edges() == are_edges,
-                "{key} cannot have the role {} here",
-                word(role)
-            );
+            ensure!(role.suits(are_edges), "{key} cannot have the role {} here", word(role));
             ensure!(
                 role.may_repeat() || keys_with(list, role).count() == 1,
                 "several columns have the role {}; keep one",

@@ -154,7 +154,7 @@ pub enum Role {
     Train,
     Val,
     Test,
-    /// The earliest nodes train, and the latest test.
+    /// The earliest nodes or links train, and the latest test.
     Order,
     Source,
     Target,
@@ -168,9 +168,11 @@ pub enum Role {
 impl Role {
     pub const MASKS: [Role; 3] = [Role::Train, Role::Val, Role::Test];
 
-    pub fn is_of_edges(self) -> bool {
+    /// Whether a table of edges may give it, or else one of nodes.
+    pub fn suits(self, are_edges: bool) -> bool {
         use Role::*;
-        matches!(self, Source | Target | Weight | Kind | Time | Summary)
+        self == Order
+            || are_edges == matches!(self, Source | Target | Weight | Kind | Time | Summary)
     }
 
     /// Whether a table may give it to several columns.
@@ -240,6 +242,8 @@ impl Schema {
             train_nodes: None,
             val_nodes: None,
             test_nodes: None,
+            val_edges: None,
+            test_edges: None,
             feature_layout: None,
             allow_label_copy: None,
             ..schema.rules

@@ -15,6 +15,10 @@ pub const CHUNK_EDGES: usize = 256;
 const AHEAD: usize = 8;
 /// A sum this narrow fits in the vector registers.
 const REGISTER_WIDTH: usize = 64;
+/// With AVX-512 a strip of so many columns does too. Its few instructions an edge let the processor
+/// look further ahead, and so it asks for rows this many edges before it needs them.
+const STRIP: usize = 128;
+const STRIP_AHEAD: usize = 16;
 /// Rows this long are read eight at a time.
 const LONG_WIDTH: usize = 96;
 /// The rows of a smaller matrix are in the caches, and asking for them only costs time.
@@ -163,6 +167,12 @@ impl<'a> Gather<'a> {
     fn add<T: Stored>(&self, cells: &[T], columns: &[u32], next: &[u32], sum: &mut [f32]) {
         let len = sum.len();
         let weights = self.edges.weights_of(columns);
+        if len.is_multiple_of(STRIP) && weights.is_empty() && self.instructions.are_wide() {
+            for (strip, sum) in sum.as_chunks_mut().0.iter_mut().enumerate() {
+                *sum = self.sum_strip(&cells[strip * STRIP + self.first_column..], columns, next);
+            }
+            return;
+        }
         let (quads, rest) = columns.as_chunks::<4>();
         let is_far = len >= LONG_WIDTH && size_of_val(cells) > CACHED_BYTES;
         let eights = if is_far { columns.len() / 8 } else { 0 };
@@ -196,6 +206,53 @@ impl<'a> Gather<'a> {
                 *sum += value.widen() * scale;
             }
         }
+    }
+
+    /// `cells` start at the strip's first column. It gives the bits that sums in memory do.
+    #[inline(always)]
+    fn sum_strip<T: Stored>(&self, cells: &[T], columns: &[u32], next: &[u32]) -> [f32; STRIP] {
+        let mut lanes = [0.0; STRIP];
+        for quad in 0..columns.len() / 4 {
+            let (a, a_scale) = self.strip_term(cells, [columns, next], 4 * quad);
+            let (b, b_scale) = self.strip_term(cells, [columns, next], 4 * quad + 1);
+            let mut pair = [0.0; STRIP];
+            for lane in 0..STRIP {
+                pair[lane] = a[lane].widen() * a_scale + b[lane].widen() * b_scale;
+            }
+            let (c, c_scale) = self.strip_term(cells, [columns, next], 4 * quad + 2);
+            let (d, d_scale) = self.strip_term(cells, [columns, next], 4 * quad + 3);
+            for lane in 0..STRIP {
+                lanes[lane] += pair[lane] + (c[lane].widen() * c_scale + d[lane].widen() * d_scale);
+            }
+        }
+        for edge in columns.len() / 4 * 4..columns.len() {
+            let (values, scale) = self.strip_term(cells, [columns, next], edge);
+            for lane in 0..STRIP {
+                lanes[lane] += values[lane].widen() * scale;
+            }
+        }
+        lanes
+    }
+
+    /// An edge's strip and its scale. It also asks for a later edge's.
+    #[inline(always)]
+    fn strip_term<'b, T>(
+        &self,
+        cells: &'b [T],
+        [columns, next]: [&[u32]; 2],
+        edge: usize,
+    ) -> (&'b [T], f32) {
+        let start_of = |column: u32| self.source_row(column) * self.source.stride;
+        if size_of_val(cells) > CACHED_BYTES
+            && let Some(later) = column_at(columns, next, edge + STRIP_AHEAD)
+        {
+            let row = cells.as_ptr().wrapping_add(start_of(later));
+            for line in 0..STRIP * size_of::<T>() / 64 {
+                prefetch(row.wrapping_byte_add(64 * line));
+            }
+            prefetch(self.scales.as_ptr().wrapping_add(later as usize));
+        }
+        (&cells[start_of(columns[edge])..][..STRIP], self.scales[columns[edge] as usize])
     }
 
     #[inline(always)]

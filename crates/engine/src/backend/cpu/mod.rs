@@ -25,26 +25,34 @@ mod frontier;
 mod gather;
 mod gemm;
 mod gemm_weight_gradient;
+mod hide_links;
 mod history;
 mod instructions;
 mod layer_norm;
+mod link_loss;
 mod list_pairs;
 mod lookahead;
 mod loss;
 mod micro_kernel;
 mod moving_average;
 mod packing;
+mod panels;
+mod propagate;
+mod rank_links;
 mod read_ahead;
 mod rearrange;
 mod relation_gemm;
 mod sample_labor;
 mod sample_layer;
 mod sample_neighbor;
+mod score_tiles;
 mod scratch;
+mod select_links;
 mod sliced_sum;
 mod sparse_product;
 mod sparse_tile;
 mod thin_edges;
+mod top_k;
 mod transpose;
 mod vector;
 mod view;
@@ -65,6 +73,7 @@ pub use amx::multiply_adds as tile_multiply_adds;
 pub use amx::{Product as TileProduct, set_stand_in as set_tile_stand_in};
 pub use buffer::{Buffer, spill_folder};
 pub use instructions::Instructions;
+pub use link_loss::scratch_bytes as link_loss_scratch_bytes;
 pub use rearrange::rearranged;
 pub use scratch::scratch_bytes;
 
@@ -319,6 +328,13 @@ impl Backend for Cpu {
         thin_edges::thin_edges(ThinEdges<Self>);
         count_answers::count_answers(CountAnswers<Self>);
         count_answers::count_not_finite(CountNotFinite<Self>);
+        select_links::select_links(SelectLinks<Self>);
+        hide_links::hide_links(HideLinks<Self>);
+        propagate::propagate(Propagate<Self>);
+        propagate::propagate_backward(PropagateBackward<Self>);
+        link_loss::link_loss(LinkLoss<Self>);
+        top_k::top_k(TopK<Self>);
+        rank_links::rank_links(RankLinks<Self>);
     }
 }
 

@@ -27,25 +27,32 @@ mod gather;
 mod gather_rows;
 mod gemm;
 mod graph;
+mod hide_links;
 mod layer_norm;
+mod link_loss;
 mod list_pairs;
 mod loss;
 mod moving_average;
 mod prefix;
 mod probe;
+mod propagate;
+mod rank_links;
 mod rearrange;
 mod relation_gemm;
 mod root_scales;
 mod sample_layer;
 mod sample_neighbor;
 mod scatter;
+mod score_tiles;
 mod select_batch;
+mod select_links;
 mod sort_entries;
 mod sparse_product;
 mod sparse_weight_gradient;
 mod strips;
 mod sum_partials;
 mod thin_edges;
+mod top_k;
 mod transpose;
 mod weigh_edges;
 
@@ -283,5 +290,12 @@ impl Backend for Cuda {
         thin_edges::thin_edges(ThinEdges<Self>);
         count_answers::count_answers(CountAnswers<Self>);
         count_answers::count_not_finite(CountNotFinite<Self>);
+        select_links::select_links(SelectLinks<Self>);
+        hide_links::hide_links(HideLinks<Self>);
+        propagate::propagate(Propagate<Self>);
+        propagate::propagate_backward(PropagateBackward<Self>);
+        link_loss::link_loss(LinkLoss<Self>);
+        top_k::top_k(TopK<Self>);
+        rank_links::rank_links(RankLinks<Self>);
     }
 }

@@ -65,12 +65,19 @@ scratch! {
     BatchNormBackward: |op| cuda::batch_norm::scratch_bytes(op.rows.capacity, op.input.width);
     LayerNormBackward: |op| cuda::layer_norm::backward_scratch_bytes(op.rows.capacity, op.input.width);
     ThinEdges: |op| cuda::thin_edges::scratch_bytes(op.rows.capacity);
+    SelectLinks: |op| cuda::select_links::scratch_bytes(op.output.bounds);
+    HideLinks: |op| cuda::hide_links::scratch_bytes(op.edges.capacity);
+    Propagate: |op| cuda::aggregate::scratch_bytes(op.rows.capacity);
+    PropagateBackward: |op| cuda::aggregate::scratch_bytes(op.sources.capacity);
+    LinkLoss: |op| cuda::link_loss::scratch_bytes(op.batch.bounds, op.embeddings.stride());
+    RankLinks: |op| cuda::rank_links::scratch_bytes(op.queries.count);
     Loss: |op| cuda::loss::scratch_bytes(op.rows.capacity);
 }
 
 // Batch norm's backward pass counts the forward pass's scratch too, and stored moments take none.
 no_scratch!(
     SelectBatch,
+    TopK,
     WeighEdges,
     RootScales,
     AttentionScores,

@@ -6,6 +6,8 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use vrgnn_store::random::Key;
 
+/// Safetensors allows a description of 100 MB. A new filter takes at most half of what is left of this.
+pub const FILTER_BYTES: usize = 48 << 20;
 /// With these, about two strangers in a billion pass for members.
 const BYTES_A_MEMBER: usize = 6;
 const MOST_PROBES: usize = 16;
@@ -28,8 +30,8 @@ struct Written {
 
 impl IdFilter {
     /// More members than `most_bytes` has room for make strangers pass more often.
-    pub fn of(hashes: impl ExactSizeIterator<Item = u64>, most_bytes: usize) -> Self {
-        let members = hashes.len().max(1);
+    pub fn of(hashes: impl Iterator<Item = u64> + Clone, most_bytes: usize) -> Self {
+        let members = hashes.clone().count().max(1);
         let bytes = (BYTES_A_MEMBER * members).min(most_bytes).max(1);
         // Errors are rarest where half of the bits are set.
         let probes = (8.0 * bytes as f64 / members as f64 * std::f64::consts::LN_2) as usize;

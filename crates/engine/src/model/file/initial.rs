@@ -20,13 +20,16 @@ impl InitialWeights {
         Ok(InitialWeights { description: model.map(|model| model.description), file })
     }
 
-    /// For each of these classes, the file's own. A file with no names has them in the same order.
-    pub fn own_classes(&self, names: &[String]) -> Vec<Option<usize>> {
+    /// For each of that model's classes, the file's own. A file with no names has them in the same order.
+    pub fn own_classes(&self, wanted: &Description) -> Vec<Option<usize>> {
+        let names = &wanted.class_names;
         let Some(description) = &self.description else {
             return (0..names.len()).map(Some).collect();
         };
+        // The columns of an embedding are numbered as classes may be, and are none.
+        let is_alike = description.links.is_some() == wanted.links.is_some();
         let known = ClassNames::of(&description.class_names);
-        names.iter().map(|name| known.find(name)).collect()
+        names.iter().map(|name| known.find(name).filter(|_| is_alike)).collect()
     }
 
     /// The flat vector of a model with this description. A class that the file lacks starts from the seed.
@@ -36,7 +39,7 @@ impl InitialWeights {
         let saved = Architecture { classes, ..architecture.clone() };
         let saved_weights = self.saved_weights(&saved)?;
 
-        let own_classes = self.own_classes(&wanted.class_names);
+        let own_classes = self.own_classes(wanted);
         let by_class = architecture.plan().last_step().tensors();
         let mut flat = architecture.initial_weights(seed);
         for (tensor, saved_tensor) in architecture.tensors().iter().zip(saved.tensors()) {

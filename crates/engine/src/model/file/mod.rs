@@ -5,6 +5,7 @@ pub(super) mod initial;
 pub(super) mod other_data;
 pub(super) mod tensor_file;
 pub(super) mod tensors;
+pub(super) mod training_links;
 pub(super) mod training_nodes;
 
 use std::path::Path;
@@ -89,6 +90,7 @@ impl Description {
             && self.class_numbers.as_ref().is_none_or(|numbers| numbers.len() == classes)
             && [0, classes].contains(&self.units.len())
             && self.units.is_empty() != self.metric.is_of_quantities()
+            && self.links.is_some() == self.metric.is_of_links()
             && self.positive_class.is_none_or(|class| class < classes && classes == 2)
             && self.recipe.as_ref().is_none_or(|recipe| recipe.is_sound(features))
             && self.node_ids.as_ref().is_none_or(|ids| ids.len() <= features)

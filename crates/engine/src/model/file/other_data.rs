@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use vrgnn_store::schema::{Role, Schema};
 use vrgnn_store::wording::{counted, listed, quoted};
-use vrgnn_store::{Dataset, Encoding, Expectation, Recipe, Rules, positions};
+use vrgnn_store::{Dataset, Encoding, Expectation, Recipe, Rules, TaskKind, positions};
 
 use crate::model::Description;
 
@@ -18,15 +18,28 @@ impl Description {
             number_names: self.feature_names.clone(),
             encoding: Encoding::plain(self.architecture.features),
         };
+        let mut recipe = self.recipe.clone().unwrap_or_else(plain);
+        let is_of_links = self.links.is_some();
+        recipe.schema.rules.task = is_of_links.then_some(TaskKind::Links);
         Expectation {
-            recipe: self.recipe.clone().unwrap_or_else(plain),
+            recipe,
             node_ids: self.node_ids.clone(),
-            class_names: self.class_names.clone(),
+            class_names: if is_of_links { Vec::new() } else { self.class_names.clone() },
             multi_label: self.multi_label,
             weighted: self.weighted,
-            needs_labels,
-            is_plain: self.recipe.is_none() && !self.directed,
+            needs_labels: needs_labels && !is_of_links,
+            is_plain: self.recipe.is_none() && !self.directed && !is_of_links,
         }
+    }
+
+    /// The same for a new run that starts from it, whose task is its own data's to say.
+    pub fn expectation_of_init(&self) -> Expectation {
+        let mut expectation = self.expectation(true);
+        let rules = &mut expectation.recipe.schema.rules;
+        if rules.is_of_links() {
+            *rules = Rules { task: None, link_kind: None, split_shares: None, ..rules.clone() };
+        }
+        expectation
     }
 
     /// Whether inference can take the data set's features as they are. It refuses one that no new
@@ -40,7 +53,8 @@ impl Description {
     /// The same for training to go on, which needs the features in the model's order too.
     pub fn suits_training(&self, dataset: &Dataset) -> Result<bool> {
         self.check_kinds(dataset)?;
-        Ok(self.expectation(true).is_met_by(dataset) && self.feature_columns(dataset)?.is_none())
+        Ok(self.expectation_of_init().is_met_by(dataset)
+            && self.feature_columns(dataset)?.is_none())
     }
 
     /// The data set's column for each of the model's, unless they are in the same order.

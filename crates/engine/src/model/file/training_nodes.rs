@@ -5,16 +5,14 @@ use std::collections::{BinaryHeap, HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use vrgnn_store::random::Key;
 use vrgnn_store::wording::counted;
-use vrgnn_store::{Dataset, Split, formula, same_number};
+use vrgnn_store::{Dataset, Split};
 
-use crate::model::file::id_filter::IdFilter;
+use crate::model::file::id_filter::{FILTER_BYTES, IdFilter};
 
 /// How many nodes of a run stand witness to which graph it was trained on.
 const WITNESSES: usize = 32;
 /// A graph is the same if one witness in this many has kept its features or its neighbours.
 const WITNESSES_A_MATCH: usize = 4;
-/// Safetensors allows a description of 100 MB. Each run's filter takes at most half of what is left of this.
-const FILTER_BYTES: usize = 48 << 20;
 
 /// One cohort for the model's own run, and one for each run that it descends from by `--init`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,8 +60,7 @@ enum Members<'a> {
 }
 
 fn id_hash(dataset: &Dataset, node: u32) -> u64 {
-    // pandas writes `7.0` for `7` once a column has had a gap.
-    same_number(formula::unescaped(&dataset.node_id(node))).bytes().fold(Key(0), Key::at).0
+    dataset.node_names().hash(node)
 }
 
 fn digest(dataset: &Dataset, nodes: &[u32]) -> u64 {

@@ -22,7 +22,8 @@ pub struct Trained<'a, M: Memory> {
     pub layout: Layout,
     /// Each norm's running figures, and their place in the flat vector.
     pub running_figures: Vec<(&'a M::Buffer<f32>, Range<usize>)>,
-    pub targets: &'a Targets<M>,
+    /// Links have none, and nothing counts their answers.
+    pub targets: Option<&'a Targets<M>>,
     pub class_weights: Option<&'a M::Buffer<f32>>,
     /// As in [`Inference::run`].
     pub preaggregated: Option<Source<'a, M>>,
@@ -66,7 +67,7 @@ struct Request<'a, M: Memory> {
 type Receive<'a> = &'a mut dyn FnMut(Outputs) -> Result<()>;
 
 impl<B: Backend> Evaluation<B> {
-    /// `scorers` are one of each kind that it may be given.
+    /// `scorers` are one of each kind that it may be given. Without any, only its inference is used.
     pub fn new(
         memory: &mut B,
         model: &ModelPlan,
@@ -74,7 +75,8 @@ impl<B: Backend> Evaluation<B> {
         scorers: &mut [Scorer],
     ) -> Result<Self> {
         let inference = Inference::new(memory, model, subject)?;
-        let needs_host = subject.placement.tables != Home::Device
+        let needs_host = scorers.is_empty()
+            || subject.placement.tables != Home::Device
             || inference.chunk.stages_rows()
             || inference.staged_features.is_some();
         let itinerary = (!needs_host).then(|| Itinerary::new(memory, subject.nodes()));
@@ -224,7 +226,7 @@ impl<B: Backend> Scoring<B> {
                 backend.count_answers(CountAnswers {
                     rows: inference.chunk.rows(),
                     logits: inference.logits(),
-                    targets: trained.targets,
+                    targets: trained.targets.expect("only labels have counters"),
                     class_weights: trained.class_weights,
                     shape,
                     start: list * shape.count(),

@@ -1,6 +1,7 @@
 //! Inference: all neighbours unless they are thinned, and no dropout, layer by layer, a chunk of nodes at a time.
 
 pub(super) mod chunk;
+pub(super) mod embed;
 pub(super) mod evaluation;
 pub(super) mod excerpt;
 mod itinerary;
@@ -25,7 +26,7 @@ use crate::model::{
 pub struct Outputs<'a> {
     pub nodes: &'a [u32],
     pub logits: &'a [f32],
-    /// The input of the last dense step. Empty unless asked for.
+    /// As [`Description::embedding_width`](super::Description::embedding_width) says. Empty unless asked for.
     pub embeddings: &'a [f32],
 }
 

@@ -5,6 +5,7 @@ use vrgnn_store::{Dataset, padded};
 
 use crate::backend::{Backend, Home};
 use crate::machine::{FeatureNeeds, Machine, Placement, Plan};
+use crate::model::retrieval;
 use crate::model::scaling::LOAD_VALUES;
 use crate::model::{
     DenseAggregates, DenseStep, Description, Detail, Excerpt, Inference, Inputs, LayerPlan, Model,
@@ -32,7 +33,17 @@ pub fn working_bytes(
         weights.map_or(0, |_| 16 * subject.wiring.list_count() + 8 * subject.staged_rows());
     let of_ids: usize = model.node_ids.iter().flatten().map(|id| 32 + id.len()).sum();
     let of_training_nodes = model.training_nodes.as_ref().map_or(0, TrainingNodes::bytes);
-    let descriptions = 4 * of_ids + 12 * of_training_nodes;
+    let of_training_links = model.links.as_ref().map_or(0, |links| links.training_links.bytes());
+    let descriptions = 4 * of_ids + 12 * (of_training_nodes + of_training_links);
+    // The embeddings until they spill, a batch of queries, and the list of all nodes.
+    let of_links = model.links.as_ref().map_or(0, |_| {
+        let row_bytes = 4 * padded(architecture.classes);
+        let queries = retrieval::batch_queries(machine.gpu().is_none()).min(subject.nodes());
+        let entries = retrieval::BATCH_ENTRIES.min(queries * subject.nodes());
+        (row_bytes * subject.nodes()).min(retrieval::HELD_BYTES)
+            + queries * row_bytes
+            + 16 * (entries + subject.nodes())
+    });
     // A chunk's results on their way to the host, and its lists.
     let staged = [subject.placement.features, subject.placement.tables].contains(&Home::Staged);
     let kept =
@@ -55,7 +66,8 @@ pub fn working_bytes(
         }
     };
     let loading = 8 * (LOAD_VALUES + widest) + subject.sparse_bounds().map_or(0, loading_bytes);
-    (lists + ranks + of_weights + descriptions + outputs + loading).saturating_add(scratch)
+    (lists + ranks + of_weights + descriptions + of_links + outputs + loading)
+        .saturating_add(scratch)
 }
 
 impl Model {
@@ -140,17 +152,25 @@ impl Model {
         progress: Progress,
         receive: &mut dyn FnMut(Outputs) -> Result<()>,
     ) -> Result<Plan> {
-        let units = &self.description.units;
-        let prediction = self.prepare(dataset, machine, thinning, nodes, 0, embeddings)?;
+        let description = &self.description;
+        let units = &description.units;
+        let are_outputs = description.outputs_are_embeddings();
+        let prediction =
+            self.prepare(dataset, machine, thinning, nodes, 0, embeddings && !are_outputs)?;
         prediction.run(progress, &mut |outputs| {
-            let restored = outputs.logits.iter().zip(units.iter().cycle());
-            let restored =
-                Vec::from_iter(restored.map(|(&output, unit)| unit.restore(output) as f32));
-            receive(if units.is_empty() {
-                outputs
-            } else {
-                Outputs { logits: &restored, ..outputs }
-            })
+            let mut logits = outputs.logits.to_vec();
+            if let Some(links) = &description.links {
+                let rows = logits.chunks_mut(description.architecture.classes);
+                rows.for_each(|row| links.score.scale(row));
+            }
+            let embeddings = match embeddings && are_outputs {
+                true => &logits.clone(),
+                false => outputs.embeddings,
+            };
+            for (output, unit) in logits.iter_mut().zip(units.iter().cycle()) {
+                *output = unit.restore(*output) as f32;
+            }
+            receive(Outputs { nodes: outputs.nodes, logits: &logits, embeddings })
         })
     }
 

@@ -66,7 +66,7 @@ impl PartialEq for Wiring {
 impl Wiring {
     /// With each node's neighbours as its one list.
     pub fn plain(graph: Graph, model: ModelKind) -> Self {
-        let weighing = if model == ModelKind::Gcn { Weighing::Symmetric } else { Weighing::Mean };
+        let weighing = if model.weighs_as_gcn() { Weighing::Symmetric } else { Weighing::Mean };
         Self::new(graph, None, weighing)
     }
 

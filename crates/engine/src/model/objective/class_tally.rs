@@ -141,7 +141,8 @@ impl ClassTally {
             (Metric::RocAuc, _) => mean_score(&classes, |class| class.roc_auc),
             (Metric::AveragePrecision, Some(class)) => classes[class].average_precision,
             (Metric::AveragePrecision, None) => mean(&classes, |class| class.average_precision),
-            (Metric::R2 | Metric::Mae | Metric::Rmse, _) => None,
+            // The others are of quantities or of links.
+            _ => None,
         };
         let weight = self.total_weight(&counts, weights);
         Scores {

@@ -3,6 +3,8 @@
 
 pub(super) mod answers;
 mod class_tally;
+mod link_baselines;
+pub(super) mod links;
 pub(super) mod logits;
 pub(super) mod one_class;
 mod outcome_weights;
@@ -13,7 +15,7 @@ pub(super) mod score;
 mod several_classes;
 
 use anyhow::{Result, anyhow, ensure};
-use vrgnn_store::{Array, Dataset, Labels, Metric, positions};
+use vrgnn_store::{Array, Dataset, Labels, Links, Metric, positions};
 
 use crate::backend::{Memory, Targets};
 use crate::model::{Description, Detail};
@@ -28,6 +30,8 @@ pub enum Objective {
     OneClass(OneClass),
     SeveralClasses(SeveralClasses),
     Quantities(Quantities),
+    /// No held-out link is one that the model was trained on.
+    Links(Box<Links>),
 }
 
 impl Objective {
@@ -42,6 +46,9 @@ impl Objective {
 
     /// The objective of a model on another data set, for these lists of labelled nodes.
     pub fn matching(model: &Description, dataset: &Dataset, lists: &[&[u32]]) -> Result<Self> {
+        if let Some((model, links)) = model.links.as_ref().zip(dataset.links.as_ref()) {
+            return Ok(Objective::Links(model.training_links.unseen(dataset, links)?.into()));
+        }
         ensure!(
             !dataset.class_names.is_empty(),
             "the data set has no labels to score against; import it with --label, or use `vrgnn predict`"
@@ -72,7 +79,7 @@ impl Objective {
         match self {
             Objective::OneClass(objective) => objective.balance(train),
             Objective::SeveralClasses(objective) => objective.balance(train),
-            Objective::Quantities(_) => {}
+            Objective::Quantities(_) | Objective::Links(_) => {}
         }
     }
 
@@ -81,7 +88,7 @@ impl Objective {
         match self {
             Objective::OneClass(objective) => objective.weights.listed(),
             Objective::SeveralClasses(objective) => objective.weights.listed(),
-            Objective::Quantities(_) => None,
+            Objective::Quantities(_) | Objective::Links(_) => None,
         }
     }
 
@@ -91,19 +98,26 @@ impl Objective {
             Objective::OneClass(objective) => objective.node_weight(node),
             Objective::SeveralClasses(objective) => objective.node_weight(node),
             Objective::Quantities(objective) => objective.node_weight(node),
+            Objective::Links(_) => 0.0,
         }
     }
 
-    pub fn targets<M: Memory>(&self, memory: &mut M) -> Result<Targets<M>> {
-        match self {
-            Objective::OneClass(objective) => memory.share(&objective.labels).map(Targets::Single),
+    pub fn links(&self) -> Option<&Links> {
+        if let Objective::Links(links) = self { Some(links) } else { None }
+    }
+
+    /// `None` for links, which are no answers of single nodes.
+    pub fn targets<M: Memory>(&self, memory: &mut M) -> Result<Option<Targets<M>>> {
+        Ok(Some(match self {
+            Objective::OneClass(objective) => Targets::Single(memory.share(&objective.labels)?),
             Objective::SeveralClasses(objective) => {
-                memory.share(&objective.labels).map(Targets::Multi)
+                Targets::Multi(memory.share(&objective.labels)?)
             }
             Objective::Quantities(objective) => {
-                objective.standardised(memory).map(Targets::Quantities)
+                Targets::Quantities(objective.standardised(memory)?)
             }
-        }
+            Objective::Links(_) => return Ok(None),
+        }))
     }
 
     /// For a list of this many nodes.
@@ -112,6 +126,7 @@ impl Objective {
             Objective::OneClass(objective) => Box::new(objective.tally(metric, detail, nodes)),
             Objective::SeveralClasses(objective) => Box::new(objective.tally(metric, nodes)),
             Objective::Quantities(objective) => Box::new(objective.tally(metric, detail, nodes)),
+            Objective::Links(_) => unreachable!("an exam scores links"),
         }
     }
 }

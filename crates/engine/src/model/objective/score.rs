@@ -5,7 +5,7 @@ use vrgnn_store::Metric;
 
 use crate::backend::Counters;
 use crate::cluster::World;
-use crate::model::{Objective, Outputs, Ranking};
+use crate::model::{LinkTable, Objective, Outputs, Ranking};
 
 /// A score is `None` where it is not defined.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -22,6 +22,9 @@ pub struct Scores {
     /// Some nodes' true and predicted values of the first quantity.
     #[serde(skip)]
     pub pairs: Vec<[f64; 2]>,
+    /// Of links: the other metrics.
+    #[serde(skip)]
+    pub links: Option<LinkTable>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -159,7 +159,10 @@ impl Scaling {
             };
             KindScaling { flag, scaling }
         };
-        Scaling::ByKind { kinds: flags.into_iter().zip(dataset.kind_ranges()).map(fit).collect() }
+        let kinds = flags.into_iter().zip(dataset.kind_ranges()).map(fit).collect();
+        let by_kind = Scaling::ByKind { kinds };
+        // A run's settings then say `none`, and must give the same file again.
+        if by_kind.kind() == Normalize::None { Scaling::None } else { by_kind }
     }
 
     fn fit_alike(normalize: Normalize, population: Population) -> Self {

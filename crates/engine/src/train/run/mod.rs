@@ -15,7 +15,7 @@ use super::folder::{CHECKPOINT, METRICS, MODEL};
 use super::{Checkpoint, Engine, Epoch, Event, Progress, RunFolder, Summary, Task, start};
 use crate::backend::Timings;
 use crate::machine::{CountingAllocator, Machine, Place, Plan};
-use crate::model::{Model, NotFinite, Scores};
+use crate::model::{LinkTable, Model, NotFinite, Scores};
 use scoring::Occasion;
 
 pub trait RunObserver {
@@ -57,6 +57,8 @@ pub struct Outcome {
     /// The best epoch's.
     pub model: Model,
     pub test_scores: Scores,
+    /// Of the test links, or without any of the validation links.
+    pub links: Option<LinkTable>,
     /// Why a file of the run is missing or out of date, if one is.
     pub unsaved: Option<anyhow::Error>,
 }
@@ -269,7 +271,7 @@ impl<'a> Run<'a> {
     }
 
     fn train(&mut self, observer: &mut dyn RunObserver) -> Result<Outcome> {
-        let (task, parts) = (self.task, self.task.split().parts());
+        let task = self.task;
         // The last epoch scores every part in one pass, which is the only one if that epoch is the best.
         let mut final_scores = None;
         let holds_old_run = self.folder.as_ref().is_some_and(|folder| folder.holds_old_run());
@@ -285,7 +287,7 @@ impl<'a> Run<'a> {
         let last = self.progress.epochs.len() as u32;
         let best = self.best.filter(|best| best.epoch != last);
         // Of weights that are not kept, only the training loss is wanted.
-        let wanted = if best.is_some() { &parts[..1] } else { &parts };
+        let wanted = if best.is_some() { 0..1 } else { 0..3 };
         let mut final_scores = final_scores
             .map_or_else(|| self.evaluate(None, wanted, Occasion::End, observer), Ok)?;
         let kept =
@@ -295,10 +297,15 @@ impl<'a> Run<'a> {
             Some(best) => (
                 best.epoch,
                 best.val,
-                self.evaluate(Some(&model.weights), &parts[2..], Occasion::End, observer)?
-                    .remove(0),
+                self.evaluate(Some(&model.weights), 2..3, Occasion::End, observer)?.remove(0),
             ),
             None => (last, final_scores[1].score, final_scores.remove(2)),
+        };
+        let links = match &test_scores.links {
+            None if task.dataset.links.is_some() => {
+                self.evaluate(Some(&model.weights), 1..2, Occasion::End, observer)?.remove(0).links
+            }
+            table => table.clone(),
         };
         let summary = Summary {
             metric: task.description.metric,
@@ -321,13 +328,12 @@ impl<'a> Run<'a> {
         let epochs = std::mem::take(&mut self.progress.epochs);
         let unsaved =
             [MODEL, METRICS, CHECKPOINT].iter().find_map(|name| self.unsaved.remove(name));
-        Ok(Outcome { summary, epochs, model, test_scores, unsaved })
+        Ok(Outcome { summary, epochs, model, test_scores, links, unsaved })
     }
 
     /// Trains, validates and reports an epoch. The last that is planned gives the scores of every part.
     fn take_epoch(&mut self, observer: &mut dyn RunObserver) -> Result<Option<Vec<Scores>>> {
         let task = self.task;
-        let parts = task.split().parts();
         let (steps, loss) = self.train_epoch(observer)?;
         let epoch = self.progress.epochs.len() as u32 + 1;
         let figures = |scores: &Scores| (scores.score, scores.loss);
@@ -335,9 +341,9 @@ impl<'a> Run<'a> {
         let (val, val_loss) = if self.progress.steps == task.total_steps {
             self.checkpoint(observer)?;
             self.sealed = true;
-            figures(&final_scores.insert(self.evaluate(None, &parts, Occasion::End, observer)?)[1])
+            figures(&final_scores.insert(self.evaluate(None, 0..3, Occasion::End, observer)?)[1])
         } else if task.config.eval_every > 0 && epoch.is_multiple_of(task.config.eval_every) {
-            figures(&self.evaluate(None, &parts[1..2], Occasion::Validation, observer)?[0])
+            figures(&self.evaluate(None, 1..2, Occasion::Validation, observer)?[0])
         } else {
             (None, None)
         };

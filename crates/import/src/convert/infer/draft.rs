@@ -23,8 +23,13 @@ pub struct Draft<'a> {
 
 /// Whether one column can serve for both.
 fn go_together(roles: [Role; 2]) -> bool {
-    let pairs =
-        [[Role::Order, Role::Feature], [Role::Weight, Role::Summary], [Role::Time, Role::Summary]];
+    let pairs = [
+        [Role::Order, Role::Feature],
+        [Role::Weight, Role::Summary],
+        [Role::Time, Role::Summary],
+        [Role::Time, Role::Order],
+        [Role::Order, Role::Summary],
+    ];
     pairs.iter().any(|pair| pair.iter().all(|role| roles.contains(role)))
 }
 

@@ -216,6 +216,8 @@ impl<'a> Inference<'a> {
         let weight = sought.find_one(place, &weight, "--edge-weight");
         let kind = sought.find_one(place, &flags.edge_kind, "--edge-kind");
         let time = sought.find_one(place, &flags.edge_time, "--edge-time");
+        let split_by = flags.split_by.clone().filter(|_| self.rules.is_of_links());
+        let order = sought.find_one(place, &split_by, "--split-by");
         let summarised = sought.find(place, &summarised, "--edge-summary");
         if self.files.edges.len() == 1 {
             sought.finish_but_for("--ignore")?;
@@ -236,6 +238,7 @@ impl<'a> Inference<'a> {
         draft.give(Role::Weight, weight)?;
         draft.give(Role::Kind, kind)?;
         draft.give(Role::Time, time)?;
+        draft.give(Role::Order, order)?;
         draft.give(Role::Summary, summarised)?;
 
         let keeps_weights = self.given.rules.edge_weight.is_none();
@@ -243,7 +246,8 @@ impl<'a> Inference<'a> {
         let roles = [Role::Source, Role::Target, Role::Kind, Role::Summary].into_iter();
         let roles = roles
             .chain(keeps_weights.then_some(Role::Weight))
-            .chain(keeps_time.then_some(Role::Time));
+            .chain(keeps_time.then_some(Role::Time))
+            .chain(self.needs_labels().then_some(Role::Order));
         roles.into_iter().try_for_each(|role| draft.give_as_known(role))?;
         let known = file
             .known

@@ -49,7 +49,9 @@ impl Inference<'_> {
         };
         let is_open = |&column: &usize| {
             (draft.is_free(column) && !was_ignored(column))
-                || draft.with(Role::Summary).contains(&column)
+                || [Role::Summary, Role::Order]
+                    .iter()
+                    .any(|&role| draft.with(role).contains(&column))
         };
         let dated = Vec::from_iter(
             (0..columns.width).filter(is_open).filter(|&column| holds_times(table, column)),
@@ -87,7 +89,9 @@ impl Inference<'_> {
     /// A model that was split by time has had its answer.
     fn has_new_split_by_time(&self) -> bool {
         let has_order = |schema: &Schema| schema.keys_with(Role::Order).next().is_some();
-        has_order(&self.schema) && !self.model.is_some_and(|model| has_order(&model.recipe.schema))
+        has_order(&self.schema)
+            && !self.rules.is_of_links()
+            && !self.model.is_some_and(|model| has_order(&model.recipe.schema))
     }
 }
 

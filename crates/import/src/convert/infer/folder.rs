@@ -122,6 +122,7 @@ pub fn files_in(
         Ok(found.first().map(|file| folder.join(file)))
     };
     let model = given.expectation();
+    let is_of_links = given.settled_rules().is_of_links();
     let by_model = for_model(folder, names, given);
     let has_several = model.is_some_and(|model| has_several_tables(&model.recipe.schema));
     let edge_tables = model.map_or(&[][..], |model| &model.recipe.schema.edges);
@@ -156,15 +157,18 @@ pub fn files_in(
             if nodes.is_none() && flags.label_file.is_none() {
                 nodes = find(Content::Targets)?;
             }
-            let has_nodes =
-                nodes.is_some() || flags.features.is_some() || flags.label_file.is_some();
+            let has_nodes = nodes.is_some()
+                || flags.features.is_some()
+                || flags.label_file.is_some()
+                || is_of_links;
             let named = |path: PathBuf| (path.clone(), stem(&path));
             let by_names = edges
                 .filter(|_| has_nodes)
                 .map(|edges| [vec![named(edges)], Vec::from_iter(nodes.map(named))]);
             by_names.or(by_model).with_context(|| {
                 format!(
-                    "{} has edges, but no file named for nodes, features or labels; {REMEDY}",
+                    "{} has edges, but no file named for nodes, features or labels; {REMEDY} and \
+                     their labels with --label, or to predict links add --task links",
                     folder.display()
                 )
             })?
@@ -172,7 +176,7 @@ pub fn files_in(
     };
     let mut files = Files::called(edges, nodes, flags, model)?;
 
-    if given.needs_labels() && !given.names_split() && flags.split_by.is_none() {
+    if given.needs_labels() && !is_of_links && !given.names_split() && flags.split_by.is_none() {
         let list = |stems: &[&str]| {
             only(&|file| {
                 is_table(file) && stems.iter().any(|stem| file.starts_with(&format!("{stem}.")))

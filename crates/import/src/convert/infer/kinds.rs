@@ -48,7 +48,7 @@ impl Kind {
     }
 
     /// `first_id` is `None` unless the user or an earlier schema has given it.
-    pub fn of_rows(
+    pub(super) fn of_rows(
         inference: &Inference,
         name: &str,
         rows: usize,
@@ -68,7 +68,7 @@ impl Kind {
         })
     }
 
-    pub fn of_table(
+    pub(super) fn of_table(
         inference: &Inference,
         file: &NodeFile,
         table: &Table,

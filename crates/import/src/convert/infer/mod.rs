@@ -9,7 +9,7 @@ mod draft;
 mod edge_roles;
 mod edge_times;
 mod end_kinds;
-mod ends;
+pub(crate) mod ends;
 mod files;
 pub mod folder;
 mod keys;
@@ -128,6 +128,7 @@ impl Inference<'_> {
         let has_split = splits.into_iter().any(|role| schema.keys_with(role).next().is_some());
         if !has_split
             && !schema.rules.asks_for_split()
+            && !schema.rules.is_of_links()
             && schema.nodes.iter().any(NodeTable::has_labels)
         {
             [schema.rules.train_nodes, schema.rules.val_nodes, schema.rules.test_nodes] =

@@ -195,7 +195,8 @@ impl Inference<'_> {
             "--feature-columns",
         );
         let split = sought.find_one(anywhere, &flags.split_column, "--split-column");
-        let order = sought.find_one(of_first, &flags.split_by, "--split-by");
+        let split_by = flags.split_by.clone().filter(|_| !self.rules.is_of_links());
+        let order = sought.find_one(of_first, &split_by, "--split-by");
         let id = sought.find_one(anywhere, &flags.id.clone().filter(|_| purpose.is_first), "--id");
         let mut categorical = flags.categorical.clone();
         categorical.retain(|name| name != AUTO || !draft.columns.named(name).is_empty());
@@ -303,6 +304,7 @@ impl Inference<'_> {
         let is_open_question = purpose.has_labels
             && file.subject == Subject::Nodes
             && self.flags.label.is_empty()
+            && !self.rules.is_of_links()
             && !draft.has(Role::Label)
             && (self.model.is_none() || self.kinds.is_empty());
         if !is_open_question {

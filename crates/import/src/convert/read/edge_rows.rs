@@ -13,7 +13,7 @@ use vrgnn_store::workspace::Workspace;
 
 use super::Kind;
 use super::bulk_lookup::BulkLookup;
-use super::edge_summary::EdgeSummary;
+use super::edge_summary::{EdgeSummary, NO_EDGE};
 use crate::convert::edge_kinds::EdgeKinds;
 use crate::convert::{Importer, Parts, UnknownIds};
 use crate::table::dates::{PLAUSIBLE_SECONDS, SortKeys, plain_date};
@@ -42,6 +42,23 @@ fn open<'a>(
     Ok(Some((opened, placed, ends.into())))
 }
 
+/// A column's dates or numbers, for each row.
+fn sort_keys(
+    importer: &Importer,
+    table: &EdgeTable,
+    opened: Table,
+    column: usize,
+) -> Result<Buffer<f64>> {
+    let columns = opened.columns.clone();
+    let mut keys = SortKeys::new(&importer.workspace.spill, table.spelling.decimal_comma);
+    opened.for_each_batch(|batch| {
+        let push =
+            |row| keys.push(batch, row, column).with_context(|| columns.place(batch.line(row)));
+        (0..batch.rows()).try_for_each(push)
+    })?;
+    keys.finish().with_context(|| format!("{}, {}", columns.file, columns.title(column)))
+}
+
 /// One for each table of edges.
 pub fn timely_rows(importer: &mut Importer, schema: &Schema) -> Result<Vec<Timely>> {
     let Some(cutoff) = &schema.rules.edges_before else {
@@ -56,17 +73,9 @@ pub fn timely_rows(importer: &mut Importer, schema: &Schema) -> Result<Vec<Timel
             ));
             return Ok(None);
         };
-        let columns = opened.columns.clone();
-        let title = format!("{}, {}", columns.file, columns.title(column));
         let spill = &importer.workspace.spill;
-        let mut times = SortKeys::new(spill, table.spelling.decimal_comma);
-        opened.for_each_batch(|batch| {
-            let push = |row| {
-                times.push(batch, row, column).with_context(|| columns.place(batch.line(row)))
-            };
-            (0..batch.rows()).try_for_each(push)
-        })?;
-        let times = times.finish().context(title.clone())?;
+        let title = format!("{}, {}", opened.columns.file, opened.columns.title(column));
+        let times = sort_keys(importer, table, opened, column)?;
         let are_dates = described.value_type == Type::Date;
         let are_seconds =
             are_dates || times.iter().all(|time| time.is_nan() || PLAUSIBLE_SECONDS.contains(time));
@@ -249,19 +258,22 @@ pub fn read(
     parts.weights = schema.keys_with(Role::Weight).next().map(|_| spill.empty());
     let has_kinds = schema.edges.len() > 1 || schema.keys_with(Role::Kind).next().is_some();
     parts.edge_kinds = has_kinds.then(|| EdgeKinds::new(spill)).transpose()?;
+    let mut orders = schema.edges.iter().flat_map(|table| keys_with(&table.columns, Role::Order));
+    parts.edge_keys = orders.next().map(|_| spill.empty());
     parts.is_symmetric = schema.edges.iter().all(|table| table.symmetric);
     for (table, timely) in schema.edges.iter().zip(timely) {
         let headings = Vec::from_iter(keys_with(&table.columns, Role::Summary).cloned());
         let is_summarised = table.count_rows || !headings.is_empty();
-        let mut summary = is_summarised
-            .then(|| EdgeSummary::new(headings, parts.nodes, importer.workspace))
-            .transpose()?;
-        read_table(importer, table, timely, kinds, &lookups, summary.as_mut(), parts)?;
         let prefix =
             if schema.edges.len() > 1 { format!("{}.", table.kind) } else { String::new() };
-        parts
-            .summaries
-            .extend(summary.map(|summary| summary.finish(importer, &prefix)).transpose()?);
+        let mut summary = is_summarised
+            .then(|| EdgeSummary::new(headings, prefix, parts.nodes, importer))
+            .transpose()?;
+        read_table(importer, table, timely, kinds, &lookups, summary.as_mut(), parts)?;
+        match summary {
+            Some(summary) if schema.rules.is_of_links() => parts.waiting_summaries.push(summary),
+            summary => parts.summaries.extend(summary.map(|it| it.finish(importer)).transpose()?),
+        }
     }
     Ok(())
 }
@@ -286,11 +298,17 @@ fn read_table(
     let summarised = placed.places(Role::Summary);
     let weight_column = placed.first(Role::Weight);
     let kind_column = placed.first(Role::Kind);
+    let order_keys = placed.first(Role::Order).map(|column| {
+        let (again, ..) = open(importer, table)?.context("the table has lost its rows")?;
+        sort_keys(importer, table, again, column)
+    });
+    let order_keys = order_keys.transpose()?;
     let is_number = |&column: &usize| !ends.contains(&column) && Some(column) != kind_column;
     opened.need_no_text(&Vec::from_iter((0..columns.width).filter(is_number)));
     let is_plain = summary.is_none()
         && timely.is_none()
         && parts.weights.is_none()
+        && parts.edge_keys.is_none()
         && parts.edge_kinds.is_none();
     // Beside one-way tables, a symmetric one must list its other direction itself.
     let is_mirrored = table.symmetric && !parts.is_symmetric;
@@ -318,7 +336,6 @@ fn read_table(
             summarised
                 .iter()
                 .try_for_each(|&column| number(column).map(|number| numbers.push(number)))?;
-            summary.iter_mut().for_each(|summary| summary.add(edge, &numbers));
             let weigh = |column| {
                 let weight = number(column)
                     .and_then(|weight| checked_weight(weight).context(columns.title(column)));
@@ -327,7 +344,10 @@ fn read_table(
                 })
             };
             let weight = weight_column.map_or(Ok(Some(1.0)), weigh)?;
-            let Some(weight) = weight.filter(|_| is_known) else {
+            let weight = weight.filter(|_| is_known);
+            let place = weight.map_or(NO_EDGE, |_| parts.edges.len());
+            summary.iter_mut().try_for_each(|summary| summary.take(edge, place, &numbers))?;
+            let Some(weight) = weight else {
                 parts.weightless_edges += u64::from(is_known);
                 return Ok(());
             };
@@ -335,6 +355,8 @@ fn read_table(
                 kind_column.map(|column| batch.cell(row, column)).filter(|kind| !kind.is_empty());
             for edge in [edge, [edge[1], edge[0]]].into_iter().take(1 + usize::from(is_mirrored)) {
                 parts.edges.push(edge)?;
+                let key = order_keys.as_ref().map_or(f64::NAN, |keys| keys[first_row + row]);
+                parts.edge_keys.as_mut().map_or(Ok(()), |keys| keys.push(key))?;
                 parts.weights.as_mut().map_or(Ok(()), |weights| weights.push(weight))?;
                 parts
                     .edge_kinds

@@ -4,7 +4,6 @@ use anyhow::Result;
 use vrgnn_store::IdLookup;
 use vrgnn_store::buffer::Buffer;
 use vrgnn_store::graph::Edge;
-use vrgnn_store::workspace::Workspace;
 
 use crate::convert::features::finite;
 use crate::convert::unencoded::Numbers;
@@ -18,13 +17,59 @@ pub struct EdgeSummary {
     headings: Vec<String>,
     /// For each node and way: its rows, and then for each column the sum, the filled cells and the maximum.
     totals: Buffer<f64>,
+    /// What its features' names begin with.
+    prefix: String,
+    /// Under `--task links` the rows wait here until the split is known.
+    waiting: Option<WaitingRows>,
 }
 
+struct WaitingRows {
+    ends: Buffer<Edge>,
+    /// Each one's place among the edges, or [`NO_EDGE`].
+    places: Buffer<usize>,
+    numbers: Buffer<f64>,
+}
+
+/// The place of a row that is dropped, and so is no edge.
+pub const NO_EDGE: usize = usize::MAX;
+
 impl EdgeSummary {
-    pub fn new(headings: Vec<String>, nodes: usize, workspace: &Workspace) -> Result<Self> {
-        let totals =
-            workspace.spill.zeros(nodes * WAYS.len() * (1 + FIGURES.len() * headings.len()))?;
-        Ok(EdgeSummary { headings, totals })
+    pub fn new(
+        headings: Vec<String>,
+        prefix: String,
+        nodes: usize,
+        importer: &Importer,
+    ) -> Result<Self> {
+        let spill = &importer.workspace.spill;
+        let totals = spill.zeros(nodes * WAYS.len() * (1 + FIGURES.len() * headings.len()))?;
+        let waiting = importer.rules.is_of_links().then(|| WaitingRows {
+            ends: spill.empty(),
+            places: spill.empty(),
+            numbers: spill.empty(),
+        });
+        Ok(EdgeSummary { headings, totals, prefix, waiting })
+    }
+
+    /// `place` is the row's among the edges.
+    pub fn take(&mut self, edge: Edge, place: usize, numbers: &[f64]) -> Result<()> {
+        let Some(waiting) = &mut self.waiting else {
+            self.add(edge, numbers);
+            return Ok(());
+        };
+        waiting.ends.push(edge)?;
+        waiting.places.push(place)?;
+        waiting.numbers.extend(numbers)
+    }
+
+    /// Leaves out the waiting rows whose edges have a 1.
+    pub fn finish_without(mut self, importer: &Importer, is_held_out: &[u8]) -> Result<Numbers> {
+        let width = self.headings.len();
+        if let Some(WaitingRows { ends, places, numbers }) = self.waiting.take() {
+            for row in (0..ends.len()).filter(|&row| is_held_out.get(places[row]) != Some(&1)) {
+                self.add(ends[row], &numbers[row * width..][..width]);
+            }
+        }
+        self.finish(importer)
     }
 
     fn way_len(&self) -> usize {
@@ -32,7 +77,7 @@ impl EdgeSummary {
     }
 
     /// A row counts for each end that is known. `numbers` has one for each column, or NaN.
-    pub fn add(&mut self, edge: Edge, numbers: &[f64]) {
+    fn add(&mut self, edge: Edge, numbers: &[f64]) {
         let len = self.way_len();
         for (way, node) in
             edge.into_iter().enumerate().filter(|&(_, node)| node != IdLookup::UNKNOWN)
@@ -48,7 +93,7 @@ impl EdgeSummary {
         }
     }
 
-    pub fn finish(mut self, importer: &Importer, prefix: &str) -> Result<Numbers> {
+    pub fn finish(mut self, importer: &Importer) -> Result<Numbers> {
         let len = self.way_len();
         let width = WAYS.len() * len;
         for totals in self.totals.chunks_mut(len) {
@@ -71,6 +116,7 @@ impl EdgeSummary {
             }
             Ok(())
         })?;
+        let prefix = self.prefix;
         let mut names = Vec::new();
         for way in WAYS {
             names.push(format!("{prefix}{way}:count"));

@@ -21,6 +21,7 @@ use super::labels::Classes;
 use super::words::TextColumn;
 use super::{Importer, Parts, check_node_count, splits};
 use crate::table::cell;
+pub use edge_summary::EdgeSummary;
 pub use feature_json::{Lists, json_nodes};
 use node_files::NodeFile;
 pub use node_rows::split_part;
@@ -60,7 +61,9 @@ pub fn read(importer: &mut Importer, schema: &Schema) -> Result<Parts> {
         place_columns(importer, &mut parts, &kinds[kind], &prefix, file)?;
     }
     ensure!(
-        parts.split_keys.is_some() || schema.keys_with(Role::Order).next().is_none(),
+        parts.split_keys.is_some()
+            || schema.rules.is_of_links()
+            || schema.keys_with(Role::Order).next().is_none(),
         "--split-by names a column of a table that has no labels; name one beside the labels"
     );
     edge_rows::read(importer, schema, &timely, &kinds, &mut parts)?;

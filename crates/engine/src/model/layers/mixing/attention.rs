@@ -254,7 +254,7 @@ impl<B: Backend> ScoredSources<B> {
     ) {
         let sampled = from_sources(site.sample, site.sources, &self.scored, output);
         let (main, correction) = match self.history.as_mut().zip(site.sample.whole.as_deref()) {
-            Some((history, Draw { frontier, samples })) => (
+            Some((history, Draw { frontier, samples, .. })) => (
                 from_sources(&samples[0], frontier.rows(1), &history.scored, &mut history.products),
                 Some((sampled, site.position)),
             ),

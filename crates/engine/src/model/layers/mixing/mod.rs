@@ -4,6 +4,7 @@ mod aggregates;
 mod attention;
 mod products;
 mod projection;
+mod propagation;
 mod relations;
 mod source_product;
 mod sparse_terms;
@@ -123,10 +124,14 @@ enum Way {
     Attention(Heads),
     Relations,
     Projection,
+    Propagation { width: usize, layers: usize },
 }
 
 impl LayerPlan {
     fn way(&self) -> Way {
+        if let Mixing::Propagation { width, layers } = self.mixing {
+            return Way::Propagation { width, layers };
+        }
         match (self.steps[0].heads(), self.order) {
             (Some(heads), _) => Way::Attention(heads),
             (None, Order::ProductFirst) => Way::Products,
@@ -141,6 +146,7 @@ impl LayerPlan {
         match self.way() {
             Way::Relations => relations::arithmetic(self, size),
             Way::Aggregates | Way::Projection => aggregates::arithmetic(self, size),
+            Way::Propagation { width, .. } => propagation::arithmetic(self, width, size),
             Way::SparseTerms => sparse_terms::arithmetic(self, size),
             Way::Products => products::arithmetic(self, size),
             Way::Attention(heads) => attention::arithmetic(self, heads, size),
@@ -168,6 +174,9 @@ pub fn mixer<B: Backend>(
         Way::Products => Box::new(products::SummedProducts::new(memory, plan, capacity, pass)?),
         Way::Relations => Box::new(relations::ByRelation::new(memory, plan, capacity, pass)?),
         Way::Projection => Box::new(projection::Projection::new(memory, plan, capacity, pass)?),
+        Way::Propagation { width, layers } => {
+            Box::new(propagation::Propagating::new(plan, width, layers))
+        }
         Way::Attention(_) => Box::new(attention::Attending::new(memory, plan, capacity, pass)?),
     })
 }
