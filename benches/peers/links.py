@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+
 from processes import Process, start_peer
 
 LAYERS = 3

@@ -14,9 +14,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from links import FEEDS, GROUP_LINKS, LAYERS, NEGATIVES, STEPS, TOP, WIDTH
 from torch import Tensor
 from torch.nn import functional
+
+from links import FEEDS, GROUP_LINKS, LAYERS, NEGATIVES, STEPS, TOP, WIDTH
 
 TEMPERATURE = 0.1
 

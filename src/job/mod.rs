@@ -10,6 +10,7 @@ mod inference;
 mod retrieval;
 mod search;
 mod settings;
+mod tasks;
 mod training;
 
 pub use data::{Data, Prepared};
@@ -18,9 +19,8 @@ pub use inference::{Applied, Purpose};
 pub use retrieval::{Wanted, check_link_model, nodes_of_kind};
 pub use search::{Candidate, Journal, Status as CandidateStatus, Trial};
 pub use settings::Settings;
-pub use training::{
-    Keeping, Trained, Training, memory_plan, new_task, train_in_memory, training_source,
-};
+pub use tasks::new_task;
+pub use training::{Keeping, Trained, Training, memory_plan, train_in_memory, training_source};
 
 pub use crate::train::folder::model_path;
 pub use crate::train::{Epoch, Event, Outcome, RunObserver, Task};

@@ -8,16 +8,16 @@ use anyhow::{Context, Result};
 use super::front::announce_placement;
 use super::inference::progress;
 use super::search::{Journal, Request, Search, Winner, WithoutEpochs};
+use super::tasks::{BaseTask, new_task, task_among};
 use super::{Data, Epoch, Front, Outcome, Prepared, RunObserver, Settings, Task, choose_machine};
 use crate::cluster::World;
 use crate::config::{Config, DeviceChoice};
-use crate::data::{Check, Dataset, Resources, Source, transient};
+use crate::data::{Check, Dataset, Source};
 use crate::machine::{Machine, Plan};
 use crate::model::Shelf;
 use crate::report;
 use crate::train::{
-    Checkpoint, Origin, Progress, Run, RunFolder, Saved, changed, initial_model, plan, remarks,
-    settled,
+    Checkpoint, Origin, Progress, Run, RunFolder, Saved, changed, plan, remarks, settled,
 };
 
 /// Where a run is kept.
@@ -129,7 +129,7 @@ impl<'a> Training<'a> {
                 checkpoint = None;
                 has_had_enough = true;
             }
-            base.varied(self.world, &config)?
+            base.candidate(self.world, &config)?
         } else {
             task_among(self.world, &dataset, &config, checkpoint.as_ref(), Shelf::NONE)?
         };
@@ -188,7 +188,7 @@ impl<'a> Training<'a> {
         dataset: &Dataset,
         config: &Config,
         front: &mut dyn Front,
-    ) -> Result<Option<(Request, Task)>> {
+    ) -> Result<Option<(Request, BaseTask)>> {
         let Some(request) = self.request.take() else {
             if config.effort.is_some() {
                 front.remark("warning: --effort does nothing in one run; add --search");
@@ -196,7 +196,7 @@ impl<'a> Training<'a> {
             return Ok(None);
         };
         let config = Config { search: Some(true), ..config.clone() };
-        let base = task_among(self.world, dataset, &config, None, &Shelf::empty())?;
+        let base = BaseTask::new(self.world, dataset, &config)?;
         if base.blind_score().is_none() {
             front.remark("there is no validation score, so there is one run and no search");
             return Ok(None);
@@ -207,12 +207,12 @@ impl<'a> Training<'a> {
     fn search(
         &mut self,
         request: &Request,
-        (base, origin): (&Task, &Origin),
+        (base, origin): (&BaseTask, &Origin),
         checkpoint: Option<Checkpoint>,
         machine: &Machine,
         front: &mut dyn Front,
     ) -> Result<Winner> {
-        base.check_labels()?;
+        base.check_scorable()?;
         check_agreement(base)?;
         if self.folder.is_none() {
             self.begin_folder(origin.clone(), &request.config, &Progress::new())?;
@@ -259,33 +259,6 @@ fn report_epochs(epochs: &[Epoch], front: &mut dyn Front) -> Result<Option<u32>>
         }
     }
     Ok(None)
-}
-
-/// A new run's task, on the features that its `--init` model expects.
-pub fn new_task(dataset: &Dataset, config: &Config) -> Result<Task> {
-    task_among(World::ALONE, dataset, config, None, Shelf::NONE)
-}
-
-fn task_among(
-    world: World,
-    dataset: &Dataset,
-    config: &Config,
-    resumed: Option<&Checkpoint>,
-    shelf: &Shelf,
-) -> Result<Task> {
-    let model = resumed
-        .map_or_else(|| initial_model(config), |resumed| Ok(resumed.snapshot.model.clone()))?;
-    match model {
-        Some(model) if !model.suits_training(dataset)? => {
-            let recoded = transient::recoded(
-                dataset,
-                model.expectation_of_init(),
-                Resources::within(config.memory_limit),
-            )?;
-            Task::among(world, &recoded, config, resumed, shelf)
-        }
-        _ => Task::among(world, dataset, config, resumed, shelf),
-    }
 }
 
 /// Ranks that differ in any of this would hang, or train nonsense.

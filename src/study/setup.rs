@@ -69,8 +69,13 @@ impl Setup {
         let machine = choose_machine(World::ALONE, &config, front)?;
         let data = data()?;
         let folder = out.map(|(path, _)| ResultFolder::create(path)).transpose()?;
-        let config = machine.settle(&config);
+        let mut config = machine.settle(&config);
         let data = data.for_training(&config, front)?;
+        if data.dataset.links.is_some() && proposals.is_empty() && config.hide_links.is_none() {
+            front.remark("no variant hides a step's links, since most of the line-up cannot");
+            config.hide_links = Some(false);
+            variants.iter_mut().for_each(|variant| variant.config.hide_links = Some(false));
+        }
         label_warning(&data.dataset, config.split).iter().for_each(|text| front.remark(text));
         Ok(Setup { config, variants, machine, data, folder })
     }

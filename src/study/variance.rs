@@ -281,5 +281,5 @@ fn train(
             task.total_steps
         ))
     );
-    Ok(train_in_memory(dataset, &config, machine, observer)?.0.model.weights)
+    Ok(train_in_memory(dataset, &config, machine, observer)?.0.model.weights.to_vec())
 }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::config::{Config, Overlay, SettingsFile, Usage};
+use crate::config::{Config, Overlay, SettingsFile, Usage, spelling};
 use crate::data::wording::{listed, quoted};
 use crate::train::over_initial_architecture;
 
@@ -173,7 +173,10 @@ impl Variant {
         let is_undefined =
             |variant: &mut Variant| proposals.is_empty() && !variant.config.has_defined_estimator();
         for variant in variants.extract_if(.., is_undefined) {
-            remark(format!("{variant} is skipped, since no paper defines its estimator for gat"));
+            let model = spelling(variant.config.model);
+            remark(format!(
+                "{variant} is skipped, since no paper defines its estimator for {model}"
+            ));
         }
         for variant in &variants {
             variant.config.check().with_context(|| variant.to_string())?;

@@ -265,7 +265,7 @@ fn initial_weights_outlast_a_change_of_their_file() {
     let model = Model::load(&path).unwrap();
     let initial = InitialWeights::read(&path).unwrap();
     std::fs::write(&path, "").unwrap();
-    assert_eq!(initial.weights(&model.description, 0).unwrap(), model.weights);
+    assert_eq!(initial.weights(&model.description, 0).unwrap(), *model.weights);
 }
 
 #[test]

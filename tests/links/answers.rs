@@ -176,3 +176,23 @@ fn a_node_that_is_linked_to_every_candidate_gets_no_row() {
     );
     assert_eq!(Vec::from_iter(pairs), ["'=a>b", "'=a>c", "b>'=a", "c>'=a"]);
 }
+
+#[test]
+fn the_headings_of_the_edges_say_which_kind_a_column_lists() {
+    let sandbox = Sandbox::new();
+    let row = |row: usize| super::visit(row).map(|id| id.to_string()).join(",");
+    sandbox.write("edges.csv", crate::tables::table("userId,movieId", 600, row));
+    sandbox.remarks("import --edges edges.csv --ends different --task links --out graph");
+    sandbox.remarks(&format!("train graph {SHORT_RUN} --out run"));
+    let top = "predict run graph --top 1 --nodes list.csv --out next.csv";
+    for list in ["userId\n7\n", "movieId,userId\n3,7\n"] {
+        sandbox.write("list.csv", list).remarks(top);
+        assert_eq!(sandbox.cells("next.csv")[0][0], "7", "{list}");
+    }
+    sandbox.write("list.csv", "movieId\n7\n").fails(top, 1, &["`movie`", "`user`"]);
+    for pairs in ["movieId,who\n3,7\n", "what,userId\n3,7\n", "userId,what\n7,3\n"] {
+        sandbox.write("pairs.csv", pairs);
+        sandbox.remarks("predict run graph --pairs pairs.csv --out scores.csv");
+        assert_eq!(sandbox.cells("scores.csv")[0][..2], ["7", "3"], "{pairs}");
+    }
+}

@@ -6,7 +6,7 @@ use crate::tables::table;
 
 fn weights(sandbox: &Sandbox, run: &str) -> Vec<u32> {
     let model = vrgnn::model::Model::load(&sandbox.path(&format!("{run}/model.safetensors")));
-    model.unwrap().weights.into_iter().map(f32::to_bits).collect()
+    model.unwrap().weights.iter().copied().map(f32::to_bits).collect()
 }
 
 /// The edges list the test links too, with amounts that become features of their ends.

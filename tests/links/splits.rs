@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use vrgnn::data::Dataset;
 
-use super::{below, links_of, with_visits};
+use super::{SHORT_RUN, below, links_of, with_visits};
 use crate::data::files::{Files, npy};
 use crate::support::Sandbox;
 use crate::tables::table;
@@ -87,6 +87,20 @@ fn one_kind_of_edge_is_predicted_and_the_others_carry_messages() {
 }
 
 #[test]
+fn a_kind_of_edge_that_follows_from_the_links_gives_none_away() {
+    let sandbox = Sandbox::new();
+    let buy = |row: usize| format!("u{},i{}", row % 20, below(row, 1, 50));
+    sandbox.write("buys.csv", table("user,item", 300, buy));
+    let review = |row: usize| if row == 0 { "u0,i99".to_owned() } else { buy(3 * row) };
+    sandbox.write("reviews.csv", table("user,item", 100, review));
+    let flags = "--edges buys.csv --edges reviews.csv --task links --link-kind buys";
+    let dataset = sandbox.import(flags).0;
+    let edges = edges_of(&dataset);
+    assert!(edges.contains("u0>i99"));
+    assert!([1, 2].iter().all(|&part| links_of(&dataset, part).is_disjoint(&edges)));
+}
+
+#[test]
 fn a_store_with_labels_can_be_split_into_links() {
     let sandbox = Sandbox::with_graph();
     sandbox.remarks("train graph --task links --hidden 8 --epochs 1 --out run");
@@ -108,11 +122,9 @@ fn flags_of_the_other_task_are_refused() {
         "tables --ends different --task links --stratify",
         &["--stratify", "--task links"],
     );
-    sandbox.refuses(
-        "tables --ends different --task links --split-shares 0,50,50",
-        &["--split-shares"],
-    );
+    sandbox.fails("train tables --task links --split-shares 0,50,50", 2, &["--split-shares"]);
     sandbox.fails("train visits --metric accuracy", 2, &["recall@K"]);
+    sandbox.fails("train visits --metric hits@500", 2, &["500 pairs", "mrr"]);
     sandbox.fails("train visits --inductive", 2, &["--inductive", "labels"]);
     sandbox.fails("train demo --metric mrr", 2, &["--task links"]);
     sandbox.fails("train demo --negatives 5", 2, &["--negatives", "--task links"]);
@@ -137,4 +149,49 @@ fn arrays_need_only_edges_and_an_export_keeps_its_split() {
     assert_eq!(bare.graph.nodes(), 6);
     assert_eq!(Vec::from_iter(links_of(&bare, 1)), ["0>5"]);
     assert_eq!(Vec::from_iter(links_of(&bare, 2)), ["1>2", "2>1"]);
+}
+
+#[test]
+fn a_model_splits_the_tables_as_its_own_were() {
+    let sandbox = Sandbox::new();
+    let buy = |row: usize| format!("u{},i{},{row}", row % 40, below(row, 1, 60));
+    sandbox.write("shop/edges.csv", table("user,item,day", 600, buy));
+    for split in ["--split-by day", "--split-shares 50,20,30"] {
+        let trained =
+            sandbox.done(&format!("train shop --task links {split} {SHORT_RUN} --out run --force"));
+        let held_out = sandbox.import(&format!("shop --task links {split}")).0.split_sizes(0);
+        let scores = sandbox.done("evaluate run shop");
+        assert_eq!(scores["test_links"], held_out.unwrap()[2], "{split}");
+        assert_eq!(scores["test"], trained["test"], "{split}");
+        sandbox.remarks("train shop --task links --init run --epochs 1 --out tuned --force");
+        assert_eq!(sandbox.done("evaluate tuned shop")["test_links"], scores["test_links"]);
+        sandbox.remarks("predict run shop --top 1 --out next.csv");
+    }
+}
+
+#[test]
+fn numbered_ends_that_may_be_two_kinds_are_never_merged_unasked() {
+    let sandbox = Sandbox::new();
+    let edge = |targets: usize| move |row: usize| format!("{},{}", row % 100, row * 7 % targets);
+    for (header, targets) in [("userId,movieId", 103), ("source,target", 300), ("0,0", 300)] {
+        sandbox.write("edges.csv", table(header, 900, edge(targets)));
+        sandbox.refuses("--edges edges.csv --task links", &["--ends different"]);
+    }
+    for header in ["source,target", "user_id,friend_id", "0,0"] {
+        sandbox.write("edges.csv", table(header, 900, edge(103)));
+        assert_eq!(sandbox.import("--edges edges.csv --task links").0.graph.nodes(), 103);
+    }
+}
+
+#[test]
+fn labels_are_no_fault_and_a_table_of_them_is_no_lack_of_features() {
+    let sandbox = Sandbox::new();
+    sandbox.write("arrays/edge_index.npy", npy("<i8", &[2, 3], &[0, 1, 2, 1, 2, 3]));
+    sandbox.write("arrays/y.npy", npy("<f8", &[4], &[0.25, -7.5, 1.5, 2.0]));
+    assert!(sandbox.import("arrays --task links --split-shares 1,0,0").0.has_identities());
+
+    sandbox.write("web/edges.csv", "id_1,id_2\n0,1\n1,2\n");
+    sandbox.write("web/target.csv", "id,target\n0,a\n1,b\n2,a\n");
+    sandbox.write("web/features.json", r#"{"0": [1], "1": [0, 2], "2": [2]}"#);
+    assert!(!sandbox.import("web --task links --split-shares 1,0,0").0.has_identities());
 }

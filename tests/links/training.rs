@@ -1,7 +1,9 @@
-use super::{SHORT_RUN, with_visits};
+use super::{ITEMS, SHORT_RUN, USERS, below, with_visits};
 use crate::commands::graphs::number;
+use crate::data::files::Files;
 use crate::defaults::tables::assert_at_least;
 use crate::support::{Sandbox, real_data};
+use crate::tables::table;
 
 const WAYS: [&str; 4] = [
     "--model light --sampler full --batch-size 200",
@@ -93,8 +95,10 @@ fn the_studies_and_the_benchmark_take_links() {
     let lines =
         sandbox.json(&format!("compare visits {SHORT_RUN} --grid link-score=cosine,dot --seeds 1"));
     assert_eq!(lines.iter().filter(|line| line["event"] == "variant").count(), 2);
-    sandbox
-        .remarks("variance visits --hidden 8 --hide-links=false --variant plain:estimator=plain");
+    sandbox.remarks("variance visits --hidden 8");
+    let lines = sandbox.json("compare visits --hidden 8 --epochs 1 --seeds 1");
+    let variants = Vec::from_iter(lines.iter().filter(|line| line["event"] == "variant"));
+    assert!(variants.len() > 2 && variants.iter().all(|line| line["error"].is_null()));
     let lines =
         sandbox.json(&format!("bench --data visits {SHORT_RUN} --flush-size 64KiB --repeats 1"));
     for kernel in ["select_links", "hide_links", "propagate", "propagate_backward", "link_loss"] {
@@ -103,6 +107,31 @@ fn the_studies_and_the_benchmark_take_links() {
             "{kernel}"
         );
     }
+}
+
+#[test]
+fn the_search_adds_embeddings_where_the_features_say_little() {
+    let sandbox = with_visits();
+    for (kind, nodes) in [("user", USERS), ("item", ITEMS)] {
+        let row = |id: usize| format!("{id},{}", below(id, 3, 2));
+        sandbox.write(&format!("tables/{kind}s.csv"), table(&format!("{kind},is_new"), nodes, row));
+    }
+    let tables = "--nodes tables/users.csv --nodes tables/items.csv --edges tables/edges.csv";
+    assert!(!sandbox.import(&format!("{tables} --task links")).0.has_identities());
+    let found = sandbox.done("train store --effort 0.3 --out run");
+    assert!(number(&found["test"]) > 0.95, "{found}");
+    for again in [
+        "evaluate run store",
+        "evaluate run tables",
+        "train --resume run",
+        "train store --config run/config.toml",
+    ] {
+        assert_eq!(sandbox.done(again)["test"], found["test"], "{again}");
+    }
+    let without =
+        sandbox.done("train store --search --effort 0.3 --node-embeddings=false --out bare");
+    assert!(number(&without["test"]) < 0.9, "{without}");
+    sandbox.fails("train store --init bare --node-embeddings", 2, &["--init", "--node-embeddings"]);
 }
 
 #[test]

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-import vrgnn
 from torch_geometric.data import Data, HeteroData
+
+import vrgnn
 
 LIGHT = {"model": "light", "hidden": 16, "sampler": "full", "batch_size": 200, "epochs": 3}
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use vrgnn_store::schema::{NodeTable, Role, keys_with};
+use vrgnn_store::schema::{Role, Schema, keys_with};
 use vrgnn_store::wording::quoted;
 use vrgnn_store::{Dataset, KindLookup, TableFlags};
 
@@ -33,19 +33,27 @@ fn read_among(
     options: &TableFlags,
 ) -> Result<Vec<u32>> {
     let lookup = &among.ids;
-    let own_headings =
-        [options.id.as_ref(), dataset.provenance.id_column.as_ref(), among.kind.as_ref()];
-    let is_own = |heading: &[u8]| {
-        own_headings.iter().flatten().any(|own| {
-            own.parse::<usize>().is_err()
-                && !heading.is_empty()
-                && simplified(own) == simplified(heading)
-        })
+    let recipe = dataset.provenance.recipe.as_ref();
+    let of_kinds = recipe.map(|recipe| id_headings(&recipe.schema)).unwrap_or_default();
+    let is_listed = |kind: &String| among.kind.as_ref() == Some(kind);
+    let of_edges = of_kinds.iter().filter(|(_, kind)| is_listed(kind)).map(|(heading, _)| *heading);
+    let of_first_kind = dataset.provenance.id_column.as_ref().filter(|_| among.first == 0);
+    let own_headings = [options.id.as_ref(), of_first_kind, among.kind.as_ref()];
+    let own_headings = Vec::from_iter(own_headings.into_iter().flatten().chain(of_edges));
+    let is_among = |heading: &[u8], known: &String| {
+        known.parse::<usize>().is_err()
+            && !heading.is_empty()
+            && simplified(known) == simplified(heading)
+    };
+    let is_own = |heading: &[u8]| own_headings.iter().any(|own| is_among(heading, own));
+    let owner = |heading: &[u8]| {
+        of_kinds.iter().find(|(known, _)| is_among(heading, known)).map(|(_, kind)| kind)
     };
     // R heads a plain vector with `x`.
     let is_heading = |cell: &[u8]| {
         is_id_heading(cell)
             || is_own(cell)
+            || (owner(cell).is_some() && lookup.find(cell).is_none())
             || ["ids", "nodes", "nodeids", "x"].contains(&&*simplified(cell))
     };
     let reading = Reading {
@@ -97,22 +105,15 @@ fn read_among(
                 .filter(|_| table.sample.counts_rows(0)))
             .unwrap_or(0),
     };
-    if let Some((heading, recipe)) = columns.name(column).zip(dataset.provenance.recipe.as_ref()) {
-        let is_its_id =
-            |table: &&NodeTable| keys_with(&table.columns, Role::Id).any(|id| id == heading);
-        let owners =
-            Vec::from_iter(recipe.schema.nodes.iter().filter(is_its_id).map(|table| &table.kind));
-        let predicted = among.kind.as_ref();
-        if let Some((owner, predicted)) =
-            owners.first().zip(predicted).filter(|(_, predicted)| !owners.contains(predicted))
-        {
-            bail!(
-                "{} lists nodes of {}, and predictions are for {}; list some of those",
-                columns.file,
-                quoted(owner),
-                quoted(predicted)
-            );
-        }
+    if let Some(heading) = columns.name(column).filter(|heading| !is_own(heading.as_bytes()))
+        && let Some((owner, predicted)) = owner(heading.as_bytes()).zip(among.kind.as_ref())
+    {
+        bail!(
+            "{} lists nodes of {}, and predictions are for {}; list some of those",
+            columns.file,
+            quoted(owner),
+            quoted(predicted)
+        );
     }
     let (nodes, unknown) = look_up(table, [(column, &among)])?;
     unknown.refuse(
@@ -122,6 +123,22 @@ fn read_among(
         "remove them, or name the column of ids with --id; for a header pass --nodes-header",
     )?;
     Ok(nodes.into_flattened())
+}
+
+/// The headings under which the data's own tables have the ids of one kind of node, each with that kind.
+fn id_headings(schema: &Schema) -> Vec<(&String, &String)> {
+    let mut headings = Vec::new();
+    for table in &schema.nodes {
+        headings.extend(keys_with(&table.columns, Role::Id).map(|key| (key, &table.kind)));
+    }
+    for table in schema.edges.iter().filter(|table| table.from != table.to) {
+        for (role, kinds) in [(Role::Source, &table.from), (Role::Target, &table.to)] {
+            if let [kind] = &kinds[..] {
+                headings.extend(keys_with(&table.columns, role).map(|key| (key, kind)));
+            }
+        }
+    }
+    headings
 }
 
 /// For each row whose ids are all known, the nodes that these columns name. Each search takes a pass

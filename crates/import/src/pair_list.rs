@@ -98,7 +98,15 @@ fn end_columns(columns: &Columns, headings: &[[String; 2]]) -> Result<[usize; 2]
     }
     let is_data = |&column: &usize| !columns.name(column).is_some_and(is_index_heading);
     match Vec::from_iter((0..columns.width).filter(is_data))[..] {
-        [source, target] => Ok([source, target]),
+        [first, second] => {
+            // One known heading is enough to tell the order.
+            let is_at = |end: usize, column: usize| {
+                headings.iter().any(|pair| headed(&pair[end]) == Some(column))
+            };
+            let is_swapped =
+                (is_at(1, first) || is_at(0, second)) && !(is_at(0, first) || is_at(1, second));
+            Ok(if is_swapped { [second, first] } else { [first, second] })
+        }
         _ => bail!(
             "{} needs two columns of ids and no others, or else the headings `source` and `target`",
             columns.file

@@ -7,7 +7,7 @@ use vrgnn_store::workspace::Workspace;
 use vrgnn_store::{Dataset, Expectation, ImportOptions, Resources, Rules, contents, layout};
 
 use crate::StreamedArray;
-use crate::convert::Importer;
+use crate::convert::{Importer, identities};
 use crate::npz::Arrays;
 use crate::open::with_any_links;
 
@@ -42,6 +42,22 @@ pub fn recoded(
         let dataset = with_any_links(&options, dataset.clone(), importer.workspace)?;
         importer.recode(dataset)
     })
+}
+
+/// The same data set of links with one more feature for each node, as `--identity-features` adds.
+pub fn with_identities(dataset: &Dataset, resources: Resources) -> Result<Dataset> {
+    let mut recipe = dataset.recipe();
+    recipe.encoding.identities = Some(identities(dataset));
+    let expectation = Expectation {
+        recipe,
+        node_ids: None,
+        class_names: Vec::new(),
+        multi_label: false,
+        weighted: dataset.graph.weights.is_some(),
+        needs_labels: true,
+        is_plain: false,
+    };
+    recoded(dataset, expectation, resources)
 }
 
 /// Large arrays are mapped files, as in a store, so the system can take their pages back once a run

@@ -1,5 +1,6 @@
 //! A read-only array that is cheap to share, whether it is mapped from a file or held in memory.
 
+use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -30,6 +31,18 @@ impl<T> Array<T> {
             // SAFETY: the mapping is shared with its file, so dropping its pages changes no contents.
             let _ = unsafe { map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
         }
+    }
+}
+
+impl<T: Pod + PartialEq> PartialEq for Array<T> {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl<T: Pod + fmt::Debug> fmt::Debug for Array<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        (**self).fmt(formatter)
     }
 }
 

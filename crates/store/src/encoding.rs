@@ -141,6 +141,7 @@ pub struct Expectation {
     pub class_names: Vec<String>,
     pub multi_label: bool,
     pub weighted: bool,
+    /// Whether the data is for scores or training, which need its labels and its split.
     pub needs_labels: bool,
     /// Whether the model's own data was read with no recipe, as most data in public layouts is.
     pub is_plain: bool,
@@ -162,6 +163,11 @@ impl Recipe {
 }
 
 impl Dataset {
+    /// Whether each node has a feature of its own.
+    pub fn has_identities(&self) -> bool {
+        self.provenance.recipe.as_ref().is_some_and(|recipe| recipe.encoding.identities.is_some())
+    }
+
     /// Its own, or else that of features which were taken as they are.
     pub fn recipe(&self) -> Recipe {
         self.provenance.recipe.clone().unwrap_or_else(|| Recipe {

@@ -306,6 +306,11 @@ impl ImportOptions {
         let mut earlier = model.recipe.schema.rules.clone();
         // The cutoff keeps scores fair. A prediction is about the future, and may know every edge.
         earlier.edges_before.take_if(|_| !model.needs_labels);
+        // Only a model of links has no classes, and its split means nothing to a run on labels.
+        if model.class_names.is_empty() && !earlier.is_of_links() && !self.rules.is_of_links() {
+            earlier.link_kind = None;
+            earlier.split_shares = None;
+        }
         self.rules_over(&earlier)
     }
 

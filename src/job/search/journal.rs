@@ -98,7 +98,8 @@ pub fn name(config: &Config) -> String {
         Some(score) => format!("link score {}", spelling(score)),
         None => format!("dropout {dropout}"),
     };
-    format!("{residual}{} {layers}x{hidden}{relations}, {detail}", spelling(config.model))
+    let rows = if config.node_embeddings == Some(true) { " + embeddings" } else { "" };
+    format!("{residual}{} {layers}x{hidden}{relations}{rows}, {detail}", spelling(config.model))
 }
 
 /// The settings of the model and its training that are not the defaults.

@@ -1,7 +1,7 @@
 //! Which models a search tries on links. docs/links.md gives the reasons.
 
 use crate::config::Config;
-use crate::data::{Dataset, Links};
+use crate::data::{Dataset, Links, limits};
 
 const SHARED: &str = "--model light --lr 0.003 --link-score cosine";
 /// It ranks by likeness alone, which suits features that say what a node is about.
@@ -24,12 +24,23 @@ pub fn with_every_edge(links: &Links) -> String {
 
 /// The most promising first, each trained in this `way`. The last is the MLP.
 pub fn recipes(dataset: &Dataset, links: &Links, way: &str) -> Vec<String> {
-    let recipe = dataset.provenance.recipe.as_ref();
-    let lacks_features = recipe.is_some_and(|recipe| recipe.encoding.identities.is_some());
-    let models = match lacks_features || !links.ends.are_of_one_kind() {
-        true => vec![BY_POPULARITY, BY_LIKENESS, WITHOUT_EDGES],
-        false => vec![BY_LIKENESS, BY_POPULARITY, WITH_ACTIVATIONS, WITHOUT_EDGES],
+    let has_room = dataset.features.width + dataset.graph.nodes() <= limits::FEATURES;
+    // Features seldom tell all nodes apart, but where they say much, embeddings only add noise.
+    let embedded = |model: &str| match has_room && !dataset.has_identities() {
+        true => format!("{model} --node-embeddings"),
+        false => model.to_owned(),
     };
+    let mut models = match dataset.has_identities() || !links.ends.are_of_one_kind() {
+        true => vec![embedded(BY_POPULARITY), embedded(BY_LIKENESS), BY_LIKENESS.to_owned()],
+        false => vec![
+            BY_LIKENESS.to_owned(),
+            embedded(BY_LIKENESS),
+            embedded(BY_POPULARITY),
+            WITH_ACTIVATIONS.to_owned(),
+        ],
+    };
+    models.dedup();
+    models.push(WITHOUT_EDGES.to_owned());
     models.iter().map(|model| format!("{SHARED} {way} {model}")).collect()
 }
 

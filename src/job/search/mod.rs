@@ -18,11 +18,12 @@ pub use request::Request;
 pub use trial::WithoutEpochs;
 
 use super::Front;
+use super::tasks::BaseTask;
 use crate::cluster::World;
 use crate::config::{BetaSchedule, Config, Usage};
 use crate::data::Metric;
 use crate::machine::Machine;
-use crate::train::{Checkpoint, Origin, RunFolder, Task};
+use crate::train::{Checkpoint, Origin, RunFolder};
 use budget::{Budget, Costed};
 use portfolio::{Change, Portfolio, deeper};
 
@@ -32,7 +33,7 @@ const GAIN_OF_DEPTH: f64 = 0.92;
 pub struct Search<'a> {
     pub request: &'a Request,
     /// The request as one run.
-    pub base: &'a Task,
+    pub base: &'a BaseTask,
     pub machine: &'a Machine,
     pub origin: &'a Origin,
     /// It holds the best candidate so far. Only the first rank has it.
@@ -65,7 +66,7 @@ fn shortfall(metric: Metric, score: f64) -> f64 {
 impl Search<'_> {
     pub fn run(mut self, front: &mut dyn Front) -> Result<Winner> {
         let Search { request, base, machine, .. } = self;
-        let mut budget = Budget::new(request, &base.varied(World::ALONE, &request.config)?);
+        let mut budget = Budget::new(request, &base.candidate(World::ALONE, &request.config)?);
         let portfolio = Portfolio { request, base, machine };
         let openers = portfolio.openers(&budget)?;
         let openers = openers.into_iter().map(|config| self.costed(config));
@@ -111,7 +112,7 @@ impl Search<'_> {
     }
 
     fn costed(&self, config: Config) -> Result<Costed> {
-        let task = self.base.varied(World::ALONE, &config)?;
+        let task = self.base.candidate(World::ALONE, &config)?;
         Ok(Costed::new(self.request, config, &task))
     }
 

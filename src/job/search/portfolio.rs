@@ -8,6 +8,7 @@ use crate::backend::Home;
 use crate::cluster::World;
 use crate::config::{Config, EstimatorKind, ModelKind, Norm, Relations};
 use crate::data::Links;
+use crate::job::tasks::BaseTask;
 use crate::machine::{Machine, Plan};
 use crate::train::{Task, plan};
 
@@ -36,7 +37,7 @@ pub type Change = fn(&Config) -> Option<Config>;
 pub struct Portfolio<'a> {
     pub request: &'a Request,
     /// The request as one run.
-    pub base: &'a Task,
+    pub base: &'a BaseTask,
     pub machine: &'a Machine,
 }
 
@@ -65,7 +66,7 @@ impl Portfolio<'_> {
 
     fn task_of(&self, world: World, recipe: &str) -> Result<Option<Task>> {
         let config = self.request.candidate(&Config::from_flags(recipe)?)?;
-        config.map(|config| self.base.varied(world, &config)).transpose()
+        config.map(|config| self.base.candidate(world, &config)).transpose()
     }
 
     /// Whether a run would fit, with any histories in the device's own memory.

@@ -55,7 +55,7 @@ impl Request {
         // A preset's scores are fair to compare only with runs that see the same graph.
         fixed.push("inductive".to_owned());
         if config.init.is_some() {
-            fixed.push("normalize".to_owned());
+            fixed.extend(["normalize", "node-embeddings"].map(String::from));
             fixed.extend(Architecture::KEYS.map(String::from));
         }
         Ok(Some(Request {

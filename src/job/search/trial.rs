@@ -105,7 +105,7 @@ impl Search<'_> {
         let settings = flags(config);
         // A run scores the test nodes in its last epoch, which a trial is spared unless --epochs is fixed.
         let planned = if request.fixes("epochs") { config.epochs } else { epochs + 1 };
-        let task = base.varied(base.world, &Config { epochs: planned, ..config.clone() })?;
+        let task = base.candidate(base.world, &Config { epochs: planned, ..config.clone() })?;
         if (Portfolio { request, base, machine }).fitting_plan(&task)?.is_none() {
             return Trial::new(config, Status::DoesNotFit, Vec::new(), metric);
         }

@@ -47,6 +47,7 @@ impl Config {
             ("--temperature", self.temperature.is_some()),
             ("--link-score", self.link_score.is_some()),
             ("--hide-links", self.hide_links.is_some()),
+            ("--node-embeddings", self.node_embeddings.is_some()),
         ]);
         let of_labels = first(&[
             ("--inductive", self.inductive),

@@ -170,6 +170,9 @@ settings! {
         /// Keep a step's own links out of its messages [default: true]
         #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
         hide_links: bool => Option<bool> = None;
+        /// Learn a row for each node beside its features, if the data has none from --identity-features [default: false]
+        #[arg(value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+        node_embeddings: bool => Option<bool> = None;
     }
     "Training" {
         /// Passes over the training nodes or links

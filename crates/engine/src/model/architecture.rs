@@ -343,12 +343,10 @@ impl Architecture {
         self.plan().steps().flat_map(DenseStep::tensors).collect()
     }
 
-    /// The flat vector with its untrained figures as they start, and zeros elsewhere.
-    pub(super) fn initial_constants(&self) -> Vec<f32> {
-        let mut flat = vec![0.0; self.flat_len()];
+    /// Sets the untrained figures in a flat vector as they start.
+    pub(super) fn set_initial_constants(&self, flat: &mut [f32]) {
         let untrained = self.tensors().into_iter().filter(|tensor| !tensor.is_trained);
-        untrained.for_each(|tensor| tensor.initialize(&mut flat, 0, 0));
-        flat
+        untrained.for_each(|tensor| tensor.initialize(flat, 0, 0));
     }
 
     /// Glorot-uniform products, with biases and means at 0, and norms' weights and variances at 1.

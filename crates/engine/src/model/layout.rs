@@ -5,9 +5,12 @@
 
 use std::borrow::Cow;
 
+use anyhow::Result;
 use vrgnn_store::padded;
 
-use crate::backend::{Arrangement, Backend, Precision, Rearrange, WeightRows, Weights, cpu};
+use crate::backend::{
+    Arrangement, Backend, Memory, Precision, Rearrange, WeightRows, Weights, cpu,
+};
 use crate::model::{DenseStep, ModelPlan, Order};
 
 impl DenseStep {
@@ -64,7 +67,28 @@ impl Layout {
     }
 
     fn moved(self, flat: Cow<'_, [f32]>, [from, to]: [Arrangement; 2]) -> Cow<'_, [f32]> {
-        if from == to { flat } else { cpu::rearranged(&flat, self.shape, [from, to]).into() }
+        if from == to {
+            return flat;
+        }
+        let mut copy = vec![0.0; flat.len()];
+        cpu::copy_rearranged(&flat, self.shape, [from, to], &mut copy);
+        copy.into()
+    }
+
+    /// Writes the host's flat vector to a device. It may be most of the memory, so the CPU takes no copy.
+    pub fn write<M: Memory>(
+        self,
+        memory: &mut M,
+        flat: &[f32],
+        weights: &mut Weights<M>,
+    ) -> Result<()> {
+        let arrangements = [self.on_host, self.on_device];
+        if !M::IS_HOST || self.on_host == self.on_device || memory.precision() == Precision::Bf16 {
+            return weights.write(memory, &self.for_device(flat));
+        }
+        memory.write_with(&mut weights.master, 0..flat.len(), |copy| {
+            cpu::copy_rearranged(flat, self.shape, arrangements, copy)
+        })
     }
 
     /// Copies weights on the device, from the layout of another plan of the same model to this one.

@@ -10,6 +10,7 @@ mod objective;
 mod plan;
 mod retrieval;
 mod scaling;
+mod spill;
 
 use serde::{Deserialize, Serialize};
 
@@ -56,7 +57,7 @@ pub use scaling::{Population, ScaledFeatures, Scaling, Sight, Survey};
 
 pub use crate::backend::{Thinning, argmax};
 
-use vrgnn_store::{Metric, Recipe};
+use vrgnn_store::{Array, Metric, Recipe};
 
 use crate::config::LinkScore;
 
@@ -112,5 +113,5 @@ pub struct LinkModel {
 pub struct Model {
     pub description: Description,
     /// The flat vector.
-    pub weights: Vec<f32>,
+    pub weights: Array<f32>,
 }

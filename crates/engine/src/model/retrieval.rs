@@ -3,23 +3,17 @@
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use vrgnn_store::buffer::Spill;
 use vrgnn_store::graph::Edge;
 use vrgnn_store::{Array, padded};
 
 use crate::backend::*;
 use crate::config::LinkScore;
 use crate::machine::Machine;
+use crate::model::spill::spill_for;
 use crate::model::{Exam, NotFinite, Outputs, Progress, Ranker};
 
-/// An array of the host's moves to a temporary file above this size.
-pub const HELD_BYTES: usize = 64 << 20;
 /// A batch of queries ends once its results and its lists have this many entries.
 pub const BATCH_ENTRIES: usize = 1 << 20;
-
-pub fn spill() -> Result<Spill> {
-    Ok(Spill { folder: cpu::spill_folder()?, above: HELD_BYTES })
-}
 
 /// A pair's score is the dot product of its rows.
 pub struct Embeddings {
@@ -62,7 +56,7 @@ impl Embeddings {
         infer: impl FnOnce(&mut dyn FnMut(Outputs) -> Result<()>) -> Result<T>,
     ) -> Result<(Self, T)> {
         let stride = padded(width);
-        let mut values = spill()?.zeros(nodes * stride)?;
+        let mut values = spill_for(4 * nodes * stride)?.zeros(nodes * stride)?;
         let inferred = infer(&mut |outputs| {
             for (&node, embedding) in outputs.nodes.iter().zip(outputs.embeddings.chunks(width)) {
                 let row = &mut values[node as usize * stride..][..width];

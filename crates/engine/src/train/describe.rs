@@ -35,7 +35,6 @@ pub fn describe(
 
     let recipe = dataset.provenance.recipe.clone();
     let recipe = recipe.map(|recipe| Recipe { schema: recipe.schema.for_model(), ..recipe });
-    let has_identities = recipe.as_ref().is_some_and(|recipe| recipe.encoding.identities.is_some());
     let own_ids = || {
         let ids = dataset.ids.as_ref()?;
         Some((0..dataset.graph.nodes()).map(|node| ids.get(node).into_owned()).collect())
@@ -73,7 +72,7 @@ pub fn describe(
         recipe,
         node_ids: match initial.filter(|initial| initial.recipe.is_some()) {
             Some(initial) => initial.node_ids.clone(),
-            None => has_identities.then(own_ids).flatten(),
+            None => dataset.has_identities().then(own_ids).flatten(),
         },
     })
 }

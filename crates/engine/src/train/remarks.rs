@@ -59,12 +59,6 @@ pub fn at_end(task: &Task, outcome: &Outcome) -> Vec<String> {
     if summary.val.is_none() && !task.split().val.is_empty() {
         remarks.push("the validation nodes are too few or all of one class, which leaves their score undefined, so the last epoch is kept".to_owned());
     }
-    if let Metric::Hits(places) = summary.metric
-        && summary.val.is_none()
-        && task.part_sizes()[1] > 0
-    {
-        remarks.push(format!("warning: {} needs {places} pairs of validation links, so the last epoch is kept; lower its number", summary.metric));
-    }
     let steps = outcome.epochs.iter().map(|epoch| epoch.steps).sum::<u32>();
     if steps < task.total_steps && task.config.patience.is_some() {
         remarks.push(format!(

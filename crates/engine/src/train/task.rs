@@ -177,12 +177,24 @@ impl Task {
         Ok(task)
     }
 
-    /// Refuses training nodes that all have the same answer, of which any model would score perfectly.
-    pub fn check_labels(&self) -> Result<()> {
+    /// Refuses data on which the score could not tell one model from another.
+    pub fn check_scorable(&self) -> Result<()> {
+        let Some(links) = self.objective.links() else { return self.check_labels() };
+        let metric = self.description.metric;
+        let Metric::Hits(places) = metric else { return Ok(()) };
+        let pairs = links.pairs_of_part(1).count();
+        ensure!(
+            pairs == 0 || pairs >= places as usize,
+            Usage(format!(
+                "{metric} needs {places} pairs of validation links, and there are {pairs}; lower its number, or use --metric mrr"
+            ))
+        );
+        Ok(())
+    }
+
+    /// Any model would score perfectly if all training nodes had the same answer.
+    fn check_labels(&self) -> Result<()> {
         let dataset = &self.dataset;
-        if dataset.links.is_some() {
-            return Ok(());
-        }
         let train = &self.split().train;
         let sizes = dataset.class_sizes(train.iter().copied());
         let sameness = match dataset.labels {

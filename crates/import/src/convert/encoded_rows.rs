@@ -9,6 +9,7 @@ use vrgnn_store::{Category, Dataset, Encoding, Features, IdLookup, MissingFeatur
 
 use super::Importer;
 use super::categories::NO_VALUE;
+use super::encode::identities;
 use super::features::check_width;
 use super::unencoded::{SparseRows, Unencoded};
 use super::words::Weigher;
@@ -178,8 +179,10 @@ impl Importer<'_> {
         dataset: &'s Dataset,
         encoding: &Encoding,
     ) -> Option<Box<dyn Fn(u32) -> Option<u32> + 's>> {
-        let known = IdLookup::Rows(encoding.identities.as_ref()?.count);
-        let Some(expectation) = self.given.expectation() else { return Some(Box::new(Some)) };
+        let wanted = encoding.identities.as_ref()?;
+        let known = IdLookup::Rows(wanted.count);
+        let of_other_nodes = self.given.expectation().filter(|_| *wanted != identities(dataset));
+        let Some(expectation) = of_other_nodes else { return Some(Box::new(Some)) };
         let Some(ids) = &expectation.node_ids else {
             return Some(Box::new(move |node| known.find(&*dataset.node_id(node))));
         };

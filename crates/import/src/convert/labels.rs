@@ -98,9 +98,13 @@ impl Importer<'_> {
         nodes: usize,
         splits: &[Split],
     ) -> Result<Classes> {
+        let spill = &self.workspace.spill;
+        if self.rules.is_of_links() {
+            // Links need no labels, so none can be at fault.
+            return Classes::single(std::iter::repeat_n(-1, nodes), Vec::new(), spill);
+        }
         let ((rows, columns), place) = (array.matrix()?, array.place.clone());
         check_rows(rows, nodes, &place)?;
-        let spill = &self.workspace.spill;
         if array.is_text() {
             let mut column = LabelColumn::new(true, spill)?;
             array.for_each_text(|text| {

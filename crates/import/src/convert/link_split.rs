@@ -133,7 +133,7 @@ impl Importer<'_> {
             links.filter_map(|&link| place_of(link)).for_each(|pair| parts[pair] = part);
         }
 
-        let twins = self.twin_kinds(&edges, &pairs)?;
+        let twins = self.twin_kinds(&edges, &pairs, kind);
         let kind_of = |edge: usize| edges.kinds.as_ref().map_or(0, |(_, kinds)| kinds[edge]);
         let mut is_held_out = spill.zeros::<u8>(edges.edges.len())?;
         is_held_out.par_iter_mut().enumerate().for_each(|(edge, flag)| {
@@ -260,23 +260,33 @@ impl Importer<'_> {
         }
     }
 
-    /// The kinds of edge that join the same pairs as the links, as PyG's `rev_` kinds do. They would give the held-out ones away.
-    fn twin_kinds(&mut self, edges: &Listed, pairs: &[Edge]) -> Result<Vec<u16>> {
-        let Some((names, kinds)) = &edges.kinds else { return Ok(Vec::new()) };
-        let mut has_strangers = vec![false; names.len()];
-        let mut counts = vec![0; names.len()];
+    /// The kinds of edge that mostly join the links' pairs, as PyG's `rev_` kinds do, and reviews
+    /// those of purchases. They would give the held-out ones away.
+    fn twin_kinds(&mut self, edges: &Listed, pairs: &[Edge], own: u16) -> Vec<u16> {
+        let Some((names, kinds)) = &edges.kinds else { return Vec::new() };
+        let mut counts = vec![0usize; names.len()];
+        let mut shared = vec![0usize; names.len()];
         for (&edge, &kind) in edges.edges.iter().zip(kinds.iter()).filter(|([a, b], _)| a != b) {
             counts[usize::from(kind)] += 1;
-            has_strangers[usize::from(kind)] |= pairs.binary_search(&pair_of(edge)).is_err();
+            shared[usize::from(kind)] += usize::from(pairs.binary_search(&pair_of(edge)).is_ok());
         }
-        // Links that only a file of held-out ones has are missing from a twin too.
-        let is_twin = |&kind: &usize| !has_strangers[kind] && 2 * counts[kind] > pairs.len();
-        let twins = Vec::from_iter((0..names.len()).filter(is_twin));
-        if twins.len() > 1 {
-            let kinds = listed(twins.iter().map(|&kind| quoted(&names[kind])));
-            self.note(format!("{kinds} join the same pairs, so a held-out link leaves them all"));
+        let sharing = (0..names.len()).filter(|&kind| kind != usize::from(own) && shared[kind] > 0);
+        let (twins, others): (Vec<_>, Vec<_>) =
+            sharing.partition(|&kind| 2 * shared[kind] > counts[kind]);
+        let named = |kinds: &[usize]| listed(kinds.iter().map(|&kind| quoted(&names[kind])));
+        if !twins.is_empty() {
+            let kinds = named(&twins);
+            self.note(format!(
+                "most edges of {kinds} join linked pairs, so a held-out pair loses those too"
+            ));
         }
-        Ok(twins.into_iter().map(|kind| kind as u16).collect())
+        if !others.is_empty() {
+            let kinds = named(&others);
+            self.note(format!(
+                "some edges of {kinds} join linked pairs, and training reads them all; leave out any that followed from a link"
+            ));
+        }
+        twins.into_iter().map(|kind| kind as u16).collect()
     }
 
     /// A finished data set, with its links split in place of its nodes.

@@ -48,8 +48,7 @@ use anyhow::{Context, Result, bail, ensure};
 use vrgnn_store::buffer::Buffer;
 use vrgnn_store::graph::Edge;
 use vrgnn_store::options::set_flags;
-use vrgnn_store::schema::Schema;
-use vrgnn_store::schema::{NodeTable, Role, keys_with};
+use vrgnn_store::schema::{Holds, NodeTable, Role, Schema, keys_with};
 use vrgnn_store::validate::validate_split;
 use vrgnn_store::wording::{counted, listed, quoted};
 use vrgnn_store::workspace::Workspace;
@@ -61,6 +60,7 @@ use vrgnn_store::{
 use crate::npz::Arrays;
 use categories::CategoryColumn;
 use edge_kinds::EdgeKinds;
+pub(crate) use encode::identities;
 use infer::Files;
 use labels::Classes;
 use opener::Opener;
@@ -268,9 +268,15 @@ impl<'a> Importer<'a> {
             || !parts.texts.is_empty()
             || self.rules.identity_features == Some(true)
             || self.rules.degree_features == Some(true);
-        let mut tables = self.schema.iter().flat_map(|schema| &schema.nodes);
-        let is_bare = |table: &NodeTable| keys_with(&table.columns, Role::Feature).next().is_none();
-        let lacks_some = !has_features || (parts.features.is_none() && tables.any(is_bare));
+        let tables = || self.schema.iter().flat_map(|schema| &schema.nodes);
+        let is_bare = |table: &NodeTable| {
+            table.holds.is_none_or(|holds| holds == Holds::Labels)
+                && keys_with(&table.columns, Role::Feature).next().is_none()
+        };
+        let is_of_bare_kind =
+            |table: &NodeTable| tables().filter(|other| other.kind == table.kind).all(is_bare);
+        let lacks_some =
+            !has_features || (parts.features.is_none() && tables().any(is_of_bare_kind));
         if self.rules.is_of_links()
             && lacks_some
             && self.given.expectation().is_none()

@@ -74,7 +74,7 @@ pub use amx::{Product as TileProduct, set_stand_in as set_tile_stand_in};
 pub use buffer::{Buffer, spill_folder};
 pub use instructions::Instructions;
 pub use link_loss::scratch_bytes as link_loss_scratch_bytes;
-pub use rearrange::rearranged;
+pub use rearrange::copy_rearranged;
 pub use scratch::scratch_bytes;
 
 use vrgnn_store::Array;

@@ -33,11 +33,15 @@ pub fn rearrange(cpu: &mut Cpu, op: Rearrange<Cpu>) {
 }
 
 /// A copy of a vector on the host, in which a weight of this shape has moved to another arrangement.
-pub fn rearranged(values: &[f32], shape: [usize; 3], [from, to]: [Arrangement; 2]) -> Vec<f32> {
-    let mut copy = values.to_vec();
+pub fn copy_rearranged(
+    values: &[f32],
+    shape: [usize; 3],
+    [from, to]: [Arrangement; 2],
+    copy: &mut [f32],
+) {
+    copy.copy_from_slice(values);
     let workers = &mut Workers::new(Instructions::best_without_amx());
-    copy_squares(workers, shape, (values, from), (&mut copy, to), None, false);
-    copy
+    copy_squares(workers, shape, (values, from), (copy, to), None, false);
 }
 
 fn copy_squares(

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
-use vrgnn_store::ClassNames;
+use vrgnn_store::{Array, ClassNames};
 
 use crate::model::{Architecture, Description, Model, TensorFile};
 
@@ -63,7 +63,7 @@ impl InitialWeights {
     }
 
     /// The flat vector, if the file has this architecture's tensors.
-    fn saved_weights(&self, architecture: &Architecture) -> Result<Vec<f32>> {
+    fn saved_weights(&self, architecture: &Architecture) -> Result<Array<f32>> {
         self.file.weights(architecture).map_err(|error| match &self.description {
             Some(known) => anyhow!(
                 "{error:#}; the --init model has {}, so drop the settings that change that",

@@ -17,18 +17,19 @@ use safetensors::tensor::TensorView;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
-use vrgnn_store::Metric;
 use vrgnn_store::schema::migrate_recipe;
 use vrgnn_store::wording::quoted;
+use vrgnn_store::{Array, Metric};
 
-use crate::model::{Architecture, Description, Envelope, Model, TensorFile};
+use crate::model::spill::spill_for;
+use crate::model::{Architecture, Description, Envelope, Model, Tensor, TensorFile};
 
 const FORMAT: &str = "model";
 const VERSION: u32 = 3;
 const CHECKSUM: &str = "checksum";
 
 impl TensorFile {
-    pub(in crate::model) fn weights(&self, architecture: &Architecture) -> Result<Vec<f32>> {
+    pub(in crate::model) fn weights(&self, architecture: &Architecture) -> Result<Array<f32>> {
         let path = self.path.display();
         let mut tensors = architecture.tensors();
         // A file from elsewhere may lack the untrained figures, which then start afresh.
@@ -52,31 +53,37 @@ impl TensorFile {
             bail!("{path} has the tensor {}, for which the model has no place", quoted(name));
         }
 
-        let mut flat = architecture.initial_constants();
+        let len = architecture.flat_len();
+        let mut flat = spill_for(4 * len)?.zeros(len)?;
+        architecture.set_initial_constants(&mut flat);
         for (tensor, (dtype, bytes)) in tensors.iter().zip(found) {
-            let values = match dtype {
-                Dtype::F32 => decode(bytes, f32::from_le_bytes),
-                Dtype::F64 => decode(bytes, |bytes| f64::from_le_bytes(bytes) as f32),
-                Dtype::F16 => decode(bytes, |bytes| f16::from_le_bytes(bytes).to_f32()),
-                Dtype::BF16 => decode(bytes, |bytes| bf16::from_le_bytes(bytes).to_f32()),
+            let place = (tensor, &mut flat[..]);
+            match dtype {
+                Dtype::F32 => decode(bytes, f32::from_le_bytes, place),
+                Dtype::F64 => decode(bytes, |bytes| f64::from_le_bytes(bytes) as f32, place),
+                Dtype::F16 => decode(bytes, |bytes| f16::from_le_bytes(bytes).to_f32(), place),
+                Dtype::BF16 => decode(bytes, |bytes| bf16::from_le_bytes(bytes).to_f32(), place),
                 _ => bail!(
                     "{path}: `{}` holds {dtype}, and weights must be floating-point",
                     tensor.name
                 ),
-            };
+            }
             ensure!(
-                values.iter().all(|value| value.is_finite()),
+                tensor.runs(&flat).flatten().all(|value| value.is_finite()),
                 "{path}: `{}` holds NaN or an infinity",
                 tensor.name
             );
-            tensor.insert(&mut flat, values);
         }
-        Ok(flat)
+        flat.into_array()
     }
 }
 
-fn decode<const N: usize>(bytes: &[u8], value: fn([u8; N]) -> f32) -> Vec<f32> {
-    bytes.as_chunks().0.iter().copied().map(value).collect()
+fn decode<const N: usize>(
+    bytes: &[u8],
+    value: impl Fn([u8; N]) -> f32,
+    (tensor, flat): (&Tensor, &mut [f32]),
+) {
+    tensor.insert(flat, bytes.as_chunks().0.iter().copied().map(value));
 }
 
 impl Description {
@@ -114,8 +121,9 @@ impl Model {
         ensure!(description.is_sound(), "{path} is damaged: its description contradicts itself");
         let model = Model { weights: file.weights(&description.architecture)?, description };
         ensure!(
-            recorded.is_none_or(|recorded| recorded
-                == checksum(&described, &model.description.tensor_values(&model.weights))),
+            recorded.is_none_or(
+                |recorded| recorded == model.description.checksum(&described, &model.weights)
+            ),
             "{path} is damaged: its checksum is wrong; copy it again, or if you have edited it, \
              remove `{CHECKSUM}` from its metadata"
         );
@@ -148,28 +156,28 @@ fn migrate_from_version_2(description: &mut Map<String, Value>) {
 }
 
 impl Description {
-    fn tensor_values(&self, weights: &[f32]) -> Vec<Vec<f32>> {
-        self.architecture.tensors().iter().map(|tensor| tensor.extract(weights)).collect()
+    /// It covers the meaning and not the bytes, so a file that another library has saved again passes.
+    fn checksum(&self, described: &[u8], weights: &[f32]) -> String {
+        let mut digest = Sha256::new_with_prefix(described);
+        for tensor in self.architecture.tensors() {
+            tensor
+                .runs(weights)
+                .for_each(|run| digest.update(bytemuck::cast_slice::<f32, u8>(run)));
+        }
+        digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
     /// The file of the model with this flat vector.
     pub fn model_bytes(&self, weights: &[f32]) -> Result<Vec<u8>> {
         let tensors = self.architecture.tensors();
-        let values = self.tensor_values(weights);
+        let values = Vec::from_iter(tensors.iter().map(|tensor| tensor.extract(weights)));
         let mut envelope = Envelope::new(FORMAT, VERSION, self)?;
         let described = serde_json::to_vec(&envelope)?;
-        envelope.contents.insert(CHECKSUM.to_owned(), checksum(&described, &values).into());
+        envelope.contents.insert(CHECKSUM.to_owned(), self.checksum(&described, weights).into());
         let views = tensors.iter().zip(&values).map(|(tensor, values)| {
             let bytes = bytemuck::cast_slice(values);
             Ok((&tensor.name, TensorView::new(Dtype::F32, tensor.shape.clone(), bytes)?))
         });
         Ok(safetensors::serialize(views.collect::<Result<Vec<_>>>()?, envelope.to_metadata()?)?)
     }
-}
-
-/// It covers the meaning and not the bytes, so a file that another library has saved again passes.
-fn checksum(description: &[u8], tensors: &[Vec<f32>]) -> String {
-    let mut digest = Sha256::new_with_prefix(description);
-    tensors.iter().for_each(|values| digest.update(bytemuck::cast_slice::<f32, u8>(values)));
-    digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
 }

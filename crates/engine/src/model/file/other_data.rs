@@ -27,7 +27,7 @@ impl Description {
             class_names: if is_of_links { Vec::new() } else { self.class_names.clone() },
             multi_label: self.multi_label,
             weighted: self.weighted,
-            needs_labels: needs_labels && !is_of_links,
+            needs_labels,
             is_plain: self.recipe.is_none() && !self.directed && !is_of_links,
         }
     }
@@ -35,10 +35,7 @@ impl Description {
     /// The same for a new run that starts from it, whose task is its own data's to say.
     pub fn expectation_of_init(&self) -> Expectation {
         let mut expectation = self.expectation(true);
-        let rules = &mut expectation.recipe.schema.rules;
-        if rules.is_of_links() {
-            *rules = Rules { task: None, link_kind: None, split_shares: None, ..rules.clone() };
-        }
+        expectation.recipe.schema.rules.task = None;
         expectation
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -13,6 +14,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use vrgnn_store::Array;
 use vrgnn_store::wording::quoted;
+
+use crate::model::spill::{HELD_BYTES, spill_for};
 
 /// The only metadata key, because several are written in no fixed order.
 const KEY: &str = "vrgnn";
@@ -53,7 +56,14 @@ pub struct TensorFile {
 impl TensorFile {
     /// Takes a copy, so that no other process can change what was checked.
     pub fn read(path: &Path) -> Result<Self> {
-        Self::new(path, std::fs::read(path).map(Array::from))
+        let len = std::fs::metadata(path).map_or(0, |file| file.len() as usize);
+        if len <= HELD_BYTES {
+            return Self::new(path, std::fs::read(path).map(Array::from));
+        }
+        let mut bytes = spill_for(len)?.zeros(len)?;
+        let read = File::open(path).and_then(|mut file| file.read_exact(&mut bytes));
+        let bytes = bytes.into_array()?;
+        Self::new(path, read.map(|()| bytes))
     }
 
     /// For a file that vrgnn alone writes, and that may be most of the machine's memory.

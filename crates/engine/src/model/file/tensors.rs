@@ -50,9 +50,15 @@ impl Tensor {
         self.run_starts().flat_map(move |start| start..start + run)
     }
 
+    /// Its values in a flat vector, in order.
+    pub fn runs<'a>(&self, flat: &'a [f32]) -> impl Iterator<Item = &'a [f32]> + use<'a> {
+        let run = self.run;
+        self.run_starts().map(move |start| &flat[start..][..run])
+    }
+
     pub fn extract(&self, flat: &[f32]) -> Vec<f32> {
         let mut values = Vec::with_capacity(self.shape.iter().product());
-        self.run_starts().for_each(|start| values.extend_from_slice(&flat[start..][..self.run]));
+        self.runs(flat).for_each(|run| values.extend_from_slice(run));
         values
     }
 

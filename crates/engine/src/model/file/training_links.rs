@@ -7,7 +7,7 @@ use vrgnn_store::graph::Edge;
 use vrgnn_store::{Dataset, Links};
 
 use crate::model::file::id_filter::{FILTER_BYTES, IdFilter};
-use crate::model::retrieval::spill;
+use crate::model::spill::spill_for;
 
 /// One cohort for the model's own run, and one for each run that it descends from by `--init`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -71,10 +71,10 @@ impl TrainingLinks {
         if seen().next().is_none() {
             return Ok(links.clone());
         }
-        let spill = spill()?;
+        let nodes = dataset.graph.nodes();
+        let spill = spill_for(8 * (links.counts().iter().sum::<usize>() + nodes))?;
         let mut training = spill.collect(links.of_part(0).chain(seen()))?;
         training.par_sort_unstable();
-        let nodes = dataset.graph.nodes();
         let held_out = |part| {
             let unseen = spill.collect(links.of_part(part).filter(|link| !was_trained_on(link)))?;
             Links::part_of(nodes, &unseen, &spill)

@@ -213,7 +213,7 @@ impl<B: Backend> Inference<B> {
     }
 
     fn write_weights(&mut self, backend: &mut B, flat: &[f32]) -> Result<()> {
-        self.weights.write(backend, &self.layout.for_device(flat))
+        self.layout.write(backend, flat, &mut self.weights)
     }
 
     /// Must follow each change of the weights.

@@ -7,6 +7,7 @@ use crate::backend::{Backend, Home};
 use crate::machine::{FeatureNeeds, Machine, Placement, Plan};
 use crate::model::retrieval;
 use crate::model::scaling::LOAD_VALUES;
+use crate::model::spill::HELD_BYTES;
 use crate::model::{
     DenseAggregates, DenseStep, Description, Detail, Excerpt, Inference, Inputs, LayerPlan, Model,
     ModelPlan, NotFinite, Objective, Outputs, Progress, Query, Reach, Scorer, Scores, Shelf,
@@ -34,13 +35,15 @@ pub fn working_bytes(
     let of_ids: usize = model.node_ids.iter().flatten().map(|id| 32 + id.len()).sum();
     let of_training_nodes = model.training_nodes.as_ref().map_or(0, TrainingNodes::bytes);
     let of_training_links = model.links.as_ref().map_or(0, |links| links.training_links.bytes());
-    let descriptions = 4 * of_ids + 12 * (of_training_nodes + of_training_links);
+    // Only training writes it out, which takes several copies.
+    let [id_copies, filter_copies] = if plans.len() > 1 { [4, 12] } else { [1, 1] };
+    let descriptions = id_copies * of_ids + filter_copies * (of_training_nodes + of_training_links);
     // The embeddings until they spill, a batch of queries, and the list of all nodes.
     let of_links = model.links.as_ref().map_or(0, |_| {
         let row_bytes = 4 * padded(architecture.classes);
         let queries = retrieval::batch_queries(machine.gpu().is_none()).min(subject.nodes());
         let entries = retrieval::BATCH_ENTRIES.min(queries * subject.nodes());
-        (row_bytes * subject.nodes()).min(retrieval::HELD_BYTES)
+        (row_bytes * subject.nodes()).min(HELD_BYTES)
             + queries * row_bytes
             + 16 * (entries + subject.nodes())
     });

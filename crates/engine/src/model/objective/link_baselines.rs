@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use vrgnn_store::graph::Edge;
 use vrgnn_store::{Graph, Links};
 
-use crate::model::retrieval::spill;
+use crate::model::spill::spill_for;
 use crate::model::{Exam, Progress, Ranker};
 
 /// A target's score is its number of links, whatever the source.
@@ -74,7 +74,7 @@ impl Holdings {
 
 impl ResourceAllocation {
     pub fn new(links: &Links) -> Result<Self> {
-        let spill = spill()?;
+        let spill = spill_for(16 * (links.counts()[0] + links.parts[0].nodes()))?;
         let both_ways =
             links.pairs_of_part(0).flat_map(|[one, other]| [[one, other], [other, one]]);
         let mut both_ways = spill.collect(both_ways)?;

@@ -144,7 +144,7 @@ impl<'a> Run<'a> {
         checkpoint: Option<Checkpoint>,
     ) -> Result<Self> {
         if checkpoint.is_none() {
-            task.check_labels()?;
+            task.check_scorable()?;
         }
         let mut engine = start(task, machine)?;
         let architecture = task.architecture();

@@ -52,7 +52,7 @@ impl Run<'_> {
         weights: Vec<f32>,
         observer: &mut dyn RunObserver,
     ) -> Model {
-        let model = Model { description: self.task.description.clone(), weights };
+        let model = Model { description: self.task.description.clone(), weights: weights.into() };
         if let Some(folder) = &self.folder {
             let bytes = model.description.model_bytes(&model.weights);
             let file = bytes.and_then(|bytes| Replacement::with(&folder.file(MODEL), &bytes));

@@ -19,6 +19,12 @@ const LEAST_DISJOINT_ROWS: usize = 4;
 /// Two counts end far apart if they differ by so much and by such a factor, for either pair here.
 const LEAST_GAPS: [(f64, f64); 2] = [(8.0, 1.15), (5.0, 2.0)];
 
+const NAME_THE_ENDS: &str = "pass --ends different if so, or else --ends same";
+
+fn whole(id: &[u8]) -> Option<u32> {
+    IdLookup::Rows(u32::MAX as usize).find(id)
+}
+
 /// The whole numbers at one end of the edges.
 struct Count {
     first: f64,
@@ -41,6 +47,11 @@ impl Ends<'_> {
     fn titles(&self) -> String {
         let [source, target] = self.columns.map(|column| self.table.columns.title(column));
         format!("{}: {source} and {target}", self.table.columns.file)
+    }
+
+    fn are_whole_numbers(&self) -> bool {
+        let mut ids = self.columns.iter().flat_map(|&column| self.table.sample.column(column));
+        ids.all(|id| whole(id).is_some())
     }
 
     /// The share of an end's first ids that a kind has.
@@ -111,6 +122,11 @@ impl Inference<'_> {
             return Ok(source != target);
         }
         let headings = ends.heading(0).zip(ends.heading(1)).map(<[&str; 2]>::from);
+        // Links are often between two kinds that are each numbered from the start.
+        let is_of_links = self.rules.is_of_links();
+        if is_of_links && headings.iter().flatten().all(|heading| noun(heading).is_empty()) {
+            self.refuse_counts_apart(ends)?;
+        }
         if headings.is_some_and(name_one_kind) {
             return Ok(false);
         }
@@ -126,13 +142,23 @@ impl Inference<'_> {
         }
         if headings.is_some_and(may_name_two_kinds) {
             ensure!(
-                !self.count_apart(ends)?,
-                "{} count to very different ends, so they may be two kinds of node that share their numbers; \
-                 pass --ends different if so, or else --ends same",
+                !(is_of_links && ends.are_whole_numbers()),
+                "{} share their numbers, but may be two kinds of node; {NAME_THE_ENDS}",
                 ends.titles()
             );
+            self.refuse_counts_apart(ends)?;
         }
         Ok(false)
+    }
+
+    fn refuse_counts_apart(&self, ends: &Ends) -> Result<()> {
+        ensure!(
+            !self.count_apart(ends)?,
+            "{} count to very different ends, so they may be two kinds of node that share their numbers; \
+             {NAME_THE_ENDS}",
+            ends.titles()
+        );
+        Ok(())
     }
 
     /// Whether no id occurs at both ends.
@@ -159,12 +185,7 @@ impl Inference<'_> {
     /// Whether one end is a count of its own, from 0 or 1 with hardly a gap, which shares numbers
     /// with the other and ends far from it.
     fn count_apart(&self, ends: &Ends) -> Result<bool> {
-        let whole = |id: &[u8]| IdLookup::Rows(u32::MAX as usize).find(id);
-        if !ends
-            .columns
-            .iter()
-            .all(|&column| ends.table.sample.column(column).all(|id| whole(id).is_some()))
-        {
+        if !ends.are_whole_numbers() {
             return Ok(false);
         }
         let open = || self.opener.spelt(ends.path, ends.table.spelling, "edges");

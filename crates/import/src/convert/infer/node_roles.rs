@@ -73,7 +73,7 @@ impl Inference<'_> {
             take_remaining_labels(&mut draft, &table)?;
         }
         self.choose_features(&mut draft, &table, &profiles, file, purpose, are_listed)?;
-        if !self.needs_labels() {
+        if !self.needs_labels() || (self.model.is_some() && self.rules.is_of_links()) {
             for role in [Role::Label, Role::Split, Role::Order].into_iter().chain(Role::MASKS) {
                 draft.withdraw(role, "a prediction does not need it");
             }
