@@ -187,7 +187,8 @@ class Network(nn.Module):
             rows = step(rows, edge_index, weight)
         if links := self.description.get("links"):
             power = {"cosine": 1.0, "between": 0.5, "dot": 0.0}[links["score"]]
-            return rows / rows.norm(dim=1, keepdim=True).clamp(min=1e-12).pow(power)
+            lengths: torch.Tensor = rows.norm(dim=1, keepdim=True)
+            return rows / lengths.clamp(min=1e-12).pow(power)
         if self.labelled_kind is not None:
             rows = rows[features[:, self.labelled_kind] != 0]
         if self.units:

@@ -74,7 +74,7 @@ pub fn notes(comparison: &Comparison, standings: &[Standing]) -> Vec<String> {
     let on_splits = if splits > 1 { format!(" on each of {splits} splits") } else { String::new() };
     notes.push(format!(
         "Scores are {}, the mean (± deviation) of {}; loss is the exact training loss at the end.",
-        comparison.metric.to_string(),
+        comparison.metric,
         counted(comparison.seeds, "seed") + &on_splits
     ));
     notes.extend(comparison.target().map(|target| {
@@ -102,7 +102,7 @@ fn figures(comparison: &Comparison) -> Result<Vec<Figure>> {
     };
     let target = comparison.target().map(|target| ("target", target));
     let [val_by_epoch, val_by_time] =
-        ["epoch", "time"].map(|by| format!("Validation {} by {by}", comparison.metric.to_string()));
+        ["epoch", "time"].map(|by| format!("Validation {} by {by}", comparison.metric));
     let (val, loss) = (|point: &Point| point.val, |point: &Point| Some(point.loss));
     let figures = [
         draw((VAL_BY_EPOCH, &val_by_epoch), Across::Epochs, val, target)?,

@@ -28,7 +28,10 @@ pub enum Metric {
 
 const USUAL_PLACES: u32 = 20;
 
-const NAMES: [(&str, fn(u32) -> Metric); 13] = [
+/// Makes a metric from the K of its name, which only some have.
+type WithPlaces = fn(u32) -> Metric;
+
+const NAMES: [(&str, WithPlaces); 13] = [
     ("accuracy", |_| Metric::Accuracy),
     ("entry-accuracy", |_| Metric::EntryAccuracy),
     ("micro-f1", |_| Metric::MicroF1),

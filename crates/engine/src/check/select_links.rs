@@ -49,7 +49,7 @@ pub fn shapes() -> Vec<Shape> {
             negatives,
             popular: cycle(&[0, negatives / 2, negatives], index),
             has_every_node,
-            hides: has_every_node == (index % 2 == 0),
+            hides: has_every_node == index.is_multiple_of(2),
         })
     };
     (0..sizes.len()).flat_map(vary).collect()

@@ -7,25 +7,23 @@ use vrgnn_store::buffer::Buffer;
 use vrgnn_store::edge_weights::checked_weight;
 use vrgnn_store::graph::Edge;
 use vrgnn_store::ids::Interner;
-use vrgnn_store::schema::{EdgeTable, Role, Schema, Type, keys_with};
-use vrgnn_store::wording::{counted, listed, quoted};
+use vrgnn_store::schema::{EdgeTable, Role, Schema, keys_with};
+use vrgnn_store::wording::{listed, quoted};
 use vrgnn_store::workspace::Workspace;
 
 use super::Kind;
 use super::bulk_lookup::BulkLookup;
+use super::cutoff::Timely;
 use super::edge_summary::{EdgeSummary, NO_EDGE};
 use crate::convert::edge_kinds::EdgeKinds;
 use crate::convert::{Importer, Parts, UnknownIds};
-use crate::table::dates::{PLAUSIBLE_SECONDS, SortKeys, plain_date};
+use crate::table::dates::SortKeys;
 use crate::table::{Batch, Columns, Placed, Table, cell};
 
 const ROWS_A_TASK: usize = 1024;
 
-/// For each row of a table, 1 if it is before the cutoff. `None` keeps them all.
-pub type Timely = Option<Buffer<u8>>;
-
 /// `None` for a table without rows, which need have no columns.
-fn open<'a>(
+pub fn open<'a>(
     importer: &Importer,
     table: &'a EdgeTable,
 ) -> Result<Option<(Table, Placed<'a>, [usize; 2])>> {
@@ -43,7 +41,7 @@ fn open<'a>(
 }
 
 /// A column's dates or numbers, for each row.
-fn sort_keys(
+pub fn sort_keys(
     importer: &Importer,
     table: &EdgeTable,
     opened: Table,
@@ -57,50 +55,6 @@ fn sort_keys(
         (0..batch.rows()).try_for_each(push)
     })?;
     keys.finish().with_context(|| format!("{}, {}", columns.file, columns.title(column)))
-}
-
-/// One for each table of edges.
-pub fn timely_rows(importer: &mut Importer, schema: &Schema) -> Result<Vec<Timely>> {
-    let Some(cutoff) = &schema.rules.edges_before else {
-        return Ok(schema.edges.iter().map(|_| None).collect());
-    };
-    let mut timely = |table: &EdgeTable| {
-        let Some((opened, placed, _)) = open(importer, table)? else { return Ok(None) };
-        let Some((column, described)) = placed.with(Role::Time).next() else {
-            importer.note(format!(
-                "warning: {} has no column of dates, so --edges-before keeps all its rows",
-                opened.columns.file
-            ));
-            return Ok(None);
-        };
-        let spill = &importer.workspace.spill;
-        let title = format!("{}, {}", opened.columns.file, opened.columns.title(column));
-        let times = sort_keys(importer, table, opened, column)?;
-        let are_dates = described.value_type == Type::Date;
-        let are_seconds =
-            are_dates || times.iter().all(|time| time.is_nan() || PLAUSIBLE_SECONDS.contains(time));
-        let number = cutoff.parse().ok().filter(|number: &f64| !are_dates && number.is_finite());
-        let limit = number.or(plain_date(cutoff).filter(|_| are_seconds)).with_context(|| {
-            let wanted = if are_dates {
-                "dates; give one such as 2024-03-31"
-            } else {
-                "numbers; give one of those"
-            };
-            format!("--edges-before {} does not suit {title}, which holds {wanted}", quoted(cutoff))
-        })?;
-        let timely = spill.collect(times.iter().map(|&time| u8::from(time < limit)))?;
-        let dropped = timely.iter().filter(|&&is_timely| is_timely == 0).count();
-        let undated = times.iter().filter(|time| time.is_nan()).count();
-        let undated =
-            if undated > 0 { format!(", of which {undated} have no date") } else { String::new() };
-        importer.note(format!(
-            "{title}: dropped {} not before {}{undated}",
-            counted(dropped, "row"),
-            quoted(cutoff)
-        ));
-        Ok(Some(timely))
-    };
-    schema.edges.iter().map(&mut timely).collect()
 }
 
 /// The places of the kinds that each end may be.

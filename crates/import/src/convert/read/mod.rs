@@ -1,6 +1,7 @@
 //! Reads tables as a schema describes them. It guesses nothing: what does not fit is refused.
 
 mod bulk_lookup;
+mod cutoff;
 pub mod edge_rows;
 mod edge_summary;
 mod feature_json;
@@ -48,7 +49,7 @@ pub fn read(importer: &mut Importer, schema: &Schema) -> Result<Parts> {
         files.push((place.unwrap_or(kinds.len()), file));
         kinds.extend(kind);
     }
-    let timely = edge_rows::timely_rows(importer, schema)?;
+    let timely = cutoff::timely_rows(importer, schema)?;
     edge_rows::add_named_nodes(importer, schema, &timely, &mut kinds)?;
     let mut parts = Parts { are_tables: true, ..Parts::default() };
     for kind in &mut kinds {
