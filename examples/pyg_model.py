@@ -187,7 +187,7 @@ class Network(nn.Module):
             rows = step(rows, edge_index, weight)
         if links := self.description.get("links"):
             power = {"cosine": 1.0, "between": 0.5, "dot": 0.0}[links["score"]]
-            lengths: torch.Tensor = rows.norm(dim=1, keepdim=True)
+            lengths: Tensor = rows.norm(dim=1, keepdim=True)
             return rows / lengths.clamp(min=1e-12).pow(power)
         if self.labelled_kind is not None:
             rows = rows[features[:, self.labelled_kind] != 0]

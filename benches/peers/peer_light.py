@@ -65,7 +65,7 @@ def loss(embeddings: Tensor, batch: Tensor, links: Tensor, first_target: int) ->
     rows = functional.normalize(embeddings).index_select(0, slots)
     sources, targets, others = rows.split([batch.shape[1], batch.shape[1], negatives.numel()])
     sources = sources / TEMPERATURE
-    own: torch.Tensor = (sources * targets).sum(dim=1)
+    own: Tensor = (sources * targets).sum(dim=1)
     by_group = sources.view(groups, GROUP_LINKS, WIDTH)
     scores = by_group @ others.view(groups, NEGATIVES, WIDTH).transpose(1, 2)
     return (torch.logaddexp(scores.logsumexp(dim=2).flatten(), own) - own).mean()
