@@ -65,7 +65,7 @@ def test_a_heterodata_keeps_held_out_links_from_its_reverse_edges(visits):
     data["user", "visits", "item"].edge_index = ends
     data["item", "rev_visits", "user"].edge_index = ends.flip(0)
     dataset = vrgnn.Dataset.from_pyg(data, task="links", link_kind="user__visits__item")
-    assert any("leaves them all" in remark for remark in dataset.remarks)
+    assert any("loses those too" in remark for remark in dataset.remarks)
     model = vrgnn.train(dataset, **LIGHT | {"epochs": 10}).model
     found = model.predict_links(data, 1)
     assert found["node"].tolist() == list(range(120))

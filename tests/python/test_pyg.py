@@ -220,7 +220,9 @@ def test_the_docs_examples_run(data):
     names |= {"hetero": hetero, "customers": customers, "merchants": merchants}
     names |= {"payments": payments, "new_payments": payments[:30]}
     names["new_nodes"] = {"customers": customers[:30], "merchants": merchants}
+    names["orders"] = pd.DataFrame({"customer": ids % 8, "product": [f"p{id % 31}" for id in ids]})
     exec("".join(examples[1:]), names)
+    assert len(names["next_orders"]["target"]) == 8 * 20
     assert list(names["scores"]) == [str(id) for id in range(30)]
 
 
