@@ -16,7 +16,9 @@ from typing import Any
 import numpy as np
 
 LINKS_A_NODE = 10
-STEPS = 200
+STEPS = 400
+# The first steps also wait for the system to hand out the pages of the weights' moments.
+WARM_UP_STEPS = 50
 RECIPE = "--model light --layers 2 --fanout 5 --batch-size 512 --eval-every 0"
 
 
@@ -41,9 +43,13 @@ def main() -> None:
             ends[0, :nodes] = np.arange(nodes)
             np.savez(Path(folder, "edges.npz"), edge_index=ends)
             vrgnn("import edges.npz --task links --split-shares 100,0,0 --out graph --force")
-            train = f"train graph {RECIPE} {' '.join(arguments.flags)} --max-steps {STEPS}"
-            epochs = [vrgnn(f"{train} --out run --force")[0] for _ in range(3)]
-            step_seconds[nodes] = statistics.median(it["train_seconds"] / STEPS for it in epochs)
+            train = f"train graph {RECIPE} {' '.join(arguments.flags)} --out run --force"
+            lengths = [WARM_UP_STEPS, WARM_UP_STEPS + STEPS]
+            rounds = [
+                [vrgnn(f"{train} --max-steps {steps}")[0]["train_seconds"] for steps in lengths]
+                for _ in range(3)
+            ]
+            step_seconds[nodes] = statistics.median(long - short for short, long in rounds) / STEPS
         small, large = step_seconds.values()
         print(json.dumps({"step_seconds": step_seconds, "ratio": large / small}), flush=True)
 

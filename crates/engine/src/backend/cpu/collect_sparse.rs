@@ -4,9 +4,13 @@ use super::Cpu;
 use super::dropout::StepMask;
 use super::edge_sums::{RowEdges, own_weight};
 use super::frontier::count_entries;
+use super::instructions::prefetch;
 use super::weigh_edges::weight_at;
 use super::workers::{Disjoint, TASK_ROWS};
 use crate::backend::{CollectSparse, SparseMatrix};
+
+/// How many rows before its turn a node's entries are asked for. Their offset is asked for twice as early.
+const AHEAD: usize = 12;
 
 impl SparseMatrix<Cpu> {
     #[inline(always)]
@@ -50,7 +54,14 @@ pub fn collect_sparse(cpu: &mut Cpu, op: CollectSparse<Cpu>) {
         }
     };
 
+    let ask_for_offset = |row: usize| {
+        if let Some(&later) = nodes.get(row + 2 * AHEAD) {
+            prefetch(&table.offsets[later as usize]);
+        }
+    };
+
     count_entries(&mut cpu.workers, &mut op.output.offsets, nodes.len(), |row| {
+        ask_for_offset(row);
         let mut count = 0;
         for_each_term(row, &mut |term| count += table.of_row(term.node as usize).0.len());
         count
@@ -65,6 +76,12 @@ pub fn collect_sparse(cpu: &mut Cpu, op: CollectSparse<Cpu>) {
         #[inline(always)]
         |rows, _| {
             for row in rows {
+                ask_for_offset(row);
+                if let Some(&later) = nodes.get(row + AHEAD) {
+                    let (columns, values) = table.of_row(later as usize);
+                    prefetch(columns.as_ptr());
+                    prefetch(values.as_ptr());
+                }
                 let start = offsets[row] as usize;
                 let len = offsets[row + 1] as usize - start;
                 // SAFETY: each row belongs to one task, and with it its entries.
