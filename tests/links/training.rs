@@ -165,3 +165,13 @@ fn the_light_model_learns_labels_too() {
     let flags = "--model light --layers 4 --sampler full --batch-size all --weight-decay 0.01";
     assert_at_least(Sandbox::new().test_score(&format!("{} {flags}", cora.display())), 0.77);
 }
+
+#[test]
+fn each_threads_copies_of_the_negatives_are_in_the_plan() {
+    let sandbox = with_visits();
+    let flags = "visits --model light --sampler full --batch-size all --negatives 30000 \
+                 --threads 2 --device cpu";
+    let planned = number(&sandbox.done(&format!("info {flags}"))["memory"]["host_bytes"]);
+    let peak = number(&sandbox.done(&format!("train {flags} --epochs 1 --out run"))["peak_bytes"]);
+    assert!(planned / 2.0 < peak && peak <= planned, "{peak} against a plan of {planned}");
+}

@@ -5,6 +5,7 @@ use vrgnn_store::padded;
 
 use super::engine::Buffers;
 use super::{FirstLayer, Task};
+use crate::backend::cpu::link_loss_scratch_bytes;
 use crate::backend::{Home, Memory, Part};
 use crate::config::{Config, EstimatorKind, SamplerKind};
 use crate::machine::{DoesNotFit, FeatureNeeds, Machine, Plan};
@@ -45,7 +46,7 @@ fn plan_beside_shelf(task: &Task, machine: &Machine) -> Result<Plan> {
         // aggregates are made before any of those.
         let copies = architecture.flat_len().saturating_mul(4 * 4);
         planner.add_working(copies.max(task.shape.preaggregated_bounds.map_or(0, loading_bytes)));
-        if task.dataset.links.is_some() {
+        if let Some(links) = task.link_plan() {
             // An epoch's order, and the next one's.
             planner.add_working(16 * task.examples());
             if machine.gpu().is_some() {
@@ -55,6 +56,8 @@ fn plan_beside_shelf(task: &Task, machine: &Machine) -> Result<Plan> {
                     Home::Device => planner.allocate::<f32>(values)?,
                     _ => planner.allocate_overflow::<f32>(values)?,
                 };
+            } else {
+                planner.add_working(link_loss_scratch_bytes(links.bounds, architecture.classes));
             }
         }
         // What is made once on the host: FastGCN's scores, and the ranking for the cache.

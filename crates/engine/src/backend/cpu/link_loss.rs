@@ -33,9 +33,11 @@ fn scratch_lens(negatives: usize, stride: usize) -> [usize; 12] {
     ]
 }
 
-pub fn scratch_bytes(negatives: usize, width: usize) -> usize {
-    let of_thread: usize = scratch_lens(negatives, padded(width)).iter().sum();
-    4 * of_thread * rayon::current_num_threads()
+/// The matrices of each thread that can get a group, and the loss of each link.
+pub fn scratch_bytes(bounds: LinkBounds, width: usize) -> usize {
+    let of_thread: usize = scratch_lens(bounds.negatives, padded(width)).iter().sum();
+    let threads = rayon::current_num_threads().min(LinkBounds::groups(bounds.links));
+    of_thread.saturating_mul(threads).saturating_add(bounds.links).saturating_mul(4)
 }
 
 /// Makes `units` the embeddings in these places at length 1, and gives what each was multiplied by.
