@@ -11,6 +11,9 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,50 +33,60 @@ RECIPE = f"""--model light --layers {LAYERS} --hidden {WIDTH} --sampler full --n
     --popular-negatives 0.5 --link-score dot --hide-links=false --eval-every 0 {MACHINE}"""
 
 
-def with_vrgnn(binary: Path, store: Path, run: Path, links: int, repeats: int) -> dict[str, float]:
-    """The median seconds of an epoch after the first, and of a search."""
+def epoch_of_vrgnn(binary: Path, store: Path, run: Path, links: int) -> float:
+    """The seconds of a run's second epoch, since the first warms up."""
     batch = -(-links // STEPS)
-    train = [binary, "train", store, *RECIPE.split(), "--batch-size", batch, "--out", run]
-    lines = Process([*train, "--epochs", repeats + 1], {}).finish()
-    epochs = [line["train_seconds"] for line in lines if line["event"] == "epoch"]
-    searches = []
-    for _ in range(repeats):
-        since = time.perf_counter()
-        predict = [binary, "predict", run, store, "--top", TOP, "--out", run / "top.parquet"]
-        Process([*predict, *MACHINE.split()], {}).finish()
-        searches.append(time.perf_counter() - since)
-    return {"epoch": statistics.median(epochs[1:]), "top": statistics.median(searches)}
+    train = [binary, "train", store, *RECIPE.split(), "--batch-size", batch, "--epochs", 2]
+    lines = Process([*train, "--out", run, "--force"], {}).finish()
+    return float([line["train_seconds"] for line in lines if line["event"] == "epoch"][-1])
 
 
-def with_pytorch(arrays: Path, feed: str, repeats: int) -> float:
-    with start_peer("pyg", "peer_light.py", arrays, feed) as peer:
-        seconds = []
-        for _ in range(repeats + 1):
-            peer.resume()
-            seconds.append(peer.read()["seconds"])
-        return float(statistics.median(seconds[1:]))
+def top_of_vrgnn(binary: Path, store: Path, run: Path) -> float:
+    since = time.perf_counter()
+    predict = [binary, "predict", run, store, "--top", TOP, "--out", run / "top.parquet"]
+    Process([*predict, *MACHINE.split()], {}).finish()
+    return time.perf_counter() - since
+
+
+def turn_of(peer: Process) -> float:
+    peer.resume()
+    return float(peer.read()["seconds"])
+
+
+def in_turns(
+    own: Callable[[], float], arrays: Path, feeds: list[str], repeats: int
+) -> dict[str, float]:
+    """Each side's median seconds. They take turns, so that a slow minute hits them all."""
+    with ExitStack() as stack:
+        sides = {"vrgnn": own}
+        for feed in feeds:
+            peer = stack.enter_context(start_peer("pyg", "peer_light.py", arrays, feed))
+            turn_of(peer)
+            sides[feed] = partial(turn_of, peer)
+        rounds = [{name: side() for name, side in sides.items()} for _ in range(repeats)]
+    return {name: statistics.median(seconds[name] for seconds in rounds) for name in sides}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store", type=Path, help="a store of links between two kinds of node")
     parser.add_argument("--vrgnn", type=Path, default=Path("target/release/vrgnn"))
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=7)
     arguments = parser.parse_args()
-    repeats = arguments.repeats
     with tempfile.TemporaryDirectory() as folder:
         arrays = Path(folder, "arrays")
         export = [arguments.vrgnn, "export", arguments.store, "--sparse", "--out", arrays]
         subprocess.run(export, check=True, capture_output=True)
         links = np.load(arrays / "train_links.npy", mmap_mode="r").shape[1]
-        own = with_vrgnn(arguments.vrgnn, arguments.store, Path(folder, "run"), links, repeats)
-        peers = {
-            work: {feed: with_pytorch(arrays, feed, repeats) for feed in feeds}
-            for work, feeds in [("epoch", FEEDS), ("top", BLOCKS)]
-        }
-    print(json.dumps({"vrgnn_seconds": own, "pytorch_seconds": peers}))
-    ratios = {work: min(peers[work].values()) / own[work] for work in own}
-    print(json.dumps({"pytorch_over_vrgnn": ratios}))
+        job = (arguments.vrgnn, arguments.store, Path(folder, "run"))
+        works = [
+            ("epoch", partial(epoch_of_vrgnn, *job, links), FEEDS),
+            ("top", partial(top_of_vrgnn, *job), BLOCKS),
+        ]
+        for work, own, feeds in works:
+            seconds = in_turns(own, arrays, feeds, arguments.repeats)
+            ratio = min(seconds[feed] for feed in feeds) / seconds["vrgnn"]
+            print(json.dumps({"work": work, "seconds": seconds, "pytorch_over_vrgnn": ratio}))
 
 
 if __name__ == "__main__":
