@@ -38,10 +38,14 @@ pub fn write_ranked<'a>(
     let plan = find(wanted, terminal, &mut |node, best| {
         rows += best.len();
         short += usize::from(best.len() < count);
+        let id = names.own_id(node);
         best.iter().zip(1..).try_for_each(|(target, rank)| {
-            let [node, id] = [node, target.node].map(|node| Cell::Text(names.own_id(node)));
-            let cells =
-                [node, Cell::Number(f64::from(rank)), id, Cell::Number(target.score.into())];
+            let cells = [
+                Cell::Text(id.as_ref().into()),
+                Cell::Number(f64::from(rank)),
+                Cell::Text(names.own_id(target.node)),
+                Cell::Number(target.score.into()),
+            ];
             table.push(&mut cells.into_iter())
         })
     })?;

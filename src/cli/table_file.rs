@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use parquet::basic::{Compression, ConvertedType, Repetition, Type as Physical};
-use parquet::data_type::{ByteArrayType, DataType, DoubleType, FloatType, Int64Type};
+use parquet::data_type::{ByteArray, ByteArrayType, DataType, DoubleType, FloatType, Int64Type};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 use parquet::schema::types::Type;
@@ -94,7 +94,8 @@ pub struct Parquet<'a> {
 
 /// A column's cells of the next group.
 enum Held {
-    Texts(Vec<parquet::data_type::ByteArray>),
+    /// The bytes of all, and where each lies. An allocation for each would take most of the time.
+    Texts(Vec<u8>, Vec<Range<usize>>),
     Integers(Vec<i64>),
     Floats(Vec<f32>),
     Doubles(Vec<f64>),
@@ -110,7 +111,9 @@ impl<'a> Parquet<'a> {
                 Holds::Ids(names, nodes) if names.are_integers(nodes.clone()) => {
                     (Held::Integers(Vec::new()), Physical::INT64)
                 }
-                Holds::Ids(..) | Holds::Text => (Held::Texts(Vec::new()), Physical::BYTE_ARRAY),
+                Holds::Ids(..) | Holds::Text => {
+                    (Held::Texts(Vec::new(), Vec::new()), Physical::BYTE_ARRAY)
+                }
                 Holds::Integer => (Held::Integers(Vec::new()), Physical::INT64),
                 Holds::Float32 => (Held::Floats(Vec::new()), Physical::FLOAT),
                 Holds::Float64 => (Held::Doubles(Vec::new()), Physical::DOUBLE),
@@ -136,7 +139,11 @@ impl<'a> Parquet<'a> {
         let mut group = self.writer.next_row_group()?;
         for column in &mut self.columns {
             match column {
-                Held::Texts(cells) => write_column::<ByteArrayType>(&mut group, cells)?,
+                Held::Texts(bytes, places) => {
+                    let all = ByteArray::from(std::mem::take(bytes));
+                    let cells = places.drain(..).map(|place| all.slice(place.start, place.len()));
+                    write_column::<ByteArrayType>(&mut group, &mut cells.collect())?;
+                }
                 Held::Integers(cells) => write_column::<Int64Type>(&mut group, cells)?,
                 Held::Floats(cells) => write_column::<FloatType>(&mut group, cells)?,
                 Held::Doubles(cells) => write_column::<DoubleType>(&mut group, cells)?,
@@ -160,7 +167,10 @@ impl TableFile for Parquet<'_> {
     fn push(&mut self, cells: &mut dyn Iterator<Item = Cell>) -> Result<()> {
         for pair in self.columns.iter_mut().zip(cells) {
             match pair {
-                (Held::Texts(held), Cell::Text(text)) => held.push(text.as_ref().into()),
+                (Held::Texts(bytes, places), Cell::Text(text)) => {
+                    places.push(bytes.len()..bytes.len() + text.len());
+                    bytes.extend_from_slice(text.as_bytes());
+                }
                 (Held::Integers(held), Cell::Text(id)) => held.push(id.parse()?),
                 (Held::Integers(held), Cell::Number(number)) => held.push(number as i64),
                 (Held::Floats(held), Cell::Number(number)) => held.push(number as f32),

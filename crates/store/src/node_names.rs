@@ -52,9 +52,10 @@ impl<'a> NodeNames<'a> {
         let id = node_id(self.ids, node as usize);
         let (kind, nodes) = self.kind_of(node);
         let own = kind.filter(|_| nodes.start > 0).and_then(|kind| id.strip_prefix(kind));
-        match own.and_then(|rest| rest.strip_prefix(':')) {
-            Some(own) => own.to_owned().into(),
-            None => id,
+        let own_len = own.and_then(|rest| rest.strip_prefix(':')).map_or(id.len(), str::len);
+        match id {
+            Cow::Borrowed(id) => id[id.len() - own_len..].into(),
+            Cow::Owned(mut id) => id.split_off(id.len() - own_len).into(),
         }
     }
 

@@ -7,16 +7,31 @@ use super::workers::Disjoint;
 use crate::backend::{Scored, TopK};
 
 /// Puts the entry in the place of the least.
+#[inline(always)]
 fn replace_least(heap: &mut [u64], entry: u64) {
     let mut place = 0;
-    while let Some(child) =
-        (2 * place + 1..heap.len().min(2 * place + 3)).min_by_key(|&child| heap[child])
-        && heap[child] < entry
-    {
-        heap[place] = heap[child];
-        place = child;
+    while let Some(&left) = heap.get(2 * place + 1) {
+        // Either child is as likely to be the lesser, so a branch would often be mispredicted.
+        let right = heap.get(2 * place + 2).copied().unwrap_or(u64::MAX);
+        let lesser = left.min(right);
+        if lesser >= entry {
+            break;
+        }
+        heap[place] = lesser;
+        place = 2 * place + 1 + usize::from(right < left);
     }
     heap[place] = entry;
+}
+
+/// A bit for each query whose score is above its least.
+#[inline(always)]
+fn passing(scores: &[f32], least: &[f32; TASK_QUERIES]) -> u128 {
+    let mut bytes = [0; TASK_QUERIES / 8];
+    let runs = scores.as_chunks::<8>().0.iter().zip(least.as_chunks::<8>().0);
+    for (byte, (scores, least)) in bytes.iter_mut().zip(runs) {
+        *byte = (0..8).fold(0, |bits, lane| bits | u8::from(scores[lane] > least[lane]) << lane);
+    }
+    u128::from_le_bytes(bytes)
 }
 
 pub fn top_k(cpu: &mut Cpu, op: TopK<Cpu>) {
@@ -41,18 +56,18 @@ pub fn top_k(cpu: &mut Cpu, op: TopK<Cpu>) {
                 scratch,
                 #[inline(always)]
                 |node, scores| {
-                    let runs = scores.as_chunks::<8>().0.iter().zip(least.as_chunks_mut::<8>().0);
-                    for (run, (scores, least)) in runs.enumerate() {
-                        if !(0..8).fold(false, |any, lane| any | (scores[lane] > least[lane])) {
-                            continue;
-                        }
-                        for (lane, (&score, least)) in scores.iter().zip(least).enumerate() {
-                            if score > *least {
-                                let heap = &mut heaps[(8 * run + lane) * k..][..k];
-                                replace_least(heap, Scored { node, score }.entry());
-                                *least = Scored::of(heap[0]).map_or(*least, |top| top.score);
-                            }
-                        }
+                    // Few candidates pass for any query, and this test takes no branch.
+                    let pairs = scores.iter().zip(&least);
+                    if !pairs.fold(false, |any, (score, least)| any | (score > least)) {
+                        return;
+                    }
+                    let mut queries = passing(scores, &least);
+                    while queries != 0 {
+                        let query = queries.trailing_zeros() as usize;
+                        queries &= queries - 1;
+                        let heap = &mut heaps[query * k..][..k];
+                        replace_least(heap, Scored { node, score: scores[query] }.entry());
+                        least[query] = Scored::of(heap[0]).map_or(least[query], |top| top.score);
                     }
                 },
             );
