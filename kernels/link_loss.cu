@@ -167,23 +167,13 @@ DEVICE void multiply_link_gradients(const LinkLossArgs& args) {
     }
 }
 
-DEVICE void sum_link_terms(const LinkLossArgs& args) {
-    __shared__ double of_warps[LINK_THREADS / WARP];
-    double sum = 0.0;
-    for (u32 link = threadIdx.x; link < args.counts[OWN_LINKS]; link += LINK_THREADS)
-        sum += args.terms[link];
-    sum = warp_sum(sum);
-    if (lane_index() == 0) of_warps[warp_in_block()] = sum;
-    __syncthreads();
-    if (threadIdx.x > 0) return;
-    for (u32 warp = 1; warp < LINK_THREADS / WARP; ++warp) sum += of_warps[warp];
-    args.losses[*args.step % args.steps_per_epoch] = float(sum);
-}
-
 template <typename T>
 DEVICE void finish_link_gradients(const LinkLossArgs& args) {
-    if (blockIdx.x == 0) sum_link_terms(args);
     const u32 links = args.counts[OWN_LINKS];
+    if (blockIdx.x == 0) {
+        float* loss = args.losses + *args.step % args.steps_per_epoch;
+        write_block_sum<LINK_THREADS>(links, loss, [&](u32 link) { return args.terms[link]; });
+    }
     const u32 stride = args.units.stride;
     for (u32 slot = warp_in_grid(); slot < args.counts[LINK_SLOTS]; slot += warps_in_grid()) {
         const bool is_source = slot < links;

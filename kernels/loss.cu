@@ -41,7 +41,6 @@ namespace {
 // Writes the sum over the rows of `term(row, node)`, on which a row's lanes agree.
 template <typename Term>
 DEVICE void sum_row_terms(const LossArgs& args, float* total, Term term) {
-    __shared__ double of_warps[LOSS_THREADS / WARP];
     const u32 rows = *args.rows.count;
     for (u32 row = thread_in_grid() / LOSS_LANES; row < rows;
          row += threads_in_grid() / LOSS_LANES) {
@@ -49,18 +48,8 @@ DEVICE void sum_row_terms(const LossArgs& args, float* total, Term term) {
         if (threadIdx.x % LOSS_LANES == 0) args.row_terms[row] = value;
     }
     if (!arrives_last(args.arrivals, gridDim.x)) return;
-
-    double sum = 0.0;
-#pragma unroll 8
-    for (u32 row = threadIdx.x; row < rows; row += LOSS_THREADS)
-        sum += __ldcg(args.row_terms + row);
-    sum = warp_sum(sum);
-    if (lane_index() == 0) of_warps[warp_in_block()] = sum;
-    __syncthreads();
-    if (threadIdx.x == 0) {
-        for (u32 warp = 1; warp < LOSS_THREADS / WARP; ++warp) sum += of_warps[warp];
-        *total = float(sum);
-    }
+    write_block_sum<LOSS_THREADS>(rows, total,
+                                  [&](u32 row) { return __ldcg(args.row_terms + row); });
 }
 
 // Calls `visit(column)` for this lane's units of a row.

@@ -48,11 +48,6 @@ def top_of_vrgnn(binary: Path, store: Path, run: Path) -> float:
     return time.perf_counter() - since
 
 
-def turn_of(peer: Process) -> float:
-    peer.resume()
-    return float(peer.read()["seconds"])
-
-
 def in_turns(
     own: Callable[[], float], arrays: Path, feeds: list[str], repeats: int
 ) -> dict[str, float]:
@@ -61,8 +56,8 @@ def in_turns(
         sides = {"vrgnn": own}
         for feed in feeds:
             peer = stack.enter_context(start_peer("pyg", "peer_light.py", arrays, feed))
-            turn_of(peer)
-            sides[feed] = partial(turn_of, peer)
+            peer.seconds_of_turn()
+            sides[feed] = peer.seconds_of_turn
         rounds = [{name: side() for name, side in sides.items()} for _ in range(repeats)]
     return {name: statistics.median(seconds[name] for seconds in rounds) for name in sides}
 

@@ -194,8 +194,7 @@ class Bench:
                 seconds, resident = self.epoch_seconds_and_memory(store, name)
                 systems["vrgnn"]["seconds"].append(seconds)
                 systems["vrgnn"]["peak_resident_bytes"] = resident
-                peer.resume()
-                systems["pyg"]["seconds"].append(peer.read()["seconds"])
+                systems["pyg"]["seconds"].append(peer.seconds_of_turn())
             systems["pyg"]["peak_resident_bytes"] = peer.peak_resident_bytes()
         return {"graph": name, "systems": systems}
 

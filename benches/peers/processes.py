@@ -72,6 +72,11 @@ class Process:
         """Lets a paced peer go on."""
         print(file=self.child.stdin, flush=True)
 
+    def seconds_of_turn(self) -> float:
+        """Lets a paced peer do its work once."""
+        self.resume()
+        return float(self.read()["seconds"])
+
     def finish(self) -> list[Record]:
         """Waits for the end, and gives the remaining lines."""
         assert self.child.stdout

@@ -30,10 +30,7 @@ def with_vrgnn(binary: Path, store: Path, epochs: int) -> tuple[float, int]:
 
 def with_pyg(arrays: Path, feed: str, epochs: int, keeps_heap: bool) -> tuple[float, int]:
     with start_peer("pyg", "peer_rgcn.py", arrays, feed, keeps_heap=keeps_heap) as peer:
-        seconds = []
-        for _ in range(epochs + 1):
-            peer.resume()
-            seconds.append(peer.read()["seconds"])
+        seconds = [peer.seconds_of_turn() for _ in range(epochs + 1)]
         return statistics.median(seconds[1:]), peer.peak_resident_bytes()
 
 

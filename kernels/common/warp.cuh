@@ -69,3 +69,20 @@ DEVICE bool arrives_last(u32* arrivals, u32 blocks) {
     }
     return __syncthreads_or(last);
 }
+
+// Writes the sum of `term(index)` over `count` indices, added as doubles in a fixed order. The
+// whole block calls it, and has THREADS threads.
+template <u32 THREADS, typename Term>
+DEVICE void write_block_sum(u32 count, float* total, Term term) {
+    __shared__ double of_warps[THREADS / WARP];
+    double sum = 0.0;
+#pragma unroll 8
+    for (u32 index = threadIdx.x; index < count; index += THREADS) sum += term(index);
+    sum = warp_sum(sum);
+    if (lane_index() == 0) of_warps[warp_in_block()] = sum;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        for (u32 warp = 1; warp < THREADS / WARP; ++warp) sum += of_warps[warp];
+        *total = float(sum);
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::Write;
+use std::mem::take;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -94,7 +95,7 @@ pub struct Parquet<'a> {
 
 /// A column's cells of the next group.
 enum Held {
-    /// The bytes of all, and where each lies. An allocation for each would take most of the time.
+    /// The bytes of all, and where each lies. That saves an allocation for each.
     Texts(Vec<u8>, Vec<Range<usize>>),
     Integers(Vec<i64>),
     Floats(Vec<f32>),
@@ -140,13 +141,13 @@ impl<'a> Parquet<'a> {
         for column in &mut self.columns {
             match column {
                 Held::Texts(bytes, places) => {
-                    let all = ByteArray::from(std::mem::take(bytes));
+                    let all = ByteArray::from(take(bytes));
                     let cells = places.drain(..).map(|place| all.slice(place.start, place.len()));
-                    write_column::<ByteArrayType>(&mut group, &mut cells.collect())?;
+                    write_column::<ByteArrayType>(&mut group, cells.collect())?;
                 }
-                Held::Integers(cells) => write_column::<Int64Type>(&mut group, cells)?,
-                Held::Floats(cells) => write_column::<FloatType>(&mut group, cells)?,
-                Held::Doubles(cells) => write_column::<DoubleType>(&mut group, cells)?,
+                Held::Integers(cells) => write_column::<Int64Type>(&mut group, take(cells))?,
+                Held::Floats(cells) => write_column::<FloatType>(&mut group, take(cells))?,
+                Held::Doubles(cells) => write_column::<DoubleType>(&mut group, take(cells))?,
             }
         }
         self.cells = 0;
@@ -156,10 +157,10 @@ impl<'a> Parquet<'a> {
 
 fn write_column<T: DataType>(
     group: &mut SerializedRowGroupWriter<Sink>,
-    values: &mut Vec<T::T>,
+    values: Vec<T::T>,
 ) -> Result<()> {
     let mut column = group.next_column()?.expect("the schema has every column");
-    column.typed::<T>().write_batch(&std::mem::take(values), None, None)?;
+    column.typed::<T>().write_batch(&values, None, None)?;
     Ok(column.close()?)
 }
 

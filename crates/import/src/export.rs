@@ -13,7 +13,8 @@ use vrgnn_store::store::is_store;
 use vrgnn_store::{Dataset, Features, Labels, Split};
 
 use crate::convert::arrays::{
-    CLASS_NAMES, EDGE_LISTED, EDGE_TYPE, EDGE_WEIGHT, FEATURE_NAMES, NODE_IDS, NODE_TYPE, SPARSE_X,
+    CLASS_NAMES, EDGE_LISTED, EDGE_TYPE, EDGE_WEIGHT, FEATURE_NAMES, LINKS, NODE_IDS, NODE_TYPE,
+    SPARSE_X,
 };
 
 /// Writes the data set, with the stored split of this number, to the folder `out`. With `sparse`,
@@ -37,10 +38,10 @@ pub fn export(
         write_dense_x(features, dataset.feature_offsets(), nodes, staging.path())?;
     }
     if let Some(links) = &dataset.links {
-        for (part, name) in Split::PARTS.into_iter().enumerate() {
+        for (part, name) in LINKS.into_iter().enumerate() {
             let end = |end: usize| links.of_part(part).map(move |link| i64::from(link[end]));
             let shape = [2, links.counts()[part]];
-            write_numbers(&file(&format!("{name}_links")), &shape, end(0).chain(end(1)))?;
+            write_numbers(&file(name), &shape, end(0).chain(end(1)))?;
         }
     }
     match dataset.listing.kind_names.is_empty() {
@@ -215,9 +216,9 @@ fn write_sparse_x(features: &Features, offsets: &[f64], nodes: usize, folder: &P
 /// Every export has these arrays.
 const ALWAYS: [&str; 5] = ["edge_index", "y", "train_idx", "val_idx", "test_idx"];
 const SOMETIMES: [&str; 13] = [
-    "train_links",
-    "val_links",
-    "test_links",
+    LINKS[0],
+    LINKS[1],
+    LINKS[2],
     "x",
     EDGE_WEIGHT,
     EDGE_LISTED,

@@ -43,8 +43,9 @@ impl Task {
 
     /// The two ends of each training link, in the order that this key gives.
     pub(super) fn link_order(&self, key: Key) -> Option<Vec<u32>> {
+        let links = self.dataset.links.as_ref()?;
         let mut order = Vec::with_capacity(self.examples());
-        order.extend(self.dataset.links.as_ref()?.of_part(0));
+        order.extend(links.of_part(0));
         order.shuffle(&mut key.stream());
         Some(order.into_flattened())
     }

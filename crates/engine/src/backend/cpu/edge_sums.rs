@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 
+use super::buffer::CACHE_LINE;
 use super::elementwise::update;
 use super::instructions::{prefetch, prefetch_far};
 use super::view::{Cells, Stored, View};
@@ -247,8 +248,8 @@ impl<'a> Gather<'a> {
             && let Some(later) = column_at(columns, next, edge + STRIP_AHEAD)
         {
             let row = cells.as_ptr().wrapping_add(start_of(later));
-            for line in 0..STRIP * size_of::<T>() / 64 {
-                prefetch(row.wrapping_byte_add(64 * line));
+            for line in 0..STRIP * size_of::<T>() / CACHE_LINE {
+                prefetch(row.wrapping_byte_add(CACHE_LINE * line));
             }
             prefetch(self.scales.as_ptr().wrapping_add(later as usize));
         }

@@ -61,10 +61,10 @@ pub fn top_k(cpu: &mut Cpu, op: TopK<Cpu>) {
                     if !pairs.fold(false, |any, (score, least)| any | (score > least)) {
                         return;
                     }
-                    let mut queries = passing(scores, &least);
-                    while queries != 0 {
-                        let query = queries.trailing_zeros() as usize;
-                        queries &= queries - 1;
+                    let mut passed = passing(scores, &least);
+                    while passed != 0 {
+                        let query = passed.trailing_zeros() as usize;
+                        passed &= passed - 1;
                         let heap = &mut heaps[query * k..][..k];
                         replace_least(heap, Scored { node, score: scores[query] }.entry());
                         least[query] = Scored::of(heap[0]).map_or(least[query], |top| top.score);

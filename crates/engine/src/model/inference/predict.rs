@@ -1,5 +1,7 @@
 //! Applies a saved model to a data set, which need not be the one that it was trained on.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use vrgnn_store::{Dataset, padded};
 
@@ -161,19 +163,19 @@ impl Model {
         let prediction =
             self.prepare(dataset, machine, thinning, nodes, 0, embeddings && !are_outputs)?;
         prediction.run(progress, &mut |outputs| {
-            let mut logits = outputs.logits.to_vec();
+            let mut scaled = Cow::Borrowed(outputs.logits);
             if let Some(links) = &description.links {
-                let rows = logits.chunks_mut(description.architecture.classes);
+                let rows = scaled.to_mut().chunks_mut(description.architecture.classes);
                 rows.for_each(|row| links.score.scale(row));
             }
-            let embeddings = match embeddings && are_outputs {
-                true => &logits.clone(),
-                false => outputs.embeddings,
-            };
-            for (output, unit) in logits.iter_mut().zip(units.iter().cycle()) {
-                *output = unit.restore(*output) as f32;
-            }
-            receive(Outputs { nodes: outputs.nodes, logits: &logits, embeddings })
+            let restored = scaled.iter().zip(units.iter().cycle());
+            let restored =
+                Vec::from_iter(restored.map(|(&output, unit)| unit.restore(output) as f32));
+            receive(Outputs {
+                nodes: outputs.nodes,
+                logits: if units.is_empty() { &scaled } else { &restored },
+                embeddings: if embeddings && are_outputs { &scaled } else { outputs.embeddings },
+            })
         })
     }
 
